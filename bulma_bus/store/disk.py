@@ -1,0 +1,108 @@
+"""The few system calls that everything is built from. They follow no symlink and wait on no FIFO."""
+
+from __future__ import annotations
+
+import errno
+import os
+import stat
+from pathlib import Path
+from typing import BinaryIO
+
+from bulma_bus.errors import DamagedFile, DiskError
+
+MAX_FILE_BYTES = 32 * 1024 * 1024
+
+_CAUTIOUS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
+
+
+def read(path: Path) -> bytes | None:
+    """A whole file, or None if there is none."""
+    file = open_to_read(path)
+    if file is None:
+        return None
+    with file:
+        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
+            raise DamagedFile(path, 0, f"it is larger than {MAX_FILE_BYTES >> 20} MiB", "Shorten it or move it away.")
+        return file.read()
+
+
+def open_to_read(path: Path) -> BinaryIO | None:
+    try:
+        descriptor = os.open(path, os.O_RDONLY | _CAUTIOUS)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        if error.errno in (errno.ELOOP, errno.ENXIO):
+            raise _not_a_file(path) from None
+        if isinstance(error, PermissionError):
+            raise DamagedFile(path, 0, "permission to read it is denied", "Make it readable.") from None
+        raise
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise _not_a_file(path)
+    return open(descriptor, "rb")
+
+
+def create(path: Path, data: bytes) -> None:
+    _write(path, os.O_EXCL, data, sync=True)
+
+
+def append(path: Path, data: bytes) -> None:
+    _write(path, os.O_APPEND, data, sync=True)
+
+
+def scribble(path: Path) -> None:
+    """Overwrite a marker file with something new, in place and unsynced."""
+    _write(path, 0, unique().encode(), sync=False)
+
+
+def sync_folder(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(path: Path) -> None:
+    """Create a private folder and its missing parents, durably."""
+    if path.is_dir():
+        return
+    make_folder(path.parent)
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:
+        if not path.is_dir():
+            raise
+    sync_folder(path.parent)
+
+
+def unique() -> str:
+    return os.urandom(8).hex()
+
+
+def refusal(error: OSError, outcome: str, near: Path) -> DiskError:
+    """An operating system error in the user's terms; `outcome` says what became of the change."""
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        cure = "Free some space"
+    elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+        cure = "Allow writing there (an agent's sandbox may forbid it) or set BULMA_HOME to a writable folder"
+    else:
+        cure = "Check the disk and the path"
+    return DiskError(f"{error.filename or near}: {error.strerror}. {outcome} {cure}, then try again.")
+
+
+def _write(path: Path, flags: int, data: bytes, *, sync: bool) -> None:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | _CAUTIOUS | flags, 0o600)
+    try:
+        rest = memoryview(data)
+        while rest:
+            rest = rest[os.write(descriptor, rest) :]
+        if sync:
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _not_a_file(path: Path) -> DamagedFile:
+    return DamagedFile(path, 0, "it is not a regular file", "Put a real file in its place, or remove it.")

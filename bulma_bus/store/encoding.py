@@ -1,0 +1,44 @@
+"""Bytes to text, for files saved by any editor."""
+
+from __future__ import annotations
+
+import codecs
+from pathlib import Path
+
+from bulma_bus.errors import BadInput, DamagedFile
+
+
+def encoding_of(start: bytes) -> str:
+    """The encoding of a file that begins with these bytes."""
+    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    zeros = [byte == 0 for byte in start[:4]]
+    if zeros == [False, True, False, True]:
+        return "utf-16-le"
+    if zeros == [True, False, True, False]:
+        return "utf-16-be"
+    return "utf-8"
+
+
+def decode(path: Path, data: bytes) -> str:
+    """The text of a file. Line ends become LF only if its first line shows that the whole file has others."""
+    encoding = encoding_of(data)
+    try:
+        text = data.decode(encoding).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise DamagedFile(path, line, f"this is not valid {encoding.upper()}", "Save the file as UTF-8.") from None
+    return with_lf(text) if "\r" in text.partition("\n")[0] else text
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encode(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise BadInput("An argument holds bytes that are not UTF-8 text. Convert it to UTF-8.") from None

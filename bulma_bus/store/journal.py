@@ -1,0 +1,236 @@
+"""Making a set of changes durable, whole or not at all. DISK.md lists what a crash leaves at each step."""
+
+from __future__ import annotations
+
+import errno
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, get_args
+
+from bulma_bus.errors import DamagedFile
+from bulma_bus.store import disk
+from bulma_bus.store.location import Location
+from bulma_bus.store.logs import Log
+
+Kind = Literal["folder", "write", "move", "delete", "append"]
+Warn = Callable[[str], None]
+
+UNCHANGED = "Nothing was changed."
+CONFLICTS = "conflicts"
+
+
+class Change:
+    """One step of a commit. Applying it twice is the same as applying it once."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        path: Path,
+        *,
+        data: bytes = b"",
+        source: Path | None = None,
+        before: str = "",
+        offset: int = 0,
+    ) -> None:
+        self.kind = kind
+        self.path = path
+        self.data = data
+        self.source = source  # the staged file of a write, or where a move starts
+        self.before = before  # the digest of what the transaction found at `path`
+        self.offset = offset
+
+    def edited_since(self) -> bool:
+        """Whether someone who takes no lock has changed the file that this would replace or delete."""
+        if self.kind not in ("write", "delete"):
+            return False
+        try:
+            return digest(disk.read(self.path)) != self.before
+        except DamagedFile:
+            return True
+
+
+class EditedMeanwhile(Exception):
+    """A file changed between being read and being committed. Nothing was written, so the transaction can run again."""
+
+
+def digest(data: bytes | None) -> str:
+    if data is None:
+        return ""
+    import hashlib
+
+    return hashlib.sha256(data).hexdigest()
+
+
+def commit(location: Location, changes: Sequence[Change], warn: Warn) -> None:
+    """Call with the lock held."""
+    try:
+        _check_writable(changes)
+        for change in changes:
+            if change.kind == "write":
+                change.source = location.staging / disk.unique()
+                disk.create(change.source, change.data)
+        if len(changes) == 1 and changes[0].kind in ("write", "move", "delete"):
+            _commit_one(location, changes[0])
+        else:
+            _commit_several(location, changes, warn)
+    except (OSError, EditedMeanwhile) as error:
+        with suppress(OSError):
+            _clear_staging(location, os.listdir(location.staging))
+        if isinstance(error, OSError):
+            raise disk.refusal(error, UNCHANGED, location.project.bus) from None
+        raise
+    _wake_waiters(location)
+
+
+def recover(location: Location, warn: Warn) -> None:
+    """Finish or discard whatever the last writer left. Call with the lock held."""
+    left = os.listdir(location.staging)
+    if location.journal.name in left:
+        # Its writer may have died before syncing it, and must not be half applied if the power fails now.
+        disk.sync_folder(location.staging)
+        _finish(location, parse(location, disk.read(location.journal)), warn)
+        _wake_waiters(location)
+        left = os.listdir(location.staging)
+    _clear_staging(location, left)
+
+
+def parse(location: Location, journal: bytes | None) -> list[Change]:
+    if journal is None:
+        return []
+    import json
+
+    def inside_home(relative: str) -> Path:
+        if os.path.isabs(relative) or os.pardir in Path(relative).parts:
+            raise ValueError(relative)
+        return location.home / relative
+
+    try:
+        changes = [
+            Change(
+                step["kind"],
+                inside_home(step["path"]),
+                data=step.get("text", "").encode(),
+                source=inside_home(step["source"]) if step["kind"] in ("write", "move") else None,
+                before=step.get("before", ""),
+                offset=int(step.get("offset", 0)),
+            )
+            for step in json.loads(journal)
+        ]
+        if any(change.kind not in get_args(Kind) for change in changes):
+            raise ValueError(journal)
+    except (ValueError, KeyError, TypeError, AttributeError):
+        cure = "Move it away, which gives up the rest of that one change, then run doctor."
+        raise DamagedFile(location.journal, 1, "the journal is unreadable", cure) from None
+    return changes
+
+
+def _commit_one(location: Location, change: Change) -> None:
+    disk.scribble(location.token)
+    if change.edited_since():
+        raise EditedMeanwhile(change.path)
+    if change.source:
+        os.replace(change.source, change.path)
+    else:
+        os.unlink(change.path)
+    try:
+        _sync_folders([change])
+    except OSError as error:
+        raise disk.refusal(error, "The change was made, but may not survive a power cut.", change.path) from None
+
+
+def _commit_several(location: Location, changes: Sequence[Change], warn: Warn) -> None:
+    draft = location.staging / disk.unique()
+    disk.create(draft, _serialize(location, changes))
+    disk.sync_folder(location.staging)  # the staged files must exist wherever the journal does
+    for change in changes:
+        if change.edited_since():
+            raise EditedMeanwhile(change.path)
+    os.replace(draft, location.journal)
+    try:
+        disk.sync_folder(location.staging)
+    except OSError as error:
+        try:
+            os.unlink(location.journal)
+        except OSError:
+            raise disk.refusal(error, "The change was made, but may not survive a power cut.", draft) from None
+        disk.scribble(location.token)
+        raise
+    try:
+        _finish(location, changes, warn)
+    except OSError as error:
+        warn(f"The change is stored, but {error.filename or draft}: {error.strerror}. The next write completes it.")
+    except DamagedFile as error:
+        warn(f"The change is stored, and the next write completes it. {error}")
+
+
+def _finish(location: Location, changes: Sequence[Change], warn: Warn) -> None:
+    for change in changes:
+        _apply(location, change, warn)
+    _sync_folders(changes)
+    disk.scribble(location.token)
+    os.unlink(location.journal)
+    disk.sync_folder(location.staging)  # or a power cut could replay it over later commits
+
+
+def _apply(location: Location, change: Change, warn: Warn) -> None:
+    disk.make_folder(change.path if change.kind == "folder" else change.path.parent)
+    if change.kind == "append":
+        disk.append(change.path, Log.after_append(change.path, change.offset, change.data).pending)
+    elif change.kind == "delete" and not change.edited_since():
+        os.unlink(change.path)
+    elif change.source and os.path.lexists(change.source):
+        target = change.path
+        if change.edited_since():
+            target = location.project.bus / CONFLICTS / change.source.name / change.path.relative_to(location.home)
+            disk.make_folder(target.parent)
+            warn(f"{change.path} was edited during a commit, and the edit is kept. The bus's version is {target}.")
+        os.replace(change.source, target)
+        if target != change.path:
+            disk.sync_folder(target.parent)
+
+
+def _wake_waiters(location: Location) -> None:
+    with suppress(OSError):  # they also look every few seconds
+        disk.make_folder(location.wake)
+        disk.scribble(location.stamp)
+
+
+def _sync_folders(changes: Sequence[Change]) -> None:
+    folders = [change.path.parent for change in changes]
+    folders += [change.source.parent for change in changes if change.kind == "move" and change.source]
+    for folder in dict.fromkeys(folders):
+        disk.sync_folder(folder)
+
+
+def _check_writable(changes: Sequence[Change]) -> None:
+    """Refuse now what would otherwise fail after the point of no return."""
+    for change in changes:
+        target = change.path if change.kind == "append" else change.path.parent
+        while not os.access(target, os.W_OK):
+            if os.path.lexists(target):
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(target))
+            target = target.parent
+
+
+def _clear_staging(location: Location, names: list[str]) -> None:
+    if location.journal.name not in names:
+        for name in names:
+            os.unlink(location.staging / name)
+
+
+def _serialize(location: Location, changes: Sequence[Change]) -> bytes:
+    import json
+
+    steps = []
+    for change in changes:
+        step: dict[str, object] = {"kind": change.kind, "path": str(change.path.relative_to(location.home))}
+        if change.source:
+            step["source"] = str(change.source.relative_to(location.home))
+        if change.before:
+            step["before"] = change.before
+        if change.kind == "append":
+            step |= {"offset": change.offset, "text": change.data.decode()}
+        steps.append(json.dumps(step))
+    return ("[\n" + ",\n".join(steps) + "\n]\n").encode()

@@ -1,0 +1,64 @@
+"""Where a checkout's bus lives, and where the bus that its whole repository shares lives."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from bulma_bus.errors import BadInput
+from bulma_bus.store import repository
+
+BUS = ".bulma-bus"
+MACHINERY = ".store"
+
+
+class Checkout:
+    """One working folder's part of the home. `path` is None for a bus that never recorded its folder."""
+
+    def __init__(self, root: Path, path: Path | None) -> None:
+        self.root = root
+        self.path = path
+        self.bus = root / BUS
+
+    @classmethod
+    def of(cls, home: Path, path: str) -> Checkout:
+        return cls(home / repository.slug(path), Path(path))
+
+    def __str__(self) -> str:
+        return str(self.path or self.root.name)
+
+
+class Location:
+    """A checkout, and the project whose lock and journal it shares with the repository's other worktrees."""
+
+    def __init__(self, home: Path, checkout: Checkout, project: Checkout, git: str | None = None) -> None:
+        self.home = home
+        self.checkout = checkout
+        self.project = project
+        self.git = git
+        self.machinery = project.bus / MACHINERY
+        self.lock = self.machinery / "lock"
+        self.token = self.machinery / "token"
+        self.staging = self.machinery / "staged"
+        self.journal = self.staging / "journal"
+        self.wake = self.machinery / "wake"
+        self.stamp = self.wake / "stamp"
+
+    @classmethod
+    def find(cls, folder: os.PathLike[str] | str | None, home: os.PathLike[str] | str | None) -> Location:
+        start = os.fspath(folder or os.curdir)
+        try:
+            top, project, git = repository.locate(start)
+        except FileNotFoundError:
+            raise BadInput("The current folder no longer exists. Change to the checkout, or name it with -C.") from None
+        if not os.path.isdir(start):
+            raise BadInput(f"{start} is not a folder. Name a checkout, or a folder inside one.")
+        base = Path(os.path.abspath(os.path.expanduser(home)) if home else repository.default_home())
+        return cls(base, Checkout.of(base, top), Checkout.of(base, project), git)
+
+    def worktrees(self) -> list[Checkout]:
+        """Every checkout of the repository, this one first."""
+        linked = repository.linked_worktrees(self.git) if self.git else []
+        found = [self.checkout, self.project, *(Checkout.of(self.home, path) for path in linked)]
+        first_of_each = {each.root: each for each in reversed(found)}
+        return [each for each in found if first_of_each[each.root] is each]

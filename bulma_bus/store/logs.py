@@ -1,0 +1,79 @@
+"""Append-only files: one line per record, never truncated, never read whole into memory."""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from bulma_bus.store import disk
+from bulma_bus.store.encoding import encoding_of
+
+
+class Log:
+    """A log as it stood at one instant. It can be read at leisure, since later lines only come after `size`."""
+
+    def __init__(self, path: Path, size: int, pending: bytes = b"") -> None:
+        self.path = path
+        self.size = size
+        self.pending = pending
+
+    @classmethod
+    def after_append(cls, path: Path, offset: int, data: bytes) -> Log:
+        """The log with `data` added at or after `offset`, whether none, some or all of it is on disk already."""
+        file = disk.open_to_read(path)
+        if file is None:
+            return cls(path, 0, data)
+        with file:
+            start = min(offset, os.fstat(file.fileno()).st_size)
+            file.seek(max(start - 1, 0))
+            previous = file.read(1) if start else b"\n"
+            tail = file.read()
+        whole = data if previous == b"\n" else b"\n" + data
+        if data in tail:
+            missing = b""
+        elif whole.startswith(tail):
+            missing = whole[len(tail) :]
+        else:
+            missing = data if tail.endswith(b"\n") else b"\n" + data
+        return cls(path, start + len(tail), missing)
+
+    def lines(self) -> Iterator[str]:
+        raw = io.BufferedReader(_Prefix(self))
+        with io.TextIOWrapper(raw, encoding_of(raw.peek(4)), errors="replace") as text:
+            for line in text:
+                yield line.rstrip("\n").lstrip("\ufeff")
+
+
+def start_of(path: Path) -> bytes:
+    file = disk.open_to_read(path)
+    if file is None:
+        return b""
+    with file:
+        return file.read(4)
+
+
+class _Prefix(io.RawIOBase):
+    """The first `size` bytes of a log's file, then its pending bytes."""
+
+    def __init__(self, log: Log) -> None:
+        self._source: BinaryIO = io.BytesIO()  # close() needs one even if opening fails
+        self._source = disk.open_to_read(log.path) or self._source
+        self._left = log.size
+        self._pending = io.BytesIO(log.pending)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: memoryview) -> int:  # type: ignore[override]
+        data = self._source.read(min(len(buffer), self._left))
+        self._left -= len(data)
+        data = data or self._pending.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+    def close(self) -> None:
+        self._source.close()
+        super().close()

@@ -1,0 +1,28 @@
+"""The one check for every name that becomes part of a path, whether it comes from a caller or from disk."""
+
+from __future__ import annotations
+
+import re
+
+from bulma_bus.errors import BadInput
+from bulma_bus.text import one_line
+
+MAX_LENGTH = 100
+RULE = f"Use up to {MAX_LENGTH} letters, digits, '.' and '-', starting with a letter or digit."
+
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9.-]*")
+
+
+def is_name(name: str) -> bool:
+    return len(name) <= MAX_LENGTH and ".." not in name and _NAME.fullmatch(name) is not None
+
+
+def check_name(name: str, what: str) -> str:
+    if not is_name(name):
+        raise BadInput(f"'{one_line(name, 60)}' is not a valid {what}. {RULE}")
+    return name
+
+
+def name_from(text: str) -> str:
+    """The nearest thing to free text that can be part of a name."""
+    return re.sub(r"[^a-z0-9]+", "-", text.lower())[:60].strip("-")

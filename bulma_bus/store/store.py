@@ -1,0 +1,144 @@
+"""The two ways into a bus: `read`, which takes no lock and writes nothing, and `write`, which is one commit."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from bulma_bus.errors import BusError, TimedOut
+from bulma_bus.store import disk, journal
+from bulma_bus.store.clock import Clock
+from bulma_bus.store.location import MACHINERY, Checkout, Location
+from bulma_bus.store.note import check_notes, write_note
+from bulma_bus.store.transaction import Transaction
+
+T = TypeVar("T")
+
+LOCK_SECONDS = 10
+_READ_ATTEMPTS = 20
+_WRITE_ATTEMPTS = 10
+
+
+class Store:
+    """Holds no open file and no cache, which is what makes it safe across threads and forks.
+
+    The functions given to `read` and `write` may run more than once, so they must touch nothing but their transaction.
+    """
+
+    def __init__(self, location: Location, clock: Clock, warn: journal.Warn) -> None:
+        self.location = location
+        self.clock = clock
+        self.warn = warn
+
+    def read(self, look: Callable[[Transaction], T]) -> T:
+        """What `look` makes of one consistent state of the bus."""
+        try:
+            for attempt in range(_READ_ATTEMPTS):
+                token, pending = disk.read(self.location.token), disk.read(self.location.journal)
+                try:
+                    tx, result = self._look(look, pending)
+                except (BusError, OSError):
+                    if self._undisturbed(token, pending):
+                        raise
+                else:
+                    if self._undisturbed(token, pending):
+                        return self._report(tx, result)
+                time.sleep(0.0005 * attempt)
+            # Writers are committing back to back. Queue with them rather than starve.
+            with self._locked(self.location.lock, LOCK_SECONDS):
+                tx, result = self._look(look, disk.read(self.location.journal))
+            return self._report(tx, result)
+        except OSError as error:
+            raise disk.refusal(error, "The bus could not be read.", self.location.checkout.bus) from None
+
+    def write(self, change: Callable[[Transaction], T], *, create: bool = False) -> T:
+        """Run `change` under the lock and commit what it did. `create` makes the bus even if it did nothing."""
+        try:
+            if not self.location.staging.is_dir():
+                # Rehearse first, so that a refusal or a no-op leaves no new folder behind.
+                try:
+                    tx, result, changes = self._prepare(change, create)
+                    if not changes and not self.location.staging.is_dir():
+                        return self._report(tx, result)
+                except BusError:
+                    if not self.location.staging.is_dir():
+                        raise
+                disk.make_folder(self.location.staging)
+            with self._locked(self.location.lock, LOCK_SECONDS):
+                tx, result = self._commit(change, create)
+            return self._report(tx, result)
+        except OSError as error:
+            raise disk.refusal(error, journal.UNCHANGED, self.location.project.bus) from None
+
+    @contextmanager
+    def exclusive(self, name: str, seconds: float, busy: BusError, scope: Checkout | None = None) -> Iterator[None]:
+        """A lock of its own, for work that outlasts a transaction. It ends with its process."""
+        folder = (scope or self.location.project).bus / MACHINERY / "locks"
+        self.make_folder(folder)
+        with self._locked(folder / name, seconds, busy):
+            yield
+
+    def make_folder(self, folder: Path) -> None:
+        """Create a private folder that holds no records."""
+        try:
+            disk.make_folder(folder)
+        except OSError as error:
+            raise disk.refusal(error, journal.UNCHANGED, folder) from None
+
+    def _look(self, look: Callable[[Transaction], T], pending: bytes | None) -> tuple[Transaction, T]:
+        tx = Transaction(self.location, self.clock(), writing=False, pending=journal.parse(self.location, pending))
+        check_notes(tx)
+        return tx, look(tx)
+
+    def _undisturbed(self, token: bytes | None, pending: bytes | None) -> bool:
+        return disk.read(self.location.journal) == pending and disk.read(self.location.token) == token
+
+    def _prepare(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T, list[journal.Change]]:
+        tx = Transaction(self.location, self.clock(), writing=True)
+        stale = check_notes(tx)
+        result = change(tx)
+        if stale and (create or tx.changes()):
+            for checkout in stale:
+                write_note(tx, checkout)
+        return tx, result, tx.changes()
+
+    def _commit(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T]:
+        warnings: list[str] = []
+        journal.recover(self.location, warnings.append)
+        for _ in range(_WRITE_ATTEMPTS):
+            tx, result, changes = self._prepare(change, create)
+            try:
+                if changes:
+                    journal.commit(self.location, changes, warnings.append)
+            except journal.EditedMeanwhile as edit:
+                path = edit.args[0]
+                continue
+            tx.warnings += warnings
+            return tx, result
+        raise TimedOut(f"{path} keeps changing under another program. Nothing was changed. Try again when it is done.")
+
+    def _report(self, tx: Transaction, result: T) -> T:
+        for warning in dict.fromkeys(tx.warnings):
+            self.warn(warning)
+        return result
+
+    @contextmanager
+    def _locked(self, path: Path, seconds: float, busy: BusError | None = None) -> Iterator[None]:
+        from filelock import FileLock, Timeout
+
+        # A new one each time, as an instance does not survive a fork. The default poll starves one of many writers.
+        lock = FileLock(path, timeout=seconds, poll_interval=0.002, fallback_to_soft=False, preserve_lock_file=True)
+        try:
+            lock.acquire()
+        except Timeout:  # an OSError too, so it comes first
+            cure = "A stopped process may hold it: continue or end that process, then try again."
+            raise busy or TimedOut(f"{path} stayed locked for {seconds:g} s. {journal.UNCHANGED} {cure}") from None
+        except OSError as error:
+            raise disk.refusal(error, journal.UNCHANGED, path) from None
+        try:
+            yield
+        finally:
+            lock.release()

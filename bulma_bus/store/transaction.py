@@ -1,0 +1,215 @@
+"""The bus as one command sees it: the disk, with a set of changes laid over it.
+
+A writer's changes are collected here and committed by `Store.write`. A reader gets the same class, holding the changes
+of a pending journal, and nothing that it does is ever committed.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from bulma_bus.errors import DamagedFile
+from bulma_bus.store import disk
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.document import Document
+from bulma_bus.store.encoding import decode, encode, encoding_of
+from bulma_bus.store.journal import Change, Kind, digest
+from bulma_bus.store.location import Location
+from bulma_bus.store.logs import Log, start_of
+from bulma_bus.store.settings import Settings, read_settings
+
+T = TypeVar("T")
+
+SET_ASIDE = "set-aside"
+
+
+class Transaction:
+    def __init__(self, location: Location, now: float, *, writing: bool, pending: Sequence[Change] = ()) -> None:
+        self.location = location
+        self.now = now
+        self.writing = writing
+        self.warnings: list[str] = []
+        self.damage: list[DamagedFile] = []
+        self._found: dict[Path, bytes | None] = {}
+        self._changed: dict[Path, bytes | None] = {}
+        self._moved_from: dict[Path, Path] = {}
+        self._appended: dict[Path, bytes] = {}
+        self._new_folders: dict[Path, None] = {}
+        self._on_disk: dict[Path, bool] = {}
+        self._logs: dict[Path, Log] = {}
+        self._urgent: set[Path] = set()
+        for change in pending:
+            self._see_through(change)
+
+    @cached_property
+    def settings(self) -> Settings:
+        home, project = self.location.home / "config.yaml", self.location.project.bus / "config.yaml"
+        # The home's file may be a link into a dotfiles repository.
+        return read_settings([Path(os.path.realpath(home)), project], self.warnings.append, self.complain)
+
+    def read(self, path: Path) -> bytes | None:
+        return self._changed[path] if path in self._changed else self._read_disk(path)
+
+    def document(self, path: Path) -> Document | None:
+        data = self.read(path)
+        return None if data is None else Document.parse(path, data)
+
+    def salvage(self, path: Path, parse: Callable[[Path, bytes], T]) -> T | None:
+        """Read a file that work can go on without. If it is damaged, a reader reports it and a writer sets it aside."""
+        try:
+            data = self.read(path)
+            return None if data is None else parse(path, data)
+        except DamagedFile as error:
+            if not self.writing:
+                self.complain(error)
+                return None
+            relative = path.relative_to(self.location.home)
+            aside = self.location.project.bus / SET_ASIDE / stamp(self.now).replace(":", "") / relative
+            self.move(path, self.unused(aside))
+            self.warnings.append(f"{path}:{error.line}: {error.cause}. The file is now in {aside.parent}.")
+            return None
+
+    def complain(self, error: DamagedFile) -> None:
+        """Damage that stops a writer, and that a reader reports while showing the rest."""
+        if self.writing:
+            raise error
+        if not any(seen.path == error.path and seen.line == error.line for seen in self.damage):
+            self.damage.append(error)
+
+    def exists(self, path: Path) -> bool:
+        return self._changed[path] is not None if path in self._changed else os.path.lexists(path)
+
+    def is_folder(self, path: Path) -> bool:
+        return path in self._new_folders or self._folder_on_disk(path)
+
+    def names(self, folder: Path) -> list[str]:
+        """What is in a folder, sorted, without hidden files."""
+        names = set(os.listdir(folder)) if self._folder_on_disk(folder) else set()
+        names.update(path.name for path in self._new_folders if path.parent == folder)
+        for path, data in self._changed.items():
+            if path.parent == folder:
+                (names.discard if data is None else names.add)(path.name)
+        return sorted(name for name in names if not name.startswith("."))
+
+    def modified(self, path: Path) -> float | None:
+        if path in self._changed:
+            return None if self._changed[path] is None else self.now
+        try:
+            return os.lstat(path).st_mtime
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def unused(self, path: Path) -> Path:
+        """`path`, or the first of `name-2.md`, `name-3.md` and so on that is free."""
+        candidate, number = path, 1
+        while self.exists(candidate):
+            number += 1
+            candidate = path.with_stem(f"{path.stem}-{number}")
+        return candidate
+
+    def log(self, path: Path) -> Log:
+        if (replaced := self._changed.get(path)) is not None:
+            return Log(path, 0, replaced)
+        if path not in self._logs:
+            self._logs[path] = Log(path, os.lstat(path).st_size if os.path.lexists(path) else 0)
+        return self._logs[path]
+
+    def write(self, path: Path, data: bytes, *, urgent: bool = False) -> None:
+        """An urgent file is replaced before all others, to leave lock-less writers the least time to cross it."""
+        self._read_disk(path)
+        self.make_folder(path.parent)
+        self._changed[path] = data
+        if urgent:
+            self._urgent.add(path)
+
+    def save(self, document: Document) -> None:
+        self.write(document.path, document.to_bytes())
+
+    def delete(self, path: Path) -> None:
+        self._read_disk(path)
+        self._changed[path] = None
+
+    def move(self, source: Path, target: Path) -> None:
+        if (data := self.read(source)) is not None:
+            self.write(target, data)
+            self.delete(source)
+            self._moved_from[target] = source
+
+    def append(self, path: Path, line: str, *, header: str = "") -> None:
+        """Add a line to a log, below `header` if the log is new."""
+        self.make_folder(path.parent)
+        data = encode(line + "\n")
+        if path not in self._changed and path not in self._appended:
+            start = start_of(path)
+            if encoding_of(start) != "utf-8":  # UTF-8 lines after UTF-16 ones would be readable as neither
+                self.write(path, encode(decode(path, self.read(path) or b"").rstrip("\n") + "\n"))
+            elif header and not start:
+                data = encode(header + "\n") + data
+        if path in self._changed:
+            self.write(path, (self.read(path) or b"") + data)
+        else:
+            self._appended[path] = self._appended.get(path, b"") + data
+
+    def make_folder(self, path: Path) -> None:
+        if not self.is_folder(path):
+            self.make_folder(path.parent)
+            self._new_folders[path] = None
+
+    def seal(self) -> None:
+        """From here on, damage is only reported: it neither stops the commit nor is set aside."""
+        self.writing = False
+
+    def changes(self) -> list[Change]:
+        """What a commit has to do, in order."""
+        files = {path: data for path, data in self._changed.items() if data != self._found[path]}
+        changes = []
+        for target, source in self._moved_from.items():
+            untouched = self._found[target] is None and files.get(target) == self._found[source]
+            if untouched and target in files and files.get(source, b"") is None:
+                changes.append(Change("move", target, source=source))
+                del files[target], files[source]
+        for path, data in files.items():
+            kind: Kind = "delete" if data is None else "write"
+            changes.append(Change(kind, path, data=data or b"", before=digest(self._found[path])))
+        changes.sort(key=lambda change: change.path not in self._urgent)
+        appends = [
+            Change("append", path, data=data, offset=self.log(path).size) for path, data in self._appended.items()
+        ]
+        return [*(Change("folder", path) for path in self._new_folders), *changes, *appends]
+
+    def _read_disk(self, path: Path) -> bytes | None:
+        if path not in self._found:
+            self._found[path] = disk.read(path) if self._folder_on_disk(path.parent) else None
+        return self._found[path]
+
+    def _folder_on_disk(self, path: Path) -> bool:
+        if path not in self._on_disk:
+            # The home, a slug's folder and the bus itself may be links; nothing inside them is followed.
+            inside = len(path.parts) > len(self.location.home.parts) + 2
+            if not inside:
+                self._on_disk[path] = path.is_dir()
+            elif not self._folder_on_disk(path.parent) or not os.path.lexists(path):
+                self._on_disk[path] = False
+            elif stat.S_ISDIR(os.lstat(path).st_mode):
+                self._on_disk[path] = True
+            else:
+                raise DamagedFile(path, 0, "it is not a real folder", "Put a folder in its place, or remove it.")
+        return self._on_disk[path]
+
+    def _see_through(self, change: Change) -> None:
+        """Show a journal's change as recovery would make it. Its writer may be applying it at this moment."""
+        if change.kind == "folder":
+            self._new_folders[change.path] = None
+        elif change.kind == "append":
+            self._logs[change.path] = Log.after_append(change.path, change.offset, change.data)
+        elif change.kind == "delete":
+            if not change.edited_since():
+                self._changed[change.path] = None
+        elif change.source and (data := disk.read(change.source)) is not None and not change.edited_since():
+            self._changed[change.path] = data
+            self._changed[change.source] = None

@@ -1,0 +1,92 @@
+"""Keeping text as text: quoting it for files and terminals, and seeing through the ways people decorate it."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+# Controls, line separators, direction overrides, the byte-order mark, surrogates and non-characters.
+_UNSAFE = (
+    *range(0x20),
+    *range(0x7F, 0xA0),
+    *range(0x2028, 0x202F),
+    *range(0x2066, 0x206A),
+    *range(0xDC80, 0xDD00),
+    0xFEFF,
+    0xFFFE,
+    0xFFFF,
+)
+_ESCAPES = {code: f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}" for code in _UNSAFE}
+_FOR_YAML = _ESCAPES | {9: "\\t", 10: "\\n", 13: "\\r", 34: '\\"', 92: "\\\\"}
+_FOR_TERMINAL = {code: escape for code, escape in _ESCAPES.items() if code not in (9, 10)}
+_FOR_JSON = {code: f"\\u{code:04x}" for code in _UNSAFE if code >= 0x7F}
+
+_WRAPPING = "*_`'\"“”‘’<>[] \t\u00a0\u200b"
+_NOTHING = frozenset({"", "-", "–", "—", "~", "null", "none", "nil", "n/a", "(none)", "(empty)"})
+
+
+def quote(value: str) -> str:
+    """A one-line YAML string that reads back as exactly `value`."""
+    return f'"{value.translate(_FOR_YAML)}"'
+
+
+def printable(text: str) -> str:
+    """`text` with everything that could steer a terminal spelled out. Newlines and tabs stay."""
+    return text.translate(_FOR_TERMINAL)
+
+
+def printable_json(text: str) -> str:
+    """Encoded JSON with the same characters escaped in JSON's own way."""
+    return text.translate(_FOR_JSON)
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    line = printable(" ".join(text.split()))
+    return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
+
+
+def blockquote(text: str) -> str:
+    """Someone else's words, marked on every line so that they cannot pass for the bus's own."""
+    lines = text.replace("\r\n", "\n").strip("\n").split("\n")
+    return "\n".join(f"> {printable(line)}".rstrip() for line in lines)
+
+
+def undecorated(text: str) -> str:
+    """A name without the bullet, link, emphasis or quotes around it; empty for a placeholder such as `none`."""
+    name = text.strip()
+    if not (name[:1].isalnum() and name[-1:].isalnum() and " " not in name):
+        name = re.sub(r"^(?:(?:[-*+•>]|\d+[.)]|\[[ xX]\])\s+)+", "", name)
+        name = re.sub(r"^\[([^\]]*)\]\([^)]*\)$", r"\1", name).strip(_WRAPPING)
+    return "" if name.lower() in _NOTHING else name
+
+
+def folded(key: str) -> str:
+    """The spelling under which keys, columns and statuses are compared: `**Job ID**` is `job_id`."""
+    return "_".join(undecorated(key).lower().replace("\\_", "_").replace("-", " ").split())
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence that offers the nearest known name, or else lists some."""
+    from difflib import get_close_matches
+
+    names = {each.lower(): each for each in known}
+    if close := get_close_matches(name.lower(), names, n=1, cutoff=0.5):
+        return f"Did you mean {names[close[0]]}?"
+    listed = list(names.values())
+    more = f" and {len(listed) - 12} more" if len(listed) > 12 else ""
+    return f"Known: {', '.join(listed[:12])}{more}." if listed else "There are none yet."
+
+
+def duration(seconds: float) -> str:
+    whole = max(0, round(seconds))
+    if whole < 60:
+        return f"{whole}s"
+    if whole < 3600:
+        return f"{whole // 60}m {whole % 60:02}s"
+    if whole < 86400:
+        return f"{whole // 3600}h {whole % 3600 // 60:02}m"
+    return f"{whole // 86400}d {whole % 86400 // 3600}h"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
