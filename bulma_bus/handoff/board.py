@@ -1,0 +1,184 @@
+"""JOBS.md: the QA slot, its queue and the job table."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bulma_bus.errors import DamagedFile
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff.protocol import graph_name
+from bulma_bus.handoff.pulls import find_pull
+from bulma_bus.store import names
+from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.document import Document
+from bulma_bus.store.encoding import with_lf
+from bulma_bus.store.settings import positive_number
+from bulma_bus.store.table import Row, Table, table_line
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import folded, one_line, undecorated
+
+COLUMNS = ("id", "kind", "lane", "status", "tracker", "pr", "worktree", "worker_id")
+ALIASES = {"linear": "tracker", "job_id": "id", "job": "id", "pr_url": "pr"}
+FINISHED = frozenset({"done", "done_notes", "escalated", "handed_off", "blocked"})
+FOREGROUND, WORKER = "foreground", "worker"
+KEEP_FINISHED = 50
+
+_BLANK = {"schema": "2", "qa_active": "", "qa_claimed_at": "", "qa_waiting": ""}
+
+
+class Job(Frozen):
+    """A row of the job table. Its JSON is keyed by column."""
+
+    id: str
+    kind: str
+    lane: str
+    status: str
+    tracker: str
+    pr: str
+    worktree: str
+    worker_id: str
+    other: Mapping[str, str]
+
+    @classmethod
+    def of(cls, row: Row) -> Job:
+        return cls(
+            undecorated(row["id"]),
+            graph_name(row["kind"]),
+            folded(row["lane"]),
+            folded(row["status"]),
+            undecorated(row["tracker"]),
+            pull.url if (pull := find_pull(row["pr"])) else undecorated(row["pr"]),
+            undecorated(row["worktree"]),
+            undecorated(row["worker_id"]),
+            {column: cell for column, cell in row.cells.items() if column not in COLUMNS},
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.status in FINISHED
+
+    def to_json(self) -> dict[str, Any]:
+        return {column: getattr(self, column) for column in COLUMNS} | dict(self.other)
+
+
+class Board:
+    """Change `holder`, `claimed_at` and `waiting` freely, and rows through `put`; then `save`."""
+
+    def __init__(self, tx: Transaction, bus: Path, data: bytes | None) -> None:
+        self.tx = tx
+        self.path = bus / "JOBS.md"
+        self.archive = bus / "JOBS.archive.md"
+        blank = Document(self.path, _BLANK, "# Jobs\n")
+        self._document = document = Document.parse(self.path, data) if data and data.strip() else blank
+        self._table = Table(self.path, document.body, COLUMNS, first=document.body_line, aliases=ALIASES)
+        self._rows: dict[str, Row] = {}
+        self._jobs: dict[str, Job] = {}
+        self.strays: list[Row] = []  # rows without a valid id, which are kept and ignored
+        for row in self._table.rows:
+            self._index(row)
+        holders = self._ids("qa_active")
+        if len(holders) > 1:
+            raise DamagedFile(self.path, document.line("qa_active"), "qa_active names several jobs", "Keep one.")
+        self.holder = holders[0] if holders else ""
+        self.claimed_at = parse_time(document.name("qa_claimed_at")) or tx.modified(self.path) or tx.now
+        self.waiting: list[str] = []
+        self.repeats: list[str] = []  # named again after their first place; the next write drops those
+        seen = {self.holder.lower()}
+        for job in self._ids("qa_waiting"):
+            (self.repeats if job.lower() in seen else self.waiting).append(job)
+            seen.add(job.lower())
+        self.updated_at = parse_time(document.name("updated_at"))
+        own_lease = document.name("qa_lease_minutes")
+        self._lease_minutes = positive_number(document, "qa_lease_minutes") if own_lease else None
+        self._slot_as_found = self._slot()
+        self._rows_changed = False
+
+    @property
+    def lease_minutes(self) -> float:
+        return self._lease_minutes or self.tx.settings.qa_lease_minutes
+
+    @property
+    def columns(self) -> list[str]:
+        return self._table.columns
+
+    def jobs(self) -> list[Job]:
+        return list(self._jobs.values())
+
+    def get(self, job: str) -> Job | None:
+        return self._jobs.get(job.lower())
+
+    def put(self, job: str, **cells: str) -> Job:
+        """Add a row, or change some of its cells."""
+        key, before = job.lower(), self.get(job)
+        row = self._rows.get(key) or self._rows.setdefault(key, self._table.add({"id": job}))
+        for column, value in cells.items():
+            if before is None or before.to_json().get(column, "") != value:
+                row[column] = value
+        after = Job.of(row)
+        if after.finished and before and not before.finished and len(self._finished()) >= KEEP_FINISHED:
+            # The archive takes rows from the top, and this is now the newest finished one.
+            self._table.rows.remove(row)
+            self._table.rows.append(row)
+            del self._jobs[key]
+        self._jobs[key] = after
+        self._rows_changed |= after != before
+        return after
+
+    def save(self) -> None:
+        if self._rows_changed or self._slot() != self._slot_as_found:
+            self._archive_old_rows()
+            self._document.set("updated_at", stamp(self.tx.now))
+            self.tx.write(self.path, self.normalised(), urgent=True)
+
+    def normalised(self) -> bytes:
+        """The file in the only form that the skill pack's line-by-line scripts can read."""
+        self._document.update(self._slot())
+        if self._document.name("schema") in ("", "1"):
+            self._document.set("schema", "2")
+        for key, row in self._rows.items():
+            row["id"] = self._jobs[key].id
+            if self._jobs[key].finished:
+                row["status"] = self._jobs[key].status
+        self._document.body = with_lf(self._table.render())
+        return self._document.to_bytes()
+
+    def _slot(self) -> dict[str, str]:
+        claimed_at = stamp(self.claimed_at) if self.holder else ""
+        return {"qa_active": self.holder, "qa_claimed_at": claimed_at, "qa_waiting": ",".join(self.waiting)}
+
+    def _index(self, row: Row) -> None:
+        job = Job.of(row)
+        if not names.is_name(job.id):
+            self.strays.append(row)
+        elif self._jobs.setdefault(job.id.lower(), job) != job:
+            cause = f"the job {job.id} is also on line {self._rows[job.id.lower()].number}, with other cells"
+            raise DamagedFile(self.path, row.number, cause, "Delete the wrong row.")
+        elif self._rows.setdefault(job.id.lower(), row) is not row:
+            self._table.rows = [other for other in self._table.rows if other is not row]
+
+    def _ids(self, key: str) -> list[str]:
+        ids = [undecorated(word) for name in self._document.names(key) for word in name.split()]
+        for job in ids:
+            if not names.is_name(job):
+                cause = f"'{one_line(job, 40)}' in {key} is not a job id"
+                raise DamagedFile(self.path, self._document.line(key), cause, names.RULE)
+        return [row.id if (row := self.get(job)) else job for job in ids]
+
+    def _finished(self) -> list[Job]:
+        return [job for job in self._jobs.values() if job.finished]
+
+    def _archive_old_rows(self) -> None:
+        header = table_line([*COLUMNS, "other"]) + "\n" + "|---" * (len(COLUMNS) + 1) + "|"
+        for job in self._finished()[:-KEEP_FINISHED]:
+            if job.id != self.holder:  # its finished row is what marks that claim as abandoned
+                row = self._rows.pop(job.id.lower())
+                other = "; ".join(f"{column}={cell}" for column, cell in job.other.items() if cell)
+                self.tx.append(self.archive, table_line([*(row[column] for column in COLUMNS), other]), header=header)
+                self._table.rows.remove(row)
+                del self._jobs[job.id.lower()]
+
+    def archived(self) -> list[Job]:
+        text = "\n".join(self.tx.log(self.archive).lines())
+        return [Job.of(row) for row in Table(self.archive, text, COLUMNS).rows]

@@ -1,0 +1,198 @@
+"""Requests and results: ENVELOPE.md, and the trail of them all under envelopes/."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from bulma_bus.errors import BadInput, DamagedFile
+from bulma_bus.frozen import Frozen, jsonable
+from bulma_bus.handoff.protocol import GRAPHS, graph_name
+from bulma_bus.handoff.pulls import Pull, find_pull
+from bulma_bus.store import disk
+from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.document import Document
+from bulma_bus.store.encoding import encode
+from bulma_bus.store.names import is_name
+from bulma_bus.store.records import Records
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import did_you_mean, folded, one_line, undecorated
+
+INLINE_BYTES = 64 * 1024
+MAX_BODY_BYTES = 16 * 1024 * 1024
+
+# What the work is about. A result repeats these from its request.
+FACTS = ("pr_url", "pr_number", "repo", "branch", "sha", "tracker_id", "feature")
+KEYS = ("schema", "id", "from", "to", "type", *FACTS, "payload_path", "job_id", "created_at")
+# origin: `start` or `bus`, if no graph wrote it. text_from: the parked request whose text it carries.
+RESERVED = frozenset({*KEYS, "status", "origin", "text_from", "body"}) - set(FACTS)
+
+
+class Envelope(Frozen):
+    """A request or a result. Its JSON is its front-matter keys and `body`."""
+
+    fields: Mapping[str, Any]
+    body: str
+    path: Path
+
+    @classmethod
+    def parse(cls, path: Path, data: bytes) -> Envelope:
+        document = Document.parse(path, data)
+        fields = document.values((*FACTS, *RESERVED, "classification"))
+        if not document.name("type") and not document.name("to"):
+            raise DamagedFile(path, 1, "it has neither a type nor a to key", "Add its front matter, or delete it.")
+        tidy = {
+            "from": graph_name(document.get("from")),
+            "to": graph_name(document.get("to")),
+            "type": folded(document.get("type")).upper(),
+            "job_id": document.name("job_id"),
+            "pr_url": pull.url if (pull := find_pull(document.get("pr_url"))) else document.name("pr_url"),
+            "created_at": stamp(at) if (at := parse_time(document.get("created_at"))) else document.get("created_at"),
+        }
+        fields |= {key: value for key, value in tidy.items() if key in fields}
+        if tidy["type"].endswith("_RESULT") and (status := _status(document, tidy["from"])):
+            fields["status"] = status
+        return cls(fields, document.body, path)
+
+    def get(self, key: str) -> str:
+        return str(self.fields.get(key) or "")
+
+    @property
+    def id(self) -> str:
+        return self.get("id") or self.path.stem
+
+    @property
+    def sender(self) -> str:
+        return self.get("from")
+
+    @property
+    def to(self) -> str:
+        return self.get("to")
+
+    @property
+    def type(self) -> str:
+        return self.get("type")
+
+    @property
+    def status(self) -> str:
+        return self.get("status")
+
+    @property
+    def job(self) -> str:
+        return job if is_name(job := self.get("job_id")) else ""
+
+    @property
+    def pr_url(self) -> str:
+        return self.get("pr_url")
+
+    @property
+    def is_result(self) -> bool:
+        return self.type.endswith("_RESULT")
+
+    def full_body(self) -> str:
+        """The body, read from `payload_path` if it was too large to keep inline."""
+        payload = disk.read(self.path.parent / self.get("payload_path")) if self.get("payload_path") else None
+        return self.body if payload is None else payload.decode(errors="replace")
+
+    def to_json(self) -> dict[str, Any]:
+        return {**jsonable(self.fields), "body": self.body}
+
+
+class Trail:
+    """One checkout's envelopes."""
+
+    def __init__(self, tx: Transaction, bus: Path) -> None:
+        self.tx = tx
+        self.bus = bus
+        self.latest_path = bus / "ENVELOPE.md"
+        self.records = Records(tx, bus / "envelopes", "env")
+
+    def read(self, path: Path) -> Envelope | None:
+        return self.tx.salvage(path, lambda path, data: Envelope.parse(path, data) if data.strip() else None)
+
+    def latest(self) -> Envelope | None:
+        return self.read(self.latest_path)
+
+    @cached_property
+    def by_hand(self) -> Envelope | None:
+        """ENVELOPE.md, if someone else wrote or edited it."""
+        latest = self.latest()
+        return None if latest is None or self.is_kept(latest) else latest
+
+    def is_kept(self, envelope: Envelope) -> bool:
+        return is_name(envelope.id) and self.tx.read(self.records.path(envelope.id)) == self.tx.read(envelope.path)
+
+    def all(self) -> list[Envelope]:
+        found = [self.read(self.records.path(each)) for each in self.records.ids()]
+        return [envelope for envelope in (*found, self.by_hand) if envelope]
+
+    def find(self, wanted: str | None) -> Envelope | None:
+        """By id or number, or else the latest. Here damage is an error, as it is the very thing asked for."""
+        if not wanted:
+            data = self.tx.read(self.latest_path)
+            return Envelope.parse(self.latest_path, data) if data and data.strip() else None
+        path = self.records.path(self.records.id_of(int(wanted)) if wanted.isdecimal() else wanted)
+        if (data := self.tx.read(path)) is not None:
+            return Envelope.parse(path, data)
+        by_id = {envelope.id: envelope for envelope in self.all()}
+        if wanted not in by_id:
+            raise BadInput(f"There is no envelope {wanted}. {did_you_mean(wanted, by_id)}")
+        return by_id[wanted]
+
+    def issue(self, fields: Mapping[str, str], body: str) -> Envelope:
+        """Write a new envelope into the trail."""
+        return self.write(self.records.path(new := self.records.new_id()), {**fields, "id": new}, body)
+
+    def write(self, path: Path, fields: Mapping[str, str], body: str) -> Envelope:
+        document = Document(path, dict.fromkeys(KEYS, ""), body)
+        document.update({**fields, "schema": "1", "created_at": stamp(self.tx.now)})
+        if len(data := check_body(body)) > INLINE_BYTES:
+            payload = self.tx.unused(path.with_suffix(".payload.md"))
+            self.tx.write(payload, data)
+            document.set("payload_path", str(payload))
+            document.body = f"The body has {len(data):,} bytes, and is in the file that payload_path names.\n"
+        self.tx.save(document)
+        return Envelope.parse(path, document.to_bytes())
+
+    def reissue(self, envelope: Envelope, fields: Mapping[str, str]) -> Envelope:
+        """Take an envelope that was written by hand into the trail, with all that it holds."""
+        document = Document.parse(envelope.path, self.tx.read(envelope.path) or b"")
+        document.path = self.records.path(new := self.records.new_id())
+        document.update({**fields, "id": new})
+        self.tx.save(document)
+        return Envelope.parse(document.path, document.to_bytes())
+
+    def copy(self, envelope: Envelope, path: Path) -> None:
+        self.tx.write(path, self.tx.read(envelope.path) or b"")
+
+    def text(self, envelope: Envelope) -> str:
+        """The whole body. Only a payload inside this bus is read."""
+        payload = Path(envelope.get("payload_path"))
+        data = self.tx.read(payload) if payload.is_relative_to(self.bus) and ".." not in payload.parts else None
+        return envelope.body if data is None else data.decode(errors="replace")
+
+
+def check_body(body: str) -> bytes:
+    if len(data := encode(body)) > MAX_BODY_BYTES:
+        raise BadInput(f"The body is over {MAX_BODY_BYTES >> 20} MiB. Keep it in a file, and send the file's path.")
+    return data
+
+
+def pull_facts(pull: Pull | None) -> dict[str, str]:
+    return {"pr_url": pull.url, "pr_number": pull.number, "repo": pull.repo} if pull else {}
+
+
+def _status(document: Document, sender: str) -> str:
+    status = document.get("status") or document.get("classification")
+    if not status:
+        line = re.search(r"(?im)^[ \t]*[-*+][ \t*_`]+(?:status|classification)[*_`]*:(.*)$", document.body)
+        status = undecorated(line[1]) if line else ""
+    graph = GRAPHS.get(sender)
+    return (
+        verdict
+        if graph and graph.closed and (verdict := folded(status).upper()) in graph.verdicts
+        else one_line(status)
+    )

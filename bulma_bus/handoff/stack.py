@@ -1,0 +1,113 @@
+"""STACK.md, and FRAMES.md beside it, which says whose each frame is. STACK.md wins when they disagree."""
+
+from __future__ import annotations
+
+import re
+from binascii import crc32
+from pathlib import Path
+
+from bulma_bus.errors import DamagedFile
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.protocol import GRAPHS, graph_name
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.document import Document, Key
+from bulma_bus.store.encoding import decode, encode, with_lf
+from bulma_bus.store.names import is_name
+from bulma_bus.store.table import Table
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import did_you_mean, one_line
+
+_COLUMNS = ("graph", "job", "sender", "request", "session")
+_REMARK = r"(?:^|\s)(?:#|//|<!--|\(|<-|←|```|[-=]{3,}\s*$).*"
+
+
+class Frame(Frozen):
+    graph: str
+    job: str
+    sender: str = ""  # empty if nobody waits for its result, which then ends the job
+    request: str = ""  # a path under the bus
+    session: str = ""
+
+
+class Stack:
+    moved_at = Key()
+    moved_by = Key()
+    seen = Key()  # a checksum of ENVELOPE.md at that move
+    finished = Key()  # the job of the last frame that finished, so that a retry is recognised
+    evicted = Key()  # the session whose QA run was last cut short
+
+    def __init__(self, tx: Transaction, bus: Path) -> None:
+        self.tx = tx
+        self.path = bus / "STACK.md"
+        self.graphs: list[str] = []
+        self.remarks: list[str] = []
+        try:
+            self.graphs, self.remarks = _read_stack(self.path, tx.read(self.path) or b"")
+        except DamagedFile as error:
+            tx.complain(error)
+        side = bus / "FRAMES.md"
+        self.document, self._table = tx.salvage(side, _parse_side) or _parse_side(side, b"---\n---\n\n")
+        self.recorded = [Frame(*(row[key] for key in _COLUMNS)) for row in self._table.rows]
+
+    def move(self, frames: list[Frame], session: str) -> None:
+        self.moved_at, self.moved_by, self.seen = stamp(self.tx.now), session, self._envelope_sum()
+        self.rewrite(frames)
+
+    def rewrite(self, frames: list[Frame]) -> None:
+        # Other readers take every line of STACK.md for a graph, so remarks move to the side file.
+        self.record(frames, "".join(f"\n{line.replace('|', '¦')}\n" for line in self.remarks))
+        self.tx.write(self.path, self.plain(frames))
+
+    @staticmethod
+    def plain(frames: list[Frame]) -> bytes:
+        return encode("".join(f"{frame.graph}\n" for frame in frames))
+
+    def record(self, frames: list[Frame], remarks: str = "") -> None:
+        if frames != self.recorded:
+            self._table.rows.clear()
+            for frame in frames:
+                self._table.add(frame.to_json())
+        self.document.body = self._table.render() + remarks
+        self.tx.save(self.document)
+
+    def is_news(self, envelope: Envelope | None) -> bool:
+        """Whether a hand-written ENVELOPE.md came after the stack's last move through the bus."""
+        return envelope is not None and self.seen != self._envelope_sum()
+
+    def _envelope_sum(self) -> str:
+        return f"{crc32(self.tx.read(self.path.with_name('ENVELOPE.md')) or b''):08x}"
+
+
+def _read_stack(path: Path, data: bytes) -> tuple[list[str], list[str]]:
+    graphs, remarks = [], []
+    in_comment = False
+    for number, line in enumerate(with_lf(decode(path, data)).split("\n"), 1):
+        if line in GRAPHS and not in_comment:
+            graphs.append(line)
+            continue
+        if not line.strip():
+            continue
+        remark = re.search(".*" if in_comment else _REMARK, line)
+        in_comment = (in_comment or "<!--" in line) and "-->" not in line
+        if remark:
+            remarks.append(line.strip())
+        name = graph_name(line[: remark.start()] if remark else line).rstrip(".,;")
+        if name in GRAPHS:
+            graphs.append(name)
+        elif name:
+            cure = f"Write one graph per line, and begin a remark with #. {did_you_mean(name, GRAPHS)}"
+            raise DamagedFile(path, number, f"'{one_line(line, 40)}' is not a graph", cure)
+    return graphs, remarks
+
+
+def _parse_side(path: Path, data: bytes) -> tuple[Document, Table]:
+    document = Document.parse(path, data)
+    table = Table(path, document.body, _COLUMNS, first=document.body_line)
+    for row in table.rows:
+        request = row["request"].split("/") if row["request"] else []
+        if not is_name(row["job"]) or not all(is_name(part.removesuffix(".md")) for part in request):
+            raise DamagedFile(
+                path, row.number, "this frame's job or request is not valid", "Correct or delete the row."
+            )
+    return document, table

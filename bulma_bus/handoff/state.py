@@ -1,0 +1,113 @@
+"""STATE.md: what a graph has noted about its work, so that it can continue instead of restarting."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff.protocol import GRAPHS
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.document import Document
+from bulma_bus.store.location import Checkout
+from bulma_bus.store.names import is_name
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import folded, undecorated
+
+KEYS = ("status", "job_id", "pr_url", "sha", "waiting_user", "updated_at")
+RESERVED = ("job_id", "updated_at")
+
+
+class State(Frozen):
+    graph: str
+    fields: Mapping[str, Any]
+    body: str
+    path: Path
+
+    @classmethod
+    def of(cls, graph: str, document: Document) -> State:
+        return cls(graph, document.values(KEYS), document.body, document.path)
+
+    def get(self, key: str, default: str = "") -> str:
+        return str(self.fields.get(key) or default)
+
+    @property
+    def job(self) -> str:
+        return job if is_name(job := undecorated(self.get("job_id"))) else ""
+
+    @property
+    def question(self) -> str:
+        """What the graph has asked the user, if it waits for an answer."""
+        asked = self.get("waiting_user")
+        if folded(asked) not in ("", "no", "false"):
+            return asked
+        waits = folded(self.get("status")) == "waiting_user" and "waiting_user" not in self.fields
+        return "(no question was written down)" if waits else ""
+
+
+class States:
+    """One checkout's STATE files. A graph's current job has its STATE in place; the others' lie under their jobs."""
+
+    def __init__(self, tx: Transaction, checkout: Checkout) -> None:
+        self.tx = tx
+        self.checkout = checkout
+
+    def path(self, graph: str) -> Path:
+        return self.checkout.root / f".bulma-{graph}" / "STATE.md"
+
+    def worker_path(self, job: str) -> Path:
+        return self.checkout.bus / "jobs" / job / "STATE.md"
+
+    def read(self, graph: str, path: Path | None = None) -> State | None:
+        document = self.tx.salvage(path or self.path(graph), Document.parse)
+        return State.of(graph, document) if document else None
+
+    def update(self, graph: str, job: str, fields: Mapping[str, str], path: Path | None = None) -> State:
+        path = path or self.path(graph)
+        document = self.tx.document(path) or _fresh(path, graph, job)
+        if any(key not in document or document.get(key) != value for key, value in fields.items()):
+            document.update({**fields, "updated_at": stamp(self.tx.now)})
+        if job and not document.name("job_id"):
+            document.set("job_id", job)
+        self.tx.save(document)
+        return State.of(graph, document)
+
+    def begin(self, graph: str, job: str, facts: Mapping[str, str], path: Path) -> None:
+        document = _fresh(path, graph, job)
+        document.update({key: facts.get(key, "") for key in ("pr_url", "sha")} | {"updated_at": stamp(self.tx.now)})
+        self.tx.save(document)
+
+    def bring_in(self, graph: str, job: str, facts: Mapping[str, str], *, was_working: bool, was_worker: bool) -> None:
+        """Put `job`'s STATE in place for a new frame.
+
+        `was_working` says that the graph ran before it had this frame, so a STATE that names no job is its own.
+        """
+        path, current = self.path(graph), self.read(graph)
+        fresh = GRAPHS[graph].in_slot and not was_working
+        if current and not fresh and (current.job.lower() == job.lower() or (was_working and not current.job)):
+            self.update(graph, job, {})
+            return
+        if current:
+            kept = self._kept(graph, current.job) if current.job else path.with_stem("STATE.old")
+            self.tx.move(kept, self.tx.unused(kept))  # the newest always has the plain name
+            self.tx.move(path, kept)
+        if not fresh and self.read(graph, self._kept(graph, job)):
+            self.tx.move(self._kept(graph, job), path)
+        elif not fresh and was_worker and self.read(graph, self.worker_path(job)):
+            self.tx.write(path, self.tx.read(self.worker_path(job)) or b"")
+        else:
+            self.begin(graph, job, facts, path)
+        self.update(graph, job, {})
+
+    def sign(self, graph: str, job: str) -> None:
+        """Make sure that the STATE of a closing frame says whose it is, even if it was rewritten by hand."""
+        if (current := self.read(graph)) and not current.job:
+            self.update(graph, job, {"job_id": job})
+
+    def _kept(self, graph: str, job: str) -> Path:
+        return self.worker_path(job).with_stem(f"STATE.{graph}")
+
+
+def _fresh(path: Path, graph: str, job: str) -> Document:
+    return Document(path, dict.fromkeys(KEYS, "") | {"status": "init", "job_id": job}, f"# {graph} state\n")

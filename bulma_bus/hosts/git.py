@@ -1,0 +1,52 @@
+"""Asking git. Never call these inside a transaction."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from bulma_bus.errors import Refused
+from bulma_bus.store import repository
+from bulma_bus.text import one_line
+
+
+def head(folder: Path, branch: str = "") -> tuple[str, str]:
+    """The branch and commit that are checked out, or the tip of `branch`. What cannot be known is empty."""
+    if branch:
+        for ref in (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"):
+            ok, sha = run(folder, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
+            if ok:
+                return branch, sha
+        return branch, ""
+    ok, output = run(folder, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+    sha, _, ref = output.partition("\n") if ok else ("", "", "")
+    return ("" if ref == "HEAD" else ref.removeprefix("refs/heads/")), sha
+
+
+def add_worktree(checkout: Path, target: Path, branch: str) -> None:
+    """Check `branch` out at `target`, starting it from HEAD if it is new. Repeating this is harmless."""
+    if target.exists() and any(target.iterdir()):
+        top, _, common = repository.locate(str(target))
+        if top == os.path.realpath(target) and common == repository.locate(str(checkout))[2]:
+            return
+        raise Refused(f"{target} exists and is not a worktree of this repository. Move it, or choose another job id.")
+    exists, _ = run(checkout, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
+    ok, output = run(checkout, "worktree", "add", *([str(target), branch] if exists else ["-b", branch, str(target)]))
+    if not ok:
+        reason = one_line(output.splitlines()[-1] if output else "it failed", 200)
+        raise Refused(f"git could not create {target}: {reason}. Put that right, or leave out --worktree.")
+
+
+def run(folder: Path, *arguments: str) -> tuple[bool, str]:
+    """Whether git succeeded, and its output or else its complaint."""
+    import subprocess
+
+    # Inside a git hook these would point git at another checkout than `folder`.
+    env = {key: value for key, value in os.environ.items() if key not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+    try:
+        done = subprocess.run(
+            ["git", "-C", str(folder), *arguments], stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=600
+        )
+    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
+        return False, str(error)
+    return done.returncode == 0, (done.stderr if done.returncode else done.stdout).decode(errors="replace").strip()

@@ -1,0 +1,1 @@
+"""The run log. Nothing gates on it. LEDGER.md is its reference."""

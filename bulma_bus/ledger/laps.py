@@ -1,0 +1,96 @@
+"""One job's lap counters and open nodes, so that no command has to read the ledger."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from bulma_bus.errors import BadInput
+from bulma_bus.frozen import Frozen
+from bulma_bus.ledger.rows import append_row
+from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.encoding import decode, encode
+from bulma_bus.store.table import Row, Table, cell_text
+from bulma_bus.store.transaction import Transaction
+
+_COLUMNS = ("graph", "node", "lap", "state", "since")
+
+
+class Node(Frozen):
+    """A visit to one node of a graph."""
+
+    graph: str
+    node: str
+    job: str
+    lap: int
+    since: str
+    open: bool
+    already_done: bool = False
+
+
+class Laps:
+    """The rows are in the order of their last entry."""
+
+    def __init__(self, tx: Transaction, bus: Path, folder: Path, graph: str) -> None:
+        self._tx = tx
+        self._bus = bus
+        self._path = folder / "nodes.md"
+        self._job = folder.name
+        self._graph = graph
+        found = tx.salvage(self._path, lambda path, data: Table(path, decode(path, data), _COLUMNS))
+        self._table = found or Table(self._path, "", _COLUMNS)
+
+    def open_node(self) -> Node | None:
+        return next((self._node(row) for row in reversed(self._rows()) if row["state"] == "open"), None)
+
+    def last_entered(self) -> float | None:
+        return parse_time(rows[-1]["since"]) if (rows := self._rows()) else None
+
+    def enter(self, node: str, sha: str) -> Node:
+        row = self._row(node)
+        if (innermost := self.open_node()) and innermost.node == row["node"]:
+            return innermost.replace(already_done=True)
+        row["lap"], row["since"] = str(self._node(row).lap + 1), stamp(self._tx.now)
+        self._table.rows.remove(row)
+        self._table.rows.append(row)
+        return self._record(row, "enter", sha)
+
+    def exit(self, node: str, sha: str, result: str) -> Node:
+        row = self._row(node)
+        if row["state"] == "exited":
+            return self._node(row).replace(already_done=True)
+        if not row["state"]:
+            self._tx.warnings.append(f"{self._graph}/{row['node']} was never entered, so its time is unknown.")
+        return self._record(row, "exit", sha, result)
+
+    def close_run(self) -> None:
+        """The graph's run is over. Its open nodes stay unexited in the ledger, but the next run starts afresh."""
+        for row in self._rows():
+            if row["state"] == "open":
+                row["state"] = "left"
+                self._save()
+
+    def _rows(self) -> list[Row]:
+        return [row for row in self._table.rows if row["graph"] == self._graph]
+
+    def _row(self, node: str) -> Row:
+        name = cell_text(node)
+        if not 0 < len(name) <= 200:
+            raise BadInput("A node needs a name of up to 200 characters, such as plan.")
+        known = next((row for row in self._rows() if row["node"] == name), None)
+        return known or self._table.add({"graph": self._graph, "node": name})
+
+    def _node(self, row: Row) -> Node:
+        lap = int(row["lap"]) if row["lap"].isdecimal() else 0
+        return Node(self._graph, row["node"], self._job, lap, row["since"], row["state"] == "open")
+
+    def _record(self, row: Row, event: str, sha: str, result: str = "") -> Node:
+        row["state"] = "open" if event == "enter" else "exited"
+        node = self._node(row)
+        append_row(
+            self._tx, self._bus, self._graph, event, self._job, node=node.node, lap=node.lap, sha=sha, result=result
+        )
+        self._save()
+        return node
+
+    def _save(self) -> None:
+        self._tx.write(self._path, encode(self._table.render()))

@@ -1,0 +1,119 @@
+"""What an agent needs to continue exactly where the work stopped."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from bulma_bus.handoff import slot, workers
+from bulma_bus.handoff.board import WORKER, Job
+from bulma_bus.handoff.desk import Desk
+from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.jobfile import Verdict
+from bulma_bus.handoff.moves import Move
+from bulma_bus.handoff.results import latest_result
+from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.state import State
+from bulma_bus.hosts.session import same_session
+from bulma_bus.hosts.skills import GraphFiles, graph_files
+from bulma_bus.ledger.laps import Node
+from bulma_bus.store.clock import parse_time
+from bulma_bus.text import duration, one_line
+from bulma_bus.views.status import Question, Status, problems_of, status_fields
+from bulma_bus.views.steps import Step, next_steps, worker_steps
+
+RECENT_SECONDS = 600
+
+
+class Briefing(Status):
+    """The status, and everything about the active frame."""
+
+    worker: bool
+    load: GraphFiles | None
+    request: Envelope | None  # the one that opened this frame
+    result: Envelope | None  # this job's latest
+    verdicts: tuple[Verdict, ...]  # this job's earlier ones
+    state: State | None
+    node: Node | None
+    workers: tuple[Job, ...]
+    warnings: tuple[str, ...]
+
+
+class Hop(Move):
+    """What a transition did, and where the work stands after it."""
+
+    active: str | None = None
+    stack: tuple[str, ...] = ()
+    claim: str | None = None  # the token of this job's QA claim
+    load: GraphFiles | None = None
+    next: tuple[Step, ...] = ()
+
+
+def briefing_of(here: Desk, job: str | None) -> Briefing:
+    fields: dict[str, Any]
+    if here.actor.worker:
+        desk, row = workers.find(here, job)
+        frame: Frame | None = Frame(graph := workers.graph_of(row), row.id)
+        state = desk.states.read(graph, desk.states.worker_path(row.id))
+        asked = (Question(graph, row.id, state.question, state.path),) if state and state.question else ()
+        fields = status_fields(desk)
+        fields.update(active=graph, job=row.id, questions=asked, next=worker_steps(desk, row))
+    else:
+        desk, frame, fields = here, here.active, status_fields(here)
+        state = desk.states.read(frame.graph) if frame else None
+    fields |= _about(desk, frame)
+    return Briefing(
+        **fields,
+        worker=here.actor.worker,
+        state=state,
+        workers=tuple(row for row in desk.board.jobs() if row.lane == WORKER and not row.finished),
+        warnings=() if here.actor.worker else _warnings(desk, state),
+        problems=problems_of(desk),
+    )
+
+
+def hop_of(desk: Desk, move: Move) -> Hop:
+    lease = slot.lease(desk)
+    hop = Hop(**vars(move), claim=lease.token or None if lease and lease.holder == move.job else None)
+    if desk.actor.worker and (row := desk.board.get(move.job or "")):
+        return hop.replace(next=worker_steps(desk, row))
+    return hop.replace(
+        active=desk.active.graph if desk.active else None,
+        stack=tuple(frame.graph for frame in desk.frames),
+        load=graph_files(desk.active.graph, desk.checkout.path) if desk.active else None,
+        next=next_steps(desk),
+    )
+
+
+def _about(desk: Desk, frame: Frame | None) -> dict[str, Any]:
+    if frame is None:
+        return {"load": None, "request": None, "result": None, "verdicts": (), "node": None}
+    result, verdicts = latest_result(desk, frame.job), desk.file(frame.job).verdicts()
+    if result and verdicts and verdicts[-1].envelope == result.id:
+        verdicts.pop()
+    return {
+        "load": None if desk.actor.worker else graph_files(frame.graph, desk.checkout.path),
+        "request": desk.request_of(frame),
+        "result": result,
+        "verdicts": tuple(verdicts),
+        "node": desk.laps(frame.job, frame.graph).open_node(),
+    }
+
+
+def _warnings(desk: Desk, state: State | None) -> tuple[str, ...]:
+    found = []
+    moved_at, mover = parse_time(desk.stack.moved_at), desk.stack.moved_by
+    if (
+        mover
+        and moved_at
+        and abs(desk.tx.now - moved_at) < RECENT_SECONDS
+        and not same_session(mover, desk.actor.session)
+    ):
+        found.append(
+            f"Another agent session ({one_line(mover, 60)}) moved this stack {duration(desk.tx.now - moved_at)} ago. "
+            "If it is still running, leave this work to it."
+        )
+    if state and desk.active and state.job and state.job.lower() != desk.active.job.lower():
+        found.append(
+            f"{state.path} names the job {state.job}, but this frame is {desk.active.job}'s. Check it before use."
+        )
+    return tuple(found)

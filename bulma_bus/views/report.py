@@ -1,0 +1,98 @@
+"""Where the time went."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from bulma_bus.frozen import Frozen
+from bulma_bus.ledger.rows import Events
+from bulma_bus.ledger.spans import Span, Spans
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.logs import Log
+from bulma_bus.text import count
+from bulma_bus.views.status import Slot
+
+UNEXITED_KEPT = 100
+
+
+class NodeTime(Frozen):
+    graph: str
+    node: str
+    runs: int  # visits that exited
+    total_seconds: int
+    longest_seconds: int
+    max_lap: int
+    repeated: bool  # whether some job came through here more than once
+    never_exited: int
+
+
+class Unexited(Frozen):
+    graph: str
+    node: str
+    job: str
+    since: str
+
+
+class Report(Frozen):
+    ledgers: tuple[str, ...]
+    nodes: tuple[NodeTime, ...]  # widest first
+    never_exited: tuple[Unexited, ...]  # the newest; `nodes` counts them all
+    skipped: tuple[str, ...]
+    qa: Slot
+    claims: tuple[Slot, ...]  # the slots that are taken, in every checkout covered
+
+
+class _Tally:
+    def __init__(self) -> None:
+        self.runs = self.max_lap = self.never_exited = 0
+        self.total = self.longest = 0.0
+
+    def add(self, span: Span) -> None:
+        self.max_lap = max(self.max_lap, span.lap)
+        if span.end is None:
+            self.never_exited += 1
+        else:
+            self.runs += 1
+            self.total += span.end - span.start
+            self.longest = max(self.longest, span.end - span.start)
+
+
+def report_of(qa: Slot, ledgers: Iterable[tuple[Log, Slot]], skipped: list[str]) -> Report:
+    tallies: dict[tuple[str, str], _Tally] = {}
+    unexited: list[Span] = []
+    paths, claims = [], []
+    for log, slot in ledgers:
+        paths += [str(log.path)] if log.size or log.pending else []
+        claims += [slot] if slot.active else []
+        spans = Spans(events := Events(log))
+        for span in spans:
+            if (key := (span.graph, span.node)) not in tallies:
+                tallies[key] = _Tally()
+            tallies[key].add(span)
+            if span.end is None:
+                unexited.append(span)
+                if len(unexited) > 10 * UNEXITED_KEPT:
+                    unexited = _newest(unexited)
+        skipped += _skipped(log, events, spans)
+    nodes = [
+        NodeTime(graph, node, t.runs, round(t.total), round(t.longest), t.max_lap, t.max_lap > 1, t.never_exited)
+        for (graph, node), t in sorted(tallies.items(), key=lambda item: (-item[1].total, item[0]))
+    ]
+    open_nodes = tuple(Unexited(span.graph, span.node, span.job, stamp(span.start)) for span in _newest(unexited))
+    return Report(tuple(paths), tuple(nodes), open_nodes, tuple(skipped), qa, tuple(claims))
+
+
+def _newest(spans: list[Span]) -> list[Span]:
+    return sorted(spans, key=lambda span: -span.start)[:UNEXITED_KEPT]
+
+
+def _skipped(log: Log, events: Events, spans: Spans) -> list[str]:
+    found = []
+    if events.unreadable:
+        what = f"{count(events.unreadable, 'row')} without a tab-separated ISO time and event"
+        found.append(f"{log.path}:{events.first_unreadable}: {what}")
+    if spans.unpaired:
+        found.append(f"{log.path}: {count(spans.unpaired, 'exit')} with no enter")
+    if spans.backwards:
+        found.append(f"{log.path}: {count(spans.backwards, 'exit')} earlier than the enter")
+    return found
