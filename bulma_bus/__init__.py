@@ -1,0 +1,61 @@
+"""Bulma Bus: a coordination bus for coding agents, made of plain files. Start with `Bus`."""
+
+# Names are imported on first use, so that a command pays only for what it needs.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bulma_bus.api.bus import Bus
+    from bulma_bus.api.runner import Finish, Stopped, Switch, Wait
+    from bulma_bus.errors import BadInput, BusError, BusWarning, DamagedFile, DiskError, LeaseLost, Refused, TimedOut
+    from bulma_bus.handoff.board import Job
+    from bulma_bus.handoff.envelopes import Envelope
+    from bulma_bus.handoff.state import State
+    from bulma_bus.views.briefing import Briefing, Hop
+    from bulma_bus.views.status import Status
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "BadInput",
+    "Briefing",
+    "Bus",
+    "BusError",
+    "BusWarning",
+    "DamagedFile",
+    "DiskError",
+    "Envelope",
+    "Finish",
+    "Hop",
+    "Job",
+    "LeaseLost",
+    "Refused",
+    "State",
+    "Status",
+    "Stopped",
+    "Switch",
+    "TimedOut",
+    "Wait",
+]
+
+_HOMES = {
+    "api.bus": "Bus",
+    "api.runner": "Finish Stopped Switch Wait",
+    "errors": "BadInput BusError BusWarning DamagedFile DiskError LeaseLost Refused TimedOut",
+    "handoff.board": "Job",
+    "handoff.envelopes": "Envelope",
+    "handoff.state": "State",
+    "views.briefing": "Briefing Hop",
+    "views.status": "Status",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        from importlib import import_module
+
+        for module, names in _HOMES.items():
+            if name in names.split():
+                return getattr(import_module(f"{__name__}.{module}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

@@ -1,0 +1,5 @@
+import sys
+
+from bulma_bus.cli import main
+
+sys.exit(main())

@@ -1,0 +1,73 @@
+"""The help and the command reference, made from the declarations."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from bulma_bus.cli.parsing import GLOBALS
+from bulma_bus.commands import GROUPS, commands_in
+from bulma_bus.commands.declare import Command, Param
+from bulma_bus.hosts.program import NAME
+
+EXIT_STATUSES = "Exit: 0 done or queued, 1 disk or damaged file, 2 bad input, 3 refused by a rule, 4 timed out."
+
+
+def overview() -> str:
+    blocks = [f"{NAME}: coding agents hand work to each other through plain files."]
+    blocks += [f"{heading}\n{listing(commands_in(module))}" for module, heading, _ in GROUPS]
+    flags = (*GLOBALS, Param("", "--help", "explain a command"), Param("", "--version", "print the version"))
+    return "\n\n".join([*blocks, f"Before or after any command\n{_params(flags)}", EXIT_STATUSES])
+
+
+def listing(commands: Sequence[Command]) -> str:
+    return "\n".join(f"  {each.name:<16}{each.summary}\n  {'':<16}  $ {NAME} {each.example}" for each in commands)
+
+
+def of_command(command: Command) -> str:
+    return "\n\n".join(
+        (
+            f"Usage: {usage(command)}",
+            f"{command.summary}.",
+            _params((*command.params, *GLOBALS)),
+            f"Example: {NAME} {command.example}",
+        )
+    )
+
+
+def usage(command: Command) -> str:
+    words = []
+    for param in command.params:
+        word = f"[{param.usage}]" if param.flag and param.optional else param.usage
+        words.append(word + "..." if param.flag and param.kind in ("list", "pairs") else word)
+    return " ".join((NAME, command.name, *words))
+
+
+def reference() -> str:
+    """docs/commands.md."""
+    blocks = [
+        "# Commands",
+        "Made from the command declarations by `python -m bulma_bus.cli.help > docs/commands.md`.",
+        f"`{NAME}` and `python -m bulma_bus` are the same. These flags work before or after any command:",
+        _rows(GLOBALS),
+        f"{EXIT_STATUSES} With `--json`, stdout is the record that the [Python API](python.md) returns, "
+        "and an error is "
+        '`{"error": {"code": ..., "message": ...}}`. Flags are not abbreviated.',
+    ]
+    for module, heading, _ in GROUPS:
+        blocks.append(f"## {heading}")
+        for command in commands_in(module):
+            blocks += [f"### {command.name}", f"{command.summary}.", f"```sh\n{NAME} {command.example}\n```"]
+            blocks += [_rows(command.params)] if command.params else []
+    return "\n\n".join(blocks) + "\n"
+
+
+def _params(params: Sequence[Param]) -> str:
+    return "\n".join(f"  {param.usage:<22}{param.help}" for param in params)
+
+
+def _rows(params: Sequence[Param]) -> str:
+    return "| Argument | Meaning |\n|---|---|\n" + "\n".join(f"| `{param.usage}` | {param.help} |" for param in params)
+
+
+if __name__ == "__main__":
+    print(reference(), end="")

@@ -1,0 +1,104 @@
+"""One command, from its words to its exit status."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from bulma_bus import __version__
+from bulma_bus.api.bus import Bus
+from bulma_bus.cli.parsing import Invocation
+from bulma_bus.commands.declare import Command
+from bulma_bus.errors import BusError, DiskError
+from bulma_bus.frozen import Frozen, jsonable
+from bulma_bus.hosts.program import NAME
+from bulma_bus.text import printable, printable_json
+
+
+def run(argv: list[str]) -> int:
+    invocation = Invocation(argv)
+    try:
+        invocation.find_command()
+        if invocation.command and not (invocation.help or invocation.version):
+            return _execute(invocation, invocation.command)
+        _print(_about(invocation))
+        return 0
+    except BusError as error:
+        return _fail(error, "--json" in argv)
+    except OSError as error:
+        return _fail(
+            DiskError(f"{error.filename or 'The disk'}: {error.strerror}. Check it, then try again."), "--json" in argv
+        )
+    except KeyboardInterrupt:
+        _tell("Interrupted.")
+        return 130
+
+
+def _execute(invocation: Invocation, command: Command) -> int:
+    arguments = invocation.arguments()
+    if any(param.kind == "rest" for param in command.params):
+        # Unwind instead of dying, so that the child is stopped and the slot released.
+        for number in (signal.SIGTERM, signal.SIGHUP):
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
+        if invocation.json:
+            arguments["stdout"] = sys.stderr
+    bus = Bus(invocation.folder, agent=invocation.agent, on_warning=lambda text: _tell(f"warning: {text}"))
+    result = command.call(bus, arguments)
+    try:
+        _print(_json(result, command.key) if invocation.json else printable(command.render(result)))
+    except OSError as error:
+        stands = " The command itself was carried out." if command.writes else ""
+        if not isinstance(error, BrokenPipeError):
+            _tell(f"Cannot print the output: {error.strerror}.{stands}")
+        return 1
+    if command.complaint and (complaint := command.complaint(result)):
+        _tell(complaint)
+    return command.exit_status(result) if command.exit_status else 0
+
+
+def _about(invocation: Invocation) -> str:
+    if invocation.version:
+        return _json({"version": __version__}) if invocation.json else f"{NAME} {__version__}"
+    from bulma_bus.cli import help
+
+    if invocation.command:
+        text = help.of_command(invocation.command)
+    else:
+        text = help.listing(invocation.family) if invocation.family else help.overview()
+    return _json({"help": text}) if invocation.json else text
+
+
+def _json(result: Any, key: str = "") -> str:
+    import json
+
+    value = jsonable(result if isinstance(result, Frozen | Mapping) else {key: result})
+    return printable_json(json.dumps(value, ensure_ascii=False, indent=2))
+
+
+def _fail(error: BusError, as_json: bool) -> int:
+    if as_json:
+        with suppress(OSError):
+            _print(_json({"error": {"code": error.code, "message": str(error)}}))
+    _tell(str(error))
+    return error.exit_status
+
+
+def _print(text: str) -> None:
+    if text:
+        _write(1, text + "\n")
+
+
+def _tell(text: str) -> None:
+    with suppress(OSError):
+        _write(2, f"{NAME}: {printable(text)}\n")
+
+
+def _write(descriptor: int, text: str) -> None:
+    """UTF-8 whatever the locale, and unbuffered, so that a failure is known here and not at exit."""
+    rest = memoryview(text.encode(errors="backslashreplace"))
+    while rest:
+        rest = rest[os.write(descriptor, rest) :]

@@ -1,0 +1,1 @@
+"""Stories that run the real command line on a throwaway home."""

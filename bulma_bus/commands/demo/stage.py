@@ -1,0 +1,91 @@
+"""A throwaway home and repository, and a record of what was run there."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from bulma_bus.errors import BusError
+from bulma_bus.frozen import Frozen
+from bulma_bus.hosts.program import NAME
+from bulma_bus.store.location import Location
+
+_FOREIGN = ("CLAUDE", "CODEX_", "CURSOR_", "BULMA_", "GIT_", "XDG_")
+
+
+class Shown(Frozen):
+    command: str
+    output: str
+
+
+class Scene(Frozen):
+    title: str
+    shown: tuple[Shown, ...]
+
+
+class Stage:
+    def __init__(self, home: Path) -> None:
+        self.home = home
+        self.checkout = home / "app"
+        self.scenes: list[Scene] = []
+        self.env = {key: value for key, value in os.environ.items() if not key.startswith(_FOREIGN)}
+        self.env |= {"HOME": str(home), "BULMA_HOME": str(home / ".bulma"), "GIT_CONFIG_NOSYSTEM": "1"}
+        # A new HOME would hide packages that were installed for the user.
+        self.env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)
+        self.checkout.mkdir()
+        self.git("init", "--quiet")
+        self.git("checkout", "--quiet", "-b", "login-form")
+        self.git("commit", "--quiet", "--allow-empty", "--message", "Add the login form")
+        self.bus = Location.find(self.checkout, home / ".bulma").checkout.bus
+
+    def scene(self, title: str) -> None:
+        self.scenes.append(Scene(title, ()))
+
+    def git(self, *words: str, folder: Path | None = None) -> str:
+        return self._execute(["git", "-c", "user.name=demo", "-c", "user.email=demo@example.com", *words], folder, 0)
+
+    def run(self, line: str, *, expect: int = 0, folder: Path | None = None, brief: bool = False) -> str:
+        """Run one bus command and show it. `brief` leaves its list of next commands out."""
+        output = self._execute([sys.executable, "-m", "bulma_bus", *shlex.split(line)], folder, expect)
+        shown = "\n\n".join(part for part in output.split("\n\n") if not (brief and part.startswith("Next:")))
+        self.show(f"{NAME} {line}", shown + (f"(exit {expect})" if expect else ""))
+        return output
+
+    def cat(self, name: str) -> None:
+        self.show(f"cat {name}", (self.bus / name).read_text(encoding="utf-8") or "(empty)")
+
+    def show(self, command: str, output: str) -> None:
+        for program in (shlex.join([sys.executable, "-m", "bulma_bus"]), str(Path(sys.executable).with_name(NAME))):
+            output = output.replace(program, NAME)
+        output = output.replace(str(self.bus.parent), "~/.bulma/<slug>").replace(str(self.home), "~")
+        last = self.scenes[-1]
+        self.scenes[-1] = last.replace(shown=(*last.shown, Shown(command, output)))
+
+    def _execute(self, command: list[str], folder: Path | None, expect: int) -> str:
+        try:
+            done = subprocess.run(
+                command,
+                cwd=folder or self.checkout,
+                env=self.env,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                encoding="utf-8",
+            )
+        except OSError as error:
+            raise BusError(f"The demo cannot run {command[0]}: {error.strerror}. Install it, and try again.") from None
+        if done.returncode != expect:
+            raise BusError(f"The demo expected exit {expect} from {shlex.join(command)}, but: {done.stdout.strip()}")
+        return done.stdout
+
+
+@contextmanager
+def throwaway_stage() -> Iterator[Stage]:
+    with tempfile.TemporaryDirectory(prefix="bulma-demo-") as folder:
+        yield Stage(Path(folder).resolve())

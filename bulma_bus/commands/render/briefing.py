@@ -1,0 +1,100 @@
+"""`resume`, inside its budget."""
+
+from __future__ import annotations
+
+from bulma_bus.commands.render import parts, status
+from bulma_bus.commands.render.handoff import state_text
+from bulma_bus.commands.render.parts import lines, paragraphs
+from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.text import one_line, printable
+from bulma_bus.views.briefing import Briefing
+
+# Hosts cap what a hook may add to the context; this fits all of them.
+BUDGET = 8000
+
+
+def render(briefing: Briefing) -> str:
+    """Shrinks the quoted texts and the lists together until all fits. The commands go last."""
+    if not briefing.exists:
+        return status.no_bus(briefing)
+    room, steps = BUDGET, len(briefing.next)
+    while len(text := printable(_draft(briefing, room, steps))) >= BUDGET:
+        if room > 50:
+            room = room * 9 // 10
+        elif steps > 1:
+            steps -= 1
+        else:
+            return text[: text.rindex("\n", 0, BUDGET - 100)] + "\n(cut; resume --json has the rest)"
+    return text
+
+
+def _draft(briefing: Briefing, room: int, steps: int) -> str:
+    """`room` is the size of each quoted text, and sets the length of each list."""
+    items, board = 1 + room // 150, briefing.bus / "JOBS.md"
+    left_out = len(briefing.next) - steps
+    return paragraphs(
+        lines(*(f"Warning: {warning}" for warning in briefing.warnings), status.damage(briefing, items)),
+        _head(briefing),
+        status.questions(briefing, room),
+        _request(briefing, room),
+        _results(briefing, room, items),
+        _state(briefing, room),
+        None
+        if briefing.worker
+        else lines(parts.slot(briefing.qa, items, board), _jobs(briefing, items), status.pending(briefing, items)),
+        lines(parts.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
+    )
+
+
+def _head(briefing: Briefing) -> str:
+    if briefing.worker:
+        row = next(job for job in briefing.jobs if job.id == briefing.job)
+        over = "" if briefing.next else " Your part is over."
+        return f"You are the {briefing.active} worker for {row.id} ({one_line(row.status, 40)}). Load no graph.{over}"
+    return lines(
+        f"Bus: {briefing.bus}",
+        parts.chat_lines(briefing.summary, briefing.active),
+        status.stack_line(briefing),
+        parts.load(briefing.load),
+    )
+
+
+def _envelope(title: str, envelope: Envelope, room: int, after: Envelope | None = None) -> str:
+    return lines(f"{title}: {parts.heading(envelope)}", parts.content(envelope, room, after))
+
+
+def _request(briefing: Briefing, room: int) -> str | None:
+    if briefing.request:
+        return _envelope("Request", briefing.request, room)
+    return briefing.active and "Request: none is on file for this frame."
+
+
+def _results(briefing: Briefing, room: int, items: int) -> str:
+    earlier = [f"{each.graph} {one_line(each.status, 40)}" for each in reversed(briefing.verdicts)]
+    where = briefing.bus / "jobs" / (briefing.job or "") / "job.md"
+    return lines(
+        briefing.result and _envelope("This job's latest result", briefing.result, room, briefing.request),
+        f"Earlier verdicts, newest first: {', '.join(parts.some(earlier, items, where))}" if earlier else None,
+    )
+
+
+def _state(briefing: Briefing, room: int) -> str:
+    state, node = briefing.state, briefing.node
+    return lines(
+        state and lines(f"STATE ({state.path}):", parts.excerpt(state_text(state), room, "that file")),
+        node
+        and f"Open node: {one_line(node.node, 80)} (lap {node.lap}, since {one_line(node.since, 30)}). Continue there.",
+    )
+
+
+def _jobs(briefing: Briefing, items: int) -> str:
+    workers = [f"{job.id} ({one_line(job.kind, 20)}, {one_line(job.status, 30)})" for job in briefing.workers]
+    paused = [job.id for job in briefing.jobs if job.status == "paused" and job not in briefing.workers]
+    lists = (("Workers", workers), ("Paused", paused))
+    return lines(
+        *(
+            f"{title}: {', '.join(parts.some(found, items, briefing.bus / 'JOBS.md'))}"
+            for title, found in lists
+            if found
+        )
+    )

@@ -1,0 +1,103 @@
+"""Pieces that several outputs share."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope
+from bulma_bus.hosts.skills import GraphFiles
+from bulma_bus.text import blockquote, duration, one_line
+from bulma_bus.views.status import Slot
+from bulma_bus.views.steps import Step
+
+
+def lines(*parts: object) -> str:
+    """Join the parts that are there, so that a caller can write `thing and f"{thing}"`."""
+    return "\n".join(str(part) for part in parts if part)
+
+
+def paragraphs(*parts: object) -> str:
+    return "\n\n".join(str(part) for part in parts if part)
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[object]], *, width: int = 100) -> str:
+    """Aligned columns, without those that are empty. Nothing if there are no rows."""
+    cells = [[one_line(str(cell), width) for cell in row] for row in rows]
+    used = [at for at in range(len(titles)) if any(row[at] for row in cells)]
+    cells.insert(0, [one_line(title, width) for title in titles])
+    widths = {at: max(len(row[at]) for row in cells) for at in used}
+    return lines(*("  ".join(row[at].ljust(widths[at]) for at in used).rstrip() for row in cells))
+
+
+def some(items: Sequence[str], limit: int, where: object = None) -> list[str]:
+    """The first `limit` items, and how many more there are."""
+    if len(items) <= limit:
+        return list(items)
+    return [*items[:limit], f"and {len(items) - limit} more" + (f" in {where}" if where else "")]
+
+
+def excerpt(text: str, limit: int, where: object) -> str:
+    """Quoted text of at most about `limit` characters, pointing to where the rest is."""
+    quoted = blockquote(text[: limit + 1]) if text.strip() else ""
+    if len(quoted) <= limit and len(text) <= limit + 1:
+        return quoted
+    return lines(quoted[:limit].rstrip("\n> "), f"(cut; the whole text is in {where})")
+
+
+def steps(choices: Sequence[Step]) -> str:
+    if not choices:
+        return ""
+    parts = [
+        lines(f"  {step.why}{':' if step.commands else '.'}", *(f"    {each}" for each in step.commands))
+        for step in choices
+    ]
+    return lines("Next:", *parts)
+
+
+def load(files: GraphFiles | None) -> str:
+    if files is None:
+        return ""
+    if not (files.skill or files.graph):
+        return f"Load: nothing. {files.name}/SKILL.md and GRAPH.md are not installed; work from the request."
+    found = {"SKILL.md": files.skill, "GRAPH.md": files.graph}
+    return lines(
+        *(f"Load: {path}" if path else f"{files.name}/{name} is not installed." for name, path in found.items())
+    )
+
+
+def chat_lines(summary: str | None, active: str | None) -> str:
+    return f"S: bus {one_line(summary or 'idle', 200)}\nP: {active or 'idle'}"
+
+
+def slot(qa: Slot, limit: int = 20, where: object = None) -> str:
+    age = duration((qa.age_minutes or 0) * 60).removesuffix(" 00s").replace("0s", "0m")
+    state = {
+        "free": "free",
+        "held": f"held by {qa.active} for {age} of {qa.lease_minutes:g}m",
+        "expired": f"expired: {qa.active} has shown no sign of life for {age}, and has probably crashed",
+        "abandoned": f"abandoned: {qa.active}, claimed {age} ago, has crashed (its row is finished or its folder gone)",
+    }[qa.state]
+    queue = ", ".join(some(qa.waiting, limit, where))
+    return lines(
+        f"QA slot: {state}" + (f"; QA is running for {qa.elsewhere}" if qa.elsewhere else ""),
+        queue and f"Queue: {queue}" + (f" (waits for {qa.waits_for})" if qa.waits_for else ""),
+    )
+
+
+def heading(envelope: Envelope) -> str:
+    route = f"{envelope.sender}→{envelope.to}" if envelope.sender and envelope.to else ""
+    words = (envelope.type, envelope.status, route, envelope.get("created_at"))
+    return " ".join(one_line(word, 60) for word in words if word)
+
+
+def content(envelope: Envelope, limit: int, after: Envelope | None = None) -> str:
+    """An envelope's keys and body, quoted. Facts that it shares with the one shown before it are left out."""
+    shown = [key for key in envelope.fields if key in FACTS or key == "payload_path" or key not in RESERVED]
+    keys = [
+        f"{key}: {one_line(envelope.get(key))}"
+        for key in shown
+        if envelope.get(key)
+        and key not in ("pr_number", "repo")
+        and not (after and key in FACTS and after.get(key) == envelope.get(key))
+    ]
+    return excerpt(paragraphs(lines(*keys), envelope.body), limit, envelope.path)

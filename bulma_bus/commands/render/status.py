@@ -1,0 +1,111 @@
+"""The person's screen."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from bulma_bus.commands.render import parts
+from bulma_bus.commands.render.parts import lines, paragraphs
+from bulma_bus.handoff.board import Job
+from bulma_bus.text import count
+from bulma_bus.views.status import Status
+
+if TYPE_CHECKING:
+    from bulma_bus.api.everywhere import Overview
+
+UNFINISHED_SHOWN = 15
+FINISHED_SHOWN = 3
+
+
+def render(status: Status | Overview) -> str:
+    return _one(status) if isinstance(status, Status) else _all(status)
+
+
+def job_table(jobs: Sequence[Job]) -> str:
+    rows = [job.to_json() for job in jobs]
+    titles = list(dict.fromkeys(column for row in rows for column in row))
+    return parts.table(titles, ([row.get(column, "") for column in titles] for row in rows))
+
+
+def no_bus(status: Status) -> str:
+    return paragraphs(
+        f"No bus yet for {status.checkout}. The first write creates {status.bus}.", parts.steps(status.next)
+    )
+
+
+def stack_line(status: Status) -> str:
+    frames = [
+        frame.graph + (f" ({frame.job})" if at == 0 or frame.job != status.frames[at - 1].job else "")
+        for at, frame in enumerate(status.frames)
+    ]
+    return "Stack: " + (" → ".join(parts.some(frames, 6)) or "empty")
+
+
+def questions(status: Status, limit: int) -> str:
+    return lines(
+        *(
+            lines(f"{asked.graph} ({asked.job}) is waiting on the user:", parts.excerpt(asked.text, limit, asked.path))
+            for asked in status.questions[:6]
+        )
+    )
+
+
+def pending(status: Status, limit: int) -> str:
+    found = []
+    for title, envelopes in (("Parked envelopes", status.parked), ("Unapplied results", status.unapplied)):
+        items = [f"{each.job}: {parts.heading(each)}" for each in envelopes]
+        found += (
+            [f"{title}:", *(f"  {item}" for item in parts.some(items, limit, status.bus / "JOBS.md"))] if items else []
+        )
+    return lines(*found)
+
+
+def damage(status: Status, limit: int) -> str:
+    files = [f"{problem.path}:{problem.line}" if problem.line else problem.path for problem in status.problems]
+    return lines(*(f"Damaged, and left out here: {file}" for file in parts.some(files, limit)))
+
+
+def _one(status: Status) -> str:
+    if not status.exists:
+        return no_bus(status)
+    unfinished = [job for job in status.jobs if not job.finished][:UNFINISHED_SHOWN]
+    shown = unfinished + [job for job in status.jobs if job.finished][-FINISHED_SHOWN:]
+    hidden = len(status.jobs) - len(shown)
+    stuck = not status.active or status.qa.state in ("expired", "abandoned")
+    return paragraphs(
+        lines(
+            f"Bus: {status.bus}",
+            parts.chat_lines(status.summary, status.active),
+            stack_line(status),
+            parts.slot(status.qa),
+        ),
+        lines("Stalled: nothing has moved for over a day." if status.stalled else None, damage(status, 5)),
+        questions(status, 600),
+        lines(job_table(shown), f"and {hidden} more; job list shows them" if hidden else None),
+        pending(status, 5),
+        parts.steps(status.next if stuck else ()),
+    )
+
+
+def _all(overview: Overview) -> str:
+    if not (overview.checkouts or overview.unreadable):
+        return f"No bus yet under {overview.home}. To begin, run start developer in a checkout."
+    rows = []
+    for status in sorted(overview.checkouts, key=lambda status: (not status.needs_person, not status.stalled)):
+        qa, reasons = status.qa, []
+        reasons += ["question"] if status.questions else []
+        reasons += ["crashed QA"] if qa.state in ("expired", "abandoned") else []
+        reasons += ["damaged file"] if status.problems else []
+        marks = [f"needs a person ({', '.join(reasons)})"] if status.needs_person else []
+        marks += ["stalled"] * status.stalled + ["folder lost"] * status.folder_lost
+        unfinished = sum(not job.finished for job in status.jobs)
+        slot = (f"{qa.state} {qa.active}" if qa.active else "free") + (
+            f", {len(qa.waiting)} waiting" if qa.waiting else ""
+        )
+        name = status.checkout or status.bus.parent.name
+        rows.append((name, " → ".join(status.stack) or "idle", slot, count(unfinished, "job"), "; ".join(marks)))
+    table = parts.table(("checkout", "stack", "QA slot", "open", "attention"), rows, width=300)
+    return paragraphs(
+        lines(f"Home: {overview.home}", table), lines(*(f"Unreadable: {why}" for why in overview.unreadable))
+    )
