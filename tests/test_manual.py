@@ -1,0 +1,65 @@
+"""The docs and the skills say what the product does."""
+
+import re
+import shlex
+
+import pytest
+from skills_ref import validate
+
+from bulma_bus.cli import help
+from bulma_bus.cli.parsing import Invocation
+from support import ROOT, put
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("skills/**/*.md")])
+SKILL = ROOT / "skills" / "bulma-bus" / "SKILL.md"
+
+
+def commands_in(page):
+    """Every line of a code block, and every code span, that begins with the program's name."""
+    text = page.read_text().replace("\\\n", " ")
+    return [one or other for one, other in re.findall(r"(?m)^(?:\$ )?bulma-bus (.+)$|`bulma-bus ([^`]+)`", text)]
+
+
+def parsed(line):
+    words = shlex.split(line.partition("<<")[0], comments=True)
+    for flag, value in zip(words, words[1:], strict=False):
+        if flag == "--body-file":
+            words[words.index(value)] = str(put(ROOT.cwd() / "body.md", "Text."))
+    invocation = Invocation(words)
+    invocation.find_command()
+    if not (invocation.help or invocation.version):
+        invocation.arguments()
+    return invocation.command
+
+
+def test_every_command_in_the_manual_parses():
+    found = [parsed(line) for page in PAGES for line in commands_in(page)]
+    assert len(found) > 30
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_to_a_file(page):
+    for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+        # `install` puts the reference pages beside the skill.
+        assert (ROOT / target.removeprefix("references/") if page == SKILL else page.parent / target).exists(), target
+
+
+def test_the_command_reference_is_up_to_date():
+    assert (ROOT / "docs" / "commands.md").read_text() == help.reference()
+
+
+@pytest.mark.parametrize("folder", sorted((ROOT / "skills").iterdir()), ids=lambda folder: folder.name)
+def test_a_skill_is_valid_and_host_neutral(folder):
+    assert validate(folder) == []
+    assert not re.search(r"\$ARGUMENTS|\$\d", (folder / "SKILL.md").read_text())
+
+
+def test_the_bus_skill_is_short():
+    assert len(SKILL.read_text().split()) < 800
+    assert len({parsed(line).name for line in commands_in(SKILL)}) < 12
+
+
+def test_the_python_tutorial_runs():
+    blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text())
+    exec(compile("\n".join(blocks), "python.md", "exec"), names := {})
+    assert names["bus"].doctor().ok
