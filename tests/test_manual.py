@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from itertools import pairwise
 
 import pytest
 from skills_ref import validate
@@ -22,7 +23,7 @@ def commands_in(page):
 
 def parsed(line):
     words = shlex.split(line.partition("<<")[0], comments=True)
-    for flag, value in zip(words, words[1:], strict=False):
+    for flag, value in pairwise(words):
         if flag == "--body-file":
             words[words.index(value)] = str(put(ROOT.cwd() / "body.md", "Text."))
     invocation = Invocation(words)

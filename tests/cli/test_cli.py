@@ -14,7 +14,9 @@ def test_a_transition_ends_with_the_chat_lines_and_what_to_load(home):
     skill = put(home.parent / ".claude/skills/bulma-qa/SKILL.md", "")
     graph = put(skill.with_name("GRAPH.md"), "")
     assert cli("start developer --job dev-1").out.splitlines()[-3:-1] == ["S: bus developer started", "P: developer"]
-    assert cli(f"switch qa --pr {pr(1)}").out.endswith(f"S: bus developer→qa QA_REQUEST\nP: qa\nLoad: {skill}\nLoad: {graph}\n")
+    assert cli(f"switch qa --pr {pr(1)}").out.endswith(
+        f"S: bus developer→qa QA_REQUEST\nP: qa\nLoad: {skill}\nLoad: {graph}\n"
+    )
     cli("finish qa PASS --job dev-1")
     assert cli("finish developer").out.endswith("S: bus developer finished\nP: idle\n")
 
@@ -48,12 +50,18 @@ def test_an_error_is_short_has_its_exit_status_and_is_one_object_in_json(home, l
 
 def test_global_flags_work_before_and_after_the_command(worktree):
     cli(f"start developer -C {worktree}")
-    assert cli(f"-C {worktree} --json status").json == cli(f"status --json -C {worktree}").json != cli("status --json").json
+    assert (
+        cli(f"-C {worktree} --json status").json
+        == cli(f"status --json -C {worktree}").json
+        != cli("status --json").json
+    )
 
 
 def test_a_body_comes_from_stdin_byte_for_byte_in_any_locale(bus):
     body = "- `a` $(b)\r\n---\nสวัสดี 🙂\n\n"
-    process = spawn(f"switch reviewer --pr {pr(1)} --body-file -", stdin=subprocess.PIPE, env={"LC_ALL": "C", "PYTHONUTF8": "0"})
+    process = spawn(
+        f"switch reviewer --pr {pr(1)} --body-file -", stdin=subprocess.PIPE, env={"LC_ALL": "C", "PYTHONUTF8": "0"}
+    )
     assert outcome(process, body.encode()).code == 0
     assert bus.envelope().body == body
 
@@ -102,5 +110,7 @@ def test_on_a_read_only_disk_looking_works_and_writing_says_why_not(bus, home):
 
 def test_the_demo_plays_on_a_home_of_its_own(home):
     out = cli("demo").out
-    assert all(each in out for each in ("qa→triage TRIAGE_REQUEST", "position 1", "crashed", "$ cat STACK.md", "no problems"))
+    assert all(
+        each in out for each in ("qa→triage TRIAGE_REQUEST", "position 1", "crashed", "$ cat STACK.md", "no problems")
+    )
     assert not home.exists()

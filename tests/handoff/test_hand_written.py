@@ -126,7 +126,8 @@ def test_an_unknown_graph_in_stack_md_names_the_line_and_the_nearest(bus):
 
 
 @pytest.mark.parametrize(
-    "rest", ["status: fail\n---\n", "classification: FAIL\n---\n", "---\n- status: FAIL\n", "---\n* **Status**: `FAIL`\n"]
+    "rest",
+    ["status: fail\n---\n", "classification: FAIL\n---\n", "---\n- status: FAIL\n", "---\n* **Status**: `FAIL`\n"],
 )
 def test_a_hand_written_result_reaches_its_frame(bus, rest):
     bus.start("developer", job="dev-1", pr_url=pr(1))

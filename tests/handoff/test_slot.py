@@ -135,7 +135,10 @@ def test_an_expired_holder_is_offered_renewal_first(bus, held, clock):
 def test_a_takeover_is_never_silent_and_fences_the_old_run(bus, held, clock):
     clock.advance(minutes=91)
     hop = bus.switch("qa", pr_url=pr(2))
-    assert (hop.queued, [str(each) for each in hop.evicted]) == (False, ["Ended the QA run of dev-1: its claim expired."])
+    assert (hop.queued, [str(each) for each in hop.evicted]) == (
+        False,
+        ["Ended the QA run of dev-1: its claim expired."],
+    )
     assert "reclaim qa_active=dev-1 reason=expired" in (bus.path / "log.md").read_text()
     assert ("reclaim", "dev-1 expired") in [(row[4], row[8]) for row in ledger(bus)]
     for late in (
@@ -209,7 +212,11 @@ def test_worktrees_share_one_slot_and_a_dead_claim_is_taken_over_across_them(bus
     clock.advance(minutes=91)
     hop = side.qa.next()
     assert (hop.active, hop.evicted[0].elsewhere) == ("qa", str(checkout))
-    assert (bus.status().stack, bus.status().qa.state, bus.resume().result.status) == (("developer",), "free", "BLOCKED")
+    assert (bus.status().stack, bus.status().qa.state, bus.resume().result.status) == (
+        ("developer",),
+        "free",
+        "BLOCKED",
+    )
 
 
 def test_qa_next_waits_behind_a_frameless_waiter_until_its_place_lapses(bus, held, clock):

@@ -69,7 +69,14 @@ def test_the_report_is_widest_first_and_flags_laps_open_nodes_and_the_claims_age
 
 
 def test_concurrent_jobs_are_not_mixed_and_a_negative_span_is_not_added(bus):
-    rows = [(0, "enter", "a"), (10, "enter", "b"), (15, "exit", "b"), (100, "exit", "a"), (300, "enter", "c"), (200, "exit", "c")]
+    rows = [
+        (0, "enter", "a"),
+        (10, "enter", "b"),
+        (15, "exit", "b"),
+        (100, "exit", "a"),
+        (300, "enter", "c"),
+        (200, "exit", "c"),
+    ]
     put(bus.path / "RUN_LOG.tsv", "".join(f"\t{1000 + t}\tfd\tgo\t{event}\t1\t\t\t{job}\n" for t, event, job in rows))
     assert times(bus.report()) == [("fd/go", 2, 105, 100)]
     assert "1 exit earlier than the enter" in bus.report().skipped[0]
@@ -115,7 +122,10 @@ def test_a_round_trip_keeps_a_value_on_one_line(value):
     assert list(Events(written)) == [(1000, "qa", one_line(value), "exit", 2, one_line(value), one_line(value))]
 
 
-@given(st.binary() | st.lists(st.sampled_from([b"\t", b"\n", b"1", b".", b"enter", b"event", b"graph", b'"', b"\xb2"])).map(b"".join))
+@given(
+    st.binary()
+    | st.lists(st.sampled_from([b"\t", b"\n", b"1", b".", b"enter", b"event", b"graph", b'"', b"\xb2"])).map(b"".join)
+)
 def test_any_input_gives_rows_and_a_count_of_the_rest(data):
     events = Events(Log(Path(tempfile.gettempdir(), "no such ledger"), 0, data))
     assert {event[3] for event in events} <= EVENTS and events.unreadable <= len(data)

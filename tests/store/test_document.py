@@ -123,10 +123,36 @@ def test_an_update_keeps_all_other_bytes(fields, body, value):
     assert document.to_bytes() == Document(PATH, fields | {key: value}, body).to_bytes()
 
 
-PIECES = ["---\n", "\n", "ab", "cd", ": ", ":", '"', "'", "\\", " ", "  ", "- ", "[", "]", "{", "}", "#", "|", "&a", "*a"]
+PIECES = [
+    "---\n",
+    "\n",
+    "ab",
+    "cd",
+    ": ",
+    ":",
+    '"',
+    "'",
+    "\\",
+    " ",
+    "  ",
+    "- ",
+    "[",
+    "]",
+    "{",
+    "}",
+    "#",
+    "|",
+    "&a",
+    "*a",
+]
 
 
-@given(st.binary() | st.lists(st.sampled_from([*PIECES, "\r", "\t", "\0", "é", "?", "!x "])).map(lambda p: "---\nab:" + "".join(p) + "\n---\n"))
+@given(
+    st.binary()
+    | st.lists(st.sampled_from([*PIECES, "\r", "\t", "\0", "é", "?", "!x "])).map(
+        lambda p: "---\nab:" + "".join(p) + "\n---\n"
+    )
+)
 def test_any_input_gives_a_document_that_survives_a_write_or_a_named_error(data):
     try:
         document = parse(data)

@@ -121,7 +121,8 @@ def put(path, content):
 
 
 def edit(path, old, new):
-    assert old in (text := path.read_text()), text
+    text = path.read_text()
+    assert old in text, text
     path.write_text(text.replace(old, new))
 
 

@@ -84,7 +84,9 @@ def test_the_json_of_status_and_resume(bus):
     bus.switch("qa", pr_url=pr(2))
     for found in (cli("status --json").json, cli("--json resume").json):
         assert (found["bus"], found["active"], found["stack"]) == (str(bus.path), "qa", ["developer", "qa"])
-        assert {"active": "dev-1", "state": "held", "age_minutes": 0, "waiting": ["qa-pr-2"]}.items() <= found["qa"].items()
+        assert {"active": "dev-1", "state": "held", "age_minutes": 0, "waiting": ["qa-pr-2"]}.items() <= found[
+            "qa"
+        ].items()
         assert (found["envelope"]["type"], found["envelope"]["body"]) == ("QA_REQUEST", "Test it.")
         assert list(found["jobs"][0]) == ["id", "kind", "lane", "status", "tracker", "pr", "worktree", "worker_id"]
     assert found["request"] == found["envelope"]
