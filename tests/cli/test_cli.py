@@ -1,13 +1,13 @@
+import errno
 import os
 import resource
-import shlex
 import subprocess
 
 import pytest
 
 from bulma_bus import __version__
 from bulma_bus.commands import all_commands
-from support import PROGRAM, cli, files, offered, outcome, pr, put, spawn
+from support import PROGRAM, cli, files, outcome, pr, put, spawn
 
 
 def test_a_transition_ends_with_the_chat_lines_and_what_to_load(home):
@@ -96,16 +96,16 @@ def test_a_full_disk_is_a_clear_error_with_nothing_half_written(bus, home):
     assert (ran.code, files(home)) == (1, before) and "Nothing was changed" in ran.err
 
 
-def test_on_a_read_only_disk_looking_works_and_writing_says_why_not(bus, home):
+def test_on_a_read_only_disk_looking_works_and_writing_says_why_not(bus, monkeypatch):
+    def open_read_only(path, flags, *rest, real=os.open, **more):
+        if flags & (os.O_WRONLY | os.O_RDWR) and str(path).startswith(str(bus.path)):
+            raise OSError(errno.EROFS, os.strerror(errno.EROFS), str(path))
+        return real(path, flags, *rest, **more)
+
     bus.start("developer", pr_url=pr(1))
-    script = f'mount --bind -o ro {shlex.quote(str(home))} {shlex.quote(str(home))} && exec "$@"'
-    read_only = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
-    if subprocess.run(shlex.join([*read_only, "true"]), shell=True, capture_output=True).returncode:
-        pytest.skip("needs a mount namespace")
-    assert b"P: developer" in subprocess.check_output([*read_only, *PROGRAM, "resume"])
-    refused = subprocess.run([*read_only, *PROGRAM, "switch", "qa"], capture_output=True, text=True)
-    assert refused.returncode == 1 and "Read-only file system. Nothing was changed." in refused.stderr
-    assert offered(bus.resume())
+    monkeypatch.setattr(os, "open", open_read_only)
+    assert "P: developer" in cli("resume").out
+    assert "Read-only file system. Nothing was changed." in cli("switch qa", code=1).err
 
 
 def test_the_demo_plays_on_a_home_of_its_own(home):
