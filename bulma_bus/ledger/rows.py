@@ -60,7 +60,8 @@ class Events:
                 order = None if order == list(range(9)) else order
                 continue
             cells += [""] * 9
-            if event := _read([cells[at] for at in order] if order else cells):
+            # Rows appended below a reordered header are still in the usual order.
+            if event := (order and _read([cells[at] for at in order])) or _read(cells):
                 yield event
             else:
                 self.unreadable += 1
