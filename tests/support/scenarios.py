@@ -125,7 +125,7 @@ class Trial:
     def outcome(self):
         """`before` or `after`. Anything else fails."""
         found = self.settle()
-        name = "before" if found[0] == self.before[0] else "after"
+        name = "before" if found == self.before else "after"
         assert found == getattr(self, name)
         assert self.bus.doctor().ok
         return name
