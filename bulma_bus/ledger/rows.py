@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
+from unicodedata import normalize
 
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.logs import Log
@@ -16,6 +17,8 @@ EVENTS = frozenset({"enter", "exit", "switch", "claim", "release", "reclaim"})
 
 # A spreadsheet runs a cell that starts with one of the first four; the last would swallow the cells after it.
 _DANGEROUS = ("=", "+", "-", "@", '"')
+
+_LATEST = 1e11  # seconds; the year 5138
 
 # time, graph, node, event, lap, result, detail. A plain tuple, as a ledger can have millions.
 Event = tuple[float, str, str, str, int, str, str]
@@ -49,10 +52,10 @@ class Events:
         order: list[int] | None = None
         for number, line in enumerate(self.log.lines(), 1):
             cells = line.split("\t")
-            if order is None and len(cells) == 9 and cells[4] in EVENTS and cells[1].isdecimal() and _is_plain(line):
+            if order is None and len(cells) == 9 and cells[4] in EVENTS and _is_plain(line, cells):
                 yield int(cells[1]), cells[2], cells[3], cells[4], _lap(cells[5]), cells[7], cells[8]
                 continue
-            cells = [_unguarded(cell) for cell in cells]
+            cells = [_unguarded(cell) for cell in (cells if len(cells) > 1 else _split_export(line))]
             if not any(cells) or cells[0].startswith("#"):
                 continue
             if "event" in (titles := [folded(cell) for cell in cells]) and "graph" in titles:
@@ -71,16 +74,27 @@ class Events:
 def _read(cells: list[str]) -> Event | None:
     time, epoch, graph, node, event, lap, _, result, detail = cells[:9]
     # A spreadsheet may round the epoch to 1.79E+09, so only whole digits outrank the written time.
-    moment = float(epoch) if epoch.replace(".", "", 1).isdecimal() else parse_time(time)
+    moment = float(epoch) if epoch.replace(".", "", 1).isdecimal() and len(epoch) < 30 else parse_time(time)
     if moment is None or event.lower() not in EVENTS:
         return None
+    while moment > _LATEST:  # milliseconds, or finer
+        moment /= 1000
     return moment, folded(graph).removeprefix("bulma_"), node, event.lower(), _lap(lap), result, detail
 
 
-def _is_plain(line: str) -> bool:
-    return not ("'" in line or '"' in line or "\t " in line or " \t" in line or line.endswith(" ")) and (
-        line.split("\t", 3)[2].islower()
-    )
+def _is_plain(line: str, cells: list[str]) -> bool:
+    decorated = "'" in line or '"' in line or "\t " in line or " \t" in line or line.endswith(" ")
+    return not decorated and line.isascii() and len(cells[1]) == 10 and cells[1].isdecimal() and cells[2].islower()
+
+
+def _split_export(line: str) -> list[str]:
+    """A row that a spreadsheet saved with commas or semicolons."""
+    import csv
+
+    try:
+        return next(csv.reader([line], delimiter=max(",;", key=line.count)), [])
+    except csv.Error:
+        return [line]
 
 
 def _lap(cell: str) -> int:
@@ -94,7 +108,7 @@ def _guarded(value: str) -> str:
 
 
 def _unguarded(cell: str) -> str:
-    cell = cell.strip()
+    cell = normalize("NFC", cell.strip())
     if len(cell) > 1 and cell[0] == cell[-1] == '"':
         cell = cell[1:-1].replace('""', '"').strip()
     return cell[1:] if cell[:1] == "'" and cell[1:].startswith(_DANGEROUS) else cell

@@ -89,7 +89,7 @@ def _newest(spans: list[Span]) -> list[Span]:
 def _skipped(log: Log, events: Events, spans: Spans) -> list[str]:
     found = []
     if events.unreadable:
-        what = f"{count(events.unreadable, 'row')} without a tab-separated ISO time and event"
+        what = f"{count(events.unreadable, 'row')} without a readable time and event"
         found.append(f"{log.path}:{events.first_unreadable}: {what}")
     if spans.unpaired:
         found.append(f"{log.path}: {count(spans.unpaired, 'exit')} with no enter")

@@ -96,6 +96,9 @@ ROWS = "2026-01-31T09:00:00Z\t1769850000\tqa\tplan\tenter\t1\n2026-01-31T09:01:0
         ROWS.replace("1769850000", "1.77E+09").replace("1769850060", "").replace("09:01:00Z", "10:01:00.0+01:00"),
         "Event\tGraph\tNode\tEpoch\nenter\tqa\tplan\t100\nexit\tqa\tplan\t160",
         ROWS + "2026-01-31T09:0",
+        ROWS.replace("\t", ","),
+        ROWS.replace("\t", ";"),
+        ROWS.replace("0\tqa", "0000\tqa"),
     ],
 )
 def test_every_form_of_the_ledger_reads_the_same_also_after_an_append(bus, data):
