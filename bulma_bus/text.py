@@ -70,7 +70,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     names = {each.lower(): each for each in known}
-    if close := get_close_matches(name.lower(), names, n=1, cutoff=0.5):
+    swapped = [each for each in names if sorted(each) == sorted(name.lower())]
+    if close := swapped or get_close_matches(name.lower(), names, n=1, cutoff=0.5):
         return f"Did you mean {names[close[0]]}?"
     listed = list(names.values())
     more = f" and {len(listed) - 12} more" if len(listed) > 12 else ""

@@ -60,7 +60,7 @@ class Ask(Frozen):
             graph_named(graph),
             None if job is None else check_name(job, "job id"),
             graph_named(sender).name if sender else None,
-            check_pull(pr_url) if pr_url else None,
+            check_pull(str(pr_url)) if pr_url else None,
             branch or "",
             own,
             body,
@@ -129,7 +129,10 @@ def facts_for(desk: Desk, ask: Ask, job: str, sender: str, *, required: bool = T
     if folder and (branch or ((same_work or ask.job) and (worktree or at_work_here))):
         if (folder, branch) not in ask.heads:
             raise HeadNeeded(folder, branch)
-        facts |= {key: value for key, value in zip(("branch", "sha"), ask.heads[folder, branch], strict=True) if value}
+        name, sha = ask.heads[folder, branch]
+        if name and name != facts.get("branch"):  # the inherited commit is another branch's
+            facts |= {"branch": name, "sha": ""}
+        facts |= {"sha": sha} if sha else {}
     return facts | {"from": sender, "to": ask.graph.name, "type": ask.graph.request, "job_id": job} | dict(ask.fields)
 
 

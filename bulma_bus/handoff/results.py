@@ -35,14 +35,17 @@ def deliver(desk: Desk, frame: Frame, status: str, fields: Mapping[str, str], bo
             file.unapplied.add(frame.graph)
     else:
         result = desk.trail.write(file.result_path(frame.graph), facts | {"id": f"{frame.job}-result"}, body)
-        file.outcome = outcome_of(status)
+        file.outcome = outcome_of(frame.graph, status)
     file.add_verdict(result)
     return Move(summary_of(result, frame.graph), frame.job, result, unapplied=frame.graph in file.unapplied)
 
 
-def outcome_of(status: str) -> str:
+def outcome_of(graph: str, status: str) -> str:
     """The row status of a job that ends with `status`."""
-    return "blocked" if (word := folded(status)) == "failed" else word if word in FINISHED else "done"
+    word = folded(status)
+    # A QA or a review that says FAIL has done its job.
+    failed = word in ("fail", "failed", "failure", "error") and word.upper() not in GRAPHS[graph].verdicts
+    return "blocked" if failed else word if word in FINISHED else "done"
 
 
 def latest_result(desk: Desk, job: str) -> Envelope | None:

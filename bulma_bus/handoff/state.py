@@ -63,6 +63,10 @@ class States:
         document = self.tx.salvage(path or self.path(graph), Document.parse)
         return State.of(graph, document) if document else None
 
+    def of_job(self, graph: str, job: str) -> State | None:
+        current = self.read(graph)
+        return current if current and current.job == job else self.read(graph, self._kept(graph, job))
+
     def update(self, graph: str, job: str, fields: Mapping[str, str], path: Path | None = None) -> State:
         path = path or self.path(graph)
         document = self.tx.document(path) or _fresh(path, graph, job)

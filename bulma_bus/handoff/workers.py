@@ -13,6 +13,7 @@ from bulma_bus.handoff.moves import Move
 from bulma_bus.handoff.protocol import DEVELOPER, GRAPHS, QA
 from bulma_bus.handoff.requests import Ask, facts_for, is_repeat, remember
 from bulma_bus.handoff.results import outcome_of
+from bulma_bus.handoff.settle import PAUSED
 from bulma_bus.store.names import check_name
 from bulma_bus.text import did_you_mean, folded
 
@@ -66,6 +67,8 @@ def brief(desk: Desk, row: Job) -> str:
 def check_working(desk: Desk, row: Job) -> None:
     if row.finished:
         raise Refused(f"The job {row.id} is finished ({row.status}). Stop working on it.")
+    if row.status == PAUSED:
+        raise Refused(f"The job {row.id} is paused. Stop working on it; a worker may only finish now.")
     if row.lane != WORKER:
         raise Refused(f"The main thread has the job {row.id}. Stop working on it; a worker may only finish now.")
 
@@ -113,7 +116,7 @@ def finish(desk: Desk, ask: Ask, status: str) -> Move:
     remember(desk, ask.replace(job=row.id), row.id, facts)
     result = desk.trail.write(path, facts | {"id": f"{row.id}-result", "to": "", "type": ask.graph.result}, ask.body)
     if row.lane == WORKER:
-        file.outcome = outcome_of(status)
+        file.outcome = outcome_of(graph, status)
     return Move(f"{graph} finished", row.id, result)
 
 

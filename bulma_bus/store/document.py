@@ -131,7 +131,10 @@ def check_fields(fields: Mapping[str, object] | None, reserved: Iterable[str] = 
             raise BadInput(f"'{one_line(key, 40)}' is not a valid key. Use letters, digits, '_', '.' and '-'.")
         if key_of(key) in reserved:
             raise BadInput(f"The bus sets {key} itself. Choose another key.")
-    usual = {key.lower() if key.isupper() else key: str(value) for key, value in (fields or {}).items()}
+    usual = {
+        key.lower() if key.isupper() else key: "" if value is None else str(value)
+        for key, value in (fields or {}).items()
+    }
     if len({key_of(key) for key in usual}) < len(fields or {}):
         raise BadInput("Two keys differ only in their spelling. Give each key once.")
     if sum(map(len, usual.values())) > 64 * 1024:

@@ -38,11 +38,6 @@ def write_note(tx: Transaction, checkout: Checkout) -> None:
     tx.save(note)
 
 
-def bus_exists(tx: Transaction) -> bool:
-    """Whether anything was ever stored for this checkout, by this package or by hand."""
-    return bool(tx.names(tx.location.checkout.bus))
-
-
 def every_location(home: Path) -> list[Location]:
     """Every bus under the home."""
     found = []

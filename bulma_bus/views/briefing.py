@@ -29,6 +29,7 @@ class Briefing(Status):
 
     worker: bool
     load: GraphFiles | None
+    worktree: str | None  # the job's own checkout, if it has one
     request: Envelope | None  # the one that opened this frame
     result: Envelope | None  # this job's latest
     verdicts: tuple[Verdict, ...]  # this job's earlier ones
@@ -45,6 +46,7 @@ class Hop(Move):
     stack: tuple[str, ...] = ()
     claim: str | None = None  # the token of this job's QA claim
     load: GraphFiles | None = None
+    worktree: str | None = None
     next: tuple[Step, ...] = ()
 
 
@@ -75,23 +77,29 @@ def hop_of(desk: Desk, move: Move) -> Hop:
     lease = slot.lease(desk)
     hop = Hop(**vars(move), claim=lease.token or None if lease and lease.holder == move.job else None)
     if desk.actor.worker and (row := desk.board.get(move.job or "")):
-        return hop.replace(next=worker_steps(desk, row))
+        return hop.replace(active=workers.graph_of(row), next=worker_steps(desk, row))
     return hop.replace(
         active=desk.active.graph if desk.active else None,
         stack=tuple(frame.graph for frame in desk.frames),
         load=graph_files(desk.active.graph, desk.checkout.path) if desk.active else None,
+        worktree=_worktree(desk, desk.active.job) if desk.active else None,
         next=next_steps(desk),
     )
 
 
+def _worktree(desk: Desk, job: str) -> str | None:
+    return (row.worktree or None) if (row := desk.board.get(job)) else None
+
+
 def _about(desk: Desk, frame: Frame | None) -> dict[str, Any]:
     if frame is None:
-        return {"load": None, "request": None, "result": None, "verdicts": (), "node": None}
+        return {"load": None, "worktree": None, "request": None, "result": None, "verdicts": (), "node": None}
     result, verdicts = latest_result(desk, frame.job), desk.file(frame.job).verdicts()
     if result and verdicts and verdicts[-1].envelope == result.id:
         verdicts.pop()
     return {
         "load": None if desk.actor.worker else graph_files(frame.graph, desk.checkout.path),
+        "worktree": _worktree(desk, frame.job),
         "request": desk.request_of(frame),
         "result": result,
         "verdicts": tuple(verdicts),

@@ -8,15 +8,16 @@ from typing import Any
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import jobs, slot
-from bulma_bus.handoff.board import Job
+from bulma_bus.handoff.board import WORKER, Job
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.moves import summary_of
 from bulma_bus.handoff.protocol import GRAPHS
 from bulma_bus.handoff.qa import next_waits_for
 from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.state import State
 from bulma_bus.store.clock import parse_time
-from bulma_bus.store.note import bus_exists
+from bulma_bus.store.names import is_name
 from bulma_bus.views.steps import Step, next_steps
 
 STALLED_SECONDS = 24 * 3600
@@ -102,17 +103,17 @@ def status_fields(desk: Desk) -> dict[str, Any]:
     """All but `problems`, which is only complete once everything has been read."""
     active, latest, qa = desk.active, desk.trail.latest(), slot_of(desk)
     states = [(frame, state) for frame in desk.frames if (state := desk.states.read(frame.graph))]
-    questions = tuple(
-        Question(frame.graph, frame.job, state.question, state.path) for frame, state in states if state.question
-    )
     unfinished = [job for job in desk.board.jobs() if not job.finished]
+    askers = [(frame.job, state) for frame, state in states]
+    askers += [(job.id, state) for job in unfinished if (state := _state_off_the_stack(desk, job))]
+    questions = tuple(Question(state.graph, job, state.question, state.path) for job, state in askers if state.question)
     at_work = bool(active or qa.active or qa.waiting or any(job.status != "paused" for job in unfinished))
     stamps = [parse_time(state.get("updated_at")) for _, state in states]
     steps = next_steps(desk)
     return {
         "bus": desk.bus,
         "checkout": desk.checkout.path,
-        "exists": bus_exists(desk.tx),
+        "exists": bool(desk.tx.names(desk.bus)),
         "summary": _summary(desk, latest),
         "active": active.graph if active else None,
         "job": active.job if active else None,
@@ -135,9 +136,21 @@ def problems_of(desk: Desk) -> tuple[Problem, ...]:
     return tuple(map(Problem.of, desk.tx.damage))
 
 
+def _state_off_the_stack(desk: Desk, job: Job) -> State | None:
+    if desk.has_frame(job.id):
+        return None
+    if job.lane == WORKER:
+        return desk.states.read(job.kind, desk.states.worker_path(job.id))
+    graph = desk.file(job.id).frame
+    return desk.states.of_job(graph, job.id) if graph in GRAPHS else None
+
+
 def _summary(desk: Desk, latest: Envelope | None) -> str | None:
     """The last hop, if it led to the active frame; else how that frame began."""
     if (active := desk.active) is None:
+        ended = desk.file(job).verdicts() if is_name(job := desk.stack.finished) and not desk.trail.by_hand else []
+        if ended and ended[-1].envelope == f"{job}-result":
+            return f"{ended[-1].graph} finished"
         return summary_of(latest, latest.sender) if latest else None
     if latest and latest.to == active.graph and latest.job in ("", active.job):
         return summary_of(latest, active.graph)

@@ -31,7 +31,7 @@ def next_steps(desk: Desk) -> tuple[Step, ...]:
         return (Step("Correct the damaged file by hand, then look again", (desk.command("resume"),)),)
     if dead := tuple(_dead_run(desk)):
         return dead
-    steps = (*_frame_steps(desk), *_queue_steps(desk), *_job_steps(desk))
+    steps = (*_frame_steps(desk), *_job_steps(desk), *_queue_steps(desk)) or tuple(_admitted_elsewhere(desk))
     return steps or (Step("Nothing is pending. To begin new work", (desk.command("start", DEVELOPER.name),)),)
 
 
@@ -48,6 +48,14 @@ def worker_steps(desk: Desk, row: Job) -> tuple[Step, ...]:
         endings = tuple(desk.actor.command("finish", graph, status, *own) for status in workers.STATUSES)
         steps.append(Step("When the work is over, the one that is true", endings))
     return tuple(steps)
+
+
+def _admitted_elsewhere(desk: Desk) -> Iterator[Step]:
+    """A job's own worktree has an idle bus, since the job is run from the checkout that admitted it."""
+    for other in desk.neighbours():
+        for row in other.board.jobs():
+            if not row.finished and row.worktree == str(desk.checkout):
+                yield Step(f"This is the worktree of {row.id}, which {other.checkout} runs", (other.command("resume"),))
 
 
 def _dead_run(desk: Desk) -> Iterator[Step]:
@@ -70,7 +78,9 @@ def _frame_steps(desk: Desk) -> Iterator[Step]:
     own = ("--job", frame.job, *(_claim(desk) if desk.frame_of(QA.name) and desk.board.holder == frame.job else ()))
     if (state := desk.states.read(frame.graph)) and state.question:
         answered = desk.command("state", frame.graph, *own, "--set", "waiting_user=", "--set", "status=running")
-        yield Step("Put the question to the user. Once they have answered", (answered,))
+        yield Step(
+            f"Ask the user what {frame.graph} is waiting on (resume shows it). Once they have answered", (answered,)
+        )
     if file.unapplied and jobs.can_swap(desk):
         yield Step("Take up this job's unapplied result", (desk.command("job", "continue", frame.job),))
     for name in sorted(file.parked):
@@ -84,7 +94,7 @@ def _frame_steps(desk: Desk) -> Iterator[Step]:
         yield from _queue_step(desk)
     endings = tuple(desk.command("finish", frame.graph, verdict, *own) for verdict in graph.verdicts)
     when = "has its verdict" if frame.sender else "has ended the whole job"
-    yield Step(f"When {frame.graph} {when}, the one that is true", endings)
+    yield Step(f"When {frame.graph} {when}, the one that is true (--body-file PATH adds the details)", endings)
     yield from _hand_overs(desk, frame, own)
 
 
@@ -104,7 +114,10 @@ def _hand_overs(desk: Desk, frame: Frame, own: tuple[str, ...]) -> Iterator[Step
         graph for graph in (QA, REVIEWER) if not no_room(desk, graph, frame.graph) and not (graph == QA and in_qa)
     ]
     if targets := [graph for graph in targets if graph.name not in desk.file(frame.job).parked]:
-        yield Step("To hand over", tuple(desk.command("switch", graph.name, *own) for graph in targets))
+        yield Step(
+            "To hand over (--body-file PATH says what to look at)",
+            tuple(desk.command("switch", graph.name, *own) for graph in targets),
+        )
 
 
 def _queue_steps(desk: Desk) -> Iterator[Step]:
@@ -127,7 +140,7 @@ def _queue_step(desk: Desk) -> Iterator[Step]:
             f"{first} is first in line, with no frame. If it is yours, claim its turn or leave the queue", commands
         )
     elif waits_for is None:
-        when = "Once any result above is applied, start" if desk.active else "Start"
+        when = "Once every result is applied, start" if desk.active else "Start"
         yield Step(f"{when} the QA of {first}", (desk.command("qa", "next"),))
     elif not desk.active or desk.active.graph in QA.senders:
         yield Step(f"{first} waits for {waits_for}. To try again (--wait SECONDS waits)", (desk.command("qa", "next"),))

@@ -1,7 +1,7 @@
 import pytest
 
 from bulma_bus import BadInput, Bus, Refused
-from support import git, pr
+from support import cli, git, pr
 
 
 def statuses(bus):
@@ -118,3 +118,34 @@ def test_finished_rows_beyond_the_newest_fifty_move_to_the_archive(bus):
         bus.finish("developer")
     assert list(statuses(bus)) == [f"dev-{number}" for number in range(3, 53)]
     assert [job.id for job in bus.job.list(all=True)] == [f"dev-{number}" for number in range(53)]
+
+
+def test_a_job_with_a_worktree_is_found_from_there_and_names_it_on_the_main_thread(bus):
+    bus.start("developer", job="dev-1")
+    bus.job.add("dev-2", "developer", worktree=True, body="The second ticket.")
+    folder = bus.job.list()[1].worktree
+    assert "The second ticket." in cli(f"-C {folder} resume --worker --job dev-2").out
+    assert "This is the worktree of dev-2" in cli(f"-C {folder} status").out
+    bus.job.pause("dev-2")
+    cli("state --worker --job dev-2 --set a=b", code=3)
+    assert folder in cli("job continue dev-2").out and bus.resume().worktree == folder
+
+
+def test_a_paused_jobs_question_still_needs_a_person(bus):
+    bus.start("developer", job="dev-1")
+    bus.state(fields={"waiting_user": "Guests too?"})
+    bus.job.pause("dev-1")
+    bus.start("developer", job="dev-2")
+    assert [(asked.job, asked.text) for asked in bus.status().questions] == [("dev-1", "Guests too?")]
+
+
+@pytest.mark.parametrize(("graph", "row"), [("developer", "blocked"), ("reviewer", "done")])
+def test_fail_blocks_a_job_unless_it_is_the_graphs_verdict(bus, graph, row):
+    bus.start(graph)
+    bus.finish(graph, "FAIL")
+    assert (bus.job.list()[0].status, bus.status().summary) == (row, f"{graph} finished")
+
+
+def test_an_unknown_branch_has_no_commit(bus):
+    bus.start("developer")
+    assert bus.switch("qa", branch="nosuch").envelope.get("sha") == ""

@@ -55,6 +55,7 @@ def _head(briefing: Briefing) -> str:
         f"Bus: {briefing.bus}",
         parts.chat_lines(briefing.summary, briefing.active),
         status.stack_line(briefing),
+        parts.worktree(briefing.worktree),
         parts.load(briefing.load),
     )
 

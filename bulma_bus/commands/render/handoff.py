@@ -17,7 +17,7 @@ TEXT_SHOWN = 3000
 def hop(hop: Hop) -> str:
     offered = {command for step in hop.next for command in step.commands}
     evictions = [
-        f"{each} To go on with it:\n  {each.again}" if each.again and each.again not in offered else str(each)
+        f"{each} What is left to do:\n  {each.again}" if each.again and each.again not in offered else str(each)
         for each in hop.evicted
     ]
     news = lines(
@@ -36,6 +36,7 @@ def hop(hop: Hop) -> str:
     return paragraphs(
         news,
         handed and lines(f"For {hop.job}: {parts.heading(handed)}", parts.content(handed, TEXT_SHOWN)),
+        parts.worktree(hop.worktree),
         parts.steps(hop.next),
         lines(parts.chat_lines(hop.summary, hop.active), parts.load(hop.load)),
     )

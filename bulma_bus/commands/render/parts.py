@@ -65,12 +65,16 @@ def load(files: GraphFiles | None) -> str:
     )
 
 
+def worktree(folder: str | None) -> str:
+    return f"This job's code is in {one_line(folder, 300)}. Run bus commands from here." if folder else ""
+
+
 def chat_lines(summary: str | None, active: str | None) -> str:
     return f"S: bus {one_line(summary or 'idle', 200)}\nP: {active or 'idle'}"
 
 
 def slot(qa: Slot, limit: int = 20, where: object = None) -> str:
-    age = duration((qa.age_minutes or 0) * 60).removesuffix(" 00s").replace("0s", "0m")
+    age = duration(qa.age_minutes * 60).removesuffix(" 00s") if qa.age_minutes else "under 1m"
     state = {
         "free": "free",
         "held": f"held by {qa.active} for {age} of {qa.lease_minutes:g}m",

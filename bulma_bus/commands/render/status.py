@@ -72,7 +72,8 @@ def _one(status: Status) -> str:
     unfinished = [job for job in status.jobs if not job.finished][:UNFINISHED_SHOWN]
     shown = unfinished + [job for job in status.jobs if job.finished][-FINISHED_SHOWN:]
     hidden = len(status.jobs) - len(shown)
-    stuck = not status.active or status.qa.state in ("expired", "abandoned")
+    slotless = any(frame.graph == "qa" and frame.job != status.qa.active for frame in status.frames)
+    stuck = not status.active or slotless or status.qa.state in ("expired", "abandoned")
     return paragraphs(
         lines(
             f"Bus: {status.bus}",
