@@ -65,7 +65,7 @@ def folded(key: str) -> str:
     return "_".join(undecorated(key).lower().replace("\\_", "_").replace("-", " ").split())
 
 
-def did_you_mean(name: str, known: Iterable[str]) -> str:
+def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
     """A sentence that offers the nearest known name, or else lists some."""
     from difflib import get_close_matches
 
@@ -73,6 +73,8 @@ def did_you_mean(name: str, known: Iterable[str]) -> str:
     swapped = [each for each in names if sorted(each) == sorted(name.lower())]
     if close := swapped or get_close_matches(name.lower(), names, n=1, cutoff=0.5):
         return f"Did you mean {names[close[0]]}?"
+    if otherwise:
+        return otherwise
     listed = list(names.values())
     more = f" and {len(listed) - 12} more" if len(listed) > 12 else ""
     return f"Known: {', '.join(listed[:12])}{more}." if listed else "There are none yet."

@@ -71,3 +71,25 @@ def worktree(checkout):
 def side(worktree, clock, warned):
     """The bus of a second worktree of the same repository."""
     return Bus(worktree, clock=clock, on_warning=warned.append)
+
+
+@pytest.fixture
+def agent(clock, warned):
+    """`agent("ada")` joins under that name in a session of its own, and returns its bus."""
+
+    def join(name, folder=None, **details):
+        bus = Bus(folder, session=f"codex:{name}", clock=clock, on_warning=warned.append)
+        bus.join(name, **details)
+        return bus
+
+    return join
+
+
+@pytest.fixture
+def ada(agent):
+    return agent("ada")
+
+
+@pytest.fixture
+def bob(agent):
+    return agent("bob")

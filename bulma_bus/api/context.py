@@ -1,26 +1,24 @@
-"""What every verb needs: the store, the caller, and the ways to run a hand-off rule."""
+"""What every verb needs: the store, the caller, and transactions that know who is speaking."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
-from typing import Protocol, TypeVar
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
 
-from bulma_bus.agents.actor import Actor
-from bulma_bus.handoff import settle, workers
-from bulma_bus.handoff.desk import Desk
-from bulma_bus.handoff.moves import Move
-from bulma_bus.handoff.requests import Ask, HeadNeeded
-from bulma_bus.hosts.session import current_session
+from bulma_bus.agents import identity, presence
+from bulma_bus.agents.actor import PERSON, Actor
+from bulma_bus.errors import DiskError
+from bulma_bus.hosts.session import at_a_terminal, current_session
 from bulma_bus.store.store import Store
-from bulma_bus.store.transaction import Transaction
-from bulma_bus.views.briefing import Hop, hop_of
+from bulma_bus.store.transaction import RecordedRefusal, Transaction
+
+if TYPE_CHECKING:
+    from bulma_bus.api.desks import Desks
 
 T = TypeVar("T")
-
-
-class Rule(Protocol):
-    def __call__(self, desk: Desk, ask: Ask) -> Move: ...
 
 
 class Context:
@@ -29,46 +27,84 @@ class Context:
         self.location = store.location
         self._caller = caller
 
-    def actor(self, worker: bool = False) -> Actor:
-        return self._caller.replace(session=current_session(), worker=worker)
+    @cached_property
+    def desks(self) -> Desks:
+        from bulma_bus.api.desks import Desks
 
-    def look(self, view: Callable[[Desk], T], *, worker: bool = False) -> T:
-        actor = self.actor(worker)
-        return self.store.read(lambda tx: view(Desk(tx, actor)))
+        return Desks(self)
 
-    def change(self, rule: Callable[[Desk], T], *, worker: bool = False) -> T:
-        actor = self.actor(worker)
+    def caller(self) -> Actor:
+        """What the caller says and the environment shows, before the bus has checked it."""
+        if self._caller.session:
+            return self._caller
+        if session := current_session():
+            return self._caller.replace(session=session)
+        return self._caller.replace(trust=PERSON) if not self._caller.name and at_a_terminal() else self._caller
 
-        def commit(tx: Transaction) -> T:
-            result = rule(desk := Desk(tx, actor))
-            settle.close(desk)
-            return result
+    def look(self, view: Callable[[Transaction], T], *, scan: bool = False) -> T:
+        """Read as nobody in particular. Damaged files are warned of."""
 
-        return self.store.write(commit)
+        def reading(tx: Transaction) -> T:
+            return _warning_of_damage(tx, view(tx))
 
-    def move(self, rule: Callable[[Desk], Move], *, worker: bool = False, rehearse: bool = False) -> Hop:
-        """Run a transition. A rehearsal is refused like the real thing, and commits nothing."""
-        actor = self.actor(worker)
+        return self.store.scan(reading) if scan else self.store.read(reading)
 
-        def commit(tx: Transaction) -> Hop:
-            move = rule(desk := Desk(tx, actor))
-            move = move.replace(evicted=move.evicted + settle.close(desk))
-            tx.seal()
-            return hop_of(workers.find(desk, move.job)[0] if worker else desk, move)
+    def read(self, view: Callable[[Transaction, Actor], T]) -> T:
+        """Read as a named agent, or as the person."""
+        caller = self.caller()
+        with self._recording_refusals():
+            return self.look(lambda tx: view(tx, identity.identify(tx, caller)))
 
-        return self.store.read(commit) if rehearse else self.store.write(commit)
+    def write(self, rule: Callable[[Transaction, Actor], T], *, named: bool = True, rehearse: bool = False) -> T:
+        caller = self.caller()
 
-    def send(self, rule: Rule, ask: Ask, *, worker: bool = False, rehearse: bool = False) -> Hop:
-        """Run a transition that writes a request, asking git outside the transaction whatever it needs to know."""
-        from bulma_bus.hosts import git
+        def commit(tx: Transaction) -> tuple[Actor, T]:
+            actor = identity.admit(tx, caller, named=named)
+            return actor, _warning_of_damage(tx, rule(tx, actor))
 
-        here = self.location.checkout.path
-        needed = (here, ask.branch) if here else None
-        while True:
-            if needed:
-                known = git.head(*needed) if self.location.git or needed[0] != here else (needed[1], "")
-                ask = ask.replace(heads={**ask.heads, needed: known})
-            try:
-                return self.move(partial(rule, ask=ask), worker=worker, rehearse=rehearse)
-            except HeadNeeded as need:
-                needed = need.args
+        with self._recording_refusals():
+            actor, result = self.store.read(commit) if rehearse else self.store.write(commit)
+        self.seen(actor)
+        return result
+
+    def write_unchecked(self, rule: Callable[[Transaction], T]) -> T:
+        """For joining and leaving, which `require_bound` must let through."""
+        with self._recording_refusals():
+            return self.store.write(lambda tx: _warning_of_damage(tx, rule(tx)))
+
+    def heartbeat(self, actor: Actor) -> Callable[[], None]:
+        """A function that a long wait calls as often as it likes, to stay present."""
+        noted = -float("inf")
+
+        def beat() -> None:
+            nonlocal noted
+            if time.monotonic() - noted > 60:
+                noted = time.monotonic()
+                self.seen(actor)
+
+        return beat
+
+    def seen(self, actor: Actor) -> None:
+        if actor.joined:
+            presence.note(self.store, actor.name)
+
+    @contextmanager
+    def _recording_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except RecordedRefusal as refusal:
+            with suppress(DiskError):  # the refusal matters more than its trace
+                self.store.write(refusal.record)
+            raise refusal.error from None
+
+
+class Verbs:
+    """A group of `Bus` methods."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+
+def _warning_of_damage(tx: Transaction, result: T) -> T:
+    tx.warnings += map(str, tx.damage)
+    return result

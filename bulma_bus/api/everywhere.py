@@ -43,7 +43,7 @@ def report(context: Context, everywhere: bool) -> Report:
         return found
 
     skipped: list[str] = []
-    here = context.look(ledger)
+    here = context.desks.look(ledger)
     try:
         return report_of(here[1], list(_each(context, ledger, skipped)) if everywhere else [here], skipped)
     except OSError as error:
@@ -55,6 +55,6 @@ def _each(context: Context, view: Callable[[Desk], T], unreadable: list[str]) ->
     for location in every_location(context.location.home):
         store = Store(location, context.store.clock, context.store.warn)
         try:
-            yield Context(store, context.actor().at(str(location.checkout.path or ""))).look(view)
+            yield Context(store, context.caller().at(str(location.checkout.path or ""))).desks.look(view)
         except BusError as error:
             unreadable.append(str(error))

@@ -42,10 +42,10 @@ class Jobs:
                 raise BadInput(f"--worktree needs a git repository, and {location.checkout} is not in one.")
             path = location.home / "workspaces" / f"{location.project.path.name.removesuffix('.git')}-{job}"
             target = str(path)
-            self._context.send(admit, ask, rehearse=True)  # a refusal must not leave a checkout behind
+            self._context.desks.send(admit, ask, rehearse=True)  # a refusal must not leave a checkout behind
             self._context.store.make_folder(path.parent)
             git.add_worktree(location.checkout.path, path, branch or job)
-        return self._context.send(admit, ask)
+        return self._context.desks.send(admit, ask)
 
     def list(self, *, all: bool = False) -> tuple[Job, ...]:
         """The rows of JOBS.md; with `all`, the archived ones before them."""
@@ -55,19 +55,19 @@ class Jobs:
                 raise desk.tx.damage[0]
             return (*(desk.board.archived() if all else ()), *desk.board.jobs())
 
-        return self._context.look(rows)
+        return self._context.desks.look(rows)
 
     def set(self, job: str, fields: Mapping[str, object]) -> Job:
-        return self._context.change(lambda desk: jobs.set_cells(desk, job, fields))
+        return self._context.desks.change(lambda desk: jobs.set_cells(desk, job, fields))
 
     def continue_(self, job: str) -> Hop:
         """Put a paused job, or one with a parked envelope or an unapplied result, on the main thread."""
-        return self._context.move(lambda desk: jobs.carry_on(desk, job))
+        return self._context.desks.move(lambda desk: jobs.carry_on(desk, job))
 
     def pause(self, job: str) -> Hop:
         """Free the main thread. The job keeps everything, its place in the queue too."""
-        return self._context.move(lambda desk: jobs.pause(desk, job))
+        return self._context.desks.move(lambda desk: jobs.pause(desk, job))
 
     def abort(self, job: str, *, reason: str = "") -> Hop:
         """Remove the job's frames, claim, place in the queue and unapplied results. Its files stay."""
-        return self._context.move(lambda desk: jobs.abort(desk, job, reason))
+        return self._context.desks.move(lambda desk: jobs.abort(desk, job, reason))

@@ -25,14 +25,14 @@ class Nodes:
             yield entered
         except BaseException:
             with suppress(BusError):  # the block's own error matters more
-                self._context.change(lambda desk: progress.leave_entered(desk, entered, "error"), worker=worker)
+                self._context.desks.change(lambda desk: progress.leave_entered(desk, entered, "error"), worker=worker)
             raise
-        self._context.change(lambda desk: progress.leave_entered(desk, entered, "ok"), worker=worker)
+        self._context.desks.change(lambda desk: progress.leave_entered(desk, entered, "ok"), worker=worker)
 
     def enter(self, node: str, *, job: str | None = None, claim: str | None = None, worker: bool = False) -> Node:
-        return self._context.change(lambda desk: progress.enter(desk, node, job, claim), worker=worker)
+        return self._context.desks.change(lambda desk: progress.enter(desk, node, job, claim), worker=worker)
 
     def exit(
         self, node: str, *, result: str = "", job: str | None = None, claim: str | None = None, worker: bool = False
     ) -> Node:
-        return self._context.change(lambda desk: progress.leave(desk, node, job, claim, result), worker=worker)
+        return self._context.desks.change(lambda desk: progress.leave(desk, node, job, claim, result), worker=worker)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from functools import partial
 from typing import Any, NoReturn
@@ -10,9 +11,8 @@ from typing import Any, NoReturn
 from bulma_bus.commands import GROUPS, commands_for
 from bulma_bus.commands.declare import Command, Param
 from bulma_bus.errors import BadInput
-from bulma_bus.handoff.envelopes import MAX_BODY_BYTES
 from bulma_bus.hosts.program import NAME
-from bulma_bus.store.encoding import encoding_of
+from bulma_bus.store.encoding import MAX_BODY_BYTES, encoding_of
 from bulma_bus.text import did_you_mean, one_line
 
 GLOBALS = (
@@ -73,11 +73,9 @@ class Invocation:
         given = vars(_parser(self.command).parse_intermixed_args(texts + literal))
         arguments = {}
         for param in self.command.params:
-            value = self._rest if param.kind == "rest" else _unmarked(given.get(param.name))
-            if param.kind == "body" and given["body_file"] is not None:
-                if value is not None:
-                    raise BadInput("Give --body or --body-file, not both.")
-                value = _read_body(given["body_file"])
+            value: Any = self._rest if param.kind == "rest" else _unmarked(given.get(param.name))
+            if param.kind == "body":
+                value = _one_body(param, value, given.get("body_flag"), given["body_file"])
             if value is not None:
                 arguments[param.name] = _pairs(value) if param.kind == "pairs" else value
         return arguments
@@ -124,16 +122,20 @@ def _parser(command: Command) -> _Parser:
             action = "append" if many else "store"
             parser.add_argument(param.flag, dest=param.name, type=convert, action=action, required=param.required)
         else:
-            count = ("*" if param.optional else "+") if many else "?" if param.optional else None
+            count = (
+                ("*" if param.optional else "+") if many else "?" if param.optional or param.kind == "body" else None
+            )
             parser.add_argument(param.name, metavar=param.usage.strip("[]."), type=convert, nargs=count)
         if param.kind == "body":
             parser.add_argument("--body-file")
+            if not param.flag:
+                parser.add_argument("--body", dest="body_flag")
     return parser
 
 
 def _value_flags(command: Command) -> set[str]:
     flags = {param.flag for param in command.params if param.flag and param.kind != "switch"}
-    return flags | {"--body-file"} if "--body" in flags else flags
+    return flags | {"--body", "--body-file"} if any(param.kind == "body" for param in command.params) else flags
 
 
 def _value_of(flag: str, words: Any) -> str:
@@ -151,7 +153,10 @@ def _looks_like_flag(word: str) -> bool:
 def _unmarked(value: Any) -> Any:
     if isinstance(value, list):
         return [_unmarked(item) for item in value]
-    return value.removeprefix("\0") if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    # In an ASCII locale Python leaves the other bytes of an argument undecoded.
+    return os.fsencode(value.removeprefix("\0")).decode(errors="surrogateescape")
 
 
 def _pairs(words: list[str]) -> dict[str, str]:
@@ -165,6 +170,17 @@ def _pairs(words: list[str]) -> dict[str, str]:
         if pairs.setdefault(key.strip(), value) != value:
             raise BadInput(f"{one_line(key, 40)} is given twice, with different values. Give it once.")
     return pairs
+
+
+def _one_body(param: Param, text: str | None, flagged: str | None, path: str | None) -> str | None:
+    if sum(each is not None for each in (text, flagged, path)) > 1:
+        raise BadInput("Give the text or --body-file, not both.")
+    if path is not None:
+        return _read_body(path)
+    body = text if flagged is None else _unmarked(flagged)
+    if body is None and not param.optional:
+        raise BadInput("The text is missing. Give it as an argument, or with --body-file PATH.")
+    return body
 
 
 def _read_body(path: str) -> str:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import errno
 import os
-import signal
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
@@ -41,23 +41,49 @@ def run(argv: list[str]) -> int:
 def _execute(invocation: Invocation, command: Command) -> int:
     arguments = invocation.arguments()
     if any(param.kind == "rest" for param in command.params):
-        # Unwind instead of dying, so that the child is stopped and the slot released.
-        for number in (signal.SIGTERM, signal.SIGHUP):
-            signal.signal(number, lambda number, _: sys.exit(128 + number))
-        if invocation.json:
+        _unwind_on_signals()
+        if invocation.json and command.name == "qa run":
             arguments["stdout"] = sys.stderr
     bus = Bus(invocation.folder, agent=invocation.agent, on_warning=lambda text: _tell(f"warning: {text}"))
-    result = command.call(bus, arguments)
+    printed = False
     try:
-        _print(_json(result, command.key) if invocation.json else printable(command.render(result)))
-    except OSError as error:
-        stands = " The command itself was carried out." if command.writes else ""
-        if not isinstance(error, BrokenPipeError):
-            _tell(f"Cannot print the output: {error.strerror}.{stands}")
+        with command.open(bus, arguments) as result:
+            for each in result if command.streams else (result,):
+                _show(invocation, command, each)
+            printed = True
+    except _Unprintable as failure:
+        if not isinstance(error := failure.args[0], BrokenPipeError):
+            stands = " Its change stands, but no mail was marked read." if command.writes else ""
+            _tell(f"Cannot print the output of {command.name}: {error.strerror}.{stands}")
         return 1
+    except BusError as error:
+        if not printed:
+            raise
+        _tell(f"The mail above could not be marked read, and will be offered again. {error}")
+        return error.exit_status
     if command.complaint and (complaint := command.complaint(result)):
         _tell(complaint)
     return command.exit_status(result) if command.exit_status else 0
+
+
+class _Unprintable(Exception):
+    pass
+
+
+def _show(invocation: Invocation, command: Command, result: Any) -> None:
+    text = _json(result, command.key, command.streams) if invocation.json else printable(command.render(result))
+    try:
+        _print(text)
+    except OSError as error:
+        raise _Unprintable(error) from None
+
+
+def _unwind_on_signals() -> None:
+    """Instead of dying, so that a child is stopped and what is held is released."""
+    import signal
+
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: sys.exit(128 + number))
 
 
 def _about(invocation: Invocation) -> str:
@@ -72,11 +98,11 @@ def _about(invocation: Invocation) -> str:
     return _json({"help": text}) if invocation.json else text
 
 
-def _json(result: Any, key: str = "") -> str:
+def _json(result: Any, key: str = "", one_line: bool = False) -> str:
     import json
 
     value = jsonable(result if isinstance(result, Frozen | Mapping) else {key: result})
-    return printable_json(json.dumps(value, ensure_ascii=False, indent=2))
+    return printable_json(json.dumps(value, ensure_ascii=False, indent=None if one_line else 2))
 
 
 def _fail(error: BusError, as_json: bool) -> int:
@@ -88,13 +114,16 @@ def _fail(error: BusError, as_json: bool) -> int:
 
 
 def _print(text: str) -> None:
+    if sys.__stdout__ is None:  # closed from the start, so descriptor 1 may be a lock file by now
+        raise OSError(errno.EBADF, os.strerror(errno.EBADF))
     if text:
         _write(1, text + "\n")
 
 
 def _tell(text: str) -> None:
     with suppress(OSError):
-        _write(2, f"{NAME}: {printable(text)}\n")
+        if sys.__stderr__:
+            _write(2, f"{NAME}: {printable(text)}\n")
 
 
 def _write(descriptor: int, text: str) -> None:

@@ -12,7 +12,13 @@ GROUPS = (
     ("qa", "The QA slot", ("qa",)),
     ("jobs", "Jobs and workers", ("job",)),
     ("ledger", "Ledger", ("node", "report")),
-    ("setup", "Setup and care", ("install", "demo", "init", "doctor")),
+    (
+        "mail",
+        "Mail",
+        ("join", "send", "read", "wait", "ack", "broadcast", "publish", "topics", "whoami", "agents", "leave"),
+    ),
+    ("timeline", "Following and waking", ("transcript", "watch", "attend")),
+    ("setup", "Setup and care", ("install", "demo", "init", "doctor", "prune")),
 )
 
 

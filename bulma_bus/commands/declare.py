@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from operator import attrgetter
 from typing import Any, Literal
 
 from bulma_bus.frozen import Frozen
 
-# pairs: KEY=VALUE, repeatable. body: --body or --body-file. rest: everything after `--`.
+# pairs: KEY=VALUE, repeatable. body: --body or --body-file, or a positional if it has no flag. rest: all after `--`.
 Kind = Literal["text", "number", "integer", "switch", "list", "pairs", "body", "rest"]
 
 
@@ -36,14 +38,16 @@ class Command(Frozen):
     example: str
     render: Callable[[Any], str]
     writes: bool = False
+    streams: bool = False  # the method yields results, and each is printed as it comes
     key: str = "items"  # under which the JSON holds a result that is not a record
     exit_status: Callable[[Any], int] | None = None
     complaint: Callable[[Any], str] | None = None  # for stderr, beside the normal output
 
-    def call(self, bus: object, arguments: dict[str, Any]) -> Any:
-        if isinstance(self.method, str):
-            return attrgetter(self.method)(bus)(**arguments)
-        return self.method(bus, **arguments)
+    def open(self, bus: object, arguments: dict[str, Any]) -> AbstractContextManager[Any]:
+        """The result, to be handed on inside the block. Mail is marked read only if that block ends cleanly."""
+        method = attrgetter(self.method)(bus) if isinstance(self.method, str) else partial(self.method, bus)
+        result = method(**arguments)
+        return result if isinstance(result, AbstractContextManager) else nullcontext(result)
 
 
 GRAPH = Param("graph", "GRAPH", "developer, qa, triage, reviewer or lstm")
@@ -55,3 +59,15 @@ FIELDS = Param("fields", "--set KEY=VALUE", "a front-matter key of your own; rep
 BODY = Param("body", "--body TEXT", "the text; --body-file PATH reads it from a file, or from stdin with -", "body")
 CLAIM = Param("claim", "--claim TOKEN", "refuse unless this very claim still holds")
 WORKER = Param("worker", "--worker", "act as the worker of --job, on that job's own files", "switch")
+TEXT = BODY.replace(usage="TEXT", help="the text; or --body-file PATH to read it from a file, or from stdin with -")
+KEY = Param("key", "--key KEY", "makes a repeat return the first result instead of adding another")
+ALL = Param("all", "--all", "every checkout under the home", "switch")
+BELL = (
+    Param("bell", "--bell KIND", "tmux, webhook or command"),
+    Param("pane", "--pane ID", "tmux: the agent's pane (default: $TMUX_PANE)"),
+    Param("socket", "--socket NAME", "tmux: the server's socket, by name or path"),
+    Param("url", "--url URL", "webhook: a loopback URL to POST to"),
+    Param("pid", "--pid N", "end with this process (default: the one given to join)", "integer"),
+    Param("per_minute", "--per-minute N", "the most rings in a minute (default: 6)", "integer"),
+    Param("command", "[-- COMMAND...]", "command: what to run", "rest"),
+)

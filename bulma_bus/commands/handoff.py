@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from bulma_bus.commands.declare import BODY, BRANCH, CLAIM, FIELDS, GRAPH, JOB, PR, WORKER, Command, Param
+from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, GRAPH, JOB, PR, WORKER, Command, Param
 from bulma_bus.commands.render import briefing, handoff, status
 from bulma_bus.errors import BadInput
 
@@ -45,7 +45,7 @@ COMMANDS = (
         "status",
         "Show who is working, what waits and what is stuck",
         _status,
-        (Param("all", "--all", "every checkout under the home", "switch"),),
+        (ALL,),
         "status --all",
         status.render,
         exit_status=_damaged,

@@ -58,7 +58,7 @@ COMMANDS = (
         (JOB_ID,),
         "job pause dev-abc-123",
         hop,
-        True,
+        writes=True,
     ),
     Command(
         "job abort",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bulma_bus.commands.declare import CLAIM, JOB, WORKER, Command, Param
+from bulma_bus.commands.declare import ALL, CLAIM, JOB, WORKER, Command, Param
 from bulma_bus.commands.render import ledger
 
 _NODE = Param("node", "NODE", "a step of the active graph, such as plan")
@@ -30,7 +30,7 @@ COMMANDS = (
         "report",
         "Show where the time went",
         "report",
-        (Param("all", "--all", "every checkout under the home", "switch"),),
+        (ALL,),
         "report --all",
         ledger.report,
     ),

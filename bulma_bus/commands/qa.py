@@ -15,7 +15,7 @@ COMMANDS = (
         (_WAIT,),
         "qa next --wait 100",
         hop,
-        True,
+        writes=True,
     ),
     Command(
         "qa claim",
@@ -24,11 +24,19 @@ COMMANDS = (
         (JOB_ID, _WAIT),
         "qa claim smoke",
         hop,
-        True,
+        writes=True,
     ),
-    Command("qa renew", "Keep the slot for another lease", "qa.renew", (JOB_ID, CLAIM), "qa renew smoke", hop, True),
     Command(
-        "qa release", "Give the slot up with no verdict", "qa.release", (JOB_ID, CLAIM), "qa release smoke", hop, True
+        "qa renew", "Keep the slot for another lease", "qa.renew", (JOB_ID, CLAIM), "qa renew smoke", hop, writes=True
+    ),
+    Command(
+        "qa release",
+        "Give the slot up with no verdict",
+        "qa.release",
+        (JOB_ID, CLAIM),
+        "qa release smoke",
+        hop,
+        writes=True,
     ),
     Command(
         "qa run",

@@ -15,14 +15,14 @@ from bulma_bus.handoff.pulls import Pull, find_pull
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.document import Document
-from bulma_bus.store.encoding import encode
+from bulma_bus.store.encoding import check_body
 from bulma_bus.store.names import is_name
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, folded, one_line, undecorated
 
+EVENT = "hand-off"
 INLINE_BYTES = 64 * 1024
-MAX_BODY_BYTES = 16 * 1024 * 1024
 
 # What the work is about. A result repeats these from its request.
 FACTS = ("pr_url", "pr_number", "repo", "branch", "sha", "tracker_id", "feature")
@@ -134,7 +134,7 @@ class Trail:
         if not wanted:
             data = self.tx.read(self.latest_path)
             return Envelope.parse(self.latest_path, data) if data and data.strip() else None
-        path = self.records.path(self.records.id_of(int(wanted)) if wanted.isdecimal() else wanted)
+        path = self.records.path(self.records.id_from(wanted))
         if (data := self.tx.read(path)) is not None:
             return Envelope.parse(path, data)
         by_id = {envelope.id: envelope for envelope in self.all()}
@@ -155,6 +155,7 @@ class Trail:
             document.set("payload_path", str(payload))
             document.body = f"The body has {len(data):,} bytes, and is in the file that payload_path names.\n"
         self.tx.save(document)
+        self.tx.announce(EVENT, path)
         return Envelope.parse(path, document.to_bytes())
 
     def reissue(self, envelope: Envelope, fields: Mapping[str, str]) -> Envelope:
@@ -163,6 +164,7 @@ class Trail:
         document.path = self.records.path(new := self.records.new_id())
         document.update({**fields, "id": new})
         self.tx.save(document)
+        self.tx.announce(EVENT, document.path)
         return Envelope.parse(document.path, document.to_bytes())
 
     def copy(self, envelope: Envelope, path: Path) -> None:
@@ -173,12 +175,6 @@ class Trail:
         payload = Path(envelope.get("payload_path"))
         data = self.tx.read(payload) if payload.is_relative_to(self.bus) and ".." not in payload.parts else None
         return envelope.body if data is None else data.decode(errors="replace")
-
-
-def check_body(body: str) -> bytes:
-    if len(data := encode(body)) > MAX_BODY_BYTES:
-        raise BadInput(f"The body is over {MAX_BODY_BYTES >> 20} MiB. Keep it in a file, and send the file's path.")
-    return data
 
 
 def pull_facts(pull: Pull | None) -> dict[str, str]:

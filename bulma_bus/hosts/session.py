@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 
+_AGENT_MARKS = ("CLAUDE_CODE_CHILD_SESSION", "CURSOR_AGENT", "BULMA_AGENT")
+
 
 def current_session() -> str:
     """`host:id`, with `@pid` where the host tells it; empty outside an agent.
@@ -25,3 +27,16 @@ def same_session(one: str, other: str) -> bool:
     one_id, _, one_pid = one.partition("@")
     other_id, _, other_pid = other.partition("@")
     return bool(one_id) and (one_id == other_id or (bool(one_pid) and one_pid == other_pid))
+
+
+def at_a_terminal() -> bool:
+    """Whether this is a person's own terminal. CLAUDECODE does not count: it is set in people's IDE terminals too."""
+    interactive = os.isatty(0) or (os.isatty(1) and os.isatty(2))
+    return interactive and not current_session() and not any(map(os.environ.get, _AGENT_MARKS))
+
+
+def session_note(session: str) -> str:
+    """A relative path for what is noted about a session."""
+    return "sessions/" + "".join(
+        each if each.isalnum() and each.isascii() else "-" for each in session.partition("@")[0][:100]
+    )

@@ -2,9 +2,16 @@
 
 from __future__ import annotations
 
+import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+
+from bulma_bus.errors import BadInput
+from bulma_bus.text import one_line
+
+DAY = 86400
+UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
 
 Clock = Callable[[], float]
 
@@ -22,3 +29,20 @@ def parse_time(text: str) -> float | None:
     except (ValueError, OverflowError):
         return None
     return seconds if seconds >= 0 else None
+
+
+def parse_span(text: str) -> float | None:
+    """The seconds in `12h`, `90 minutes` or a bare number of days."""
+    found = re.fullmatch(
+        r"(\d{1,9}(?:\.\d+)?) *(?:([smhdw])(?:ec|econd|in|inute|our|ay|eek)?s?)?", text.strip().lower()
+    )
+    return float(found[1]) * UNITS[found[2] or "d"] if found else None
+
+
+def check_time(text: str, now: float) -> float:
+    """A caller's date or time, or an age such as `2d`."""
+    if (moment := parse_time(text)) is not None:
+        return moment
+    if (age := parse_span(text)) is None:
+        raise BadInput(f"'{one_line(text, 40)}' is not a time. Give one like 2026-01-31, 2026-01-31T09:00:00Z or 2d.")
+    return max(0.0, now - age)

@@ -15,9 +15,9 @@ MAX_FILE_BYTES = 32 * 1024 * 1024
 _CAUTIOUS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
 
-def read(path: Path) -> bytes | None:
+def read(path: Path, *, follow: bool = False) -> bytes | None:
     """A whole file, or None if there is none."""
-    file = open_to_read(path)
+    file = open_to_read(path, follow=follow)
     if file is None:
         return None
     with file:
@@ -26,9 +26,9 @@ def read(path: Path) -> bytes | None:
         return file.read()
 
 
-def open_to_read(path: Path) -> BinaryIO | None:
+def open_to_read(path: Path, *, follow: bool = False) -> BinaryIO | None:
     try:
-        descriptor = os.open(path, os.O_RDONLY | _CAUTIOUS)
+        descriptor = os.open(path, os.O_RDONLY | (_CAUTIOUS & ~os.O_NOFOLLOW if follow else _CAUTIOUS))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except OSError as error:
@@ -43,17 +43,38 @@ def open_to_read(path: Path) -> BinaryIO | None:
     return open(descriptor, "rb")
 
 
+def mode_of(path: Path) -> int | None:
+    """None if nothing is there. Unlike `os.path.lexists`, this does not take a locked folder for an empty one."""
+    try:
+        return os.lstat(path).st_mode
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+
+
 def create(path: Path, data: bytes) -> None:
     _write(path, os.O_EXCL, data, sync=True)
 
 
-def append(path: Path, data: bytes) -> None:
-    _write(path, os.O_APPEND, data, sync=True)
+def append(path: Path, data: bytes, *, sync: bool = True) -> None:
+    _write(path, os.O_APPEND, data, sync=sync)
 
 
-def scribble(path: Path) -> None:
-    """Overwrite a marker file with something new, in place and unsynced."""
-    _write(path, 0, unique().encode(), sync=False)
+def scribble(path: Path, line: str | None = None) -> None:
+    """Overwrite the first line of a hint, by default with something new. In place, so that it is never seen empty."""
+    data = f"{unique() if line is None else line}\n".encode(errors="replace")
+    try:
+        _write(path, 0, data, sync=False)
+    except FileNotFoundError:
+        os.mkdir(path.parent, 0o700)
+        _write(path, 0, data, sync=False)
+
+
+def hint(path: Path) -> str:
+    """What was last scribbled, or nothing if that cannot be read."""
+    try:
+        return (read(path) or b"").partition(b"\n")[0].decode(errors="replace")
+    except (OSError, DamagedFile):
+        return ""
 
 
 def sync_folder(path: Path) -> None:

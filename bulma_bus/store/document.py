@@ -12,6 +12,8 @@ from bulma_bus.store.encoding import decode, encode
 from bulma_bus.store.header import Entry, index_entries, key_of, parse_entries
 from bulma_bus.text import one_line, undecorated
 
+MAX_TITLE = 300
+
 _BARE_KEY = r"\s*[\w.-]+\s*:(\s|\"|$)"
 _PREAMBLE = r"\s*(#.*|<!--.*-->|```\w*|%YAML.*)?\s*"
 
@@ -73,6 +75,21 @@ class Document:
         parts = (undecorated(part) for part in self.get(key).replace(";", ",").replace("\n", ",").split(","))
         return [part for part in parts if part]
 
+    def paths(self, key: str) -> tuple[str, ...]:
+        """A list whose items may hold any character; see `joined`."""
+        parts = (part.strip() for part in self.get(key).split(","))
+        return tuple(part.replace("%2C", ",").replace("%25", "%") for part in parts if part)
+
+    def number(self, key: str) -> float:
+        """Zero if there is none."""
+        try:
+            if 0 <= (number := float(self.name(key) or 0)) < 1e18:
+                return number
+        except ValueError:
+            pass
+        cause = f"{key} is '{one_line(self.get(key), 40)}'"
+        raise DamagedFile(self.path, self.line(key), cause, "Write a plain number, zero or more.")
+
     def values(self, known: Iterable[str] = ()) -> dict[str, Any]:
         """Every key and value. Keys in `known` get their usual spelling, the others keep the one they were given."""
         usual = set(known)
@@ -122,6 +139,17 @@ class Key:
     def __set__(self, instance: Any, value: str) -> None:
         if instance.document.get(self.name) != value:
             instance.document.set(self.name, value)
+
+
+def joined(items: Iterable[str]) -> str:
+    return ",".join(item.replace("%", "%25").replace(",", "%2C") for item in items)
+
+
+def check_title(title: str, what: str) -> str:
+    if not (line := " ".join(title.split())) or len(line) > MAX_TITLE:
+        raise BadInput(f"{what} is one line of 1 to {MAX_TITLE} characters. Put anything longer in a body.")
+    encode(line)
+    return line
 
 
 def check_fields(fields: Mapping[str, object] | None, reserved: Iterable[str] = ()) -> dict[str, str]:

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from bulma_bus.errors import BadInput, DamagedFile
 
+MAX_BODY_BYTES = 16 * 1024 * 1024
+
 
 def encoding_of(start: bytes) -> str:
     """The encoding of a file that begins with these bytes."""
@@ -42,3 +44,9 @@ def encode(text: str) -> bytes:
         return text.encode()
     except UnicodeEncodeError:
         raise BadInput("An argument holds bytes that are not UTF-8 text. Convert it to UTF-8.") from None
+
+
+def check_body(body: str) -> bytes:
+    if len(data := encode(body)) > MAX_BODY_BYTES:
+        raise BadInput(f"The body is over {MAX_BODY_BYTES >> 20} MiB. Keep it in a file, and send the file's path.")
+    return data

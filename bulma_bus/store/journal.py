@@ -193,7 +193,6 @@ def _apply(location: Location, change: Change, warn: Warn) -> None:
 
 def _wake_waiters(location: Location) -> None:
     with suppress(OSError):  # they also look every few seconds
-        disk.make_folder(location.wake)
         disk.scribble(location.stamp)
 
 

@@ -31,8 +31,11 @@ class Checkout:
 class Location:
     """A checkout, and the project whose lock and journal it shares with the repository's other worktrees."""
 
-    def __init__(self, home: Path, checkout: Checkout, project: Checkout, git: str | None = None) -> None:
+    def __init__(
+        self, home: Path, checkout: Checkout, project: Checkout, git: str | None = None, start: str = ""
+    ) -> None:
         self.home = home
+        self.start = start  # the caller's folder, which relative paths are taken from
         self.checkout = checkout
         self.project = project
         self.git = git
@@ -41,6 +44,7 @@ class Location:
         self.token = self.machinery / "token"
         self.staging = self.machinery / "staged"
         self.journal = self.staging / "journal"
+        self.events = self.machinery / "events"
         self.wake = self.machinery / "wake"
         self.stamp = self.wake / "stamp"
 
@@ -54,7 +58,7 @@ class Location:
         if not os.path.isdir(start):
             raise BadInput(f"{start} is not a folder. Name a checkout, or a folder inside one.")
         base = Path(os.path.abspath(os.path.expanduser(home)) if home else repository.default_home())
-        return cls(base, Checkout.of(base, top), Checkout.of(base, project), git)
+        return cls(base, Checkout.of(base, top), Checkout.of(base, project), git, os.path.realpath(start))
 
     def worktrees(self) -> list[Checkout]:
         """Every checkout of the repository, this one first."""

@@ -23,6 +23,18 @@ def check_name(name: str, what: str) -> str:
     return name
 
 
+def is_handle(name: str) -> bool:
+    """An agent's or a topic's name. These may have underscores, which the skill pack forbids in job ids."""
+    return name == name.lower() and is_name(name.replace("_", "-"))
+
+
+def check_handle(name: str, what: str) -> str:
+    """The name in lower case."""
+    if not (name.isascii() and is_handle(name.lower())):
+        raise BadInput(f"'{one_line(name, 60)}' is not a valid {what}. {RULE} '_' may stand for '-'.")
+    return name.lower()
+
+
 def name_from(text: str) -> str:
     """The nearest thing to free text that can be part of a name."""
     return re.sub(r"[^a-z0-9]+", "-", text.lower())[:60].strip("-")

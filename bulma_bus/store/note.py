@@ -38,6 +38,10 @@ def write_note(tx: Transaction, checkout: Checkout) -> None:
     tx.save(note)
 
 
+def is_first_write(tx: Transaction) -> bool:
+    return not os.path.lexists(tx.location.project.bus / NOTE)
+
+
 def every_location(home: Path) -> list[Location]:
     """Every bus under the home."""
     found = []

@@ -1,40 +1,100 @@
-"""Numbered records of one kind, one file each."""
+"""Numbered records of one kind, one file each. Finished ones lie in a folder of their own, to keep listing cheap."""
 
 from __future__ import annotations
 
+from binascii import crc32
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from bulma_bus.store.names import check_name
+from bulma_bus.errors import BadInput
+from bulma_bus.store.document import Document
+from bulma_bus.store.names import check_name, is_name
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import did_you_mean, one_line, undecorated
+
+INDEX = "INDEX.md"
 
 
 class Records:
-    def __init__(self, tx: Transaction, folder: Path, prefix: str) -> None:
+    def __init__(self, tx: Transaction, folder: Path, prefix: str, noun: str = "", finished: str = "done") -> None:
         self.tx = tx
         self.folder = folder
+        self.finished = folder / finished
         self.prefix = prefix
+        self.noun = noun or prefix
+        self.counter = folder / ".last"
 
-    def path(self, record_id: str) -> Path:
-        return self.folder / f"{check_name(record_id, 'id')}.md"
+    def path(self, record_id: str, *, finished: bool = False) -> Path:
+        return (self.finished if finished else self.folder) / f"{check_name(record_id, 'id')}.md"
 
-    def ids(self) -> list[str]:
-        """Every id, oldest first. This lists the whole folder, so everyday commands do not call it."""
-        names = (name.removesuffix(".md") for name in self.tx.names(self.folder) if name.endswith(".md"))
-        return sorted((name for name in names if self.number(name)), key=self.number)
+    def paths(self, *, finished: bool = False) -> list[Path]:
+        """Oldest first, then the files that were added by hand under other names."""
+        folder = self.finished if finished else self.folder
+        stems = [name[:-3] for name in self.tx.names(folder) if name.endswith(".md") and name != INDEX]
+        return [folder / f"{stem}.md" for stem in sorted(stems, key=self.order)]
+
+    def ids(self, *, finished: bool = False) -> list[str]:
+        return [path.stem for path in self.paths(finished=finished) if self.number(path.stem)]
+
+    def documents(self, *, finished: bool = False) -> Iterator[Document]:
+        """Those that can be read. The others are reported."""
+        return filter(None, (self.tx.glance(path, Document.parse) for path in self.paths(finished=finished)))
+
+    def find(self, record_id: str) -> Path | None:
+        paths = (self.path(record_id, finished=finished) for finished in (False, True) if is_name(record_id))
+        return next(filter(self.tx.exists, paths), None)
+
+    def get(self, given: str) -> Document:
+        """The record that a caller names, by its id or its number."""
+        if (path := self.find(self.id_from(given))) is None:
+            known = {path.stem.lower(): path for path in self.paths()}
+            if (path := known.get(given.lower().removesuffix(".md"))) is None:
+                raise BadInput(f"There is no {self.noun} '{one_line(given, 40)}'. {did_you_mean(given, known)}")
+        return Document.parse(path, self.tx.read(path) or b"")
 
     def number(self, record_id: str) -> int:
         """Zero for a name that is not one of these ids."""
         prefix, _, digits = record_id.rpartition("-")
         return int(digits) if prefix == self.prefix and digits.isdecimal() else 0
 
+    def order(self, record_id: str) -> tuple[float, str]:
+        return self.number(record_id) or float("inf"), record_id
+
     def id_of(self, number: int) -> str:
         return f"{self.prefix}-{number:04}"
 
-    def new_id(self) -> str:
-        counter = self.folder / ".last"
-        hint = (self.tx.read(counter) or b"").strip()
+    def id_from(self, given: str) -> str:
+        """`7`, `#7` and `TASK-7` are `task-0007`."""
+        digits = undecorated(given).lower().removeprefix("#").removeprefix(f"{self.prefix}-")
+        return self.id_of(int(digits)) if digits.isdecimal() and len(digits) < 18 else undecorated(given)
+
+    def new_id(self, floor: Callable[[], int] = int) -> str:
+        """`floor` gives the highest number that is known elsewhere, in case the counter was deleted."""
+        hint = (self.tx.read(self.counter) or b"").strip()
         last = int(hint) if hint.isdigit() and len(hint) < 18 else 0
-        if not last or self.tx.exists(self.path(self.id_of(last + 1))):
-            last = max([last, *map(self.number, self.ids())])
-        self.tx.write(counter, b"%d\n" % (last + 1))
+        if not last or self.find(self.id_of(last + 1)):
+            last = max([last, floor(), *map(self.number, [*self.ids(), *self.ids(finished=True)])])
+        self.tx.write(self.counter, b"%d\n" % (last + 1))
         return self.id_of(last + 1)
+
+    def create(self, fields: Mapping[str, str], body: str, record_id: str = "") -> Document:
+        record_id = record_id or self.new_id()
+        self.tx.save(document := Document(self.path(record_id), {"id": record_id, **fields}, body))
+        return document
+
+    def file(self, document: Document, *, finished: bool) -> None:
+        """Save a record into the folder that it now belongs in."""
+        target = (self.finished if finished else self.folder) / document.path.name
+        if target != document.path:
+            self.tx.delete(document.path)
+            document.path = self.tx.unused(target)
+        self.tx.save(document)
+
+    def misfiled(self, is_finished: Callable[[Document], bool]) -> list[Document]:
+        """Front matter is the truth, so these lie in the wrong folder."""
+        return [each for done in (False, True) for each in self.documents(finished=done) if is_finished(each) != done]
+
+
+def revision(document: Document) -> str:
+    """A checksum, since a hand edit would not raise a counter."""
+    return f"{crc32(document.to_bytes()):08x}"

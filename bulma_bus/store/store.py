@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
 from bulma_bus.errors import BusError, TimedOut
-from bulma_bus.store import disk, journal
+from bulma_bus.store import disk, events, journal
 from bulma_bus.store.clock import Clock
 from bulma_bus.store.location import MACHINERY, Checkout, Location
-from bulma_bus.store.note import check_notes, write_note
+from bulma_bus.store.note import check_notes, is_first_write, write_note
 from bulma_bus.store.transaction import Transaction
 
 T = TypeVar("T")
@@ -54,6 +54,30 @@ class Store:
         except OSError as error:
             raise disk.refusal(error, "The bus could not be read.", self.location.checkout.bus) from None
 
+    def scan(self, look: Callable[[Transaction], T]) -> T:
+        """One pass over more files than can be read between two commits. Each is whole, but their ages may differ."""
+        try:
+            return self._report(*self._look(look, disk.read(self.location.journal), caching=False))
+        except OSError as error:
+            raise disk.refusal(error, "The bus could not be read.", self.location.checkout.bus) from None
+
+    def hint(self, path: Path, line: str) -> None:
+        """Note something that may be lost, with no lock and no sync."""
+        with suppress(OSError):
+            disk.scribble(path, line)
+
+    def replace_events(self, entries: Callable[[], list[events.Entry]]) -> None:
+        """`entries` is called under the lock."""
+        self.make_folder(self.location.staging)
+        with self._locked(self.location.lock, LOCK_SECONDS):
+            try:
+                disk.create(
+                    draft := self.location.staging / disk.unique(), events.COMPLETE + events.serialize(entries())
+                )
+                draft.replace(self.location.events)
+            except OSError as error:
+                self.warn(f"The event log was not rebuilt: {error.strerror}. doctor --fix tries again.")
+
     def write(self, change: Callable[[Transaction], T], *, create: bool = False) -> T:
         """Run `change` under the lock and commit what it did. `create` makes the bus even if it did nothing."""
         try:
@@ -88,8 +112,11 @@ class Store:
         except OSError as error:
             raise disk.refusal(error, journal.UNCHANGED, folder) from None
 
-    def _look(self, look: Callable[[Transaction], T], pending: bytes | None) -> tuple[Transaction, T]:
+    def _look(
+        self, look: Callable[[Transaction], T], pending: bytes | None, caching: bool = True
+    ) -> tuple[Transaction, T]:
         tx = Transaction(self.location, self.clock(), writing=False, pending=journal.parse(self.location, pending))
+        tx.caching = caching
         check_notes(tx)
         return tx, look(tx)
 
@@ -112,6 +139,7 @@ class Store:
             tx, result, changes = self._prepare(change, create)
             try:
                 if changes:
+                    self._write_hints(tx)
                     journal.commit(self.location, changes, warnings.append)
             except journal.EditedMeanwhile as edit:
                 path = edit.args[0]
@@ -119,6 +147,14 @@ class Store:
             tx.warnings += warnings
             return tx, result
         raise TimedOut(f"{path} keeps changing under another program. Nothing was changed. Try again when it is done.")
+
+    def _write_hints(self, tx: Transaction) -> None:
+        for path, line in tx.hints.items():
+            disk.scribble(path, line)
+        if is_first_write(tx) and not disk.read(self.location.events):
+            disk.append(self.location.events, events.COMPLETE, sync=False)
+        if tx.events:
+            disk.append(self.location.events, events.serialize(tx.events), sync=False)
 
     def _report(self, tx: Transaction, result: T) -> T:
         for warning in dict.fromkeys(tx.warnings):

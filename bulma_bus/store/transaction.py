@@ -13,8 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
-from bulma_bus.errors import DamagedFile
-from bulma_bus.store import disk
+from bulma_bus.errors import BusError, DamagedFile
+from bulma_bus.store import disk, events
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.document import Document
 from bulma_bus.store.encoding import decode, encode, encoding_of
@@ -28,6 +28,14 @@ T = TypeVar("T")
 SET_ASIDE = "set-aside"
 
 
+class RecordedRefusal(Exception):
+    """A refusal that must leave a trace. What the rule did is dropped, `record` is committed, and `error` is raised."""
+
+    def __init__(self, error: BusError, record: Callable[[Transaction], object]) -> None:
+        self.error = error
+        self.record = record
+
+
 class Transaction:
     def __init__(self, location: Location, now: float, *, writing: bool, pending: Sequence[Change] = ()) -> None:
         self.location = location
@@ -35,6 +43,9 @@ class Transaction:
         self.writing = writing
         self.warnings: list[str] = []
         self.damage: list[DamagedFile] = []
+        self.hints: dict[Path, str] = {}  # scribbled just before the commit
+        self.events: list[events.Entry] = []
+        self.caching = True
         self._found: dict[Path, bytes | None] = {}
         self._changed: dict[Path, bytes | None] = {}
         self._moved_from: dict[Path, Path] = {}
@@ -43,14 +54,14 @@ class Transaction:
         self._on_disk: dict[Path, bool] = {}
         self._logs: dict[Path, Log] = {}
         self._urgent: set[Path] = set()
+        self._banished: list[Change] = []
         for change in pending:
             self._see_through(change)
 
     @cached_property
     def settings(self) -> Settings:
-        home, project = self.location.home / "config.yaml", self.location.project.bus / "config.yaml"
-        # The home's file may be a link into a dotfiles repository.
-        return read_settings([Path(os.path.realpath(home)), project], self.warnings.append, self.complain)
+        paths = (self.location.home / "config.yaml", self.location.project.bus / "config.yaml")
+        return read_settings(paths, self.warnings.append, self.complain)
 
     def read(self, path: Path) -> bytes | None:
         return self._changed[path] if path in self._changed else self._read_disk(path)
@@ -68,18 +79,30 @@ class Transaction:
             if not self.writing:
                 self.complain(error)
                 return None
-            relative = path.relative_to(self.location.home)
-            aside = self.location.project.bus / SET_ASIDE / stamp(self.now).replace(":", "") / relative
-            self.move(path, self.unused(aside))
-            self.warnings.append(f"{path}:{error.line}: {error.cause}. The file is now in {aside.parent}.")
+            self.move(path, self._aside(error))
             return None
+
+    def glance(self, path: Path, parse: Callable[[Path, bytes], T]) -> T | None:
+        """Read one file of many. If it is damaged, it is reported and left where it is."""
+        try:
+            data = self.read(path)
+            return None if data is None else parse(path, data)
+        except DamagedFile as error:
+            self._note(error)
+            return None
+
+    def banish(self, error: DamagedFile) -> None:
+        """Set aside a damaged record without reading it, since it may be a link, a FIFO or too large."""
+        if os.path.lexists(error.path):
+            aside = self._aside(error)
+            self.make_folder(aside.parent)
+            self._banished.append(Change("move", aside, source=Path(error.path)))
 
     def complain(self, error: DamagedFile) -> None:
         """Damage that stops a writer, and that a reader reports while showing the rest."""
         if self.writing:
             raise error
-        if not any(seen.path == error.path and seen.line == error.line for seen in self.damage):
-            self.damage.append(error)
+        self._note(error)
 
     def exists(self, path: Path) -> bool:
         return self._changed[path] is not None if path in self._changed else os.path.lexists(path)
@@ -89,7 +112,10 @@ class Transaction:
 
     def names(self, folder: Path) -> list[str]:
         """What is in a folder, sorted, without hidden files."""
-        names = set(os.listdir(folder)) if self._folder_on_disk(folder) else set()
+        try:
+            names = set(os.listdir(folder)) if self._folder_on_disk(folder) else set()
+        except PermissionError:
+            raise DamagedFile(folder, 0, "permission to list it is denied", "Make it readable.") from None
         names.update(path.name for path in self._new_folders if path.parent == folder)
         for path, data in self._changed.items():
             if path.parent == folder:
@@ -155,6 +181,10 @@ class Transaction:
         else:
             self._appended[path] = self._appended.get(path, b"") + data
 
+    def announce(self, kind: str, path: Path) -> None:
+        """Put a new record on the timeline."""
+        self.events.append(events.entry(self.location, self.now, kind, path))
+
     def make_folder(self, path: Path) -> None:
         if not self.is_folder(path):
             self.make_folder(path.parent)
@@ -167,7 +197,7 @@ class Transaction:
     def changes(self) -> list[Change]:
         """What a commit has to do, in order."""
         files = {path: data for path, data in self._changed.items() if data != self._found[path]}
-        changes = []
+        changes = list(self._banished)
         for target, source in self._moved_from.items():
             untouched = self._found[target] is None and files.get(target) == self._found[source]
             if untouched and target in files and files.get(source, b"") is None:
@@ -182,10 +212,23 @@ class Transaction:
         ]
         return [*(Change("folder", path) for path in self._new_folders), *changes, *appends]
 
+    def _note(self, error: DamagedFile) -> None:
+        if not any(seen.path == error.path and seen.line == error.line for seen in self.damage):
+            self.damage.append(error)
+
+    def _aside(self, error: DamagedFile) -> Path:
+        relative = Path(error.path).relative_to(self.location.home)
+        aside = self.unused(self.location.project.bus / SET_ASIDE / stamp(self.now).replace(":", "") / relative)
+        self.warnings.append(str(DamagedFile(error.path, error.line, error.cause, f"It is now in {aside.parent}.")))
+        return aside
+
     def _read_disk(self, path: Path) -> bytes | None:
-        if path not in self._found:
-            self._found[path] = disk.read(path) if self._folder_on_disk(path.parent) else None
-        return self._found[path]
+        if path in self._found:
+            return self._found[path]
+        data = disk.read(path) if self._folder_on_disk(path.parent) else None
+        if self.caching:
+            self._found[path] = data
+        return data
 
     def _folder_on_disk(self, path: Path) -> bool:
         if path not in self._on_disk:
@@ -193,9 +236,9 @@ class Transaction:
             inside = len(path.parts) > len(self.location.home.parts) + 2
             if not inside:
                 self._on_disk[path] = path.is_dir()
-            elif not self._folder_on_disk(path.parent) or not os.path.lexists(path):
+            elif not self._folder_on_disk(path.parent) or (mode := disk.mode_of(path)) is None:
                 self._on_disk[path] = False
-            elif stat.S_ISDIR(os.lstat(path).st_mode):
+            elif stat.S_ISDIR(mode):
                 self._on_disk[path] = True
             else:
                 raise DamagedFile(path, 0, "it is not a real folder", "Put a folder in its place, or remove it.")
@@ -210,6 +253,8 @@ class Transaction:
         elif change.kind == "delete":
             if not change.edited_since():
                 self._changed[change.path] = None
+        elif change.kind == "move" and change.source and SET_ASIDE in change.path.parts:
+            self._changed[change.source] = None
         elif change.source and (data := disk.read(change.source)) is not None and not change.edited_since():
             self._changed[change.path] = data
             self._changed[change.source] = None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -12,6 +11,7 @@ from bulma_bus.errors import BadInput
 from bulma_bus.store.location import Location
 
 if TYPE_CHECKING:
+    import threading
     from collections.abc import Generator
 
     from watchdog.observers.api import BaseObserver
@@ -23,11 +23,15 @@ RECHECK_SECONDS = 5.0
 POLL_SECONDS = 0.1
 
 
-def wait_for(location: Location, attempt: Callable[[], T], done: Callable[[T], bool], seconds: float) -> T:
-    """Call `attempt` now and after each commit, until its result is `done` or time is up. Returns the last result."""
+def check_seconds(seconds: float) -> float:
     if not 0 <= seconds < float("inf"):
         raise BadInput(f"Cannot wait {seconds} seconds. Give a number, zero or more.")
-    deadline = time.monotonic() + seconds
+    return seconds
+
+
+def wait_for(location: Location, attempt: Callable[[], T], done: Callable[[T], bool], seconds: float) -> T:
+    """Call `attempt` now and after each commit, until its result is `done` or time is up. Returns the last result."""
+    deadline = time.monotonic() + check_seconds(seconds)
     result = attempt()
     if seconds and not done(result):
         with closing(commits(location, deadline)) as moments:
@@ -39,6 +43,8 @@ def wait_for(location: Location, attempt: Callable[[], T], done: Callable[[T], b
 
 def commits(location: Location, deadline: float) -> Generator[None, None, None]:
     """Yield once when subscribed, so that nothing is missed, and then whenever the bus may have changed."""
+    import threading
+
     changed = threading.Event()
     observer = None
     try:

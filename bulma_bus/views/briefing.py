@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from bulma_bus.agents.actor import USER
+from bulma_bus.agents.identity import whoever
 from bulma_bus.handoff import slot, workers
 from bulma_bus.handoff.board import WORKER, Job
 from bulma_bus.handoff.desk import Desk
@@ -18,6 +20,7 @@ from bulma_bus.hosts.skills import GraphFiles, graph_files
 from bulma_bus.ledger.laps import Node
 from bulma_bus.store.clock import parse_time
 from bulma_bus.text import duration, one_line
+from bulma_bus.views.agents import Me, me_of
 from bulma_bus.views.status import Question, Status, problems_of, status_fields
 from bulma_bus.views.steps import Step, next_steps, worker_steps
 
@@ -37,6 +40,7 @@ class Briefing(Status):
     node: Node | None
     workers: tuple[Job, ...]
     warnings: tuple[str, ...]
+    me: Me | None  # the caller's name and mail, if it has a name
 
 
 class Hop(Move):
@@ -63,12 +67,15 @@ def briefing_of(here: Desk, job: str | None) -> Briefing:
         desk, frame, fields = here, here.active, status_fields(here)
         state = desk.states.read(frame.graph) if frame else None
     fields |= _about(desk, frame)
+    caller = whoever(desk.tx, here.actor)
+    named = (caller.joined or caller.name == USER) and not caller.worker
     return Briefing(
         **fields,
         worker=here.actor.worker,
         state=state,
         workers=tuple(row for row in desk.board.jobs() if row.lane == WORKER and not row.finished),
         warnings=() if here.actor.worker else _warnings(desk, state),
+        me=me_of(desk.tx, caller) if named else None,
         problems=problems_of(desk),
     )
 

@@ -1,4 +1,4 @@
-"""Checking every invariant of a bus, and repairing what can be repaired without loss."""
+"""Checking every invariant of a checkout's hand-off, and repairing what can be repaired without loss."""
 
 from __future__ import annotations
 
@@ -16,9 +16,7 @@ from bulma_bus.ledger import rows
 from bulma_bus.store.journal import CONFLICTS
 from bulma_bus.store.transaction import SET_ASIDE, Transaction
 from bulma_bus.text import count, one_line
-from bulma_bus.views.status import Problem
-
-_FIX = "doctor --fix puts it right."
+from bulma_bus.views.status import FIX, Problem
 
 
 class Diagnosis(Frozen):
@@ -71,7 +69,7 @@ def _board_problems(desk: Desk) -> Iterator[Problem]:
     for row in desk.board.strays:
         yield Problem(path, row.number, f"'{one_line(row['id'], 40)}' is not a job id", "Correct or delete the row.")
     if desk.board.repeats:
-        yield Problem(path, 0, f"{', '.join(desk.board.repeats)} is in the slot or the queue twice", _FIX, True)
+        yield Problem(path, 0, f"{', '.join(desk.board.repeats)} is in the slot or the queue twice", FIX, True)
     if slot.condition(desk) == slot.HELD and (other := slot.live_elsewhere(desk)):
         cause = f"two QA claims are live: {desk.board.holder} here, and {other.board.holder} in {other.checkout}"
         yield Problem(path, 0, cause, "Release one of them.")
@@ -83,18 +81,18 @@ def _board_problems(desk: Desk) -> Iterator[Problem]:
 def _notes(desk: Desk) -> Iterator[Problem]:
     tx, board = desk.tx, str(desk.board.path)
     if os.path.lexists(tx.location.journal):
-        yield Problem(str(tx.location.journal), 0, "a commit is stored but not yet applied", _FIX, True)
+        yield Problem(str(tx.location.journal), 0, "a commit is stored but not yet applied", FIX, True)
     if slot.condition(desk) == slot.EXPIRED:
         yield Problem(board, 0, f"the claim of {desk.board.holder} has expired", "resume shows the choices.")
     for job in slot.queue(desk):
         if not desk.file(job).asked_at and not tx.exists(desk.file(job).request_path(QA.name)):
             yield Problem(board, 0, f"{job} waits with no parked request", "It will start with a stub.")
     if _board_is_untidy(desk) and not desk.board.repeats:
-        yield Problem(board, 0, "it is not in the form that line-by-line readers need", _FIX, True)
+        yield Problem(board, 0, "it is not in the form that line-by-line readers need", FIX, True)
     if _stack_is_untidy(desk):
-        yield Problem(str(desk.stack.path), 0, "it holds more than one plain name per line", _FIX, True)
+        yield Problem(str(desk.stack.path), 0, "it holds more than one plain name per line", FIX, True)
     elif desk.frames != desk.stack.recorded and not tx.damage:
-        yield Problem(str(desk.stack.document.path), 0, "it does not match STACK.md, which wins", _FIX, True)
+        yield Problem(str(desk.stack.document.path), 0, "it does not match STACK.md, which wins", FIX, True)
     try:
         events = rows.Events(tx.log(desk.bus / rows.FILE))
         sum(1 for _ in events)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from bulma_bus.agents.actor import USER
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import jobs, slot
@@ -18,8 +19,10 @@ from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.names import is_name
+from bulma_bus.views.agents import Agent, agents_of, unread_count
 from bulma_bus.views.steps import Step, next_steps
 
+FIX = "doctor --fix puts it right."
 STALLED_SECONDS = 24 * 3600
 
 
@@ -73,6 +76,8 @@ class Status(Frozen):
     questions: tuple[Question, ...]
     parked: tuple[Envelope, ...]
     unapplied: tuple[Envelope, ...]
+    agents: tuple[Agent, ...]
+    unread_for_user: int | None
     needs_person: bool
     stalled: bool
     folder_lost: bool
@@ -109,7 +114,7 @@ def status_fields(desk: Desk) -> dict[str, Any]:
     questions = tuple(Question(state.graph, job, state.question, state.path) for job, state in askers if state.question)
     at_work = bool(active or qa.active or qa.waiting or any(job.status != "paused" for job in unfinished))
     stamps = [parse_time(state.get("updated_at")) for _, state in states]
-    steps = next_steps(desk)
+    steps, agents, for_user = next_steps(desk), agents_of(desk.tx), unread_count(desk.tx, USER)
     return {
         "bus": desk.bus,
         "checkout": desk.checkout.path,
@@ -125,7 +130,9 @@ def status_fields(desk: Desk) -> dict[str, Any]:
         "questions": questions,
         "parked": tuple(each for job in unfinished for each in jobs.parked(desk, job.id)),
         "unapplied": tuple(each for job in unfinished for each in jobs.unapplied(desk, job.id)),
-        "needs_person": bool(questions or desk.tx.damage or qa.state in (slot.EXPIRED, slot.ABANDONED)),
+        "agents": agents,
+        "unread_for_user": for_user,
+        "needs_person": bool(questions or for_user or desk.tx.damage or qa.state in (slot.EXPIRED, slot.ABANDONED)),
         "stalled": at_work and desk.tx.now - _last_activity(desk, stamps) > STALLED_SECONDS,
         "folder_lost": desk.checkout.path is not None and not desk.checkout.path.is_dir(),
         "next": steps,

@@ -108,6 +108,11 @@ def test_on_a_read_only_disk_looking_works_and_writing_says_why_not(bus, monkeyp
     assert "Read-only file system. Nothing was changed." in cli("switch qa", code=1).err
 
 
+def test_the_mail_demo_plays():
+    out = cli("demo mail").out
+    assert "cannot act as bob" in out and "[read, done]" in out
+
+
 def test_the_demo_plays_on_a_home_of_its_own(home):
     out = cli("demo").out
     assert all(

@@ -91,7 +91,8 @@ def follow(bus, printed):
     """Run a printed command through the real parser, on a bus with the test's clock."""
     invocation = Invocation(words_of(printed))
     invocation.find_command()
-    return invocation.command.call(bus, invocation.arguments())
+    with invocation.command.open(bus, invocation.arguments()) as result:
+        return result
 
 
 def offered(result):
@@ -142,3 +143,21 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return found
+
+
+def taken(bus, **options):
+    """Read, and return the bodies of the messages and then of the posts."""
+    with bus.read(**options) as inbox:
+        return [each.body for each in (*inbox.messages, *inbox.posts)]
+
+
+def as_person(line, *more, env=None, code=0):
+    """The command line with a real terminal as its input."""
+    controller, terminal = os.openpty()
+    try:
+        ran = outcome(spawn(line, *more, env=env, stdin=terminal))
+    finally:
+        os.close(controller)
+        os.close(terminal)
+    assert ran.code == code, ran
+    return ran

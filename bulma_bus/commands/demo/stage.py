@@ -50,11 +50,21 @@ class Stage:
     def git(self, *words: str, folder: Path | None = None) -> str:
         return self._execute(["git", "-c", "user.name=demo", "-c", "user.email=demo@example.com", *words], folder, 0)
 
-    def run(self, line: str, *, expect: int = 0, folder: Path | None = None, brief: bool = False) -> str:
+    def worktree(self, name: str) -> Path:
+        self.git("worktree", "add", "--quiet", "-b", name, str(self.home / name))
+        return self.home / name
+
+    def run(
+        self, line: str, *, expect: int = 0, folder: Path | None = None, brief: bool = False, session: str = ""
+    ) -> str:
         """Run one bus command and show it. `brief` leaves its list of next commands out."""
+        self.env["CODEX_SESSION_ID"] = session and f"demo-{session}"
         output = self._execute([sys.executable, "-m", "bulma_bus", *shlex.split(line)], folder, expect)
         shown = "\n\n".join(part for part in output.split("\n\n") if not (brief and part.startswith("Next:")))
-        self.show(f"{NAME} {line}", shown + (f"(exit {expect})" if expect else ""))
+        self.show(
+            f"{NAME} {line}" + (f"  # in {session}'s session" if session else ""),
+            shown + (f"(exit {expect})" if expect else ""),
+        )
         return output
 
     def cat(self, name: str) -> None:

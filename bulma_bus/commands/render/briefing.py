@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from bulma_bus.commands.render import parts, status
+from bulma_bus.agents.actor import USER
+from bulma_bus.commands.render import agents, parts, status
 from bulma_bus.commands.render.handoff import state_text
-from bulma_bus.commands.render.parts import lines, paragraphs
+from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.text import one_line, printable
 from bulma_bus.views.briefing import Briefing
@@ -15,8 +16,6 @@ BUDGET = 8000
 
 def render(briefing: Briefing) -> str:
     """Shrinks the quoted texts and the lists together until all fits. The commands go last."""
-    if not briefing.exists:
-        return status.no_bus(briefing)
     room, steps = BUDGET, len(briefing.next)
     while len(text := printable(_draft(briefing, room, steps))) >= BUDGET:
         if room > 50:
@@ -32,6 +31,8 @@ def _draft(briefing: Briefing, room: int, steps: int) -> str:
     """`room` is the size of each quoted text, and sets the length of each list."""
     items, board = 1 + room // 150, briefing.bus / "JOBS.md"
     left_out = len(briefing.next) - steps
+    if not briefing.exists:
+        return paragraphs(status.no_bus(briefing), status.damage(briefing, items), _shared(briefing, items))
     return paragraphs(
         lines(*(f"Warning: {warning}" for warning in briefing.warnings), status.damage(briefing, items)),
         _head(briefing),
@@ -43,7 +44,15 @@ def _draft(briefing: Briefing, room: int, steps: int) -> str:
         if briefing.worker
         else lines(parts.slot(briefing.qa, items, board), _jobs(briefing, items), status.pending(briefing, items)),
         lines(parts.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
+        _shared(briefing, items),
     )
+
+
+def _shared(briefing: Briefing, items: int) -> str:
+    me = briefing.me
+    if me is None or (me.name == USER and me.unread == 0 and not (me.unread_posts or me.to_answer)):
+        return ""
+    return lines(f"Your name is {me.name}.", agents.mail(me, items))
 
 
 def _head(briefing: Briefing) -> str:
@@ -75,14 +84,14 @@ def _results(briefing: Briefing, room: int, items: int) -> str:
     where = briefing.bus / "jobs" / (briefing.job or "") / "job.md"
     return lines(
         briefing.result and _envelope("This job's latest result", briefing.result, room, briefing.request),
-        f"Earlier verdicts, newest first: {', '.join(parts.some(earlier, items, where))}" if earlier else None,
+        f"Earlier verdicts, newest first: {', '.join(some(earlier, items, where))}" if earlier else None,
     )
 
 
 def _state(briefing: Briefing, room: int) -> str:
     state, node = briefing.state, briefing.node
     return lines(
-        state and lines(f"STATE ({state.path}):", parts.excerpt(state_text(state), room, "that file")),
+        state and lines(f"STATE ({state.path}):", excerpt(state_text(state), room, "that file")),
         node
         and f"Open node: {one_line(node.node, 80)} (lap {node.lap}, since {one_line(node.since, 30)}). Continue there.",
     )
@@ -93,9 +102,5 @@ def _jobs(briefing: Briefing, items: int) -> str:
     paused = [job.id for job in briefing.jobs if job.status == "paused" and job not in briefing.workers]
     lists = (("Workers", workers), ("Paused", paused))
     return lines(
-        *(
-            f"{title}: {', '.join(parts.some(found, items, briefing.bus / 'JOBS.md'))}"
-            for title, found in lists
-            if found
-        )
+        *(f"{title}: {', '.join(some(found, items, briefing.bus / 'JOBS.md'))}" for title, found in lists if found)
     )

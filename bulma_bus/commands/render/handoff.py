@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from bulma_bus.commands.render import parts
-from bulma_bus.commands.render.parts import lines, paragraphs
+from bulma_bus.commands.render.layout import lines, paragraphs, table
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.state import State
 from bulma_bus.text import blockquote, one_line
@@ -60,4 +60,4 @@ def envelopes(found: Envelope | Mapping[str, Sequence[Envelope]] | None) -> str:
         return lines(f"{found.path}:", blockquote(paragraphs(keys, found.body)))
     trail = found["envelopes"] if found else ()
     rows = [(e.id, e.get("created_at"), f"{e.sender}→{e.to}", e.type, e.status, e.job, e.pr_url) for e in trail]
-    return parts.table(("id", "time", "hop", "type", "status", "job", "pr"), rows) or "No envelopes yet."
+    return table(("id", "time", "hop", "type", "status", "job", "pr"), rows) or "No envelopes yet."

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import parts
-from bulma_bus.commands.render.parts import lines, paragraphs
+from bulma_bus.commands.render.layout import lines, paragraphs, repeat, table
 from bulma_bus.ledger.laps import Node
 from bulma_bus.text import duration, one_line
 
@@ -17,7 +17,7 @@ UNEXITED_SHOWN = 10
 
 def node(node: Node) -> str:
     done = f"{'Entered' if node.open else 'Exited'} {node.graph}/{node.node}, lap {node.lap}, for {node.job}."
-    return f"Already done. {done}" if node.already_done else done
+    return repeat(node.already_done, done)
 
 
 def report(report: Report) -> str:
@@ -36,7 +36,7 @@ def report(report: Report) -> str:
     ]
     more = sum(each.never_exited for each in report.nodes) - len(unexited)
     return paragraphs(
-        parts.table(("node", "runs", "total", "longest", ""), rows)
+        table(("node", "runs", "total", "longest", ""), rows)
         or "No nodes are timed yet. Graphs note them with node enter and node exit.",
         lines("Never exited:", *(f"  {each}" for each in unexited), f"  and {more} more" if more else None)
         if unexited

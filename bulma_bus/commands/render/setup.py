@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render.parts import lines, paragraphs
+from bulma_bus.commands.render.layout import lines, paragraphs
 from bulma_bus.text import count
 
 if TYPE_CHECKING:
+    from bulma_bus.api.pruning import Pruned
     from bulma_bus.commands.demo.stage import Scene
     from bulma_bus.hosts.install import Installed
     from bulma_bus.views.doctor import Diagnosis
@@ -46,3 +47,8 @@ def diagnosis(found: Diagnosis) -> str:
         *(f"Note: {note}" for note in found.notes),
         f"{found.bus}: {count(len(found.problems), 'problem') if found.problems else 'no problems'}.",
     )
+
+
+def pruned(done: Pruned) -> str:
+    found = ", ".join(count(number, kind.removesuffix("s")) for kind, number in done.removed.items())
+    return f"{'Would remove' if done.dry_run else 'Removed'} {found or 'nothing'}."

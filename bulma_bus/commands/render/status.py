@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render import parts
-from bulma_bus.commands.render.parts import lines, paragraphs
+from bulma_bus.commands.render import agents, parts
+from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some, table
 from bulma_bus.handoff.board import Job
 from bulma_bus.text import count
 from bulma_bus.views.status import Status
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 UNFINISHED_SHOWN = 15
 FINISHED_SHOWN = 3
+AGENTS_SHOWN = 10
 
 
 def render(status: Status | Overview) -> str:
@@ -25,12 +26,13 @@ def render(status: Status | Overview) -> str:
 def job_table(jobs: Sequence[Job]) -> str:
     rows = [job.to_json() for job in jobs]
     titles = list(dict.fromkeys(column for row in rows for column in row))
-    return parts.table(titles, ([row.get(column, "") for column in titles] for row in rows))
+    return table(titles, ([row.get(column, "") for column in titles] for row in rows))
 
 
 def no_bus(status: Status) -> str:
+    what = "hand-off" if status.agents else "bus"  # mail is in the main worktree's bus
     return paragraphs(
-        f"No bus yet for {status.checkout}. The first write creates {status.bus}.", parts.steps(status.next)
+        f"No {what} yet for {status.checkout}. The first write creates {status.bus}.", parts.steps(status.next)
     )
 
 
@@ -39,13 +41,13 @@ def stack_line(status: Status) -> str:
         frame.graph + (f" ({frame.job})" if at == 0 or frame.job != status.frames[at - 1].job else "")
         for at, frame in enumerate(status.frames)
     ]
-    return "Stack: " + (" → ".join(parts.some(frames, 6)) or "empty")
+    return "Stack: " + (" → ".join(some(frames, 6)) or "empty")
 
 
 def questions(status: Status, limit: int) -> str:
     return lines(
         *(
-            lines(f"{asked.graph} ({asked.job}) is waiting on the user:", parts.excerpt(asked.text, limit, asked.path))
+            lines(f"{asked.graph} ({asked.job}) is waiting on the user:", excerpt(asked.text, limit, asked.path))
             for asked in status.questions[:6]
         )
     )
@@ -55,20 +57,18 @@ def pending(status: Status, limit: int) -> str:
     found = []
     for title, envelopes in (("Parked envelopes", status.parked), ("Unapplied results", status.unapplied)):
         items = [f"{each.job}: {parts.heading(each)}" for each in envelopes]
-        found += (
-            [f"{title}:", *(f"  {item}" for item in parts.some(items, limit, status.bus / "JOBS.md"))] if items else []
-        )
+        found += [f"{title}:", *(f"  {item}" for item in some(items, limit, status.bus / "JOBS.md"))] if items else []
     return lines(*found)
 
 
 def damage(status: Status, limit: int) -> str:
     files = [f"{problem.path}:{problem.line}" if problem.line else problem.path for problem in status.problems]
-    return lines(*(f"Damaged, and left out here: {file}" for file in parts.some(files, limit)))
+    return lines(*(f"Damaged, and left out here: {file}" for file in some(files, limit)))
 
 
 def _one(status: Status) -> str:
     if not status.exists:
-        return no_bus(status)
+        return paragraphs(no_bus(status), damage(status, 5), _shared(status))
     unfinished = [job for job in status.jobs if not job.finished][:UNFINISHED_SHOWN]
     shown = unfinished + [job for job in status.jobs if job.finished][-FINISHED_SHOWN:]
     hidden = len(status.jobs) - len(shown)
@@ -85,8 +85,16 @@ def _one(status: Status) -> str:
         questions(status, 600),
         lines(job_table(shown), f"and {hidden} more; job list shows them" if hidden else None),
         pending(status, 5),
+        _shared(status),
         parts.steps(status.next if stuck else ()),
     )
+
+
+def _shared(status: Status) -> str:
+    for_user = (
+        status.unread_for_user and f"{count(status.unread_for_user, 'unread message')} for user; read shows them."
+    )
+    return lines(agents.brief(status.agents, AGENTS_SHOWN), for_user)
 
 
 def _all(overview: Overview) -> str:
@@ -97,6 +105,7 @@ def _all(overview: Overview) -> str:
         qa, reasons = status.qa, []
         reasons += ["question"] if status.questions else []
         reasons += ["crashed QA"] if qa.state in ("expired", "abandoned") else []
+        reasons += ["mail"] if status.unread_for_user else []
         reasons += ["damaged file"] if status.problems else []
         marks = [f"needs a person ({', '.join(reasons)})"] if status.needs_person else []
         marks += ["stalled"] * status.stalled + ["folder lost"] * status.folder_lost
@@ -106,7 +115,7 @@ def _all(overview: Overview) -> str:
         )
         name = status.checkout or status.bus.parent.name
         rows.append((name, " → ".join(status.stack) or "idle", slot, count(unfinished, "job"), "; ".join(marks)))
-    table = parts.table(("checkout", "stack", "QA slot", "open", "attention"), rows, width=300)
+    rows_text = table(("checkout", "stack", "QA slot", "open", "attention"), rows, width=300)
     return paragraphs(
-        lines(f"Home: {overview.home}", table), lines(*(f"Unreadable: {why}" for why in overview.unreadable))
+        lines(f"Home: {overview.home}", rows_text), lines(*(f"Unreadable: {why}" for why in overview.unreadable))
     )

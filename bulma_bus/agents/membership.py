@@ -1,0 +1,102 @@
+"""Joining, leaving, and what an agent holds: its name, a person's confirmation, a worktree."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from bulma_bus.agents import identity, presence
+from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.roster import Member, Roster
+from bulma_bus.errors import BadInput, Refused
+from bulma_bus.hosts.session import session_note
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.document import Document
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import duration, one_line
+
+
+def join(tx: Transaction, caller: Actor, name: str, details: Mapping[str, str], takeover: bool) -> Member:
+    roster = Roster(tx)
+    member = tx.salvage(roster.path(name), Member.parse) or Member(Document(roster.path(name), {"name": name}))
+    own = roster.of_session(caller.session)
+    current = own.name if own else caller.name.lower() if caller.session else ""
+    if current not in ("", name):
+        cure = f"Keep that name, or first run:\n  {caller.command('leave')}" if own else "Join under that name."
+        raise identity.impostor(caller, name, f"This session is {current}, and cannot also be {name}. {cure}")
+    _check_unambiguous(roster, name, details.get("nickname", ""))
+    if member.session and not own:
+        if presence.is_present(tx, member) and not takeover:
+            raise Refused(
+                f"{name} is held by {describe(tx, member)}. Choose another name, or if that session is over:\n"
+                f"  {caller.command('join', name, '--takeover')}"
+            )
+        member.ousted = member.session
+        _forget_session(tx, member.session)
+    if not own and (member.session or caller.session or member.left_at or not member.joined_at):
+        member.joined_at, member.left_at, member.confirmed = stamp(tx.now), "", ""
+        member.pid = member.pid_started = ""
+    member.session, member.folder = caller.session, str(tx.location.checkout)
+    member.type = member.type or caller.session.partition(":")[0]
+    member.document.update(details)
+    roster.save(member)
+    _forget_session(tx, caller.session)
+    return member
+
+
+def leave(tx: Transaction, actor: Actor) -> Member:
+    member = own_record(tx, actor)
+    if member.session and not member.is_session(actor.session) and presence.is_present(tx, member):
+        raise Refused(f"{member.name} is held by {describe(tx, member)}, and only that session can make it leave.")
+    _forget_session(tx, member.session)
+    member.left_at = member.left_at or stamp(tx.now)
+    member.session = member.confirmed = member.worktree = member.pid = member.pid_started = ""
+    Roster(tx).save(member)
+    return member
+
+
+def confirm(tx: Transaction, actor: Actor, name: str, session: str | None) -> Member:
+    identity.require_person(actor, "confirm a name")
+    member = Roster(tx).known(name)
+    if not member.session:
+        raise Refused(f"No session holds {member.name}, so there is nothing to confirm. Have the agent run join.")
+    if session and not member.is_session(session):
+        raise Refused(f"{member.name} is now held by {describe(tx, member)}. Have the right agent run join again.")
+    member.confirmed = member.confirmed or stamp(tx.now)
+    Roster(tx).save(member)
+    return member
+
+
+def bind_worktree(tx: Transaction, actor: Actor, folder: str) -> Member:
+    roster, member = Roster(tx), own_record(tx, actor)
+    for other in roster.all():
+        if other.name != member.name and other.worktree == folder:
+            if presence.is_present(tx, other):
+                raise Refused(f"{other.name} is present and holds {folder}. Make another with git worktree add.")
+            other.worktree = ""
+            roster.save(other)
+    member.worktree = folder
+    roster.save(member)
+    return member
+
+
+def own_record(tx: Transaction, actor: Actor) -> Member:
+    if not actor.joined:
+        raise Refused(f"This is for agents that have joined, and this terminal speaks as {actor.name}. Give --as NAME.")
+    return Roster(tx).known(actor.name)
+
+
+def describe(tx: Transaction, member: Member) -> str:
+    age = duration(tx.now - presence.last_seen(tx, member))
+    return f"the session {one_line(member.session, 80)} in {one_line(member.folder, 200)}, last seen {age} ago"
+
+
+def _check_unambiguous(roster: Roster, name: str, nickname: str) -> None:
+    for other in roster.all():
+        if other.name != name and (taken := {name, nickname} & {other.name, other.nickname.lower()} - {""}):
+            raise BadInput(f"{taken.pop()} already means the agent {other.name}. Choose another.")
+
+
+def _forget_session(tx: Transaction, session: str) -> None:
+    """The hooks' note of this session holds its name, so it has to be made anew."""
+    if session:
+        tx.hints[tx.location.machinery / session_note(session)] = ""

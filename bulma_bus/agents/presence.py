@@ -1,0 +1,54 @@
+"""Whether an agent is there. Activity is noted in a hint, so that being present costs no commit."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from bulma_bus.agents.roster import Member
+from bulma_bus.hosts.processes import is_running
+from bulma_bus.store import disk
+from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.lease import Lease
+from bulma_bus.store.location import Location
+from bulma_bus.store.store import Store
+from bulma_bus.store.transaction import Transaction
+
+SECONDS = 600
+BELL_SECONDS = 120  # a bell that has not reported for this long has died
+_GONE = "gone"
+
+
+def note(store: Store, name: str, *, gone: bool = False) -> None:
+    store.hint(_path(store.location, "seen", name), f"{stamp(store.clock())} {_GONE if gone else 'here'}")
+
+
+def last_seen(tx: Transaction, member: Member) -> float:
+    return _sighting(tx, member)[0]
+
+
+def is_present(tx: Transaction, member: Member) -> bool:
+    moment, gone = _sighting(tx, member)
+    if gone or member.left_at:
+        return False
+    lease = Lease(member.name, "", member.session, moment, SECONDS)
+    return not lease.expired(tx.now) or is_running(member.pid, member.pid_started)
+
+
+def note_bell(store: Store, name: str, kind: str, failure: str = "") -> None:
+    """An empty `kind` says that the bell has stopped."""
+    store.hint(_path(store.location, "bells", name), f"{stamp(store.clock())}\t{kind}\t{failure}")
+
+
+def bell(tx: Transaction, name: str) -> tuple[str, str]:
+    """The kind of bell that attends this agent, if any, and why it is failing, if it is."""
+    moment, kind, failure = (*disk.hint(_path(tx.location, "bells", name)).split("\t"), "", "")[:3]
+    return (kind, failure) if kind and abs(tx.now - (parse_time(moment) or 0)) <= BELL_SECONDS else ("", "")
+
+
+def _sighting(tx: Transaction, member: Member) -> tuple[float, bool]:
+    moment, _, state = disk.hint(_path(tx.location, "seen", member.name)).partition(" ")
+    return parse_time(moment) or parse_time(member.joined_at) or 0, state == _GONE
+
+
+def _path(location: Location, what: str, name: str) -> Path:
+    return location.machinery / what / name

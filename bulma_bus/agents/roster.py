@@ -1,0 +1,73 @@
+"""agents/: one file for each name that has joined."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from bulma_bus.errors import BadInput
+from bulma_bus.hosts.session import same_session
+from bulma_bus.store.document import Document, Key
+from bulma_bus.store.names import check_handle, is_handle
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import did_you_mean
+
+
+class Member:
+    type = Key()
+    role = Key()
+    nickname = Key()
+    host_version = Key()
+    folder = Key()
+    worktree = Key()  # bound with `worktree bind`
+    session = Key()
+    ousted = Key()  # the session that lost this name to a takeover
+    confirmed = Key()  # when a person vouched for the session
+    pid = Key()
+    pid_started = Key()
+    joined_at = Key()
+    left_at = Key()
+    progress = Key()
+    progress_state = Key()
+    progress_task = Key()
+    progress_at = Key()
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.name = document.path.stem
+
+    @classmethod
+    def parse(cls, path: Path, data: bytes) -> Member:
+        return cls(Document.parse(path, data))
+
+    def is_session(self, session: str) -> bool:
+        return same_session(session, self.session)
+
+
+class Roster:
+    def __init__(self, tx: Transaction) -> None:
+        self.tx = tx
+        self.folder = tx.location.project.bus / "agents"
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{check_handle(name, 'agent name')}.md"
+
+    def get(self, name: str) -> Member | None:
+        document = self.tx.document(self.path(name))
+        return Member(document) if document else None
+
+    def known(self, name: str) -> Member:
+        if (member := self.get(name)) is None:
+            raise BadInput(f"No agent has joined as {name}. {did_you_mean(name, self.names())}")
+        return member
+
+    def names(self) -> list[str]:
+        return [name[:-3] for name in self.tx.names(self.folder) if name.endswith(".md") and is_handle(name[:-3])]
+
+    def all(self) -> list[Member]:
+        return list(filter(None, (self.tx.glance(self.path(name), Member.parse) for name in self.names())))
+
+    def of_session(self, session: str) -> Member | None:
+        return next((member for member in self.all() if member.is_session(session)), None) if session else None
+
+    def save(self, member: Member) -> None:
+        self.tx.save(member.document)

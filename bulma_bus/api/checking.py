@@ -1,0 +1,36 @@
+"""`doctor`."""
+
+from __future__ import annotations
+
+from bulma_bus.agents.actor import Actor
+from bulma_bus.api.context import Context
+from bulma_bus.api.pruning import rebuild_events
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.views import doctor as handoff
+from bulma_bus.views import shared_checks as shared
+from bulma_bus.views.doctor import Diagnosis
+
+
+def doctor(context: Context, fix: bool) -> Diagnosis:
+    before = _diagnose(context)
+    fixable = [problem for problem in (*before.problems, *before.notes) if problem.fixable]
+    if not (fix and fixable):
+        return before
+
+    def repair(tx: Transaction, actor: Actor) -> None:
+        handoff.repair(tx, actor)
+        shared.repair(tx)
+        tx.damage.clear()  # the diagnosis names it
+
+    context.write(repair, named=False)
+    if any(problem.path == str(context.location.events) for problem in fixable):
+        rebuild_events(context)
+    after = _diagnose(context)
+    return after.replace(fixed=tuple(each for each in fixable if each not in (*after.problems, *after.notes)))
+
+
+def _diagnose(context: Context) -> Diagnosis:
+    found = context.desks.look(handoff.diagnose)
+    live, (damage, notes) = context.store.read(shared.live_problems), context.store.scan(shared.read_everything)
+    problems = tuple(dict.fromkeys((*found.problems, *damage, *live)))
+    return found.replace(ok=not problems, problems=problems, notes=(*found.notes, *notes))

@@ -1,0 +1,49 @@
+"""Following the timeline as it grows."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from bulma_bus.api.context import Context
+from bulma_bus.errors import BadInput
+from bulma_bus.store import events
+from bulma_bus.store.clock import check_time
+from bulma_bus.store.store import LOCK_SECONDS
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.store.waking import check_seconds, commits
+from bulma_bus.views.timeline import Event, Filter, Transcript, event_of, transcript_of
+
+
+def transcript(context: Context, wanted: Filter, since: str | None, limit: int) -> Transcript:
+    if limit < 1:
+        raise BadInput(f"Cannot show {limit} events. Give a limit of 1 or more.")
+    wanted = wanted.replace(since=check_time(since, context.store.clock()) if since else None)
+    return context.look(lambda tx: transcript_of(tx, wanted, limit), scan=True)
+
+
+def watch(context: Context, wanted: Filter, timeout: float | None) -> Iterator[Event]:
+    """Starts from this moment, not from the first `next`."""
+    deadline = float("inf") if timeout is None else time.monotonic() + check_seconds(timeout)
+    return _follow(context, wanted, events.Tail(context.location), int(context.store.clock()), deadline)
+
+
+def _follow(context: Context, wanted: Filter, tail: events.Tail, began: int, deadline: float) -> Iterator[Event]:
+    shown: set[tuple[int, str]] = set()
+    awaited: dict[events.Entry, float] = {}  # a line comes before its record, which may never come
+
+    def look_up(tx: Transaction) -> list[tuple[events.Entry, Event | None]]:
+        return [(entry, event_of(tx, entry)) for entry in awaited]
+
+    with closing(commits(context.location, deadline)) as moments:
+        for _ in moments:
+            now = time.monotonic()
+            entries, rebuilt = tail.more()
+            awaited |= {entry: now for entry in entries if not rebuilt or entry[0] >= began}
+            for entry, event in context.look(look_up, scan=True):
+                if event or now - awaited[entry] > LOCK_SECONDS:
+                    del awaited[entry]
+                if event and wanted.admits(event) and (key := (hash((event.at, event.body)), entry[2])) not in shown:
+                    shown.add(key)
+                    yield event

@@ -1,0 +1,82 @@
+"""Agents, and the caller's own standing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from bulma_bus.agents.actor import ASSERTED
+from bulma_bus.commands.render.layout import lines, some, table
+from bulma_bus.text import count, one_line
+from bulma_bus.views.agents import Agent, Me
+
+
+def me(me: Me, items: int = 20) -> str:
+    unbound = me.trust == ASSERTED and f"No host session holds this name, so give --as {me.name} or set BULMA_AGENT."
+    return lines(f"You are {me.name} ({me.trust}) on {me.bus}.", unbound, mail(me, items))
+
+
+def mail(me: Me, items: int) -> str:
+    senders = f" from {', '.join(some(me.senders, 8))}" if me.senders else ""
+    news = [count(me.unread, "unread message") + senders] if me.unread else []
+    news += [count(me.unread_posts, "unread post")] if me.unread_posts else []
+    asked = [
+        f"{one_line(each.id, 60)} {each.kind} from {each.sender}\n  > {one_line(each.body, 100)}"
+        for each in me.to_answer
+    ]
+    return lines(
+        me.confirm and f"Before you can write, a person must run this in their own terminal:\n  {me.confirm}",
+        "Your inbox cannot be read." if me.unread is None else None,
+        f"You have {' and '.join(news)}:\n  {me.command} read" if news else me.unread == 0 and "No unread mail.",
+        asked and "Open until you ack them, or reply with --kind result:",
+        *(f"  {each}" for each in some(asked, items, "transcript --pending")),
+    )
+
+
+def listing(agents: Sequence[Agent]) -> str:
+    rows = [
+        (
+            a.name,
+            a.nickname,
+            a.type,
+            a.host_version,
+            a.role,
+            _presence(a),
+            a.last_seen,
+            _unread(a),
+            _bell(a),
+            a.worktree or a.folder,
+        )
+        for a in agents
+    ]
+    titles = ("name", "nickname", "type", "version", "role", "presence", "last seen", "unread", "bell", "folder")
+    return table(titles, rows) or "No agent has joined yet. One does with join NAME."
+
+
+def brief(agents: Sequence[Agent], limit: int) -> str:
+    shown = sorted(agents, key=lambda agent: not agent.present)[:limit]
+    rows = [(a.name, _presence(a), _unread(a), _bell(a), _progress(a)) for a in shown]
+    hidden = len(agents) - len(shown)
+    return lines(
+        table(("agent", "presence", "unread", "bell", "says"), rows), hidden and f"and {hidden} more; agents shows them"
+    )
+
+
+def left(agent: Agent) -> str:
+    return f"{agent.name} has left. Its mail is kept ({_unread(agent)} unread), and join brings it back."
+
+
+def _presence(agent: Agent) -> str:
+    return "present" if agent.present else "away (left)" if agent.left else "away"
+
+
+def _unread(agent: Agent) -> str:
+    return "unreadable" if agent.unread is None else str(agent.unread)
+
+
+def _bell(agent: Agent) -> str:
+    return f"{agent.bell} FAILING: {agent.bell_failure}" if agent.bell_failure else agent.bell or ""
+
+
+def _progress(agent: Agent) -> str:
+    line = agent.progress
+    return f'{line.state}{f" {line.task}" if line.task else ""}: "{one_line(line.text, 60)}"' if line else ""

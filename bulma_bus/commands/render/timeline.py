@@ -1,0 +1,38 @@
+"""Events."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bulma_bus.commands.render.layout import excerpt, lines
+from bulma_bus.commands.render.mail import sender
+from bulma_bus.text import count, one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.views.timeline import Event, Transcript
+
+TEXT_SHOWN = 600
+_STATES = {"unread": "unread", "open": "read, not done", "done": "read, done"}
+
+
+def event(event: Event) -> str:
+    to = ",".join(event.to) or (f"#{event.topic}" if event.topic else "")
+    states = event.states or {}
+    where = "; ".join(f"{name}: " * (len(states) > 1) + _STATES[state] for name, state in states.items())
+    words = (
+        event.at,
+        sender(event.sender, event.trust if event.trust != "asserted" else None) + (f"→{to}" if to else ""),
+        event.kind,
+        event.id,
+        event.job and f"for {event.job}",
+        event.thread not in (None, event.id) and f"thread {event.thread}",
+        where and f"[{where}]",
+    )
+    return lines(
+        one_line(" ".join(str(word) for word in words if word), 400), excerpt(event.body, TEXT_SHOWN, "--json")
+    )
+
+
+def transcript(found: Transcript) -> str:
+    earlier = found.earlier and f"({count(found.earlier, 'earlier event')} left out; --limit N reaches further back)"
+    return lines(earlier, *map(event, found.events)) or "Nothing on the timeline matches."

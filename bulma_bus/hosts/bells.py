@@ -1,0 +1,110 @@
+"""Ways to tell a sleeping agent that it has mail. A bell carries a count and senders, never a text."""
+
+from __future__ import annotations
+
+import ipaddress
+import json
+import os
+import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from bulma_bus.errors import BadInput
+from bulma_bus.text import one_line
+
+RING_SECONDS = 10
+
+
+class BellFailed(Exception):
+    pass
+
+
+class NotNow(Exception):
+    """Ringing would disturb the agent. That is no failure."""
+
+
+class Bell(ABC):
+    kind: str
+
+    @abstractmethod
+    def ring(self, agent: str, count: int, senders: Sequence[str]) -> None: ...
+
+    def gone(self) -> str:
+        """Why there is nobody left to ring for, if that is so."""
+        return ""
+
+
+class Webhook(Bell):
+    kind = "webhook"
+
+    def __init__(self, url: str) -> None:
+        try:
+            parts = urlsplit(url)
+            # The name is not looked up, so that no resolver can point it elsewhere.
+            hosts = ("127.0.0.1", "::1") if parts.hostname == "localhost" else (parts.hostname or "",)
+            valid = parts.scheme == "http" and not parts.username and ipaddress.ip_address(hosts[0]).is_loopback
+            self._hosts, self._port = hosts, parts.port or 80
+        except ValueError:
+            valid = False
+        if not valid or not url.isascii() or " " in url:
+            raise BadInput(f"'{one_line(url, 80)}' is not a loopback URL. Give one like http://127.0.0.1:8080/mail.")
+        self._target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
+
+    def ring(self, agent: str, count: int, senders: Sequence[str]) -> None:
+        # http.client, unlike urllib, knows no proxies and follows no redirects.
+        from http.client import HTTPConnection, HTTPException
+
+        for host in self._hosts:
+            connection = HTTPConnection(host, self._port, timeout=RING_SECONDS)
+            try:
+                headers = {"Content-Type": "application/json"}
+                connection.request("POST", self._target, _notice(agent, count, senders), headers)
+                status = connection.getresponse().status
+            except (OSError, HTTPException) as error:
+                if host == self._hosts[-1] or not isinstance(error, ConnectionRefusedError):
+                    raise BellFailed(f"port {self._port}: {error}") from None
+                continue
+            finally:
+                connection.close()
+            if not 200 <= status < 300:
+                raise BellFailed(f"the webhook answered {status}")
+            return
+
+
+class Program(Bell):
+    kind = "command"
+
+    def __init__(self, command: Sequence[str]) -> None:
+        self._command = command
+
+    def ring(self, agent: str, count: int, senders: Sequence[str]) -> None:
+        told = {"BULMA_MAIL_AGENT": agent, "BULMA_MAIL_COUNT": str(count), "BULMA_MAIL_SENDERS": ",".join(senders)}
+        try:
+            done = subprocess.run(
+                self._command,
+                input=_notice(agent, count, senders),
+                stdout=2,  # the caller's own stdout may be JSON, or an MCP connection
+                env=os.environ | told,
+                timeout=RING_SECONDS,
+            )
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise BellFailed(str(error)) from None
+        if done.returncode:
+            raise BellFailed(f"{self._command[0]} exited with {done.returncode}")
+
+
+def bell_for(kind: str, *, pane: str | None, socket: str | None, url: str | None, command: Sequence[str]) -> Bell:
+    if kind == "tmux" and (pane := pane or os.environ.get("TMUX_PANE")):
+        from bulma_bus.hosts.tmux import Pane
+
+        return Pane(pane, socket)
+    if kind == "webhook" and url:
+        return Webhook(url)
+    if kind == "command" and command and not isinstance(command, str):
+        return Program(command)
+    raise BadInput("A bell is one of: --bell tmux --pane ID, --bell webhook --url URL, --bell command -- COMMAND.")
+
+
+def _notice(agent: str, count: int, senders: Sequence[str]) -> bytes:
+    return json.dumps({"agent": agent, "count": count, "senders": list(senders)}).encode() + b"\n"

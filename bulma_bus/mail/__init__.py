@@ -1,0 +1,1 @@
+"""Messages, threads and topics. docs/mail.md is their reference."""

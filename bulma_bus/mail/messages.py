@@ -1,0 +1,133 @@
+"""A message is a file that never changes. The folder that it lies in says whether it was read, and done."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+from bulma_bus.agents.actor import ASSERTED, BOUND, BUS, PERSON
+from bulma_bus.errors import BadInput, DamagedFile
+from bulma_bus.frozen import Frozen
+from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.document import Document
+from bulma_bus.store.names import check_handle, is_handle, is_name
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import did_you_mean, folded, one_line
+
+EVENT = "message"
+KINDS = ("note", "task", "question", "finding", "decision", "result")
+NEEDS_ANSWER = ("task", "question")
+UNREAD, OPEN, DONE = STATES = "unread", "open", "done"
+
+
+class Message(Frozen):
+    """A message or a topic's post. In JSON, `sender` is `from`."""
+
+    id: str
+    sender: str
+    to: tuple[str, ...]
+    kind: str
+    body: str
+    created_at: str
+    trust: str
+    thread: str
+    reply_to: str | None
+    task: str | None
+    refs: tuple[str, ...]
+    folder: str | None  # the sender's, which `refs` are relative to
+    topic: str | None
+    path: Path
+
+    @classmethod
+    def parse(cls, path: Path, data: bytes) -> Message:
+        return cls.of(Document.parse(path, data))
+
+    @classmethod
+    def of(cls, document: Document) -> Message:
+        path, sender = document.path, document.name("from").lower()
+        if not is_handle(sender):
+            raise DamagedFile(path, document.line("from"), "it names no sender", "Add a from key, or delete the file.")
+        kind, trust, thread = folded(document.get("kind")), folded(document.get("trust")), document.name("thread")
+        moment = parse_time(document.get("created_at"))
+        return cls(
+            path.stem,
+            sender,
+            tuple(name.lower() for name in document.names("to")),
+            kind if kind in KINDS else KINDS[0],
+            document.body,
+            "" if moment is None else stamp(moment),
+            trust if trust in (BOUND, PERSON, BUS) else ASSERTED,
+            thread if is_name(thread) else path.stem,
+            document.name("reply_to") or None,
+            document.name("task") or None,
+            document.paths("refs"),
+            document.get("folder") or None,
+            document.get("topic").strip().lower() or None,
+            path,
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {"from" if key == "sender" else key: value for key, value in super().to_json().items()}
+
+
+class Mailbox:
+    def __init__(self, tx: Transaction, name: str) -> None:
+        self.tx = tx
+        self.name = name
+        self.folder = mail_folder(tx) / check_handle(name, "agent name")
+
+    def ids(self, state: str) -> list[str]:
+        """Oldest first."""
+        names = self.tx.names(self.folder / state)
+        return sorted((name[:-3] for name in names if name.endswith(".md")), key=order)
+
+    def path(self, state: str, message_id: str) -> Path:
+        return self.folder.joinpath(state, f"{message_id}.md")
+
+    def get(self, state: str, message_id: str) -> Message | None:
+        """None if it is not there, or damaged, which is reported."""
+        return self.tx.glance(self.path(state, message_id), Message.parse)
+
+    def messages(self, state: str, limit: int | None = None) -> list[Message]:
+        return list(filter(None, (self.get(state, each) for each in self.ids(state)[:limit])))
+
+    def find(self, message_id: str) -> Message | None:
+        if "/" in message_id or "\0" in message_id or len(message_id) > 200:
+            return None
+        return next(filter(None, (self.get(state, message_id) for state in STATES)), None)
+
+    def file(self, message: Message, state: str) -> None:
+        if (target := self.path(state, message.id)) != message.path:
+            self.tx.move(message.path, self.tx.unused(target))
+
+
+def state_of(message: Message) -> str:
+    return message.path.parent.name
+
+
+def order(message_id: str) -> tuple[int, str]:
+    return len(message_id), message_id
+
+
+def mail_folder(tx: Transaction) -> Path:
+    return tx.location.project.bus / "mail"
+
+
+def mailboxes(tx: Transaction) -> list[Mailbox]:
+    folder = mail_folder(tx)
+    return [Mailbox(tx, name) for name in tx.names(folder) if is_handle(name) and not (folder / name).is_file()]
+
+
+def find_anywhere(tx: Transaction, message_id: str, first: str) -> Message:
+    """A message by its id, looked for in the mailbox of `first` and then in all."""
+    own = Mailbox(tx, first)
+    if found := own.find(message_id) or next(filter(None, (box.find(message_id) for box in mailboxes(tx))), None):
+        return found
+    nearest = did_you_mean(message_id, [*own.ids(OPEN), *own.ids(UNREAD)[:100]], otherwise="transcript lists them.")
+    raise BadInput(f"There is no message '{one_line(message_id, 40)}'. {nearest}")
+
+
+def check_kind(kind: str) -> str:
+    if kind.lower() not in KINDS:
+        raise BadInput(f"'{one_line(kind, 40)}' is not a kind of message. {did_you_mean(kind, KINDS)}")
+    return kind.lower()

@@ -1,0 +1,109 @@
+"""Taking mail out of an inbox: first looking at it, and only later marking it read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import chain
+from pathlib import Path
+
+from bulma_bus.agents.actor import Actor
+from bulma_bus.errors import DamagedFile, Refused
+from bulma_bus.frozen import Frozen
+from bulma_bus.mail.messages import DONE, NEEDS_ANSWER, OPEN, UNREAD, Mailbox, Message, find_anywhere, state_of
+from bulma_bus.mail.threads import Thread
+from bulma_bus.mail.topics import Topics
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import blockquote
+
+LIMIT = 20
+# Under what a host shows of one command's output. Mail that it cut off would be marked read unseen.
+BUDGET = 20_000
+SENDERS_CHECKED = 50
+
+
+class Inbox(Frozen):
+    agent: str
+    bus: Path
+    messages: tuple[Message, ...]
+    posts: tuple[Message, ...]
+    more: int  # left unread by the limit
+    command: str  # how this agent starts a command
+
+
+class Waiting(Frozen):
+    """Unread mail, without its text."""
+
+    agent: str
+    count: int
+    senders: tuple[str, ...]
+    newest: str | None
+    command: str  # reads it
+    reply: Message | None = None
+
+
+class Acked(Frozen):
+    id: str
+    already_done: bool
+
+
+def batch(tx: Transaction, actor: Actor, limit: int | None) -> Inbox:
+    """The oldest unread mail. An explicit `limit` replaces both bounds; the first message is always whole."""
+    box = Mailbox(tx, actor.name)
+    ids, posts = box.ids(UNREAD), list(Topics(tx).unread(actor.name))
+    taken: list[Message] = []
+    room, left = BUDGET, len(ids) + len(posts)
+    for message in chain((box.get(UNREAD, each) for each in ids), posts):
+        if message:
+            room -= 0 if limit else 300 + len(blockquote(message.body)) + sum(map(len, message.refs))
+            if taken and (len(taken) >= (limit or LIMIT) or room < 0):
+                break
+            taken.append(message)
+        left -= 1
+    messages = tuple(each for each in taken if each.path.parent.parent == box.folder)
+    return Inbox(actor.name, tx.location.project.bus, messages, tuple(taken[len(messages) :]), left, actor.command())
+
+
+def consume(tx: Transaction, name: str, messages: Sequence[Message], posts: Sequence[Message] = ()) -> None:
+    box = Mailbox(tx, name)
+    for message in messages:
+        if state_of(message) == UNREAD:
+            box.file(message, OPEN if message.kind in NEEDS_ANSWER else DONE)
+    if posts:
+        Topics(tx).advance(name, posts[-1].id)
+
+
+def is_mail(tx: Transaction, error: DamagedFile) -> bool:
+    path = Path(error.path)
+    return path.suffix == ".md" and (path.parent.name == UNREAD or path.parent == Topics(tx).records.folder)
+
+
+def set_aside(tx: Transaction, damage: Sequence[DamagedFile]) -> None:
+    """Of the files that a reader found damaged, those that still are."""
+    tx.damage.clear()
+    for error in damage:
+        tx.glance(Path(error.path), Message.parse)
+    for error in tx.damage:
+        tx.banish(error)
+    tx.damage.clear()
+
+
+def waiting(tx: Transaction, actor: Actor) -> Waiting:
+    ids = (box := Mailbox(tx, actor.name)).ids(UNREAD)
+    newest = filter(None, (box.get(UNREAD, each) for each in ids[-SENDERS_CHECKED:]))
+    senders = dict.fromkeys(message.sender for message in newest)
+    return Waiting(actor.name, len(ids), tuple(senders), ids[-1] if ids else None, actor.command("read"))
+
+
+def reply_to(tx: Transaction, actor: Actor, message_id: str) -> Message | None:
+    """The caller's first unread reply to that message, or else the first that it has read."""
+    asked, box = find_anywhere(tx, message_id, actor.name), Mailbox(tx, actor.name)
+    replies = list(filter(None, map(box.find, Thread(tx, asked.thread).replies_to(asked.id))))
+    return min(replies, key=lambda reply: state_of(reply) != UNREAD, default=None)
+
+
+def ack(tx: Transaction, actor: Actor, message_id: str) -> Acked:
+    message, box = find_anywhere(tx, message_id, actor.name), Mailbox(tx, actor.name)
+    if message.path.parent.parent != box.folder:
+        raise Refused(f"{message.id} was sent to {', '.join(message.to)}, and only its reader may ack it.")
+    box.file(message, DONE)
+    return Acked(message.id, state_of(message) == DONE)

@@ -1,0 +1,159 @@
+"""From a target and a text to files in inboxes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from bulma_bus.agents import presence
+from bulma_bus.agents.actor import BUS, USER, Actor
+from bulma_bus.agents.roster import Member, Roster
+from bulma_bus.errors import BadInput
+from bulma_bus.frozen import Frozen
+from bulma_bus.mail.messages import (
+    DONE,
+    EVENT,
+    UNREAD,
+    Mailbox,
+    Message,
+    find_anywhere,
+    mailboxes,
+)
+from bulma_bus.mail.threads import Thread
+from bulma_bus.store import disk
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.document import Document, joined
+from bulma_bus.store.encoding import check_body
+from bulma_bus.store.names import is_handle
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import did_you_mean, one_line
+
+EVERYONE = "*"
+MAX_REFS = 50
+_DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
+
+
+class Draft(Frozen):
+    target: str
+    body: str
+    kind: str
+    reply_to: str | None = None
+    refs: tuple[str, ...] = ()
+    task: str | None = None
+
+
+class Sent(Frozen):
+    id: str
+    to: tuple[str, ...]
+    away: tuple[str, ...]  # the mail is held for these
+    thread: str
+    already_done: bool = False
+    reply: Message | None = None
+
+
+def send(tx: Transaction, actor: Actor, draft: Draft) -> Sent:
+    check_text(tx, draft.body)
+    if len(draft.refs) > MAX_REFS or any(len(ref) > 1000 for ref in draft.refs):
+        raise BadInput(f"A message takes up to {MAX_REFS} refs of up to 1,000 characters. Name a folder instead.")
+    to = recipients(tx, actor, draft.target)
+    parent = find_anywhere(tx, draft.reply_to, actor.name) if draft.reply_to else None
+    fields = {
+        "thread": parent.thread if parent else draft.task or "",
+        "reply_to": parent.id if parent else "",
+        "task": draft.task or "",
+        "refs": joined(draft.refs),
+        "folder": tx.location.start if draft.refs else "",
+    }
+    message_id = _deliver(tx, actor.name, actor.trust, list(to), draft.kind, draft.body, fields)
+    if parent and draft.kind == "result" and parent.path.parent.parent.name == actor.name:
+        Mailbox(tx, actor.name).file(parent, DONE)
+    away = tuple(name for name, member in to.items() if member and not presence.is_present(tx, member))
+    return Sent(message_id, tuple(to), away, fields["thread"] or message_id)
+
+
+def sent_before(tx: Transaction, actor: Actor, message_id: str) -> Sent:
+    first = find_anywhere(tx, message_id, actor.name)
+    return Sent(first.id, first.to, (), first.thread, already_done=True)
+
+
+def notify(tx: Transaction, name: str, kind: str, body: str, task: str) -> None:
+    """The bus's own notice about a task. No limit applies to it."""
+    _deliver(tx, BUS, BUS, [name], kind, body, {"thread": task, "task": task})
+
+
+def report(tx: Transaction, actor: Actor, name: str, body: str, task: str) -> None:
+    """A task's result, in its holder's name. No limit applies to it either."""
+    _deliver(tx, actor.name, actor.trust, [name], "result", body, {"thread": task, "task": task}, counted=False)
+
+
+def recipients(tx: Transaction, actor: Actor, target: str) -> dict[str, Member | None]:
+    """A name, else a nickname, else a type or `*`, which leave the sender out. The person has no record."""
+    roster, wanted = Roster(tx), target.lower().removeprefix("@")
+    if wanted == USER:
+        return {USER: None}
+    if is_handle(wanted) and (member := roster.get(wanted)):
+        return {wanted: member}
+    members = roster.all()
+    if wanted and (nicknamed := [each for each in members if each.nickname.lower() == wanted]):
+        return {nicknamed[0].name: nicknamed[0]}
+    group = [each for each in members if wanted and wanted in (EVERYONE, each.type.lower())]
+    if others := {each.name: each for each in group if each.name != actor.name}:
+        return dict(others)
+    if group or wanted == EVERYONE:
+        raise BadInput(f"'{wanted}' means nobody but the sender. Others have to join first.")
+    known = [USER, *(word for each in members for word in (each.name, each.nickname, each.type) if word)]
+    raise BadInput(f"'{one_line(target, 40)}' is no agent's name, nickname or type. {did_you_mean(wanted, known)}")
+
+
+def check_text(tx: Transaction, body: str) -> None:
+    if not body.strip():
+        raise BadInput("The text is empty. Give it as an argument, or with --body-file PATH.")
+    if (size := len(check_body(body))) > (limit := tx.settings.body_limit_bytes):
+        raise BadInput(f"The text has {size:,} bytes, and the limit is {limit:,.0f}. Put it in a file, and give --ref.")
+
+
+def _deliver(
+    tx: Transaction,
+    sender: str,
+    trust: str,
+    to: Sequence[str],
+    kind: str,
+    body: str,
+    fields: Mapping[str, str],
+    counted: bool = True,
+) -> str:
+    boxes = [Mailbox(tx, name) for name in to]
+    while True:
+        message_id = _new_id(tx)
+        paths = [box.path(UNREAD, message_id) for box in boxes]
+        if not any(map(tx.exists, paths)):
+            break
+    if thread := fields.get("thread"):
+        Thread(tx, thread).add(message_id, sender if counted else BUS, fields.get("reply_to", ""))
+    head = {"id": message_id, "from": sender, "to": ",".join(to), "kind": kind, "trust": trust}
+    head |= {"created_at": stamp(tx.now)} | {key: value for key, value in fields.items() if value}
+    data = Document(paths[0], head, body).to_bytes()
+    for path in paths:
+        tx.write(path, data)
+    tx.announce(EVENT, paths[0])
+    return message_id
+
+
+def _new_id(tx: Transaction) -> str:
+    """Milliseconds in base 36, but always above the last id, so that a clock that jumps back reorders nothing.
+
+    A counter would be a second synced file in every send. This hint can be lost, and the time makes up for it.
+    """
+    hint = tx.location.machinery / "last-message"
+    last = _number(tx.hints.get(hint) or disk.hint(hint))
+    last = last or max((_number(each) for box in mailboxes(tx) for each in box.ids(UNREAD)), default=0)
+    number, digits = max(last + 1, int(tx.now * 1000)), ""
+    while number:
+        number, digit = divmod(number, 36)
+        digits = _DIGITS[digit] + digits
+    tx.hints[hint] = f"msg-{digits:0>8}"
+    return tx.hints[hint]
+
+
+def _number(message_id: str) -> int:
+    digits = message_id.removeprefix("msg-")
+    return int(digits, 36) if digits != message_id and 8 <= len(digits) <= 9 and not digits.strip(_DIGITS) else 0

@@ -1,0 +1,115 @@
+"""The agents as others see them, and the caller as it sees itself."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from bulma_bus.agents import identity, presence
+from bulma_bus.agents.actor import BOUND, Actor
+from bulma_bus.agents.roster import Member, Roster
+from bulma_bus.errors import DamagedFile
+from bulma_bus.frozen import Frozen
+from bulma_bus.mail.messages import NEEDS_ANSWER, OPEN, UNREAD, Mailbox, Message
+from bulma_bus.mail.topics import Topics
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.transaction import Transaction
+
+MESSAGES_CHECKED = 50
+
+
+class Progress(Frozen):
+    agent: str
+    state: str
+    text: str
+    task: str | None
+    at: str
+
+
+class Agent(Frozen):
+    name: str
+    type: str
+    role: str
+    nickname: str
+    host_version: str
+    folder: str
+    worktree: str | None
+    session: str | None
+    pid: int | None
+    confirmed: bool
+    joined_at: str
+    last_seen: str
+    present: bool
+    left: bool
+    bell: str | None
+    bell_failure: str | None
+    unread: int | None  # None if the inbox cannot be read
+    progress: Progress | None  # the latest public line
+
+
+class Me(Frozen):
+    name: str
+    trust: str
+    bus: Path
+    unread: int | None
+    senders: tuple[str, ...]
+    unread_posts: int
+    to_answer: tuple[Message, ...]  # tasks and questions, until they are acked or get a result
+    command: str  # how this caller starts a command
+    confirm: str | None  # what a person must run before this session may write
+
+
+def agents_of(tx: Transaction) -> tuple[Agent, ...]:
+    return tuple(agent_of(tx, member) for member in Roster(tx).all())
+
+
+def agent_of(tx: Transaction, member: Member) -> Agent:
+    bell, failure = presence.bell(tx, member.name)
+    line = Progress(
+        member.name, member.progress_state, member.progress, member.progress_task or None, member.progress_at
+    )
+    return Agent(
+        member.name,
+        member.type,
+        member.role,
+        member.nickname,
+        member.host_version,
+        member.folder,
+        member.worktree or None,
+        member.session or None,
+        int(member.pid) if member.pid.isdecimal() else None,
+        bool(member.confirmed),
+        member.joined_at,
+        stamp(presence.last_seen(tx, member)),
+        presence.is_present(tx, member),
+        bool(member.left_at),
+        bell or None,
+        failure or None,
+        unread_count(tx, member.name),
+        line if line.text else None,
+    )
+
+
+def unread_count(tx: Transaction, name: str) -> int | None:
+    try:
+        return len(Mailbox(tx, name).ids(UNREAD))
+    except DamagedFile as error:
+        tx.complain(error)
+        return None
+
+
+def me_of(tx: Transaction, actor: Actor) -> Me:
+    box, count = Mailbox(tx, actor.name), unread_count(tx, actor.name)
+    unread = box.messages(UNREAD, MESSAGES_CHECKED) if count else []
+    opened = box.messages(OPEN, MESSAGES_CHECKED) if count is not None else []
+    unconfirmed = actor.trust == BOUND and tx.settings.require_bound and not Roster(tx).known(actor.name).confirmed
+    return Me(
+        actor.name,
+        actor.trust,
+        tx.location.project.bus,
+        count,
+        tuple(dict.fromkeys(message.sender for message in unread)),
+        0 if count is None else Topics(tx).count_unread(actor.name),
+        (*opened, *(message for message in unread if message.kind in NEEDS_ANSWER)),
+        actor.command(),
+        identity.confirmation(actor) if unconfirmed else None,
+    )
