@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from bulma_bus.errors import BadInput
+
 # Controls, line separators, direction overrides, the byte-order mark, surrogates and non-characters.
 _UNSAFE = (
     *range(0x20),
@@ -93,3 +95,14 @@ def duration(seconds: float) -> str:
 
 def count(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def as_tuple(given: Iterable[object]) -> tuple[str, ...]:
+    """A list of texts, for which one text may stand."""
+    return (given,) if isinstance(given, str) else tuple(map(str, given))
+
+
+def check_limit(limit: int) -> int:
+    if limit < 1:
+        raise BadInput(f"The limit is {limit}. Give 1 or more.")
+    return limit

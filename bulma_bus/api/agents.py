@@ -9,7 +9,7 @@ from bulma_bus.errors import BadInput
 from bulma_bus.hosts.processes import start_time
 from bulma_bus.store.document import check_title
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.views.agents import Agent, Me, agent_of, agents_of, me_of
+from bulma_bus.views.agents import Agent, Me, Progress, agent_of, agents_of, me_of
 
 
 class AgentVerbs(Verbs):
@@ -58,6 +58,21 @@ class AgentVerbs(Verbs):
 
     def agents(self) -> tuple[Agent, ...]:
         return self._context.look(agents_of)
+
+    def progress(
+        self,
+        state: str,
+        text: str,
+        *,
+        task: str | None = None,
+        private: bool = False,
+        to: str | None = None,
+        key: str | None = None,
+    ) -> Progress:
+        """Say what this agent is doing: `start`, `update`, `done` or `error`. It renews the agent's tasks."""
+        from bulma_bus.api.team import note_progress
+
+        return note_progress(self._context, state, text, task, private, to, key)
 
     def confirm(self, name: str, *, session: str | None = None) -> Agent:
         """As a person, vouch that the session holding `name` is who it says. `require_bound` asks for this."""

@@ -20,7 +20,7 @@ from bulma_bus.mail.messages import UNREAD, Mailbox
 from bulma_bus.mail.reading import Waiting
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import commits
-from bulma_bus.text import one_line
+from bulma_bus.text import check_limit, one_line
 
 SETTLE_SECONDS = 0.25  # a burst becomes one ring
 RETRY_SECONDS = (0.5, 1.0, 2.0)
@@ -36,12 +36,10 @@ class Attended(Frozen):
 
 class Attendant:
     def __init__(self, context: Context, bell: Bell, pid: int | None, per_minute: int, stop: threading.Event) -> None:
-        if per_minute < 1:
-            raise BadInput(f"Cannot ring {per_minute} times a minute. Give 1 or more.")
         self._context, self._bell, self._stop = context, bell, stop
         self._member = context.read(membership.own_record)
         self._process = _process(self._member, pid)
-        self._recent: deque[float] = deque(maxlen=per_minute)
+        self._recent: deque[float] = deque(maxlen=check_limit(per_minute))
         self._announced: set[str] = set()
         self._failure = ""
         self._rings = 0
@@ -54,6 +52,8 @@ class Attendant:
         with store.exclusive(f"attend-{name}", 0, Refused(f"Another process attends {name} already. Use that one.")):
             try:
                 reason = self._attend()
+            except (Refused, BadInput):
+                reason = f"{name} has left, or was taken over"
             finally:
                 presence.note_bell(store, name, "")
         return Attended(name, self._rings, reason)
@@ -72,12 +72,9 @@ class Attendant:
             return "it was stopped"
         if self._process and not is_running(*self._process):
             return f"the process {self._process[0]} has ended"
-        try:
-            member = self._context.read(membership.own_record)
-        except (Refused, BadInput) as error:
-            return str(error).rstrip(".")
+        member = self._context.read(membership.own_record)
         if member.left_at or (self._member.session and not member.is_session(self._member.session)):
-            return f"{member.name} has left, or was taken over"
+            raise Refused(member.name)
         self._member = member
         if time.monotonic() - self._reported > REPORT_SECONDS:
             self._report()

@@ -27,10 +27,13 @@ if TYPE_CHECKING:
 
     from bulma_bus.api.attending import Attended
     from bulma_bus.api.jobs import Jobs
+    from bulma_bus.api.knowledge import DecisionVerbs, HistoryVerbs, MemoryVerbs
     from bulma_bus.api.nodes import Nodes
     from bulma_bus.api.pruning import Pruned
     from bulma_bus.api.qa import Qa
     from bulma_bus.api.runner import GraphFunction, Stopped
+    from bulma_bus.api.tasks import Tasks
+    from bulma_bus.api.team import Approvals, Artifacts, Worktrees
     from bulma_bus.views.doctor import Diagnosis
     from bulma_bus.views.report import Report
     from bulma_bus.views.status import Status
@@ -171,6 +174,48 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         from bulma_bus.api.nodes import Nodes
 
         return Nodes(self._context)
+
+    @cached_property
+    def task(self) -> Tasks:
+        from bulma_bus.api.tasks import Tasks
+
+        return Tasks(self._context)
+
+    @cached_property
+    def worktree(self) -> Worktrees:
+        from bulma_bus.api.team import Worktrees
+
+        return Worktrees(self._context)
+
+    @cached_property
+    def artifact(self) -> Artifacts:
+        from bulma_bus.api.team import Artifacts
+
+        return Artifacts(self._context)
+
+    @cached_property
+    def approval(self) -> Approvals:
+        from bulma_bus.api.team import Approvals
+
+        return Approvals(self._context)
+
+    @cached_property
+    def decision(self) -> DecisionVerbs:
+        from bulma_bus.api.knowledge import DecisionVerbs
+
+        return DecisionVerbs(self._context)
+
+    @cached_property
+    def memory(self) -> MemoryVerbs:
+        from bulma_bus.api.knowledge import MemoryVerbs
+
+        return MemoryVerbs(self._context)
+
+    @cached_property
+    def history(self) -> HistoryVerbs:
+        from bulma_bus.api.knowledge import HistoryVerbs
+
+        return HistoryVerbs(self._context)
 
 
 def _warn(message: str) -> None:

@@ -19,7 +19,7 @@ def doctor(context: Context, fix: bool) -> Diagnosis:
 
     def repair(tx: Transaction, actor: Actor) -> None:
         handoff.repair(tx, actor)
-        shared.repair(tx)
+        shared.repair(tx, [problem.path for problem in fixable if problem.cause == shared.MISFILED])
         tx.damage.clear()  # the diagnosis names it
 
     context.write(repair, named=False)

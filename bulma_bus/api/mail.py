@@ -8,17 +8,19 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from bulma_bus.agents import identity
 from bulma_bus.agents.actor import Actor
 from bulma_bus.api.context import Verbs
-from bulma_bus.errors import BadInput, DamagedFile, TimedOut
+from bulma_bus.errors import DamagedFile, TimedOut
 from bulma_bus.mail import reading, sending
 from bulma_bus.mail.messages import Message, check_kind
 from bulma_bus.mail.reading import Acked, Inbox, Waiting
 from bulma_bus.mail.sending import EVERYONE, Draft, Sent
 from bulma_bus.mail.topics import Posted, Topic, Topics
+from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.store.keys import once
 from bulma_bus.store.names import check_handle
 from bulma_bus.store.store import LOCK_SECONDS
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import check_seconds, wait_for
+from bulma_bus.text import as_tuple, check_limit
 
 WAIT_SECONDS = 100  # under the two minutes that Claude Code gives a command
 
@@ -39,8 +41,7 @@ class MailVerbs(Verbs):
         """Send to a name, a nickname, a type or `*`. With `wait`, `Sent.reply` is the reply, or TimedOut is raised."""
         if wait is not None:
             check_seconds(wait)
-        paths = (refs,) if isinstance(refs, str) else tuple(map(str, refs))
-        draft = Draft(target, body, check_kind(kind), reply_to, paths, task)
+        draft = Draft(target, body, check_kind(kind), reply_to, as_tuple(refs), task)
         sent = self._context.write(lambda tx, actor: send_once(tx, actor, draft, key))
         if wait is None:
             return sent
@@ -53,8 +54,8 @@ class MailVerbs(Verbs):
     @contextmanager
     def read(self, *, peek: bool = False, limit: int | None = None) -> Iterator[Inbox]:
         """The oldest unread mail. It is marked read only if the block ends cleanly; until then other readers wait."""
-        if limit is not None and limit < 1:
-            raise BadInput(f"Cannot read {limit} messages. Give a limit of 1 or more.")
+        if limit is not None:
+            check_limit(limit)
         context = self._context
         if peek:
             yield context.read(lambda tx, actor: reading.batch(tx, actor, limit))
@@ -117,6 +118,7 @@ class MailVerbs(Verbs):
     def publish(self, topic: str, body: str, *, kind: str = "note", key: str | None = None) -> Posted:
         """Post for everyone to read. A post wakes nobody."""
         topic, kind = check_handle(topic.removeprefix("#"), "topic"), check_kind(kind)
+        refuse_approval_codes(body)
 
         def rule(tx: Transaction, actor: Actor) -> Posted:
             scope, content = f"publish {actor.name}", (topic, kind, body)
@@ -141,10 +143,16 @@ class MailVerbs(Verbs):
 
 
 def send_once(tx: Transaction, actor: Actor, draft: Draft, key: str | None) -> Sent:
+    refuse_approval_codes(draft.body, *draft.refs)
     fresh: list[Sent] = []
 
     def add() -> str:
-        fresh.append(sending.send(tx, actor, draft))
+        checked = sending.check(tx, actor, draft)  # first, as a message that is no good costs no turn
+        if draft.task:
+            from bulma_bus.api.working import take_turn
+
+            checked = checked.replace(task=take_turn(tx, actor, draft.task))
+        fresh.append(sending.send(tx, actor, checked))
         return fresh[0].id
 
     message_id, _ = once(tx, f"send {actor.name}", key, draft.replace(target=draft.target.lower()), add)

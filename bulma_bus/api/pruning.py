@@ -18,6 +18,8 @@ from bulma_bus.store import events, keys
 from bulma_bus.store.clock import DAY, parse_time
 from bulma_bus.store.document import Document
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.tasks import approvals, artifacts
+from bulma_bus.tasks.board import FINISHED, Board
 from bulma_bus.views import timeline
 
 FILES_PER_COMMIT = 200  # so that others get the lock in between
@@ -62,6 +64,7 @@ class _Plan:
         yield from self._messages()
         yield from self._posts()
         yield from self._envelopes()
+        yield from self._tasks()
         bus = self._tx.location.project.bus
         for path in self._files(bus / threads.FOLDER):
             if path.stem not in self._kept:
@@ -95,6 +98,26 @@ class _Plan:
                 yield "posts", post.path
             elif post:
                 self._kept.add(post.id)
+
+    def _tasks(self) -> Iterator[tuple[str, Path]]:
+        board, gone = Board(self._tx), set()
+        needed = {need for task in board.live for need in task.needs}
+        for task in filter(None, map(board.read, board.records.paths(finished=True))):
+            if (
+                task.status in FINISHED
+                and self._is_old(task.finished_at)
+                and task.id not in needed
+                and task.id not in self._kept
+            ):
+                gone.add(task.id)
+                yield "tasks", task.document.path
+                yield from [("results", path)] if self._tx.exists(path := board.result_path(task.id)) else []
+        self._kept |= {*board.records.ids(), *board.records.ids(finished=True)} - gone
+        for each in artifacts.records(self._tx).documents():
+            yield from [("artifacts", each.path)] if each.get("task") in gone else []
+        for each in (each for used in (False, True) for each in approvals.records(self._tx).documents(finished=used)):
+            granted = parse_time(each.get("granted_at"))
+            yield from [("approvals", each.path)] if granted and granted + approvals.SECONDS <= self._cutoff else []
 
     def _envelopes(self) -> Iterator[tuple[str, Path]]:
         desk = Desk(self._tx, self._caller)

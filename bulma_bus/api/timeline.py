@@ -7,18 +7,17 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from bulma_bus.api.context import Context
-from bulma_bus.errors import BadInput
 from bulma_bus.store import events
 from bulma_bus.store.clock import check_time
 from bulma_bus.store.store import LOCK_SECONDS
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import check_seconds, commits
+from bulma_bus.text import check_limit
 from bulma_bus.views.timeline import Event, Filter, Transcript, event_of, transcript_of
 
 
 def transcript(context: Context, wanted: Filter, since: str | None, limit: int) -> Transcript:
-    if limit < 1:
-        raise BadInput(f"Cannot show {limit} events. Give a limit of 1 or more.")
+    check_limit(limit)
     wanted = wanted.replace(since=check_time(since, context.store.clock()) if since else None)
     return context.look(lambda tx: transcript_of(tx, wanted, limit), scan=True)
 

@@ -20,14 +20,14 @@ def overview() -> str:
 
 
 def listing(commands: Sequence[Command]) -> str:
-    return "\n".join(f"  {each.name:<16}{each.summary}\n  {'':<16}  $ {NAME} {each.example}" for each in commands)
+    return "\n".join(f"  {each.name:<21}{_summary(each)}\n  {'':<21}  $ {NAME} {each.example}" for each in commands)
 
 
 def of_command(command: Command) -> str:
     return "\n\n".join(
         (
             f"Usage: {usage(command)}",
-            f"{command.summary}.",
+            f"{_summary(command)}.",
             _params((*command.params, *GLOBALS)),
             f"Example: {NAME} {command.example}",
         )
@@ -56,9 +56,13 @@ def reference() -> str:
     for module, heading, _ in GROUPS:
         blocks.append(f"## {heading}")
         for command in commands_in(module):
-            blocks += [f"### {command.name}", f"{command.summary}.", f"```sh\n{NAME} {command.example}\n```"]
+            blocks += [f"### {command.name}", f"{_summary(command)}.", f"```sh\n{NAME} {command.example}\n```"]
             blocks += [_rows(command.params)] if command.params else []
     return "\n\n".join(blocks) + "\n"
+
+
+def _summary(command: Command) -> str:
+    return command.summary + (" (a person only)" if command.person_only else "")
 
 
 def _params(params: Sequence[Param]) -> str:

@@ -18,6 +18,9 @@ GROUPS = (
         ("join", "send", "read", "wait", "ack", "broadcast", "publish", "topics", "whoami", "agents", "leave"),
     ),
     ("timeline", "Following and waking", ("transcript", "watch", "attend")),
+    ("tasks", "Tasks", ("task",)),
+    ("team", "Progress, artifacts and approvals", ("progress", "worktree", "artifact", "approval", "confirm")),
+    ("knowledge", "Knowledge", ("decision", "memory", "history")),
     ("setup", "Setup and care", ("install", "demo", "init", "doctor", "prune")),
 )
 

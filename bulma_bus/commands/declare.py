@@ -38,6 +38,7 @@ class Command(Frozen):
     example: str
     render: Callable[[Any], str]
     writes: bool = False
+    person_only: bool = False  # the API enforces it; this is for the help, and keeps it from being a tool
     streams: bool = False  # the method yields results, and each is printed as it comes
     key: str = "items"  # under which the JSON holds a result that is not a record
     exit_status: Callable[[Any], int] | None = None
@@ -61,6 +62,7 @@ CLAIM = Param("claim", "--claim TOKEN", "refuse unless this very claim still hol
 WORKER = Param("worker", "--worker", "act as the worker of --job, on that job's own files", "switch")
 TEXT = BODY.replace(usage="TEXT", help="the text; or --body-file PATH to read it from a file, or from stdin with -")
 KEY = Param("key", "--key KEY", "makes a repeat return the first result instead of adding another")
+TASK = Param("task", "--task ID", "the task that this is about")
 ALL = Param("all", "--all", "every checkout under the home", "switch")
 BELL = (
     Param("bell", "--bell KIND", "tmux, webhook or command"),

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from bulma_bus.commands.declare import KEY, TEXT, Command, Param
+from bulma_bus.commands.declare import KEY, TASK, TEXT, Command, Param
 from bulma_bus.commands.render import agents, mail
 from bulma_bus.store.waking import check_seconds
 
@@ -57,6 +57,7 @@ COMMANDS = (
             _KIND,
             Param("reply_to", "--reply-to ID", "the message that this answers"),
             _REFS,
+            TASK.replace(help="the task that this is about; it costs one of its turns"),
             KEY,
             Param("wait", "--wait SECONDS", "wait this long for the reply, then exit 4", "number"),
         ),

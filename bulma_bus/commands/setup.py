@@ -10,7 +10,7 @@ from bulma_bus.commands.render import setup, status
 from bulma_bus.errors import BadInput
 from bulma_bus.text import did_you_mean, one_line
 
-STORIES = ("handoff", "mail")
+STORIES = ("handoff", "mail", "team")
 
 
 def _install(_: object, hosts: Sequence[str] = ()) -> object:
@@ -39,7 +39,7 @@ COMMANDS = (
         "demo",
         "Play a story on a throwaway home, showing the files",
         _demo,
-        (Param("story", "[STORY]", "handoff (default) or mail"),),
+        (Param("story", "[STORY]", "handoff (default), mail or team"),),
         "demo",
         setup.demo,
         key="scenes",

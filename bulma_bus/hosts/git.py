@@ -14,13 +14,31 @@ def head(folder: Path, branch: str = "") -> tuple[str, str]:
     """The branch and commit that are checked out, or the tip of `branch`. What cannot be known is empty."""
     if branch:
         for ref in (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"):
-            ok, sha = run(folder, "rev-parse", "--verify", "--quiet", f"{ref}^{{commit}}")
-            if ok:
+            if sha := commit_id(folder, ref):
                 return branch, sha
         return branch, ""
     ok, output = run(folder, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
     sha, _, ref = output.partition("\n") if ok else ("", "", "")
     return ("" if ref == "HEAD" else ref.removeprefix("refs/heads/")), sha
+
+
+def commit_id(folder: Path, ref: str) -> str:
+    """In full; empty if there is no such commit."""
+    ok, sha = run(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
+    return sha if ok and sha.isalnum() else ""
+
+
+def changed_files(folder: Path, base: str) -> tuple[str, ...]:
+    """Since `base`, or else since HEAD: committed or not, tracked or not, and both names of a renamed file."""
+    start = commit_id(folder, base or "HEAD") or commit_id(folder, "HEAD")
+    tracked = ("diff", "--name-only", "--no-renames", "-z", start, "--") if start else ("ls-files", "-z")
+    found: set[str] = set()
+    for arguments in (tracked, ("ls-files", "--others", "--exclude-standard", "-z")):
+        ok, output = run(folder, *arguments)
+        if not ok:
+            raise Refused(f"git cannot list the changes in {folder}: {one_line(output, 200)}. Check that worktree.")
+        found.update(filter(None, output.split("\0")))
+    return tuple(sorted(found))
 
 
 def add_worktree(checkout: Path, target: Path, branch: str) -> None:
@@ -49,4 +67,4 @@ def run(folder: Path, *arguments: str) -> tuple[bool, str]:
         )
     except (OSError, ValueError, subprocess.TimeoutExpired) as error:
         return False, str(error)
-    return done.returncode == 0, (done.stderr if done.returncode else done.stdout).decode(errors="replace").strip()
+    return done.returncode == 0, (done.stderr if done.returncode else done.stdout).decode(errors="replace").rstrip()

@@ -50,16 +50,30 @@ class Sent(Frozen):
     reply: Message | None = None
 
 
-def send(tx: Transaction, actor: Actor, draft: Draft) -> Sent:
+class Addressed(Frozen):
+    """A draft that was found to be deliverable."""
+
+    draft: Draft
+    to: Mapping[str, Member | None]
+    parent: Message | None
+    task: str = ""
+
+
+def check(tx: Transaction, actor: Actor, draft: Draft) -> Addressed:
     check_text(tx, draft.body)
     if len(draft.refs) > MAX_REFS or any(len(ref) > 1000 for ref in draft.refs):
         raise BadInput(f"A message takes up to {MAX_REFS} refs of up to 1,000 characters. Name a folder instead.")
     to = recipients(tx, actor, draft.target)
     parent = find_anywhere(tx, draft.reply_to, actor.name) if draft.reply_to else None
+    return Addressed(draft, to, parent)
+
+
+def send(tx: Transaction, actor: Actor, checked: Addressed) -> Sent:
+    draft, to, parent = checked.draft, checked.to, checked.parent
     fields = {
-        "thread": parent.thread if parent else draft.task or "",
+        "thread": parent.thread if parent else checked.task,
         "reply_to": parent.id if parent else "",
-        "task": draft.task or "",
+        "task": checked.task,
         "refs": joined(draft.refs),
         "folder": tx.location.start if draft.refs else "",
     }
@@ -75,9 +89,9 @@ def sent_before(tx: Transaction, actor: Actor, message_id: str) -> Sent:
     return Sent(first.id, first.to, (), first.thread, already_done=True)
 
 
-def notify(tx: Transaction, name: str, kind: str, body: str, task: str) -> None:
+def notify(tx: Transaction, name: str, body: str, task: str) -> None:
     """The bus's own notice about a task. No limit applies to it."""
-    _deliver(tx, BUS, BUS, [name], kind, body, {"thread": task, "task": task})
+    _deliver(tx, BUS, BUS, [name], "note", body, {"thread": task, "task": task})
 
 
 def report(tx: Transaction, actor: Actor, name: str, body: str, task: str) -> None:

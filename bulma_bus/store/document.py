@@ -145,6 +145,12 @@ def joined(items: Iterable[str]) -> str:
     return ",".join(item.replace("%", "%25").replace(",", "%2C") for item in items)
 
 
+def title_of(document: Document) -> str:
+    """Of a file that was written by hand, its first line or its name will do."""
+    first = document.body.strip().partition("\n")[0].lstrip("#").strip()
+    return document.get("title") or first[:MAX_TITLE] or document.path.stem
+
+
 def check_title(title: str, what: str) -> str:
     if not (line := " ".join(title.split())) or len(line) > MAX_TITLE:
         raise BadInput(f"{what} is one line of 1 to {MAX_TITLE} characters. Put anything longer in a body.")

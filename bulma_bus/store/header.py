@@ -78,21 +78,28 @@ def key_of(key: str) -> str:
     return key if key.isidentifier() and key.islower() else folded(key) or key.lower()
 
 
-def load_yaml(path: Path, first: int, text: str) -> Any:
+def load_yaml(path: Path, first: int, text: str, limit: int = MAX_YAML_CHARACTERS) -> Any:
     """YAML in which every scalar stays text. Raises ValueError(line, cause) if it is not YAML."""
     import yaml
     from frontmatter.default_handlers import YAMLHandler
 
-    if len(text) > MAX_YAML_CHARACTERS:
-        raise DamagedFile(path, first, f"this YAML is over {MAX_YAML_CHARACTERS >> 10} KiB", "Shorten it.")
+    if len(text) > limit:
+        raise DamagedFile(path, first, f"this YAML is over {limit >> 10} KiB", "Shorten it.")
     try:
-        depth = 0
+        opened: list[list[str] | None] = []  # for a mapping, its keys and values so far
         for event in yaml.parse(text, Loader=yaml.BaseLoader):
-            depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             line = first + (event.start_mark.line if event.start_mark else 0)
             if isinstance(event, yaml.AliasEvent):
                 raise DamagedFile(path, line, "YAML aliases are not read", "Write the value out, or quote it.")
-            if depth > MAX_YAML_DEPTH:
+            if isinstance(event, yaml.NodeEvent) and opened and (items := opened[-1]) is not None:
+                items.append(event.value if isinstance(event, yaml.ScalarEvent) else "")
+                if len(items) % 2 and items[-1] in items[:-1:2]:
+                    raise DamagedFile(path, line, f"the key {one_line(items[-1], 40)} is given twice", "Delete one.")
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append([] if isinstance(event, yaml.MappingStartEvent) else None)
+            elif isinstance(event, yaml.CollectionEndEvent):
+                opened.pop()
+            if len(opened) > MAX_YAML_DEPTH:
                 raise DamagedFile(path, line, f"this is nested more than {MAX_YAML_DEPTH} deep", "Flatten it.")
         return YAMLHandler().load(text, Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:

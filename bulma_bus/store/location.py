@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 
 from bulma_bus.errors import BadInput
@@ -66,3 +68,13 @@ class Location:
         found = [self.checkout, self.project, *(Checkout.of(self.home, path) for path in linked)]
         first_of_each = {each.root: each for each in reversed(found)}
         return [each for each in found if first_of_each[each.root] is each]
+
+    def membership(self) -> Callable[[str], bool]:
+        """A quick test for whether a folder, which need not exist any more, lies in one of those checkouts."""
+        tops = [each.path for each in self.worktrees() if each.path]
+        return cache(
+            lambda folder: (
+                os.path.isabs(folder)
+                and any(map(Path(os.path.realpath(folder.replace("\0", ""))).is_relative_to, tops))
+            )
+        )

@@ -90,10 +90,6 @@ class Records:
             document.path = self.tx.unused(target)
         self.tx.save(document)
 
-    def misfiled(self, is_finished: Callable[[Document], bool]) -> list[Document]:
-        """Front matter is the truth, so these lie in the wrong folder."""
-        return [each for done in (False, True) for each in self.documents(finished=done) if is_finished(each) != done]
-
 
 def revision(document: Document) -> str:
     """A checksum, since a hand edit would not raise a counter."""

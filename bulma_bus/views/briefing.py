@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from bulma_bus.agents.actor import USER
 from bulma_bus.agents.identity import whoever
+from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import slot, workers
 from bulma_bus.handoff.board import WORKER, Job
 from bulma_bus.handoff.desk import Desk
@@ -17,14 +19,27 @@ from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.hosts.session import same_session
 from bulma_bus.hosts.skills import GraphFiles, graph_files
+from bulma_bus.knowledge.decisions import Register, is_resolved
+from bulma_bus.knowledge.memory import Memories, is_archived
 from bulma_bus.ledger.laps import Node
 from bulma_bus.store.clock import parse_time
+from bulma_bus.store.document import Document, title_of
+from bulma_bus.store.records import Records
+from bulma_bus.tasks.board import Board
 from bulma_bus.text import duration, one_line
 from bulma_bus.views.agents import Me, me_of
 from bulma_bus.views.status import Question, Status, problems_of, status_fields
-from bulma_bus.views.steps import Step, next_steps, worker_steps
+from bulma_bus.views.step import Step
+from bulma_bus.views.steps import next_steps, worker_steps
+from bulma_bus.views.tasks import Task, task_of
 
 RECENT_SECONDS = 600
+TITLES_READ = 40
+
+
+class Titles(Frozen):
+    count: int
+    newest: Mapping[str, str]  # titles by id
 
 
 class Briefing(Status):
@@ -41,6 +56,9 @@ class Briefing(Status):
     workers: tuple[Job, ...]
     warnings: tuple[str, ...]
     me: Me | None  # the caller's name and mail, if it has a name
+    tasks: tuple[Task, ...]  # those that the caller holds
+    decisions: Titles  # the open ones
+    memory: Titles
 
 
 class Hop(Move):
@@ -56,15 +74,16 @@ class Hop(Move):
 
 def briefing_of(here: Desk, job: str | None) -> Briefing:
     fields: dict[str, Any]
+    board = Board(here.tx)
     if here.actor.worker:
         desk, row = workers.find(here, job)
         frame: Frame | None = Frame(graph := workers.graph_of(row), row.id)
         state = desk.states.read(graph, desk.states.worker_path(row.id))
         asked = (Question(graph, row.id, state.question, state.path),) if state and state.question else ()
-        fields = status_fields(desk)
+        fields = status_fields(desk, board)
         fields.update(active=graph, job=row.id, questions=asked, next=worker_steps(desk, row))
     else:
-        desk, frame, fields = here, here.active, status_fields(here)
+        desk, frame, fields = here, here.active, status_fields(here, board)
         state = desk.states.read(frame.graph) if frame else None
     fields |= _about(desk, frame)
     caller = whoever(desk.tx, here.actor)
@@ -76,6 +95,9 @@ def briefing_of(here: Desk, job: str | None) -> Briefing:
         workers=tuple(row for row in desk.board.jobs() if row.lane == WORKER and not row.finished),
         warnings=() if here.actor.worker else _warnings(desk, state),
         me=me_of(desk.tx, caller) if named else None,
+        tasks=tuple(task_of(board, task, caller) for task in board.held_by(caller.name)) if named else (),
+        decisions=_titles(Register(desk.tx).records, is_resolved),
+        memory=_titles(Memories(desk.tx).records, is_archived),
         problems=problems_of(desk),
     )
 
@@ -92,6 +114,13 @@ def hop_of(desk: Desk, move: Move) -> Hop:
         worktree=_worktree(desk, desk.active.job) if desk.active else None,
         next=next_steps(desk),
     )
+
+
+def _titles(records: Records, is_finished: Callable[[Document], bool]) -> Titles:
+    paths = records.paths()
+    newest = [records.tx.glance(path, Document.parse) for path in paths[::-1][:TITLES_READ]]
+    titles = {each.path.stem: title_of(each) for each in newest if each and not is_finished(each)}
+    return Titles(len(paths) - len(newest) + len(titles), titles)
 
 
 def _worktree(desk: Desk, job: str) -> str | None:

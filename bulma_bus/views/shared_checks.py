@@ -2,45 +2,103 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import combinations
 from pathlib import Path
 
 from bulma_bus.agents.roster import Roster
 from bulma_bus.errors import DamagedFile
+from bulma_bus.knowledge.decisions import Register, is_resolved
+from bulma_bus.knowledge.memory import Memories, is_archived
 from bulma_bus.mail import threads
 from bulma_bus.mail.messages import OPEN, STATES, UNREAD, mailboxes
 from bulma_bus.store import events, keys
 from bulma_bus.store.document import Document
+from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.tasks import approvals, artifacts
+from bulma_bus.tasks.adding import find_cycle
+from bulma_bus.tasks.board import CLAIMED, COMPLETED, FINISHED, Board, TaskFile
+from bulma_bus.tasks.paths import overlap
+from bulma_bus.text import one_line
 from bulma_bus.views import timeline
 from bulma_bus.views.status import FIX, Problem
+
+MISFILED = "its front matter belongs in another folder"
 
 
 def live_problems(tx: Transaction) -> list[Problem]:
     """What must be judged on one consistent state of the bus."""
     try:
-        return [*_agent_problems(tx), *_mail_problems(tx)]
+        return [*_agent_problems(tx), *_mail_problems(tx), *_task_problems(tx)]
     except DamagedFile as error:
         return [Problem.of(error)]
 
 
 def read_everything(tx: Transaction) -> tuple[list[Problem], list[Problem]]:
-    """The damaged files, and the notes. Reading is the check."""
-    notes = []
+    """The damaged and misfiled records, and the notes. Reading is the check."""
+    notes, filing = [], []
     try:
         Roster(tx).all()
         for folder, parse in ((threads.FOLDER, threads.parse), (keys.FOLDER, Document.parse)):
             for name in tx.names(tx.location.project.bus / folder):
                 tx.glance(tx.location.project.bus / folder / name, parse)
+        filing = list(_filing_problems(tx))
         notes = list(_timeline_notes(tx))
     except DamagedFile as error:
         tx.complain(error)
-    return list(map(Problem.of, tx.damage)), notes
+    return [*map(Problem.of, tx.damage), *filing], notes
 
 
-def repair(tx: Transaction) -> None:
-    """Nothing yet needs it."""
+def repair(tx: Transaction, misfiled: Collection[str]) -> None:
+    """Move the records at these paths to the folder that their front matter says."""
+    for records, is_finished in _kinds(tx):
+        for path in map(Path, misfiled):
+            if path.parent in (records.folder, records.finished) and (document := tx.glance(path, Document.parse)):
+                records.file(document, finished=is_finished(document))
+
+
+def _kinds(tx: Transaction) -> list[tuple[Records, Callable[[Document], bool]]]:
+    tasks = Board(tx).records
+    return [
+        (tasks, lambda document: TaskFile(document, tasks).status in FINISHED),
+        (approvals.records(tx), approvals.is_used),
+        (artifacts.records(tx), lambda _: False),
+        (Register(tx).records, is_resolved),
+        (Memories(tx).records, is_archived),
+    ]
+
+
+def _filing_problems(tx: Transaction) -> Iterator[Problem]:
+    for records, is_finished in _kinds(tx):
+        live = {path.name for path in records.paths()}
+        for finished in (False, True):
+            for path in records.paths(finished=finished):
+                belongs = tx.glance(path, lambda path, data: is_finished(Document.parse(path, data)))  # noqa: B023
+                if finished and path.name in live and tx.exists(records.folder / path.name):
+                    yield Problem(str(path), 0, f"it is also in {records.folder}", "Delete the wrong one.")
+                elif belongs is not None and belongs != finished:
+                    yield Problem(str(path), 0, MISFILED, FIX, True)
+
+
+def _task_problems(tx: Transaction) -> Iterator[Problem]:
+    board = Board(tx)
+    if cycle := find_cycle({task.id: task.needs for task in board.live}):
+        yield Problem(
+            str(board.records.folder), 0, f"these tasks need each other: {cycle}", "Take one of the needs out."
+        )
+    for task in board.live:
+        path, line = str(task.document.path), task.document.line("needs")
+        for need in task.needs:
+            if not board.records.find(need):
+                yield Problem(path, line, f"it needs {one_line(need, 40)}, which does not exist", "Take that need out.")
+            elif task.status == CLAIMED and (found := board.find(need)) and found.status != COMPLETED:
+                yield Problem(path, line, f"it is claimed, but {need} is not completed", "Have its holder block it.")
+    for one, other in combinations(filter(board.is_held, board.live), 2):
+        if one.holder != other.holder and overlap(one.paths, other.paths):
+            yield Problem(
+                str(other.document.path), 0, f"its claim overlaps that of {one.id}", "Have one holder block it."
+            )
 
 
 def _agent_problems(tx: Transaction) -> Iterator[Problem]:

@@ -19,8 +19,11 @@ from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.names import is_name
+from bulma_bus.tasks.board import Board
 from bulma_bus.views.agents import Agent, agents_of, unread_count
-from bulma_bus.views.steps import Step, next_steps
+from bulma_bus.views.step import Step
+from bulma_bus.views.steps import next_steps
+from bulma_bus.views.tasks import TaskSummary, task_summary
 
 FIX = "doctor --fix puts it right."
 STALLED_SECONDS = 24 * 3600
@@ -78,6 +81,7 @@ class Status(Frozen):
     unapplied: tuple[Envelope, ...]
     agents: tuple[Agent, ...]
     unread_for_user: int | None
+    board: TaskSummary
     needs_person: bool
     stalled: bool
     folder_lost: bool
@@ -104,7 +108,7 @@ def status_of(desk: Desk) -> Status:
     return Status(**fields, problems=problems_of(desk))
 
 
-def status_fields(desk: Desk) -> dict[str, Any]:
+def status_fields(desk: Desk, board: Board | None = None) -> dict[str, Any]:
     """All but `problems`, which is only complete once everything has been read."""
     active, latest, qa = desk.active, desk.trail.latest(), slot_of(desk)
     states = [(frame, state) for frame in desk.frames if (state := desk.states.read(frame.graph))]
@@ -132,6 +136,7 @@ def status_fields(desk: Desk) -> dict[str, Any]:
         "unapplied": tuple(each for job in unfinished for each in jobs.unapplied(desk, job.id)),
         "agents": agents,
         "unread_for_user": for_user,
+        "board": task_summary(board or Board(desk.tx)),
         "needs_person": bool(questions or for_user or desk.tx.damage or qa.state in (slot.EXPIRED, slot.ABANDONED)),
         "stalled": at_work and desk.tx.now - _last_activity(desk, stamps) > STALLED_SECONDS,
         "folder_lost": desk.checkout.path is not None and not desk.checkout.path.is_dir(),

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import jobs, slot, workers
 from bulma_bus.handoff.board import WORKER, Job
 from bulma_bus.handoff.desk import Desk
@@ -15,15 +14,9 @@ from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.settle import PAUSED
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
+from bulma_bus.views.step import Step
 
 JOBS_OFFERED = 3
-
-
-class Step(Frozen):
-    """When to act, and the commands to choose from."""
-
-    why: str
-    commands: tuple[str, ...]
 
 
 def next_steps(desk: Desk) -> tuple[Step, ...]:

@@ -108,9 +108,9 @@ def test_on_a_read_only_disk_looking_works_and_writing_says_why_not(bus, monkeyp
     assert "Read-only file system. Nothing was changed." in cli("switch qa", code=1).err
 
 
-def test_the_mail_demo_plays():
-    out = cli("demo mail").out
-    assert "cannot act as bob" in out and "[read, done]" in out
+@pytest.mark.parametrize(("story", "shown"), [("mail", "[read, done]"), ("team", "Now open: task-0003")])
+def test_the_other_demos_play(story, shown):
+    assert shown in (out := cli(f"demo {story}").out) and "no problems" in out
 
 
 def test_the_demo_plays_on_a_home_of_its_own(home):

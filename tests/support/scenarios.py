@@ -1,10 +1,9 @@
 """Every command that changes a bus, each with a bus on which it has something to do."""
 
-import shutil
-from types import SimpleNamespace
+from contextlib import suppress
 
-from support import files, pr, put
-from support.interference import calls_of
+from bulma_bus import Refused
+from support import pr, put, taken
 
 
 def developing(w):
@@ -58,6 +57,60 @@ def untidy(w):
     put(w.bus.path / "JOBS.md", "---\r\nqa_waiting: [dev-1]\r\n---\r\n")
 
 
+def team(w):
+    w.ada, w.bob = w.agent("ada"), w.agent("bob")
+    w.agent("eve")
+    w.agents = [w.bob]
+
+
+def with_mail(w):
+    team(w)
+    w.question = w.ada.send("bob", "Which?", kind="question").id
+    w.ada.send("bob", "Hello.")
+    w.ada.publish("news", "Posted.")
+
+
+def with_old_mail(w):
+    with_mail(w)
+    taken(w.bob)
+    w.clock.advance(days=9)
+
+
+def with_tasks(w):
+    team(w)
+    w.ada.task.add("One", budget={"tokens": 5, "turns": 5})
+    w.ada.task.add("Two", needs=["1"], assign="eve")
+
+
+def with_a_claim(w):
+    with_tasks(w)
+    w.bob.task.claim("1")
+    w.clock.advance(5)
+    taken(w.bob)
+
+
+def with_a_blocked_task(w):
+    with_a_claim(w)
+    w.bob.task.block("1", "Stuck.")
+
+
+def with_a_code(w):
+    with_a_claim(w)
+    w.code = w.bus.approval.grant("deploy", task="1").code
+
+
+def with_knowledge(w):
+    team(w)
+    w.ada.decision.new("Use Postgres")
+    w.ada.memory.add("Port", body="5173")
+    put(w.bus.path / "memory/by-hand.md", "A fact.")
+
+
+def overspend(w):
+    with suppress(Refused):
+        w.bob.task.usage("1", tokens=6)
+
+
 def nothing(w):
     pass
 
@@ -86,46 +139,38 @@ SCENARIOS = {
     "switch --worker": (with_a_worker, lambda w: w.side.switch("qa", job="dev-2", worker=True)),
     "finish --worker": (with_a_worker, lambda w: w.side.finish("developer", job="dev-2", worker=True)),
     "doctor --fix": (untidy, lambda w: w.bus.doctor(fix=True)),
+    "join": (nothing, lambda w: w.agent("ada")),
+    "leave": (team, lambda w: w.ada.leave()),
+    "confirm": (team, lambda w: w.bus.confirm("ada")),
+    "send": (team, lambda w: w.ada.send("bob", "Hello.")),
+    "send a result, with a key": (
+        with_mail,
+        lambda w: w.bob.send("ada", "This.", kind="result", reply_to=w.question, key="k"),
+    ),
+    "send --task": (with_a_claim, lambda w: w.bob.send("ada", "Hello.", task="1")),
+    "broadcast": (team, lambda w: w.ada.broadcast("Hello.")),
+    "read": (with_mail, lambda w: taken(w.bob)),
+    "ack": (with_mail, lambda w: w.bob.ack(w.question)),
+    "publish": (with_mail, lambda w: w.ada.publish("news", "More.")),
+    "prune": (with_old_mail, lambda w: w.bus.prune(1)),
+    "task add": (team, lambda w: w.ada.task.add("One", assign="bob", key="k")),
+    "task import": (team, lambda w: w.ada.task.import_(put(w.checkout / "plan.yaml", "a: {needs: b}\nb: B\n"))),
+    "task claim": (with_tasks, lambda w: w.bob.task.claim(next=True)),
+    "task renew": (with_a_claim, lambda w: w.bob.task.renew("1")),
+    "task done": (with_a_claim, lambda w: w.bob.task.done("1", body="Done.")),
+    "task block": (with_a_claim, lambda w: w.bob.task.block("1", "Stuck.")),
+    "task cancel": (with_a_claim, lambda w: w.ada.task.cancel("1")),
+    "task retry": (with_a_blocked_task, lambda w: w.ada.task.retry("1")),
+    "task usage, overspending": (with_a_claim, overspend),
+    "progress": (with_a_claim, lambda w: w.bob.progress("update", "Half way.", to="ada")),
+    "worktree bind": (team, lambda w: w.bob.worktree.bind()),
+    "artifact add": (with_a_claim, lambda w: w.bob.artifact.add("log", put(w.checkout / "log", "x"), task="1")),
+    "approval grant": (with_a_claim, lambda w: w.bus.approval.grant("deploy", task="1")),
+    "approval use": (with_a_code, lambda w: w.bob.approval.use(w.code, task="1", operation="deploy")),
+    "decision new": (team, lambda w: w.ada.decision.new("Use Postgres")),
+    "decision resolve": (with_knowledge, lambda w: w.ada.decision.resolve(1)),
+    "memory add": (with_knowledge, lambda w: w.ada.memory.add("Host")),
+    "memory edit": (with_knowledge, lambda w: w.ada.memory.edit("1", body="5174")),
+    "memory forget": (with_knowledge, lambda w: w.ada.memory.forget("1")),
+    "memory rebuild-index": (with_knowledge, lambda w: w.ada.memory.rebuild_index()),
 }
-
-
-class Trial:
-    """A scenario that can be put back to its start, with the bus as it reads and as it lies before and after."""
-
-    def __init__(self, name, home, **world):
-        self.home, self.world = home, SimpleNamespace(**world)
-        self.bus, self.side = self.world.bus, self.world.side
-        prepare, self._command = SCENARIOS[name]
-        home.mkdir(exist_ok=True)
-        prepare(self.world)
-        self.save("start")
-        self.before = self.settle()
-        self.restore("start")
-        self.calls = calls_of(self.command)
-        self.after = self.settle()
-        assert self.before != self.after
-
-    def command(self):
-        return self._command(self.world)
-
-    def save(self, name):
-        shutil.rmtree(self.home.with_name(name), ignore_errors=True)
-        shutil.copytree(self.home, self.home.with_name(name))
-
-    def restore(self, name):
-        shutil.rmtree(self.home)
-        shutil.copytree(self.home.with_name(name), self.home)
-
-    def settle(self):
-        """How the bus reads now, and its files after the next write."""
-        reading = [(bus.resume(), bus.envelopes(), bus.report()) for bus in (self.bus, self.side)]
-        calls_of(self.bus.init)
-        return reading, files(self.home)
-
-    def outcome(self):
-        """`before` or `after`. Anything else fails."""
-        found = self.settle()
-        name = "before" if found == self.before else "after"
-        assert found == getattr(self, name)
-        assert self.bus.doctor().ok
-        return name

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from bulma_bus.agents.actor import USER
-from bulma_bus.commands.render import agents, parts, status
+from bulma_bus.commands.render import agents, layout, parts, status, tasks
 from bulma_bus.commands.render.handoff import state_text
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.text import one_line, printable
-from bulma_bus.views.briefing import Briefing
+from bulma_bus.views.briefing import Briefing, Titles
 
 # Hosts cap what a hook may add to the context; this fits all of them.
 BUDGET = 8000
@@ -43,16 +43,32 @@ def _draft(briefing: Briefing, room: int, steps: int) -> str:
         None
         if briefing.worker
         else lines(parts.slot(briefing.qa, items, board), _jobs(briefing, items), status.pending(briefing, items)),
-        lines(parts.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
+        lines(layout.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
         _shared(briefing, items),
     )
 
 
 def _shared(briefing: Briefing, items: int) -> str:
     me = briefing.me
-    if me is None or (me.name == USER and me.unread == 0 and not (me.unread_posts or me.to_answer)):
-        return ""
-    return lines(f"Your name is {me.name}.", agents.mail(me, items))
+    if me and me.name == USER and me.unread == 0 and not (me.unread_posts or me.to_answer):
+        me = None
+    return paragraphs(
+        me and lines(f"Your name is {me.name}.", agents.mail(me, items)),
+        tasks.held(briefing.tasks, items),
+        _titles(
+            "Open decisions (read each with decision show before you plan):", briefing.decisions, items, "decision list"
+        ),
+        _titles("Memory (memory show ID has the rest):", briefing.memory, items, "memory list"),
+    )
+
+
+def _titles(heading: str, found: Titles, items: int, where: str) -> str:
+    shown = [f"> {one_line(name, 60)}: {one_line(title, 100)}" for name, title in list(found.newest.items())[:items]]
+    return (
+        lines(heading, *shown, found.count > len(shown) and f"and {found.count - len(shown)} more in {where}")
+        if found.count
+        else ""
+    )
 
 
 def _head(briefing: Briefing) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from bulma_bus.commands.render import parts
-from bulma_bus.commands.render.layout import lines, paragraphs, table
+from bulma_bus.commands.render.layout import lines, paragraphs, steps, table
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.state import State
 from bulma_bus.text import blockquote, one_line
@@ -37,7 +37,7 @@ def hop(hop: Hop) -> str:
         news,
         handed and lines(f"For {hop.job}: {parts.heading(handed)}", parts.content(handed, TEXT_SHOWN)),
         parts.worktree(hop.worktree),
-        parts.steps(hop.next),
+        steps(hop.next),
         lines(parts.chat_lines(hop.summary, hop.active), parts.load(hop.load)),
     )
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 
 from bulma_bus.text import blockquote, one_line
+from bulma_bus.views.step import Step
 
 
 def lines(*parts: object) -> str:
@@ -42,3 +43,13 @@ def excerpt(text: str, limit: int, where: object) -> str:
 
 def repeat(already_done: bool, text: str) -> str:
     return f"Already done. {text}" if already_done else text
+
+
+def steps(choices: Sequence[Step]) -> str:
+    if not choices:
+        return ""
+    parts = [
+        lines(f"  {step.why}{':' if step.commands else '.'}", *(f"    {each}" for each in step.commands))
+        for step in choices
+    ]
+    return lines("Next:", *parts)

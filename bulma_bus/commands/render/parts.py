@@ -2,24 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
 from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope
 from bulma_bus.hosts.skills import GraphFiles
 from bulma_bus.text import duration, one_line
 from bulma_bus.views.status import Slot
-from bulma_bus.views.steps import Step
-
-
-def steps(choices: Sequence[Step]) -> str:
-    if not choices:
-        return ""
-    parts = [
-        lines(f"  {step.why}{':' if step.commands else '.'}", *(f"    {each}" for each in step.commands))
-        for step in choices
-    ]
-    return lines("Next:", *parts)
 
 
 def load(files: GraphFiles | None) -> str:

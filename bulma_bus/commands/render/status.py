@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render import agents, parts
-from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some, table
+from bulma_bus.commands.render import agents, parts, tasks
+from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some, steps, table
 from bulma_bus.handoff.board import Job
 from bulma_bus.text import count
 from bulma_bus.views.status import Status
@@ -31,9 +31,7 @@ def job_table(jobs: Sequence[Job]) -> str:
 
 def no_bus(status: Status) -> str:
     what = "hand-off" if status.agents else "bus"  # mail is in the main worktree's bus
-    return paragraphs(
-        f"No {what} yet for {status.checkout}. The first write creates {status.bus}.", parts.steps(status.next)
-    )
+    return paragraphs(f"No {what} yet for {status.checkout}. The first write creates {status.bus}.", steps(status.next))
 
 
 def stack_line(status: Status) -> str:
@@ -86,7 +84,7 @@ def _one(status: Status) -> str:
         lines(job_table(shown), f"and {hidden} more; job list shows them" if hidden else None),
         pending(status, 5),
         _shared(status),
-        parts.steps(status.next if stuck else ()),
+        steps(status.next if stuck else ()),
     )
 
 
@@ -94,7 +92,7 @@ def _shared(status: Status) -> str:
     for_user = (
         status.unread_for_user and f"{count(status.unread_for_user, 'unread message')} for user; read shows them."
     )
-    return lines(agents.brief(status.agents, AGENTS_SHOWN), for_user)
+    return paragraphs(lines(agents.brief(status.agents, AGENTS_SHOWN), for_user), tasks.summary(status.board))
 
 
 def _all(overview: Overview) -> str:

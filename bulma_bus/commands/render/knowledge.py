@@ -1,0 +1,78 @@
+"""Decisions and memories."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, repeat, table
+from bulma_bus.text import blockquote, one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.knowledge.decisions import Decision, Decisions
+    from bulma_bus.knowledge.memory import Change, Memory
+
+MATCHES_SHOWN = 10
+
+
+def decided(found: Decision) -> str:
+    resolved = f" by {found.resolved_by} at {found.resolved_at}" if found.resolved_by else ""
+    return repeat(found.already_done, one_line(f"{found.id} is {found.status}{resolved}: {found.path}"))
+
+
+def decision(found: Decision) -> str:
+    return lines(
+        decided(found), _origin(found.author, found.created_at), blockquote(paragraphs(found.title, found.body))
+    )
+
+
+def decisions(found: Decisions) -> str:
+    rows = [
+        (each.id, each.status, each.author, each.created_at, f'"{one_line(each.title, 90)}"')
+        for each in found.decisions
+    ]
+    more = found.more and f"and {found.more} more; raise --limit"
+    return lines(table(("decision", "status", "by", "at", "title"), rows), more) or "No such decisions."
+
+
+def remembered(found: Memory) -> str:
+    return lines(
+        repeat(found.already_done, one_line(f"{found.id} is {found.status}, at revision {found.rev}: {found.path}")),
+        found.similar
+        and f"It is much like {one_line(', '.join(found.similar))}. If so, edit that one and forget this.",
+    )
+
+
+def memory(found: Memory) -> str:
+    tags = found.tags and f"tags: {', '.join(found.tags)}"
+    return lines(
+        remembered(found),
+        _origin(found.author, found.created_at),
+        blockquote(paragraphs(lines(found.title, tags), found.body)),
+    )
+
+
+def memories(found: Sequence[Memory]) -> str:
+    rows = [
+        (each.id, f'"{one_line(each.title, 90)}"', ",".join(each.tags), each.status.replace("active", ""))
+        for each in found
+    ]
+    return table(("memory", "title", "tags", "status"), rows) or "No such memories."
+
+
+def matches(found: Sequence[Memory]) -> str:
+    blocks = [
+        lines(f"{one_line(each.id)}:", excerpt(lines(each.title, each.body), 500, each.path))
+        for each in found[:MATCHES_SHOWN]
+    ]
+    more = len(found) > MATCHES_SHOWN and f"and {len(found) - MATCHES_SHOWN} weaker matches; --json has them all"
+    return lines(*blocks, more) or "No memory matches."
+
+
+def audit(changes: Sequence[Change]) -> str:
+    rows = [(each.at, each.action, each.by, each.trust, each.rev, each.earlier or "") for each in changes]
+    return table(("at", "action", "by", "trust", "revision", "earlier text"), rows, width=300)
+
+
+def _origin(author: str, at: str) -> str:
+    return one_line(f"From {author or 'an unnamed caller'}{f', {at}' if at else ''}:")

@@ -1,0 +1,97 @@
+"""Tasks."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from bulma_bus.commands.render.layout import lines, paragraphs, repeat, some, steps, table
+from bulma_bus.text import blockquote, count, one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.api.tasks import Imported, PathCheck
+    from bulma_bus.views.tasks import Task, TaskSummary
+
+LISTED = 100
+
+
+def standing(task: Task) -> str:
+    if task.state == "claimed":
+        return f"claimed by {task.holder}" + (" (expired)" if task.expired else "")
+    if task.state == "waiting":
+        return f"waiting on {', '.join(some(task.waits_on, 5))}"
+    if task.state == "open" and task.assignee:
+        return f"open for {task.assignee}"
+    return task.state + (f" by {task.holder}" if task.state == "completed" and task.holder else "")
+
+
+def changed(task: Task) -> str:
+    return lines(
+        repeat(task.already_done, f"{task.id} is {standing(task)}."),
+        task.cause and blockquote(task.cause),
+        _budget(task),
+        task.opened and f"Now open: {', '.join(task.opened)}",
+    )
+
+
+def shown(task: Task) -> str:
+    facts = (("Needs", task.needs), ("Paths", task.paths), ("Artifacts", task.artifacts))
+    return paragraphs(
+        lines(changed(task), *(f"{title}: {one_line(', '.join(items))}" for title, items in facts if items)),
+        lines(f"From {task.creator or 'nobody known'}:", blockquote(paragraphs(task.title, task.body))),
+        task.result and lines("Result:", blockquote(task.result)),
+        steps(task.next),
+    )
+
+
+def listing(tasks: Sequence[Task]) -> str:
+    rows = [(task.id, standing(task), f'"{one_line(task.title, 70)}"', task.cause or "") for task in tasks[:LISTED]]
+    more = len(tasks) > LISTED and f"and {len(tasks) - LISTED} more; --json has them all"
+    return (
+        lines(table(("task", "state", "title", "cause"), rows), more)
+        or "No such tasks. --all lists the finished ones too."
+    )
+
+
+def summary(board: TaskSummary) -> str:
+    if not board.counts:
+        return ""
+    counts = ", ".join(f"{number} {state}" for state, number in board.counts.items())
+    return lines(
+        f"Tasks: {counts}", *(f'  {task.id} {standing(task)}: "{one_line(task.title, 50)}"' for task in board.first)
+    )
+
+
+def held(tasks: Sequence[Task], items: int) -> str:
+    found = [
+        lines(
+            f"{task.id}{' (its lease has expired)' * task.expired}:",
+            blockquote(one_line(task.title, 200)),
+            steps(task.next),
+        )
+        for task in tasks
+    ]
+    return lines(
+        *(f"You hold {each}" if not each.startswith("and ") else each for each in some(found, items, "task list"))
+    )
+
+
+def imported(done: Imported) -> str:
+    return lines(
+        repeat(done.already_done, f"Added {count(len(done.ids), 'task')}."), table(("name", "task"), done.ids.items())
+    )
+
+
+def path_check(found: PathCheck) -> str:
+    tasks = ", ".join(found.tasks)
+    if not found.paths:
+        return f"{tasks} names no paths, so nothing is outside them."
+    if not found.outside:
+        return f"{count(len(found.changed), 'changed file')}, and none outside the paths of {tasks}."
+    outside = (f"  {one_line(file)}" for file in some(found.outside, LISTED))
+    return lines(f"Outside the paths of {tasks} ({one_line(', '.join(found.paths))}):", *outside)
+
+
+def _budget(task: Task) -> str:
+    spent = [f"{task.spent[key]:.12g} of {limit:.12g} {key}" for key, limit in task.budget.items()]
+    return f"Spent: {', '.join(spent)}" if spent else ""

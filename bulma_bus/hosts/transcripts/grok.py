@@ -1,0 +1,27 @@
+"""Grok's one log."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
+
+from bulma_bus.hosts.transcripts.lines import Reader, Usage, mapping, tokens
+from bulma_bus.store.clock import parse_time
+
+HOST = "grok"
+_DONE = "shell.turn.inference_done"
+
+
+def files() -> list[Path]:
+    return [path] if (path := Path.home() / ".grok" / "logs" / "unified.jsonl").is_file() else []
+
+
+def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
+    for path in paths:
+        folders = {each.name: unquote(each.parent.name) for each in path.parent.parent.glob("sessions/*/*")}
+        for record in reader.records(path, _DONE.encode()):
+            if record.get("msg") == _DONE:
+                used, cwd = mapping(record.get("ctx")), folders.get(str(record.get("sid")), "")
+                counts = (tokens(used, key) for key in ("prompt_tokens", "cached_prompt_tokens", "completion_tokens"))
+                yield Usage(HOST, cwd, parse_time(str(record.get("ts"))), *counts)

@@ -1,0 +1,118 @@
+"""Streaming JSON lines out of files that may be huge, compressed, half written or damaged."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from importlib import import_module
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+from bulma_bus.text import count
+
+HEAD_BYTES = 1 << 20
+MAX_LINE_BYTES = 24 << 20
+_REPORT_BYTES = 4 << 20
+
+
+class Usage(NamedTuple):
+    host: str
+    cwd: str
+    at: float | None
+    prompt: int  # cached included
+    cached: int
+    output: int
+
+
+class Prompt(NamedTuple):
+    host: str
+    cwd: str
+    at: float
+    text: str
+
+
+class Reader:
+    """Keeps count of what it could not read, and tells `advance` how many bytes it has got through."""
+
+    def __init__(self, advance: Callable[[int], None] = lambda _: None) -> None:
+        self._advance = advance
+        self._lines: Counter[tuple[Path, str]] = Counter()
+        self._files: dict[Path, str] = {}
+
+    def records(self, path: Path, *marks: bytes, counted: bool = True) -> Iterator[dict[str, Any]]:
+        """The objects on the lines that hold one of `marks`. No other line is parsed, or kept in memory."""
+        try:
+            with open(path, "rb", buffering=HEAD_BYTES) as raw, _unpacked(path, raw) as file:
+                told = unreported = 0
+                while line := file.readline(HEAD_BYTES):
+                    wanted = any(map(line.__contains__, marks))
+                    if (unreported := unreported + len(line)) > _REPORT_BYTES and counted:
+                        self._advance(raw.tell() - told)
+                        told, unreported = raw.tell(), 0
+                    if len(line) == HEAD_BYTES and not line.endswith(b"\n"):
+                        line = _rest_of_line(file, line, wanted)
+                    if wanted and (record := self._parse(path, line, counted)):
+                        yield record
+                self._advance(raw.tell() - told if counted else 0)
+        except Exception as error:  # each decompressor has errors of its own
+            self._files[path] = getattr(error, "strerror", None) or str(error)
+
+    def skip(self, path: Path, why: str) -> None:
+        self._lines[path, why] += 1
+
+    def skipped(self) -> list[str]:
+        lines = [f"{path}: {count(number, 'line')} {why}" for (path, why), number in self._lines.items()]
+        return [*(f"{path}: {why}" for path, why in self._files.items()), *lines]
+
+    def _parse(self, path: Path, line: bytes, counted: bool) -> dict[str, Any] | None:
+        try:
+            return mapping(json.loads(line))
+        except (ValueError, RecursionError):
+            if counted:
+                self.skip(path, "of broken JSON" if line else f"over {MAX_LINE_BYTES >> 20} MiB")
+            return None
+
+
+def files_under(folders: Iterable[Path], wanted: Callable[[str], bool]) -> list[Path]:
+    found = (
+        Path(top, name) for folder in folders for top, _, names in os.walk(folder) for name in names if wanted(name)
+    )
+    return sorted(path for path in found if path.is_file())
+
+
+def mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def tokens(fields: dict[str, Any], key: str) -> int:
+    return value if isinstance(value := fields.get(key), int) and 0 < value < 1 << 53 else 0
+
+
+def text_of(content: Any) -> str:
+    """A string, or the text blocks of a list."""
+    blocks = map(mapping, content) if isinstance(content, list) else [{"text": content}]
+    return "\n".join(block["text"] for block in blocks if isinstance(block.get("text"), str))
+
+
+def _rest_of_line(file: IO[bytes], line: bytes, wanted: bool) -> bytes:
+    """The whole line if it is wanted and not too long, else nothing."""
+    line += file.readline(MAX_LINE_BYTES - len(line)) if wanted else b""
+    if wanted and (len(line) < MAX_LINE_BYTES or line.endswith(b"\n")):
+        return line
+    while (line := file.readline(HEAD_BYTES)) and not line.endswith(b"\n"):
+        pass
+    return b""
+
+
+def _unpacked(path: Path, raw: IO[bytes]) -> IO[bytes]:
+    if path.suffix != ".zst":
+        return raw
+    for module in ("compression.zstd", "backports.zstd"):
+        try:
+            return io.BufferedReader(import_module(module).ZstdFile(raw))
+        except ImportError:
+            continue
+    raise ValueError("it is compressed; pip install backports.zstd to read it")

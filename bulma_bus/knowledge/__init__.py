@@ -1,0 +1,1 @@
+"""Decisions and memory. docs/knowledge.md is their reference."""

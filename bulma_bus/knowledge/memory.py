@@ -1,0 +1,165 @@
+"""memory/: lasting facts, one to a file. Every command reads the files themselves; INDEX.md is only for `cat`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from bulma_bus.agents.actor import Actor
+from bulma_bus.errors import BadInput, Refused
+from bulma_bus.frozen import Frozen
+from bulma_bus.masking import refuse_secrets
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.document import Document, check_title, title_of
+from bulma_bus.store.encoding import check_body, encode
+from bulma_bus.store.records import INDEX, Records, revision
+from bulma_bus.store.table import table_line
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import folded, one_line
+
+ACTIVE, ARCHIVED = "active", "archived"
+
+
+class Memory(Frozen):
+    id: str
+    title: str
+    tags: tuple[str, ...]
+    status: str
+    rev: str
+    author: str
+    created_at: str
+    updated_at: str
+    body: str
+    path: Path
+    similar: tuple[str, ...] = ()  # near-duplicates, as `add` found them
+    already_done: bool = False
+
+    @classmethod
+    def of(cls, document: Document) -> Memory:
+        return cls(
+            document.path.stem,
+            title_of(document),
+            tags_of(document.names("tags")),
+            ARCHIVED if is_archived(document) else ACTIVE,
+            revision(document),
+            document.get("author"),
+            document.get("created_at"),
+            document.get("updated_at"),
+            document.body,
+            document.path,
+        )
+
+
+class Change(Frozen):
+    at: str
+    action: str  # added, edited, forgotten, or edited by hand
+    by: str
+    trust: str
+    rev: str
+    earlier: Path | None  # a copy of what it replaced
+
+
+class Memories:
+    def __init__(self, tx: Transaction) -> None:
+        self.tx = tx
+        self.records = Records(tx, tx.location.project.bus / "memory", "mem", "memory", finished="archive")
+
+    def all(self, *, archived: bool = False) -> list[Memory]:
+        documents = [*self.records.documents(), *(self.records.documents(finished=True) if archived else ())]
+        found = (Memory.of(each) for each in documents if archived or not is_archived(each))
+        return sorted(found, key=lambda memory: self.records.order(memory.id))
+
+    def get(self, given: str) -> Memory:
+        return Memory.of(self.records.get(given))
+
+    def add(self, actor: Actor, title: str, tags: Sequence[str], body: str) -> str:
+        _check(title, tags, body)
+        fields = {"title": check_title(title, "A memory's title"), "tags": ",".join(tags_of(tags)), "status": ACTIVE}
+        document = self.records.create(fields | {"author": actor.name, "created_at": stamp(self.tx.now)}, body)
+        self._record(actor, document, "added", None)
+        return document.path.stem
+
+    def edit(
+        self, actor: Actor, given: str, title: str | None, tags: Sequence[str] | None, body: str | None, rev: str | None
+    ) -> Memory:
+        if title is None and tags is None and body is None:
+            raise BadInput("Nothing to edit. Give --title, --tags or a body.")
+        _check(title or "", tags or (), body or "")
+        before = Memory.of(document := self.records.get(given))
+        after = before.replace(
+            title=before.title if title is None else check_title(title, "A memory's title"),
+            tags=before.tags if tags is None else tags_of(tags),
+            body=before.body if body is None else body,
+        )
+        if after == before:
+            return before.replace(already_done=True)
+        if before.status == ARCHIVED:
+            raise Refused(f"{before.id} is forgotten. Add a new memory instead.")
+        if rev not in (None, before.rev):
+            raise Refused(
+                f"{before.id} has changed since you read it, and is now at {before.rev}. Read it again first."
+            )
+        earlier = self.tx.read(document.path)
+        document.update({"title": after.title, "tags": ",".join(after.tags), "updated_at": stamp(self.tx.now)})
+        document.body = after.body
+        self.tx.save(document)
+        self._record(actor, document, "edited", (before.rev, earlier or b""))
+        return Memory.of(document)
+
+    def forget(self, actor: Actor, given: str) -> Memory:
+        if is_archived(document := self.records.get(given)):
+            return Memory.of(document).replace(already_done=True)
+        document.update({"status": ARCHIVED, "updated_at": stamp(self.tx.now)})
+        self.records.file(document, finished=True)
+        self._record(actor, document, "forgotten", None)
+        return Memory.of(document)
+
+    def audit(self, given: str) -> tuple[Change, ...]:
+        memory, changes = self.get(given), list[Change]()
+        for line in self.tx.log(log := self._audit_log(memory.id)).lines():
+            if len(cells := line.split("\t")) == 6:
+                at, action, by, trust, rev, earlier = cells
+                if changes and earlier and changes[-1].rev != earlier:
+                    changes.append(Change("", "edited by hand", "", "", earlier, None))
+                changes.append(Change(at, action, by, trust, rev, self._copy(log, earlier) if earlier else None))
+        if not changes or changes[-1].rev != memory.rev:
+            at = stamp(self.tx.modified(memory.path) or self.tx.now)
+            changes.append(Change(at, "edited by hand" if changes else "added by hand", "", "", memory.rev, None))
+        return tuple(changes)
+
+    def write_index(self) -> Path:
+        rows = [table_line([each.id, one_line(each.title), one_line(", ".join(each.tags))]) for each in self.all()]
+        head = ["# Memory", "", "Rewritten by every memory command, and read by none. Edit the files it lists.", ""]
+        lines = [*head, table_line(["id", "title", "tags"]), "|---|---|---|", *rows]
+        self.tx.write(path := self.records.folder / INDEX, encode("\n".join(lines) + "\n"))
+        return path
+
+    def _record(self, actor: Actor, document: Document, action: str, earlier: tuple[str, bytes] | None) -> None:
+        log = self._audit_log(document.path.stem)
+        if earlier:
+            self.tx.write(self._copy(log, earlier[0]), earlier[1])
+        cells = (stamp(self.tx.now), action, actor.name, actor.trust, revision(document), earlier[0] if earlier else "")
+        self.tx.append(log, "\t".join(cells))
+        self.write_index()
+
+    def _audit_log(self, memory_id: str) -> Path:
+        return self.records.folder / "audit" / f"{memory_id}.tsv"
+
+    def _copy(self, log: Path, rev: str) -> Path:
+        return log.parent / f"{log.stem}.{rev}.md"
+
+
+def is_archived(document: Document) -> bool:
+    return folded(document.get("status")) in (ARCHIVED, "forgotten")
+
+
+def tags_of(given: Sequence[str]) -> tuple[str, ...]:
+    parts = (given if isinstance(given, str) else ",".join(given)).split(",")
+    return tuple(dict.fromkeys(filter(None, (one_line(part).lower().removeprefix("#") for part in parts))))
+
+
+def _check(title: str, tags: Sequence[str], body: str) -> None:
+    check_body(body)
+    refuse_secrets(title, tags if isinstance(tags, str) else ",".join(tags), body)
+    if sum(map(len, tags_of(tags))) > 500:
+        raise BadInput("The tags are over 500 characters. Keep a few short ones.")

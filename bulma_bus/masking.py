@@ -1,0 +1,78 @@
+"""The one secret filter. Every repeat in its patterns is bounded or possessive and anchored, so its time is linear."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from bulma_bus.errors import Refused
+
+APPROVAL_PREFIX = "BULMA-OK"
+_APPROVAL = rf"(?i:{APPROVAL_PREFIX}(?:-[0-9A-Z]{{5}}){{3}})"
+
+_SHAPES = {
+    "private key": r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?=\s{0,3}(?:\n|\\n|[\w+/]{20}))"
+    r"(?s:.*?-----END [A-Z ]{0,60}-----|.*)",
+    "token": r"(?<![\w-])(?:"
+    r"(?:gh[pousr]|npm|hf|[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{20,}+|github_pat_\w{20,}+|glpat-[\w-]{20,}+"
+    r"|sk-(?=[\w-]{0,60}[A-Za-z0-9]{16})[\w-]{20,}+|xox[abeprs]-\d[\w-]{8,}+|A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{30,}+"
+    r"|pypi-AgE[\w-]{20,}+|eyJ[\w-]{8,}+\.eyJ[\w-]{2,}+\.[\w-]*+"
+    r")|(?<=[Bb]earer )(?=[\w.~+/-]{0,40}\d)[\w.~+/-]{20,}+=*+|(?<=hooks\.slack\.com/services/)T\w{5,20}/B[\w/]{20,}+",
+    "approval code": _APPROVAL,
+}
+_URL_PASSWORD = r"://[^\s:/@]{0,100}+:([^\s/]{1,200})@"
+_PAIR = (
+    r"(?i)(password|passwd|passphrase|secret|(?:api|access|secret|private)[_-]?key|token)[\"']?"
+    r"([ \t]{0,3}(?:=(?!=)|:)[ \t]{0,3})(\"[^\"\n]{1,200}\"|'[^'\n]{1,200}'|[^\s\"'`,;&]{1,200}+)"
+)
+_PLACEHOLDER = r"(?i)[$<{%\[(…].*|[*x.•_-]+|none|null|nil|true|false|undefined|redacted|example|(?:your|my)[_ -].*"
+
+
+def secrets_in(text: str) -> Iterator[tuple[int, int, str]]:
+    """The start, end and kind of each."""
+    for kind, shape in _SHAPES.items():
+        yield from ((*found.span(), kind) for found in re.finditer(shape, text))
+    for found in re.finditer(_URL_PASSWORD, text):
+        if not re.fullmatch(_PLACEHOLDER, found[1]) and found[1].lower() != "password":
+            yield *found.span(1), "URL password"
+    for found in re.finditer(_PAIR, text):
+        if _is_secret(*found.groups()):
+            yield *found.span(3), "password"
+
+
+def masked(text: str) -> str:
+    pieces, at = [], 0
+    for start, end, kind in sorted(secrets_in(text)):
+        if start >= at:
+            pieces += [text[at:start], f"[masked {kind}]"]
+        at = max(at, end)
+    return "".join(pieces) + text[at:]
+
+
+def refuse_secrets(*texts: str) -> None:
+    for text in texts:
+        for start, _, kind in secrets_in(text):
+            line = text.count("\n", 0, start) + 1
+            raise Refused(f"Line {line} holds what looks like a secret ({kind}). Say where it is kept instead.")
+
+
+def refuse_approval_codes(*texts: str) -> None:
+    if any(APPROVAL_PREFIX in text.upper() and re.search(_APPROVAL, text) for text in texts):
+        raise Refused("This holds an approval code, which is never passed on. A person gives it to the task's holder.")
+
+
+def _is_secret(key: str, separator: str, value: str) -> bool:
+    """Tells `password=hunter2` from `password=password`, `password: str` and `token = lexer.next()`."""
+    quoted = value[0] in "\"'"
+    value = value[1:-1] if quoted else value.rstrip(".)]}")
+    if len(value) < 4 or re.fullmatch(_PLACEHOLDER, value):
+        return False
+    mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    is_name = re.fullmatch(r"(?i)[a-z_.]+", value) and (
+        "_" in value or "." in value or key[:4].lower() in value.lower()
+    )
+    if not quoted and (is_name or re.match(r"[\w.]+[(\[]", value)):
+        return False
+    if key.lower() == "token":  # too common a word to go by alone
+        return mixed and len(value) >= 12
+    return (quoted and " " not in value and not is_name) or separator == "=" or (mixed and len(value) >= 6)

@@ -1,0 +1,98 @@
+"""Putting tasks on the board."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.roster import Roster
+from bulma_bus.errors import BadInput
+from bulma_bus.frozen import Frozen
+from bulma_bus.masking import refuse_approval_codes
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.document import check_title, joined
+from bulma_bus.store.encoding import check_body
+from bulma_bus.tasks.board import BUDGETS, OPEN, Board, Notice, TaskFile
+from bulma_bus.tasks.paths import check_path
+from bulma_bus.text import did_you_mean, one_line
+
+
+class Plan(Frozen):
+    """One task to add. In a graph, `needs` may use the names of its other tasks."""
+
+    title: str
+    needs: tuple[str, ...] = ()
+    paths: tuple[str, ...] = ()
+    assign: str | None = None
+    budget: Mapping[str, object] = {}
+    body: str = ""
+
+
+def add(board: Board, actor: Actor, plan: Plan, task_id: str = "", local: Mapping[str, str] | None = None) -> TaskFile:
+    tx = board.tx
+    refuse_approval_codes(plan.title, plan.body)
+    check_body(plan.body)
+    needs = [(local or {}).get(need) or board.get(need).id for need in plan.needs]
+    fields = {
+        "title": check_title(plan.title, "A task's title"),
+        "status": OPEN,
+        "creator": actor.name,
+        "trust": actor.trust,
+        "assignee": Roster(tx).known(plan.assign.removeprefix("@")).name if plan.assign else "",
+        "needs": ",".join(dict.fromkeys(needs)),
+        "paths": joined(dict.fromkeys(check_path(tx.location, path) for path in plan.paths)),
+        **{f"budget_{key}": f"{limit:.12g}" for key, limit in check_amounts(plan.budget, BUDGETS).items()},
+        "created_at": stamp(tx.now),
+    }
+    task = TaskFile(board.records.create(fields, plan.body, task_id), board.records)
+    board.save(task)
+    tell_if_open(board, task)
+    return task
+
+
+def add_graph(board: Board, actor: Actor, plans: Mapping[str, Plan]) -> dict[str, str]:
+    """The new ids by local name. They follow the file's order."""
+    if cycle := find_cycle({name: plan.needs for name, plan in plans.items()}):
+        raise BadInput(f"These tasks need each other: {cycle}. Take one of those needs out.")
+    for name, plan in plans.items():
+        for need in plan.needs:
+            if need not in plans and not board.records.find(board.records.id_from(need)):
+                raise BadInput(f"{name} needs '{one_line(need, 40)}', which is no task. {did_you_mean(need, plans)}")
+    ids = {name: board.records.new_id() for name in plans}
+    for name, plan in plans.items():
+        try:
+            add(board, actor, plan, ids[name], ids)
+        except BadInput as error:
+            raise BadInput(f"In the task {one_line(name, 40)}: {error}") from None
+    return ids
+
+
+def find_cycle(needs: Mapping[str, Sequence[str]]) -> str | None:
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        return " → ".join(one_line(name, 40) for name in reversed(error.args[1]))
+    return None
+
+
+def tell_if_open(board: Board, task: TaskFile) -> bool:
+    if is_open := task.status == OPEN and not board.waits_on(task):
+        text = f"{task.id} is open, and assigned to you: {task.title}\nTake it with: task claim {task.id}"
+        board.notices += [Notice(task.assignee, text, task.id)] if task.assignee else []
+    return is_open
+
+
+def check_amounts(given: Mapping[str, object], known: Sequence[str]) -> dict[str, float]:
+    amounts = {}
+    for key, value in given.items():
+        if key.lower() not in known:
+            raise BadInput(f"'{one_line(key, 40)}' is not a budget. {did_you_mean(key, known)}")
+        try:
+            amount = float(str(value))
+        except ValueError:
+            amount = 0
+        if not 0 < amount < 1e15:
+            raise BadInput(f"{key} is '{one_line(str(value), 40)}'. Give a plain number above zero.")
+        amounts[key.lower()] = amount
+    return amounts

@@ -1,0 +1,90 @@
+"""What an agent made, pinned so that a reviewer can tell whether it is still the same."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from bulma_bus.errors import BadInput, BusError
+from bulma_bus.frozen import Frozen
+from bulma_bus.hosts import git
+from bulma_bus.store import disk
+from bulma_bus.store.document import Document
+from bulma_bus.store.journal import digest
+from bulma_bus.store.records import Records
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import did_you_mean, one_line
+
+COMMIT = "commit"
+KINDS = (COMMIT, "patch", "report", "log", "relay")
+_KEYS = ("kind", "ref", "sha256", "worktree", "task", "agent", "created_at")
+
+
+class Artifact(Frozen):
+    id: str
+    kind: str
+    ref: str  # a full commit id, or a path in the worktree
+    sha256: str | None
+    worktree: str
+    task: str | None
+    agent: str
+    created_at: str
+    changed: bool | None = None  # only `show` looks
+    missing: bool | None = None
+    already_done: bool = False
+
+    @classmethod
+    def of(cls, document: Document) -> Artifact:
+        kind, ref, sha256, worktree, task, agent, created_at = map(document.get, _KEYS)
+        return cls(document.path.stem, kind, ref, sha256 or None, worktree, task or None, agent, created_at)
+
+
+def records(tx: Transaction) -> Records:
+    return Records(tx, tx.location.project.bus / "artifacts", "art", "artifact")
+
+
+def pin(kind: str, ref: str, worktree: str, start: str) -> dict[str, str]:
+    """The fields that identify `ref` now. Runs git, or reads the file, so never call it in a transaction."""
+    if kind not in KINDS:
+        raise BadInput(f"'{one_line(kind, 40)}' is not a kind of artifact. {did_you_mean(kind, KINDS)}")
+    if kind == COMMIT:
+        if not (sha := git.commit_id(Path(worktree), ref)):
+            raise BadInput(f"'{one_line(ref, 60)}' is no commit in {worktree}. Commit first, then give its id or HEAD.")
+        return {"kind": kind, "ref": sha, "sha256": "", "worktree": worktree}
+    relative = _inside(worktree, Path(start if Path(start).is_relative_to(worktree) else worktree, ref))
+    return {"kind": kind, "ref": relative.as_posix(), "sha256": _checksum(worktree, relative), "worktree": worktree}
+
+
+def compare(artifact: Artifact) -> Artifact:
+    try:
+        now = pin(artifact.kind, artifact.ref, artifact.worktree, artifact.worktree)
+    except BusError:
+        return artifact.replace(changed=True, missing=True)
+    return artifact.replace(changed=now["sha256"] != (artifact.sha256 or ""), missing=False)
+
+
+def _inside(worktree: str, path: Path) -> Path:
+    """Links are allowed on the way to the worktree, but not within it."""
+    path = Path(os.path.abspath(path))
+    top = next((parent for parent in reversed(path.parents) if os.path.realpath(parent) == worktree), None)
+    if top is None:
+        raise BadInput(f"{path} is outside your worktree, {worktree}. Copy it in first.")
+    relative = path.relative_to(top)
+    if ".git" in map(str.lower, relative.parts):
+        raise BadInput(f"{path} is inside .git. Add a commit or a patch instead.")
+    if os.path.realpath(path) != str(Path(worktree, relative)):
+        raise BadInput(f"{path} is reached through a symlink. Give the real file.")
+    return relative
+
+
+def _checksum(worktree: str, relative: Path) -> str:
+    try:
+        data = disk.read(path := Path(worktree, relative))
+    except BusError as error:
+        cause = getattr(error, "cause", error)
+        raise BadInput(
+            f"{path}: {cause}. An artifact is a regular file of up to {disk.MAX_FILE_BYTES >> 20} MiB."
+        ) from None
+    if data is None:
+        raise BadInput(f"There is no file {path}. Check the path.")
+    return digest(data)

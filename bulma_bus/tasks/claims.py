@@ -1,0 +1,236 @@
+"""Claiming, renewing and ending a task. Each rule returns whether its effect stood already."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from bulma_bus.agents import presence
+from bulma_bus.agents.actor import PERSON, Actor
+from bulma_bus.agents.roster import Roster
+from bulma_bus.errors import LeaseLost, Refused
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.encoding import check_body
+from bulma_bus.store.lease import new_token
+from bulma_bus.tasks.adding import tell_if_open
+from bulma_bus.tasks.board import (
+    BLOCKED,
+    CANCELLED,
+    CLAIMED,
+    COMPLETED,
+    EXHAUSTED,
+    FINISHED,
+    OPEN,
+    WAITING,
+    Board,
+    Notice,
+    TaskFile,
+)
+from bulma_bus.tasks.paths import overlap
+from bulma_bus.text import one_line
+
+RESULT_MAILED = 8000
+REASONS_GIVEN = 3
+
+
+class NothingToClaim(Refused):
+    pass
+
+
+class Overspent(Exception):
+    """The call is refused, and yet the task has to be recorded as exhausted."""
+
+    def __init__(self, task: str, reason: str, extra: Mapping[str, float]) -> None:
+        self.task, self.reason, self.extra = task, reason, extra
+
+
+def claim(board: Board, actor: Actor, task: TaskFile, place: tuple[str, str]) -> bool:
+    """`place` is the holder's worktree and its commit."""
+    if task.status == CLAIMED and task.holder == actor.name:
+        renew(board, actor, task, None)
+        return True
+    if why := obstacle(board, actor, task, asked_for=True):
+        raise Refused(f"{why}. task list shows what is open.")
+    if task.status == CLAIMED:
+        text = f"Your claim on {task.id} expired, and {actor.name} has taken it over. Stop working on it."
+        board.notices.append(Notice(task.holder, text, task.id))
+        _release(board, task, OPEN)
+    task.status, task.holder, task.claim, task.session = CLAIMED, actor.name, new_token(), actor.session
+    task.claimed_at = task.renewed_at = stamp(board.tx.now)
+    task.worktree, task.base = place
+    board.save(task)
+    return False
+
+
+def next_for(board: Board, actor: Actor) -> TaskFile:
+    """What it holds already, so that a retry takes no second task; else its own oldest; else the oldest."""
+    if held := board.held_by(actor.name):
+        return held[0]
+    reasons = []
+    for task in sorted(board.live, key=lambda task: task.assignee != actor.name):
+        if not (why := obstacle(board, actor, task, asked_for=False)):
+            return task
+        reasons.append(why)
+    more = f"; and {len(reasons) - REASONS_GIVEN} more" if len(reasons) > REASONS_GIVEN else ""
+    cause = "; ".join(reasons[:REASONS_GIVEN]) + more if reasons else "none is unfinished"
+    raise NothingToClaim(f"No task is open for {actor.name}: {cause}.")
+
+
+def obstacle(board: Board, actor: Actor, task: TaskFile, *, asked_for: bool) -> str | None:
+    state = board.state(task)
+    if state == WAITING:
+        return f"{task.id} waits on {', '.join(board.waits_on(task))}"
+    if state not in (OPEN, CLAIMED):
+        return f"{task.id} is {state}" + (f" ({one_line(cause, 200)})" if (cause := board.cause(task)) else "")
+    if board.is_held(task):
+        return f"{task.id} is held by {task.holder}"
+    if state == OPEN and task.assignee not in ("", actor.name):
+        # Its assignee may be dead, so one that is away keeps it only from those who would take anything.
+        assignee = Roster(board.tx).get(task.assignee)
+        if not asked_for or (assignee and presence.is_present(board.tx, assignee)):
+            return f"{task.id} is assigned to {task.assignee}"
+    return _clash(board, actor.name, task)
+
+
+def renew(board: Board, actor: Actor, task: TaskFile, token: str | None) -> None:
+    check_holder(board, actor, task, token)
+    if not board.is_held(task):
+        if clash := _clash(board, actor.name, task):
+            raise LeaseLost(f"Your claim expired, and now {clash}. Stop, and end it with task block.")
+        task.spent, task.claimed_at = board.spent(task), stamp(board.tx.now)
+    spend(board, task, {})
+    task.renewed_at, task.session = stamp(board.tx.now), actor.session
+    board.save(task)
+
+
+def check_holder(board: Board, actor: Actor, task: TaskFile, token: str | None) -> None:
+    if (lease := board.lease(task)) and lease.held_by(actor.name, token):
+        return
+    if lease:
+        cause = "has a newer claim than the one given" if task.holder == actor.name else f"is held by {task.holder}"
+    elif task.status == OPEN:
+        raise LeaseLost(f"{task.id} is not claimed. First run:\n  {actor.command('task', 'claim', task.id)}")
+    else:
+        cause = f"is {task.status}" + (f" ({one_line(task.reason, 200)})" if task.reason else "")
+    raise LeaseLost(f"{task.id} {cause}. It is not yours to work on, so stop.")
+
+
+def spend(board: Board, task: TaskFile, extra: Mapping[str, float]) -> None:
+    """Charge the task, which the caller then saves."""
+    for key, used in board.spent(task).items():
+        if key in task.budget and (total := round(used + extra.get(key, 0), 9)) > task.budget[key]:
+            raise Overspent(task.id, f"it used {total:.12g} of its budget of {task.budget[key]:.12g} {key}", extra)
+    _charge(task, extra)
+
+
+def take_turn(board: Board, task: TaskFile) -> None:
+    if task.status == EXHAUSTED:
+        raise Refused(f"{task.id} is exhausted ({one_line(task.reason, 200)}). Stop, and tell the user.")
+    if task.status not in FINISHED:
+        spend(board, task, {"turns": 1})
+        board.save(task)
+
+
+def exhaust(board: Board, overspent: Overspent) -> None:
+    if (task := board.get(overspent.task)).status not in FINISHED:
+        told = dict.fromkeys((task.creator, task.holder if task.status == CLAIMED else ""))
+        _charge(task, overspent.extra)
+        _release(board, task, EXHAUSTED, overspent.reason)
+        board.notices += [Notice(name, f"{task.id} is exhausted: {task.reason}.", task.id) for name in told if name]
+
+
+def complete(
+    board: Board, actor: Actor, task: TaskFile, token: str | None, body: str, artifacts: Sequence[str]
+) -> bool:
+    path, data = board.result_path(task.id), check_body(body)
+    if (task.status, task.holder) == (COMPLETED, actor.name) and token in (None, task.claim):
+        if (board.tx.read(path) or b"", task.document.names("artifacts")) == (data, list(artifacts)):
+            return True
+        raise Refused(f"{task.id} is completed with another result, which stands. Send anything further as mail.")
+    check_holder(board, actor, task, token)
+    spend(board, task, {})
+    if artifacts:
+        task.document.set("artifacts", ",".join(artifacts))
+    if data:
+        board.tx.write(path, data)
+    _release(board, task, COMPLETED)
+    cut = f"\n(cut; task show {task.id} has the rest)" if len(body) > RESULT_MAILED else ""
+    parts = (
+        f"{task.id} is completed: {task.title}",
+        artifacts and f"Artifacts: {', '.join(artifacts)}",
+        body[:RESULT_MAILED] + cut,
+    )
+    _report(board, task, "\n".join(str(part) for part in parts if part))
+    return False
+
+
+def open_dependents(board: Board, task: TaskFile) -> tuple[str, ...]:
+    return tuple(each.id for each in board.live if task.id in each.needs and tell_if_open(board, each))
+
+
+def block(board: Board, actor: Actor, task: TaskFile, token: str | None, reason: str) -> bool:
+    if (task.status, task.holder, task.reason) == (BLOCKED, actor.name, reason):
+        return True
+    check_holder(board, actor, task, token)
+    _release(board, task, BLOCKED, reason)
+    _report(board, task, f"{task.id} is blocked: {task.title}\n{reason}")
+    return False
+
+
+def cancel(board: Board, actor: Actor, task: TaskFile, reason: str) -> bool:
+    if actor.name != task.creator and actor.trust != PERSON:
+        raise Refused(f"Only {task.creator or 'its creator'} or a person may cancel {task.id}. Ask them to.")
+    if task.status in FINISHED:
+        if task.status != CANCELLED:
+            raise Refused(f"{task.id} is {task.status}, so there is nothing to cancel.")
+        return True
+    if (told := task.holder if task.status == CLAIMED else task.assignee) and told != actor.name:
+        board.notices.append(
+            Notice(told, f"{actor.name} cancelled {task.id}. Do not work on it. {reason}".strip(), task.id)
+        )
+    _release(board, task, CANCELLED, reason or f"by {actor.name}")
+    return False
+
+
+def retry(board: Board, actor: Actor, task: TaskFile) -> bool:
+    if root := board.stopped_by(task):
+        reopens = (found := board.find(root)) and found.status == BLOCKED
+        cure = f"Reopen that one:\n  {actor.command('task', 'retry', root)}" if reopens else "Cancel it, and plan anew."
+        raise Refused(f"{task.id} is blocked because {one_line(board.cause(task), 200)}. {cure}")
+    if task.status == OPEN:
+        return True
+    if task.status != BLOCKED:
+        cure = (
+            "Only its creator or the user can decide to spend more" if task.status == EXHAUSTED else "Leave it as it is"
+        )
+        raise Refused(f"{task.id} is {task.status}, and only a blocked task can be retried. {cure}.")
+    task.status, task.holder, task.reason, task.claim = OPEN, "", "", ""
+    board.save(task)
+    tell_if_open(board, task)
+    return False
+
+
+def _clash(board: Board, name: str, task: TaskFile) -> str | None:
+    for other in board.live if task.paths else ():
+        if (
+            other.holder != name
+            and other.id != task.id
+            and board.is_held(other)
+            and (path := overlap(task.paths, other.paths))
+        ):
+            return f"{task.id} overlaps {one_line(path, 200)}, which {other.holder} holds for {other.id}"
+    return None
+
+
+def _charge(task: TaskFile, extra: Mapping[str, float]) -> None:
+    task.spent = {key: round(used + extra.get(key, 0), 9) for key, used in task.spent.items()}
+
+
+def _release(board: Board, task: TaskFile, status: str, reason: str = "") -> None:
+    task.spent = board.spent(task)
+    task.status, task.reason = status, reason
+    board.save(task)
+
+
+def _report(board: Board, task: TaskFile, text: str) -> None:
+    if task.creator:
+        board.notices.append(Notice(task.creator, text, task.id, is_result=True))

@@ -1,0 +1,96 @@
+"""A YAML file of tasks that name each other."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+from typing import Any
+
+from bulma_bus.errors import BadInput, DamagedFile
+from bulma_bus.store import disk
+from bulma_bus.store.encoding import decode
+from bulma_bus.store.header import load_yaml
+from bulma_bus.tasks.adding import Plan
+from bulma_bus.text import did_you_mean, folded, one_line, undecorated
+
+MAX_CHARACTERS = 1024 * 1024
+_KEYS = ("name", "title", "needs", "paths", "assign", "budget", "body")
+_ALIASES = {
+    "id": "name",
+    "depends_on": "needs",
+    "path": "paths",
+    "assignee": "assign",
+    "budgets": "budget",
+    "description": "body",
+}
+_SHAPE = "Write a list of tasks, each with a name and a title; see docs/tasks.md."
+
+
+def read_graph(path: Path) -> dict[str, Plan]:
+    """By local name, in lower case."""
+    try:
+        if (data := disk.read(path, follow=True)) is None:
+            raise BadInput(f"There is no file {path}. Check the path.")
+        text = re.sub(r"(?m)^```\w*[ \t]*$", "", decode(path, data))
+        found = load_yaml(path, 1, re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text), MAX_CHARACTERS)
+    except DamagedFile as error:  # the caller's file, not one of the bus's
+        raise BadInput(str(error)) from None
+    except ValueError as error:
+        line, cause = error.args
+        raise BadInput(
+            f"{path}:{line}: this is not valid YAML ({cause}). Put a value that has a colon in quotes."
+        ) from None
+    plans: dict[str, Plan] = {}
+    for number, (name, entry) in enumerate(_entries(path, found), 1):
+        fields = _fields(f"{path}: task {name or number}", entry)
+        name = undecorated(name or _text(path, fields, "name")).lower() or f"#{number}."
+        if name in plans:
+            raise BadInput(f"{path}: two tasks are called {one_line(name, 40)}. Rename one.")
+        plans[name] = _plan(path, name, fields)
+    return plans
+
+
+def _entries(path: Path, found: Any) -> list[tuple[str, Any]]:
+    if isinstance(found, dict):
+        found = next((value for key, value in found.items() if folded(key) == "tasks"), found)
+    if not found or not isinstance(found, dict | list):
+        raise BadInput(f"{path} holds no tasks. {_SHAPE}")
+    return list(found.items()) if isinstance(found, dict) else [("", entry) for entry in found]
+
+
+def _fields(where: str, entry: Any) -> dict[str, Any]:
+    if isinstance(entry, list):
+        raise BadInput(f"{where} is a list. {_SHAPE}")
+    fields = {}
+    for key, value in (entry if isinstance(entry, dict) else {"title": entry}).items():
+        if (usual := _ALIASES.get(folded(key), folded(key))) not in _KEYS:
+            raise BadInput(f"{where} has the unknown key '{one_line(key, 40)}'. {did_you_mean(key, _KEYS)}")
+        if usual in fields:
+            raise BadInput(f"{where} gives {usual} twice. Keep one.")
+        fields[usual] = value
+    return fields
+
+
+def _plan(path: Path, name: str, fields: dict[str, Any]) -> Plan:
+    budget = fields.get("budget") or {}
+    if not isinstance(budget, dict) and undecorated(str(budget)):
+        raise BadInput(f"{path}: the budget of {name} is not a mapping. Write it as budget: {{turns: 10}}.")
+    return Plan(
+        _text(path, fields, "title") or ("" if name.startswith("#") else name),
+        tuple(undecorated(need).lower() for need in _list(path, fields, "needs")),
+        _list(path, fields, "paths"),
+        undecorated(_text(path, fields, "assign")) or None,
+        budget if isinstance(budget, dict) else {},
+        _text(path, fields, "body"),
+    )
+
+
+def _text(path: Path, fields: dict[str, Any], key: str) -> str:
+    if not isinstance(value := fields.get(key, ""), str):
+        raise BadInput(f"{path}: the {key} {one_line(str(value), 60)} is not text. Put it in quotes.")
+    return value
+
+
+def _list(path: Path, fields: dict[str, Any], key: str) -> tuple[str, ...]:
+    items = value if isinstance(value := fields.get(key, ""), list) else _text(path, fields, key).split(",")
+    return tuple(item.strip() for item in (_text(path, {key: each}, key) for each in items) if undecorated(item))

@@ -1,0 +1,48 @@
+"""The files and folders that a task may touch, as paths from the repository's top."""
+
+from __future__ import annotations
+
+import os
+import posixpath
+from collections.abc import Iterable
+from unicodedata import normalize
+
+from bulma_bus.errors import BadInput
+from bulma_bus.store.location import Location
+from bulma_bus.text import one_line
+
+WHOLE = "."
+
+
+def check_path(location: Location, given: str) -> str:
+    path = given.strip()
+    if os.path.isabs(path):
+        real = os.path.realpath(path)
+        inside = (os.path.relpath(real, each.path) for each in location.worktrees() if each.path)
+        path = min((each for each in inside if os.pardir not in each.split(os.sep)), key=len, default=os.pardir)
+    parts = _parts(path)
+    if not path or os.pardir in parts or one_line(path, 1000) != " ".join(path.split()):
+        raise BadInput(
+            f"'{one_line(given, 80)}' is not a path in this repository. Give it from the top, as in src/api."
+        )
+    if "*" in path:
+        raise BadInput(f"'{one_line(given, 80)}' is a pattern. Name the folder instead; it covers all that is in it.")
+    return "/".join(parts) or WHOLE
+
+
+def covers(folder: str, path: str) -> bool:
+    """By whole components, so `src/a` does not cover `src/ab`."""
+    return _parts(path)[: len(start := _parts(folder))] == start
+
+
+def overlap(ours: Iterable[str], theirs: Iterable[str]) -> str | None:
+    """The first of `theirs` that lies inside one of `ours`, or around it."""
+    return next((other for other in theirs if any(covers(own, other) or covers(other, own) for own in ours)), None)
+
+
+def _parts(path: str) -> list[str]:
+    return [
+        part
+        for part in posixpath.normpath(normalize("NFC", path).replace("\\", "/")).split("/")
+        if part not in ("", WHOLE)
+    ]

@@ -1,0 +1,66 @@
+"""The timeline, with the prompts that people gave to agents in this project."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from bulma_bus.agents.actor import USER
+from bulma_bus.frozen import Frozen
+from bulma_bus.hosts.transcripts import claude, codex
+from bulma_bus.hosts.transcripts.lines import Reader
+from bulma_bus.masking import masked
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.location import Location
+from bulma_bus.views.timeline import Event, Filter, Transcript
+
+PROMPT = "prompt"
+TEXT_KEPT = 1000
+TEXT_SEARCHED = 100_000
+BUDGET = 20_000
+
+
+class History(Frozen):
+    events: tuple[Event, ...]  # oldest first
+    earlier: int  # older ones that are known to be left out
+    skipped: tuple[str, ...]
+
+
+def history_of(location: Location, bus: Transcript, wanted: Filter, limit: int, budget: int = BUDGET) -> History:
+    reader = Reader()
+    found = [event for event in map(_masked, bus.events) if wanted.admits(event)]
+    found = sorted(
+        [*_prompts(location, reader, wanted, limit), *(_cut(each, wanted) for each in found)], key=lambda e: e.at
+    )
+    kept: list[Event] = []
+    for event in reversed(found[-limit:]):
+        if (budget := budget - 150 - len(event.body) - 2 * event.body.count("\n")) < 0:
+            break
+        kept.append(event)
+    return History(tuple(reversed(kept)), bus.earlier + len(found) - len(kept), tuple(reader.skipped()))
+
+
+def _prompts(location: Location, reader: Reader, wanted: Filter, limit: int) -> Iterator[Event]:
+    """Newest file first, until the rest are too old to matter."""
+    readers = {path: host.prompts for host in (claude, codex) for path in host.files()}
+    is_ours, found = location.membership(), dict[tuple[str, str], Event]()
+    for changed, path in sorted(((path.stat().st_mtime, path) for path in readers), reverse=True):
+        if len(found) >= limit and stamp(changed) < sorted(found)[-limit][0]:
+            break
+        for prompt in readers[path](path, reader):
+            if is_ours(prompt.cwd):
+                event = _masked(Event(stamp(prompt.at), PROMPT, "", USER, (prompt.host,), PROMPT, prompt.text))
+                if wanted.admits(event):
+                    found[event.at, event.body[:200]] = _cut(event, wanted)  # a resumed session repeats its prompts
+    return iter(found.values())
+
+
+def _masked(event: Event) -> Event:
+    """Before any cutting or matching, so that neither can give a part of a secret away."""
+    return event.replace(body=masked(event.body)[:TEXT_SEARCHED])
+
+
+def _cut(event: Event, wanted: Filter) -> Event:
+    if len(body := event.body) <= TEXT_KEPT:
+        return event
+    start = max(0, body.lower().find(wanted.words[0].lower()) - TEXT_KEPT // 4) if wanted.words else 0
+    return event.replace(body="…" * bool(start) + body[start : start + TEXT_KEPT] + "…")

@@ -1,0 +1,12 @@
+"""What can come next."""
+
+from __future__ import annotations
+
+from bulma_bus.frozen import Frozen
+
+
+class Step(Frozen):
+    """When to act, and the commands to choose from."""
+
+    why: str
+    commands: tuple[str, ...]

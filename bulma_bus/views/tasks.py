@@ -1,0 +1,91 @@
+"""Tasks as callers see them."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+from bulma_bus.agents.actor import Actor
+from bulma_bus.frozen import Frozen
+from bulma_bus.tasks.board import BLOCKED, CLAIMED, COMPLETED, OPEN, STATES, Board, TaskFile
+from bulma_bus.views.step import Step
+
+SHOWN = 8
+
+
+class Task(Frozen):
+    id: str
+    title: str
+    state: str
+    holder: str | None  # the last one, if it has ended
+    needs: tuple[str, ...]
+    waits_on: tuple[str, ...]
+    cause: str | None  # why it is stopped
+    creator: str
+    assignee: str | None
+    paths: tuple[str, ...]
+    claim: str | None
+    expired: bool  # its claim is free to take over
+    budget: Mapping[str, float]
+    spent: Mapping[str, float]
+    artifacts: tuple[str, ...]
+    created_at: str
+    finished_at: str | None
+    body: str
+    result: str | None
+    next: tuple[Step, ...] = ()
+    opened: tuple[str, ...] = ()  # by this very change
+    already_done: bool = False
+
+
+class TaskSummary(Frozen):
+    """The unfinished tasks."""
+
+    counts: Mapping[str, int]
+    first: tuple[Task, ...]  # the claimed, then the blocked, then the open
+
+
+def task_of(board: Board, task: TaskFile, viewer: Actor | None = None, *, whole: bool = True) -> Task:
+    result = board.tx.read(board.result_path(task.id)) if whole and task.status == COMPLETED else None
+    return Task(
+        task.id,
+        task.title,
+        board.state(task),
+        task.holder or None,
+        task.needs,
+        board.waits_on(task),
+        board.cause(task) or None,
+        task.creator,
+        task.assignee or None,
+        task.paths,
+        (task.claim or None) if task.status == CLAIMED else None,
+        task.status == CLAIMED and not board.is_held(task),
+        task.budget,
+        board.spent(task),
+        tuple(task.document.names("artifacts")),
+        task.created_at,
+        task.finished_at or None,
+        task.document.body,
+        None if result is None else result.decode(errors="replace"),
+        _steps(task, viewer) if viewer else (),
+    )
+
+
+def task_summary(board: Board) -> TaskSummary:
+    states = [(board.state(task), task) for task in board.live]
+    counts = Counter(state for state, _ in states)
+    first = [task for wanted in (CLAIMED, BLOCKED, OPEN) for state, task in states if state == wanted == task.status]
+    return TaskSummary(
+        {state: counts[state] for state in STATES if counts[state]},
+        tuple(task_of(board, task) for task in first[:SHOWN]),
+    )
+
+
+def _steps(task: TaskFile, viewer: Actor) -> tuple[Step, ...]:
+    if task.status != CLAIMED or task.holder != viewer.name:
+        return ()
+    own = (task.id, *(("--claim", task.claim) if task.claim else ()))
+    return (
+        Step(f"When {task.id} is complete (--body-file PATH adds the result)", (viewer.command("task", "done", *own),)),
+        Step(f"If it cannot be, run task block {task.id} with the reason", ()),
+    )
