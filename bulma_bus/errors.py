@@ -16,6 +16,7 @@ class DiskError(BusError):
     """The disk refused. The message says whether the change was made."""
 
     code = "disk"
+    denied = False  # by permissions, a read-only disk or a sandbox
 
 
 class DamagedFile(BusError):

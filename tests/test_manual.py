@@ -41,8 +41,10 @@ def test_every_command_in_the_manual_parses():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_link_leads_to_a_file(page):
     for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
-        # `install` puts the reference pages beside the skill.
-        assert (ROOT / target.removeprefix("references/") if page == SKILL else page.parent / target).exists(), target
+        beside_the_skill = ROOT / target.removeprefix("references/")  # as `install` lays the pages out
+        assert (page.parent / target).exists() or (page.is_relative_to(SKILL.parent) and beside_the_skill.exists()), (
+            target
+        )
 
 
 def test_the_command_reference_is_up_to_date():
@@ -52,7 +54,7 @@ def test_the_command_reference_is_up_to_date():
 @pytest.mark.parametrize("folder", sorted((ROOT / "skills").iterdir()), ids=lambda folder: folder.name)
 def test_a_skill_is_valid_and_host_neutral(folder):
     assert validate(folder) == []
-    assert not re.search(r"\$ARGUMENTS|\$\d", (folder / "SKILL.md").read_text())
+    assert not any(re.search(r"\$ARGUMENTS|\$\d|pr merge", page.read_text()) for page in folder.rglob("*.md"))
 
 
 def test_the_bus_skill_is_short():

@@ -6,7 +6,7 @@ from bulma_bus.agents import presence
 from bulma_bus.agents.actor import ASSERTED, BOUND, BUS, PERSON, USER, Actor
 from bulma_bus.agents.roster import Member, Roster
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.hosts.session import same_session
+from bulma_bus.hosts.session import same_session, session_id
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.names import check_handle
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
@@ -26,8 +26,8 @@ def admit(tx: Transaction, caller: Actor, *, named: bool) -> Actor:
             raise Refused("With require_bound, only a session that has joined, and was confirmed, may write. Run join.")
         if not member.confirmed:
             raise Refused(f"A person has yet to confirm {actor.name}, in their own terminal:\n  {confirmation(actor)}")
-    if member and actor.trust == BOUND and member.session != actor.session:  # cleared or resumed since
-        member.session = actor.session
+    if member and actor.trust == BOUND and _has_moved_on(member.session, actor.session):
+        member.follow(actor.session)
         Roster(tx).save(member)
     return actor
 
@@ -85,6 +85,14 @@ def _identify(tx: Transaction, caller: Actor, named: bool) -> tuple[Actor, Membe
         nearest = did_you_mean(name, roster.names())
         raise BadInput(f"No agent has joined as {name}. {nearest} To join:\n  {caller.command('join', name)}")
     return caller.replace(name=name, trust=ASSERTED if name else "", joined=bool(claimed)), claimed
+
+
+def _has_moved_on(recorded: str, session: str) -> bool:
+    """Cleared or resumed since. A hook may know the id without the pid, which is no news."""
+    return session_id(recorded) != session_id(session) or session.partition("@")[2] not in (
+        "",
+        recorded.partition("@")[2],
+    )
 
 
 def _is_someone_elses(tx: Transaction, member: Member, session: str) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from bulma_bus.agents import identity, presence
 from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.notes import note_path
 from bulma_bus.agents.roster import Member, Roster
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.hosts.session import session_note
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.document import Document
 from bulma_bus.store.transaction import Transaction
@@ -34,7 +34,7 @@ def join(tx: Transaction, caller: Actor, name: str, details: Mapping[str, str], 
         _forget_session(tx, member.session)
     if not own and (member.session or caller.session or member.left_at or not member.joined_at):
         member.joined_at, member.left_at, member.confirmed = stamp(tx.now), "", ""
-        member.pid = member.pid_started = ""
+        member.pid = member.pid_started = member.first_session = ""
     member.session, member.folder = caller.session, str(tx.location.checkout)
     member.type = member.type or caller.session.partition(":")[0]
     member.document.update(details)
@@ -49,9 +49,17 @@ def leave(tx: Transaction, actor: Actor) -> Member:
         raise Refused(f"{member.name} is held by {describe(tx, member)}, and only that session can make it leave.")
     _forget_session(tx, member.session)
     member.left_at = member.left_at or stamp(tx.now)
-    member.session = member.confirmed = member.worktree = member.pid = member.pid_started = ""
+    member.session = member.first_session = member.confirmed = member.worktree = member.pid = member.pid_started = ""
     Roster(tx).save(member)
     return member
+
+
+def hand_on(tx: Transaction, earlier: str, session: str) -> None:
+    """The same agent goes on under a new session id."""
+    roster = Roster(tx)
+    if (member := roster.of_session(earlier)) and (member.is_session(session) or not roster.of_session(session)):
+        member.follow(session)
+        roster.save(member)
 
 
 def confirm(tx: Transaction, actor: Actor, name: str, session: str | None) -> Member:
@@ -99,4 +107,4 @@ def _check_unambiguous(roster: Roster, name: str, nickname: str) -> None:
 def _forget_session(tx: Transaction, session: str) -> None:
     """The hooks' note of this session holds its name, so it has to be made anew."""
     if session:
-        tx.hints[tx.location.machinery / session_note(session)] = ""
+        tx.hints[tx.location.machinery / note_path(session)] = ""

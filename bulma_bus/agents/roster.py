@@ -20,6 +20,7 @@ class Member:
     folder = Key()
     worktree = Key()  # bound with `worktree bind`
     session = Key()
+    first_session = Key()  # before any /clear; an MCP server still goes by that one
     ousted = Key()  # the session that lost this name to a takeover
     confirmed = Key()  # when a person vouched for the session
     pid = Key()
@@ -41,6 +42,9 @@ class Member:
 
     def is_session(self, session: str) -> bool:
         return same_session(session, self.session)
+
+    def follow(self, session: str) -> None:
+        self.first_session, self.session = self.first_session or self.session, session
 
 
 class Roster:

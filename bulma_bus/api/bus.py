@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     import threading
 
     from bulma_bus.api.attending import Attended
+    from bulma_bus.api.insights import Insights
     from bulma_bus.api.jobs import Jobs
     from bulma_bus.api.knowledge import DecisionVerbs, HistoryVerbs, MemoryVerbs
     from bulma_bus.api.nodes import Nodes
@@ -73,16 +74,35 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         """This checkout's `.bulma-bus` folder, which may not exist yet."""
         return self._context.location.checkout.bus
 
+    @property
+    def home(self) -> Path:
+        return self._context.location.home
+
+    @property
+    def checkout(self) -> Path:
+        return Path(str(self._context.location.checkout))
+
     def init(self) -> Status:
         """Create the bus. Any first write does that too."""
         self._context.store.write(lambda tx: None, create=True)
         return self.status()
 
-    def report(self, *, all: bool = False) -> Report:
-        """Time per node from this checkout's ledger, or from every checkout's."""
-        from bulma_bus.api.everywhere import report
+    def report(
+        self,
+        *,
+        all: bool = False,
+        since: str | None = None,
+        tokens: bool = True,
+        html: os.PathLike[str] | str | None = None,
+        progress: Callable[[int, int], None] | None = None,
+    ) -> Report:
+        """Time per node from this checkout's ledger, and this project's tokens; or with `all`, everyone's.
 
-        return report(self._context, all)
+        `progress` is told how many bytes of transcripts have been read, and of how many.
+        """
+        from bulma_bus.api.reporting import report
+
+        return report(self._context, all, since, tokens, Path(html) if html else None, progress)
 
     def doctor(self, *, fix: bool = False) -> Diagnosis:
         """Check every invariant. `fix` repairs only what loses nothing."""
@@ -216,6 +236,12 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         from bulma_bus.api.knowledge import HistoryVerbs
 
         return HistoryVerbs(self._context)
+
+    @cached_property
+    def insight(self) -> Insights:
+        from bulma_bus.api.insights import Insights
+
+        return Insights(self._context)
 
 
 def _warn(message: str) -> None:

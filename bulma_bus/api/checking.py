@@ -5,10 +5,13 @@ from __future__ import annotations
 from bulma_bus.agents.actor import Actor
 from bulma_bus.api.context import Context
 from bulma_bus.api.pruning import rebuild_events
+from bulma_bus.errors import DamagedFile
+from bulma_bus.hosts.installing.files import RECORD
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.views import doctor as handoff
 from bulma_bus.views import shared_checks as shared
 from bulma_bus.views.doctor import Diagnosis
+from bulma_bus.views.status import Problem
 
 
 def doctor(context: Context, fix: bool) -> Diagnosis:
@@ -32,5 +35,19 @@ def doctor(context: Context, fix: bool) -> Diagnosis:
 def _diagnose(context: Context) -> Diagnosis:
     found = context.desks.look(handoff.diagnose)
     live, (damage, notes) = context.store.read(shared.live_problems), context.store.scan(shared.read_everything)
-    problems = tuple(dict.fromkeys((*found.problems, *damage, *live)))
+    problems = tuple(dict.fromkeys((*found.problems, *damage, *live, *_installation(context))))
     return found.replace(ok=not problems, problems=problems, notes=(*found.notes, *notes))
+
+
+def _installation(context: Context) -> list[Problem]:
+    if not (context.location.home / RECORD).exists():
+        return []
+    from bulma_bus.hosts.installing.install import faults
+
+    try:
+        return [
+            Problem(str(each.path), 0, each.what, "Run install again, or uninstall.")
+            for each in faults(context.location.home)
+        ]
+    except DamagedFile as error:
+        return [Problem.of(error)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from bulma_bus.api.context import Verbs
@@ -117,6 +117,12 @@ class HandOffVerbs(Verbs):
         from bulma_bus.views.status import status_of
 
         return self._context.desks.look(status_of)
+
+    def status_live(self) -> Iterator[Status]:
+        """The status now, after each commit, and every few seconds."""
+        from bulma_bus.store.waking import commits
+
+        return (self.status() for _ in commits(self._context.location, float("inf")))
 
     def status_all(self) -> Overview:
         """The status of every checkout under the home."""

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import sys
 from functools import partial
 from typing import Any, NoReturn
@@ -17,7 +16,7 @@ from bulma_bus.text import did_you_mean, one_line
 
 GLOBALS = (
     Param("json", "--json", "print one JSON object", "switch"),
-    Param("folder", "-C DIR", "act as if started in DIR"),
+    Param("folder", "-C DIR", "use the bus of the checkout that DIR is in"),
     Param("agent", "--as NAME", "speak as this agent"),
 )
 
@@ -156,7 +155,7 @@ def _unmarked(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     # In an ASCII locale Python leaves the other bytes of an argument undecoded.
-    return os.fsencode(value.removeprefix("\0")).decode(errors="surrogateescape")
+    return value.removeprefix("\0").encode(errors="surrogateescape").decode(errors="surrogateescape")
 
 
 def _pairs(words: list[str]) -> dict[str, str]:

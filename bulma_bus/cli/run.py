@@ -5,17 +5,17 @@ from __future__ import annotations
 import errno
 import os
 import sys
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, suppress
 from typing import Any
 
 from bulma_bus import __version__
 from bulma_bus.api.bus import Bus
 from bulma_bus.cli.parsing import Invocation
-from bulma_bus.commands.declare import Command
-from bulma_bus.errors import BusError, DiskError
-from bulma_bus.frozen import Frozen, jsonable
-from bulma_bus.hosts.program import NAME
+from bulma_bus.commands.declare import Command, json_of
+from bulma_bus.errors import BadInput, BusError, DiskError
+from bulma_bus.hosts.program import NAME, NO_MCP
+from bulma_bus.hosts.sandbox import explained
 from bulma_bus.text import printable, printable_json
 
 
@@ -44,12 +44,16 @@ def _execute(invocation: Invocation, command: Command) -> int:
         _unwind_on_signals()
         if invocation.json and command.name == "qa run":
             arguments["stdout"] = sys.stderr
+    if not command.method:
+        return _serve(invocation, command, arguments)
     bus = Bus(invocation.folder, agent=invocation.agent, on_warning=lambda text: _tell(f"warning: {text}"))
     printed = False
     try:
-        with command.open(bus, arguments) as result:
-            for each in result if command.streams else (result,):
-                _show(invocation, command, each)
+        with _opened(command, bus, arguments) as result:
+            if isinstance(result, Iterator):
+                _stream(invocation, command, result)
+            else:
+                _show(_text(invocation, command, result))
             printed = True
     except _Unprintable as failure:
         if not isinstance(error := failure.args[0], BrokenPipeError):
@@ -70,8 +74,46 @@ class _Unprintable(Exception):
     pass
 
 
-def _show(invocation: Invocation, command: Command, result: Any) -> None:
-    text = _json(result, command.key, command.streams) if invocation.json else printable(command.render(result))
+def _serve(invocation: Invocation, command: Command, arguments: dict[str, Any]) -> int:
+    if command.name == "hook":
+        from bulma_bus import hooks
+
+        return hooks.main(wait=bool(arguments.get("wait")))
+    try:
+        from bulma_bus.mcp.server import serve
+    except ImportError:
+        raise BadInput(NO_MCP) from None
+    serve(invocation.folder, invocation.agent, arguments if "bell" in arguments else {})
+    return 0
+
+
+def _opened(command: Command, bus: Bus, arguments: dict[str, Any]) -> AbstractContextManager[Any]:
+    if command.name != "report" or not os.isatty(2):
+        return command.open(bus, arguments)
+    from bulma_bus.cli.terminal import progress_bar
+
+    with progress_bar("Reading transcripts") as progress:
+        return command.open(bus, arguments | {"progress": progress})
+
+
+def _stream(invocation: Invocation, command: Command, results: Iterator[Any]) -> None:
+    if command.name == "status" and os.isatty(1) and not invocation.json:
+        from bulma_bus.cli.terminal import live_board
+
+        _unwind_on_signals()
+        return live_board(results)
+    last = None
+    for result in results:
+        if last != (last := _text(invocation, command, result, one_line=True)):
+            _show(last)
+    return None
+
+
+def _text(invocation: Invocation, command: Command, result: Any, one_line: bool = False) -> str:
+    return _json(result, command.key, one_line) if invocation.json else printable(command.render(result))
+
+
+def _show(text: str) -> None:
     try:
         _print(text)
     except OSError as error:
@@ -101,15 +143,14 @@ def _about(invocation: Invocation) -> str:
 def _json(result: Any, key: str = "", one_line: bool = False) -> str:
     import json
 
-    value = jsonable(result if isinstance(result, Frozen | Mapping) else {key: result})
-    return printable_json(json.dumps(value, ensure_ascii=False, indent=None if one_line else 2))
+    return printable_json(json.dumps(json_of(result, key), ensure_ascii=False, indent=None if one_line else 2))
 
 
 def _fail(error: BusError, as_json: bool) -> int:
     if as_json:
         with suppress(OSError):
-            _print(_json({"error": {"code": error.code, "message": str(error)}}))
-    _tell(str(error))
+            _print(_json({"error": {"code": error.code, "message": explained(error)}}))
+    _tell(explained(error))
     return error.exit_status
 
 

@@ -11,7 +11,7 @@ GROUPS = (
     ("handoff", "Hand-off", ("resume", "status", "start", "switch", "finish", "state", "envelope")),
     ("qa", "The QA slot", ("qa",)),
     ("jobs", "Jobs and workers", ("job",)),
-    ("ledger", "Ledger", ("node", "report")),
+    ("ledger", "Ledger and insights", ("node", "report", "insight")),
     (
         "mail",
         "Mail",
@@ -21,7 +21,7 @@ GROUPS = (
     ("tasks", "Tasks", ("task",)),
     ("team", "Progress, artifacts and approvals", ("progress", "worktree", "artifact", "approval", "confirm")),
     ("knowledge", "Knowledge", ("decision", "memory", "history")),
-    ("setup", "Setup and care", ("install", "demo", "init", "doctor", "prune")),
+    ("setup", "Setup and care", ("install", "uninstall", "demo", "init", "doctor", "prune", "hook", "mcp")),
 )
 
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from operator import attrgetter
 from typing import Any, Literal
 
-from bulma_bus.frozen import Frozen
+from bulma_bus.frozen import Frozen, jsonable
 
 # pairs: KEY=VALUE, repeatable. body: --body or --body-file, or a positional if it has no flag. rest: all after `--`.
 Kind = Literal["text", "number", "integer", "switch", "list", "pairs", "body", "rest"]
@@ -33,13 +33,12 @@ class Param(Frozen):
 class Command(Frozen):
     name: str
     summary: str
-    method: str | Callable[..., Any]  # a path from `Bus`, or a function of the bus and the parameters
+    method: str | Callable[..., Any]  # a path from `Bus`, or a function of the bus; empty if a front end serves it
     params: tuple[Param, ...]
     example: str
     render: Callable[[Any], str]
     writes: bool = False
     person_only: bool = False  # the API enforces it; this is for the help, and keeps it from being a tool
-    streams: bool = False  # the method yields results, and each is printed as it comes
     key: str = "items"  # under which the JSON holds a result that is not a record
     exit_status: Callable[[Any], int] | None = None
     complaint: Callable[[Any], str] | None = None  # for stderr, beside the normal output
@@ -49,6 +48,11 @@ class Command(Frozen):
         method = attrgetter(self.method)(bus) if isinstance(self.method, str) else partial(self.method, bus)
         result = method(**arguments)
         return result if isinstance(result, AbstractContextManager) else nullcontext(result)
+
+
+def json_of(result: Any, key: str) -> dict[str, Any]:
+    found: dict[str, Any] = jsonable(result if isinstance(result, Frozen | Mapping) else {key: result})
+    return found
 
 
 GRAPH = Param("graph", "GRAPH", "developer, qa, triage, reviewer or lstm")
@@ -63,6 +67,7 @@ WORKER = Param("worker", "--worker", "act as the worker of --job, on that job's 
 TEXT = BODY.replace(usage="TEXT", help="the text; or --body-file PATH to read it from a file, or from stdin with -")
 KEY = Param("key", "--key KEY", "makes a repeat return the first result instead of adding another")
 TASK = Param("task", "--task ID", "the task that this is about")
+SINCE = Param("since", "--since DATE", "an ISO date or time, or an age such as 2d")
 ALL = Param("all", "--all", "every checkout under the home", "switch")
 BELL = (
     Param("bell", "--bell KIND", "tmux, webhook or command"),

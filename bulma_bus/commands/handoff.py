@@ -12,8 +12,10 @@ if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
 
 
-def _status(bus: Bus, all: bool = False) -> object:
-    return bus.status_all() if all else bus.status()
+def _status(bus: Bus, all: bool = False, live: bool = False) -> object:
+    if all and live:
+        raise BadInput("--live shows one checkout. Leave out --all.")
+    return bus.status_all() if all else bus.status_live() if live else bus.status()
 
 
 def _envelope(bus: Bus, envelope_id: str | None = None, list: bool = False) -> object:
@@ -45,7 +47,7 @@ COMMANDS = (
         "status",
         "Show who is working, what waits and what is stuck",
         _status,
-        (ALL,),
+        (ALL, Param("live", "--live", "keep a board on the screen, redrawn as things change", "switch")),
         "status --all",
         status.render,
         exit_status=_damaged,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from bulma_bus.commands.declare import ALL, CLAIM, JOB, WORKER, Command, Param
+from bulma_bus.commands.declare import ALL, CLAIM, JOB, PR, SINCE, WORKER, Command, Param
 from bulma_bus.commands.render import ledger
+from bulma_bus.commands.render.layout import repeat
 
 _NODE = Param("node", "NODE", "a step of the active graph, such as plan")
 
@@ -28,10 +29,58 @@ COMMANDS = (
     ),
     Command(
         "report",
-        "Show where the time went",
-        "report",
-        (ALL,),
-        "report --all",
+        "Show where the time and the tokens went",
+        lambda bus, no_tokens=False, **options: bus.report(tokens=not no_tokens, **options),
+        (
+            ALL,
+            SINCE,
+            Param("html", "--html FILE", "also write it as one self-contained page, with a timeline"),
+            Param("no_tokens", "--no-tokens", "do not read the hosts' transcripts", "switch"),
+        ),
+        "report --since 7d --html report.html",
         ledger.report,
+    ),
+    Command(
+        "insight add",
+        "Record a review observation",
+        "insight.add",
+        (
+            Param("id", "ID", "the review comment's id, or for fd the finding's"),
+            Param("pattern", "PATTERN", "the lesson, in one general sentence"),
+            Param(
+                "source",
+                "--source S",
+                "lstm or reviewer for a person's comment, fd for the agents' own find",
+                required=True,
+            ),
+            PR.replace(help="the pull request, as a link or as owner/repo#7", required=True),
+            Param(
+                "axis",
+                "--axis A",
+                "spec, tests, correctness, contract, security, standards, perf, a11y, deps or other",
+                required=True,
+            ),
+            Param("reviewer", "--reviewer LOGIN", "who wrote the comment; not a bot"),
+            JOB,
+            Param("sha", "--sha SHA", "the commit that was reviewed"),
+            Param("path", "--path PATH", "the file"),
+            Param("line", "--line N", "the line", "integer"),
+            Param("severity", "--severity S", "critical, important (default) or nice_to_have"),
+            Param("claim_true", "--claim-true V", "whether the comment is right: yes, no or unknown (default)"),
+            Param("keywords", "--keywords A,B", "up to six"),
+            Param("flagged", "--flagged PATH:LINE", "a finding of the agents' own review; repeatable", "list"),
+            Param("reviewed", "--reviewed", "the agents reviewed it, even if they flagged nothing", "switch"),
+        ),
+        "insight add 4711 'An error path has no test.' --source lstm --pr acme/app#7 --axis tests --reviewer LOGIN",
+        lambda done: repeat(done.already_done, f"Recorded {done.id}."),
+        writes=True,
+    ),
+    Command(
+        "insight lookback",
+        "Show the review misses per PR, against the time before",
+        "insight.lookback",
+        (SINCE.replace(help=SINCE.help + " (default: 30d)"),),
+        "insight lookback",
+        ledger.lookback,
     ),
 )

@@ -4,19 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from bulma_bus.commands.declare import Command, Param
+from bulma_bus.commands.declare import BELL, Command, Param
 from bulma_bus.commands.render import setup, status
 from bulma_bus.errors import BadInput
 from bulma_bus.text import did_you_mean, one_line
 
+if TYPE_CHECKING:
+    from bulma_bus.api.bus import Bus
+
 STORIES = ("handoff", "mail", "team")
+_HOSTS = Param("hosts", "[HOST]...", "claude, codex or cursor (default: those found)", "list")
+_PROJECT = Param("project", "--project", "in this checkout's folders, not the user's", "switch")
+_DRY_RUN = Param("dry_run", "--dry-run", "only say what would change", "switch")
 
 
-def _install(_: object, hosts: Sequence[str] = ()) -> object:
-    from bulma_bus.hosts.install import install
+def _install(
+    bus: Bus,
+    hosts: Sequence[str] = (),
+    project: bool = False,
+    mcp: bool = False,
+    no_hooks: bool = False,
+    no_graphs: bool = False,
+    dry_run: bool = False,
+) -> object:
+    from bulma_bus.hosts.installing.install import install
 
-    return install(hosts)
+    where = bus.checkout if project else None
+    return install(bus.home, hosts, where, mcp=mcp, hooks=not no_hooks, graphs=not no_graphs, dry_run=dry_run)
+
+
+def _uninstall(bus: Bus, hosts: Sequence[str] = (), project: bool = False, dry_run: bool = False) -> object:
+    from bulma_bus.hosts.installing.install import uninstall
+
+    return uninstall(bus.home, hosts, bus.checkout if project else None, dry_run=dry_run)
 
 
 def _demo(_: object, story: str = STORIES[0]) -> object:
@@ -28,10 +50,26 @@ def _demo(_: object, story: str = STORIES[0]) -> object:
 COMMANDS = (
     Command(
         "install",
-        "Copy the skill into the agent hosts' folders",
+        "Put the skill, the starter graphs and the hooks into the agent hosts",
         _install,
-        (Param("hosts", "[HOST]...", "claude, codex or cursor (default: those found)", "list"),),
-        "install claude",
+        (
+            _HOSTS,
+            _PROJECT,
+            Param("mcp", "--mcp", "also register the MCP server", "switch"),
+            Param("no_hooks", "--no-hooks", "leave the hooks out", "switch"),
+            Param("no_graphs", "--no-graphs", "leave the starter graphs out", "switch"),
+            _DRY_RUN,
+        ),
+        "install claude --dry-run",
+        setup.installed,
+        writes=True,
+    ),
+    Command(
+        "uninstall",
+        "Remove exactly what install added, and no bus data",
+        _uninstall,
+        (_HOSTS, _PROJECT, _DRY_RUN),
+        "uninstall",
         setup.installed,
         writes=True,
     ),
@@ -63,10 +101,19 @@ COMMANDS = (
         "prune",
         (
             Param("older_than", "--older-than DAYS", "keep what is newer", "number", required=True),
-            Param("dry_run", "--dry-run", "only count", "switch"),
+            _DRY_RUN,
         ),
         "prune --older-than 30 --dry-run",
         setup.pruned,
         writes=True,
     ),
+    Command(
+        "hook",
+        "Answer a host's event from stdin; install sets this up",
+        "",
+        (Param("wait", "--wait", "sleep until there is new mail, then exit 2 to wake Claude Code", "switch"),),
+        "hook",
+        str,
+    ),
+    Command("mcp", "Serve the everyday commands as MCP tools on stdio", "", BELL, "mcp", str),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bulma_bus.commands.declare import BELL, Command, Param
+from bulma_bus.commands.declare import BELL, SINCE, Command, Param
 from bulma_bus.commands.render import timeline
 
 _FILTERS = (
@@ -19,7 +19,7 @@ COMMANDS = (
         (
             Param("pending", "--pending", "only messages that are unread or not done", "switch"),
             *_FILTERS,
-            Param("since", "--since DATE", "an ISO date or time, or an age such as 2d"),
+            SINCE,
             Param("limit", "--limit N", "the newest N (default: 50)", "integer"),
         ),
         "transcript --agent ada --since 1d",
@@ -32,7 +32,6 @@ COMMANDS = (
         (*_FILTERS, Param("timeout", "--timeout SECONDS", "then stop (default: when interrupted)", "number")),
         "watch",
         timeline.event,
-        streams=True,
     ),
     Command(
         "attend",

@@ -5,7 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 BUS_SKILL = "bulma-bus"
-_REFERENCE = ("PROTOCOL.md", "JOBS.md", "LEDGER.md", "DISK.md")
+_REFERENCE = ("PROTOCOL.md", "JOBS.md", "LEDGER.md", "DISK.md", "INSIGHTS.md")
+
+
+def skill_names() -> list[str]:
+    return sorted(path.parent.name for path in _root().glob("skills/*/SKILL.md"))
 
 
 def skill_files(skill: str) -> dict[str, str]:

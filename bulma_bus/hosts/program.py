@@ -6,6 +6,7 @@ import os
 import sys
 
 NAME = "bulma-bus"
+NO_MCP = "The MCP server needs the SDK. In the environment that has bulma-bus, run: pip install 'mcp>=2.4,<3'"
 
 
 def absolute_program() -> tuple[str, ...]:

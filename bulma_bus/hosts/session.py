@@ -22,21 +22,18 @@ def current_session() -> str:
     return ""
 
 
+def session_id(session: str) -> str:
+    """Without its host, which a hook's event does not always tell."""
+    return session.partition("@")[0].split(":", 1)[-1]
+
+
 def same_session(one: str, other: str) -> bool:
     """Claude Code changes its session id on /clear and its pid on --resume, so either one matching is enough."""
-    one_id, _, one_pid = one.partition("@")
-    other_id, _, other_pid = other.partition("@")
-    return bool(one_id) and (one_id == other_id or (bool(one_pid) and one_pid == other_pid))
+    pid = one.partition("@")[2]
+    return bool(one) and (session_id(one) == session_id(other) or (bool(pid) and pid == other.partition("@")[2]))
 
 
 def at_a_terminal() -> bool:
     """Whether this is a person's own terminal. CLAUDECODE does not count: it is set in people's IDE terminals too."""
     interactive = os.isatty(0) or (os.isatty(1) and os.isatty(2))
     return interactive and not current_session() and not any(map(os.environ.get, _AGENT_MARKS))
-
-
-def session_note(session: str) -> str:
-    """A relative path for what is noted about a session."""
-    return "sessions/" + "".join(
-        each if each.isalnum() and each.isascii() else "-" for each in session.partition("@")[0][:100]
-    )

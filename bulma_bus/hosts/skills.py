@@ -26,19 +26,17 @@ def host_folders() -> dict[str, Path]:
     }
 
 
-def skill_folders() -> dict[str, Path]:
-    hosts = host_folders()
-    return {
-        "claude": hosts["claude"] / "skills",
-        "codex": Path.home() / ".agents" / "skills",
-        "cursor": hosts["cursor"] / "skills",
-    }
+def skill_folders(project: Path | None = None) -> dict[str, Path]:
+    """Where each host's skills are installed, for the user or for one project. Cursor reads Codex's."""
+    claude = project / ".claude" if project else host_folders()["claude"]
+    shared = (project or Path.home()) / ".agents"
+    return {"claude": claude / "skills", "codex": shared / "skills", "cursor": shared / "skills"}
 
 
 def graph_files(graph: str, checkout: Path | None) -> GraphFiles:
     name = f"bulma-{graph}"
-    folders = [checkout / ".claude" / "skills", checkout / ".agents" / "skills"] if checkout else []
-    for folder in (*folders, *skill_folders().values(), Path.home() / ".grok" / "skills"):
+    folders = [*(skill_folders(checkout).values() if checkout else ()), *skill_folders().values()]
+    for folder in dict.fromkeys([*folders, *(Path.home() / host / "skills" for host in (".cursor", ".grok"))]):
         skill, steps = (
             path if os.path.isfile(path) else None for path in (folder / name / "SKILL.md", folder / name / "GRAPH.md")
         )

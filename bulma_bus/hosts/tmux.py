@@ -10,12 +10,12 @@ from collections.abc import Sequence
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.bells import RING_SECONDS, Bell, BellFailed, NotNow
+from bulma_bus.hosts.processes import SHELLS
 
 LINE = "Bulma Bus has unread mail for you. Read it with the bulma-bus skill."
 QUIET_SECONDS = 1.0
 ENTER_SECONDS = 0.2  # an Enter that follows the text at once is taken for part of a paste
 
-_SHELLS = {"sh", "ash", "bash", "dash", "zsh", "ksh", "mksh", "csh", "tcsh", "fish", "nu", "pwsh", "xonsh", "elvish"}
 _GATEWAYS = {"ssh", "mosh-client", "sudo", "su", "login", "tmux", "screen"}  # what runs behind these cannot be seen
 _FRAME = " \u00a0│┃|▌"
 _PROMPTS = (">", "❯", "›", "→")
@@ -47,7 +47,7 @@ class Pane(Bell):
         except BellFailed as error:
             raise BadInput(f"Cannot see the tmux pane {pane}: {error}. tmux list-panes -a shows the ids.") from None
         self._pane, self._program = screen.pane, screen.program
-        if (name := screen.program[0].lstrip("-")) in _SHELLS | _GATEWAYS:
+        if (name := screen.program[0].lstrip("-")) in SHELLS | _GATEWAYS:
             raise Refused(f"The pane {pane} runs {name}, which would execute the bell. Start the agent there first.")
 
     def gone(self) -> str:

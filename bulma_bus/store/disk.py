@@ -104,13 +104,14 @@ def unique() -> str:
 
 def refusal(error: OSError, outcome: str, near: Path) -> DiskError:
     """An operating system error in the user's terms; `outcome` says what became of the change."""
+    denied = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS)
     if error.errno in (errno.ENOSPC, errno.EDQUOT):
         cure = "Free some space"
-    elif error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
-        cure = "Allow writing there (an agent's sandbox may forbid it) or set BULMA_HOME to a writable folder"
     else:
-        cure = "Check the disk and the path"
-    return DiskError(f"{error.filename or near}: {error.strerror}. {outcome} {cure}, then try again.")
+        cure = "Allow access there" if denied else "Check the disk and the path"
+    refused = DiskError(f"{error.filename or near}: {error.strerror}. {outcome} {cure}, then try again.")
+    refused.denied = denied
+    return refused
 
 
 def _write(path: Path, flags: int, data: bytes, *, sync: bool) -> None:

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 
 from bulma_bus.errors import BadInput
 from bulma_bus.store import repository
-
-BUS = ".bulma-bus"
-MACHINERY = ".store"
+from bulma_bus.store.repository import BUS, MACHINERY
 
 
 class Checkout:
@@ -69,12 +67,14 @@ class Location:
         first_of_each = {each.root: each for each in reversed(found)}
         return [each for each in found if first_of_each[each.root] is each]
 
-    def membership(self) -> Callable[[str], bool]:
-        """A quick test for whether a folder, which need not exist any more, lies in one of those checkouts."""
-        tops = [each.path for each in self.worktrees() if each.path]
-        return cache(
-            lambda folder: (
-                os.path.isabs(folder)
-                and any(map(Path(os.path.realpath(folder.replace("\0", ""))).is_relative_to, tops))
-            )
-        )
+
+def containing(tops: Iterable[str]) -> Callable[[str], str | None]:
+    """A quick way to find the innermost of `tops` that a folder, which need not exist any more, lies in."""
+    longest_first = sorted(tops, key=len, reverse=True)
+
+    @cache
+    def find(folder: str) -> str | None:
+        real = Path(os.path.realpath(folder)) if os.path.isabs(folder) and folder.isprintable() else None
+        return next((top for top in longest_first if real and real.is_relative_to(top)), None)
+
+    return find

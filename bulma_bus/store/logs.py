@@ -21,6 +21,10 @@ class Log:
         self.pending = pending
 
     @classmethod
+    def as_it_stands(cls, path: Path) -> Log:
+        return cls(path, os.lstat(path).st_size if disk.mode_of(path) else 0)
+
+    @classmethod
     def after_append(cls, path: Path, offset: int, data: bytes) -> Log:
         """The log with `data` added at or after `offset`, whether none, some or all of it is on disk already."""
         file = disk.open_to_read(path)

@@ -8,7 +8,8 @@ from pathlib import Path
 from bulma_bus.errors import DamagedFile, Refused
 from bulma_bus.store import disk
 from bulma_bus.store.document import Document
-from bulma_bus.store.location import BUS, Checkout, Location
+from bulma_bus.store.location import Checkout, Location
+from bulma_bus.store.repository import BUS
 from bulma_bus.store.transaction import Transaction
 
 FORMAT = 1

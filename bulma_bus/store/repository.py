@@ -7,6 +7,9 @@ from __future__ import annotations
 
 import os
 
+BUS = ".bulma-bus"
+MACHINERY = ".store"
+
 
 def default_home() -> str:
     return os.path.abspath(os.path.expanduser(os.environ.get("BULMA_HOME") or "~/.bulma"))

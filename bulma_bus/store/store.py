@@ -11,8 +11,9 @@ from typing import TypeVar
 from bulma_bus.errors import BusError, TimedOut
 from bulma_bus.store import disk, events, journal
 from bulma_bus.store.clock import Clock
-from bulma_bus.store.location import MACHINERY, Checkout, Location
+from bulma_bus.store.location import Checkout, Location
 from bulma_bus.store.note import check_notes, is_first_write, write_note
+from bulma_bus.store.repository import MACHINERY
 from bulma_bus.store.transaction import Transaction
 
 T = TypeVar("T")

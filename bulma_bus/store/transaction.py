@@ -142,7 +142,7 @@ class Transaction:
         if (replaced := self._changed.get(path)) is not None:
             return Log(path, 0, replaced)
         if path not in self._logs:
-            self._logs[path] = Log(path, os.lstat(path).st_size if os.path.lexists(path) else 0)
+            self._logs[path] = Log.as_it_stands(path)
         return self._logs[path]
 
     def write(self, path: Path, data: bytes, *, urgent: bool = False) -> None:

@@ -34,6 +34,7 @@ class Agent(Frozen):
     folder: str
     worktree: str | None
     session: str | None
+    first_session: str | None
     pid: int | None
     confirmed: bool
     joined_at: str
@@ -76,6 +77,7 @@ def agent_of(tx: Transaction, member: Member) -> Agent:
         member.folder,
         member.worktree or None,
         member.session or None,
+        member.first_session or None,
         int(member.pid) if member.pid.isdecimal() else None,
         bool(member.confirmed),
         member.joined_at,

@@ -10,7 +10,7 @@ from bulma_bus.hosts.transcripts import claude, codex
 from bulma_bus.hosts.transcripts.lines import Reader
 from bulma_bus.masking import masked
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.location import Location
+from bulma_bus.store.location import Location, containing
 from bulma_bus.views.timeline import Event, Filter, Transcript
 
 PROMPT = "prompt"
@@ -42,7 +42,7 @@ def history_of(location: Location, bus: Transcript, wanted: Filter, limit: int, 
 def _prompts(location: Location, reader: Reader, wanted: Filter, limit: int) -> Iterator[Event]:
     """Newest file first, until the rest are too old to matter."""
     readers = {path: host.prompts for host in (claude, codex) for path in host.files()}
-    is_ours, found = location.membership(), dict[tuple[str, str], Event]()
+    is_ours, found = containing(map(str, location.worktrees())), dict[tuple[str, str], Event]()
     for changed, path in sorted(((path.stat().st_mtime, path) for path in readers), reverse=True):
         if len(found) >= limit and stamp(changed) < sorted(found)[-limit][0]:
             break

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import NamedTuple
 
 from bulma_bus.frozen import Frozen
 from bulma_bus.ledger.rows import Events
@@ -11,6 +13,7 @@ from bulma_bus.store.clock import stamp
 from bulma_bus.store.logs import Log
 from bulma_bus.text import count
 from bulma_bus.views.status import Slot
+from bulma_bus.views.tokens import NodeTimes, Tokens
 
 UNEXITED_KEPT = 100
 
@@ -40,6 +43,14 @@ class Report(Frozen):
     skipped: tuple[str, ...]
     qa: Slot
     claims: tuple[Slot, ...]  # the slots that are taken, in every checkout covered
+    tokens: Tokens | None = None
+    html: Path | None = None
+
+
+class Ledger(NamedTuple):
+    folder: str
+    log: Log
+    slot: Slot
 
 
 class _Tally:
@@ -57,15 +68,22 @@ class _Tally:
             self.longest = max(self.longest, span.end - span.start)
 
 
-def report_of(qa: Slot, ledgers: Iterable[tuple[Log, Slot]], skipped: list[str]) -> Report:
+def report_of(
+    qa: Slot, ledgers: Iterable[Ledger], skipped: list[str], since: float, times: Mapping[str, NodeTimes]
+) -> Report:
+    """Fills `times` in passing, so that each ledger is read once."""
     tallies: dict[tuple[str, str], _Tally] = {}
     unexited: list[Span] = []
     paths, claims = [], []
-    for log, slot in ledgers:
+    for folder, log, slot in ledgers:
         paths += [str(log.path)] if log.size or log.pending else []
         claims += [slot] if slot.active else []
         spans = Spans(events := Events(log))
         for span in spans:
+            if folder in times:
+                times[folder].add(span)
+            if span.start < since:
+                continue
             if (key := (span.graph, span.node)) not in tallies:
                 tallies[key] = _Tally()
             tallies[key].add(span)

@@ -105,7 +105,9 @@ def test_on_a_read_only_disk_looking_works_and_writing_says_why_not(bus, monkeyp
     bus.start("developer", pr_url=pr(1))
     monkeypatch.setattr(os, "open", open_read_only)
     assert "P: developer" in cli("resume").out
-    assert "Read-only file system. Nothing was changed." in cli("switch qa", code=1).err
+    monkeypatch.setenv("CODEX_THREAD_ID", "one")
+    refusal = cli("switch qa", code=1).err
+    assert "Read-only file system. Nothing was changed." in refusal and "writable_roots" in refusal
 
 
 @pytest.mark.parametrize(("story", "shown"), [("mail", "[read, done]"), ("team", "Now open: task-0003")])

@@ -86,7 +86,8 @@ def with_a_claim(w):
     with_tasks(w)
     w.bob.task.claim("1")
     w.clock.advance(5)
-    taken(w.bob)
+    for agent in (w.ada, w.bob):  # a kill may lose the note of when they were seen, so it must not change
+        taken(agent)
 
 
 def with_a_blocked_task(w):

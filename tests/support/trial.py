@@ -49,7 +49,12 @@ class Trial:
     def settle(self):
         """How the bus reads now, and its files after the next write."""
         buses = (self.bus, self.side, *getattr(self.world, "agents", ()))
-        reading = [bus.resume() for bus in buses], self.bus.envelopes(), self.bus.report(), self.bus.transcript()
+        reading = (
+            [bus.resume() for bus in buses],
+            self.bus.envelopes(),
+            self.bus.report(tokens=False),
+            self.bus.transcript(),
+        )
         calls_of(self.bus.init)
         return reading, files(self.home)
 

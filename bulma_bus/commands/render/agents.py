@@ -40,9 +40,9 @@ def listing(agents: Sequence[Agent]) -> str:
             a.type,
             a.host_version,
             a.role,
-            _presence(a),
+            presence(a),
             a.last_seen,
-            _unread(a),
+            unread(a),
             _bell(a),
             a.worktree or a.folder,
         )
@@ -54,7 +54,7 @@ def listing(agents: Sequence[Agent]) -> str:
 
 def brief(agents: Sequence[Agent], limit: int) -> str:
     shown = sorted(agents, key=lambda agent: not agent.present)[:limit]
-    rows = [(a.name, _presence(a), _unread(a), _bell(a), _progress(a)) for a in shown]
+    rows = [(a.name, presence(a), unread(a), _bell(a), progress(a)) for a in shown]
     hidden = len(agents) - len(shown)
     return lines(
         table(("agent", "presence", "unread", "bell", "says"), rows), hidden and f"and {hidden} more; agents shows them"
@@ -62,14 +62,14 @@ def brief(agents: Sequence[Agent], limit: int) -> str:
 
 
 def left(agent: Agent) -> str:
-    return f"{agent.name} has left. Its mail is kept ({_unread(agent)} unread), and join brings it back."
+    return f"{agent.name} has left. Its mail is kept ({unread(agent)} unread), and join brings it back."
 
 
-def _presence(agent: Agent) -> str:
+def presence(agent: Agent) -> str:
     return "present" if agent.present else "away (left)" if agent.left else "away"
 
 
-def _unread(agent: Agent) -> str:
+def unread(agent: Agent) -> str:
     return "unreadable" if agent.unread is None else str(agent.unread)
 
 
@@ -77,6 +77,6 @@ def _bell(agent: Agent) -> str:
     return f"{agent.bell} FAILING: {agent.bell_failure}" if agent.bell_failure else agent.bell or ""
 
 
-def _progress(agent: Agent) -> str:
+def progress(agent: Agent) -> str:
     line = agent.progress
     return f'{line.state}{f" {line.task}" if line.task else ""}: "{one_line(line.text, 60)}"' if line else ""

@@ -14,16 +14,16 @@ from bulma_bus.views.briefing import Briefing, Titles
 BUDGET = 8000
 
 
-def render(briefing: Briefing) -> str:
+def render(briefing: Briefing, budget: int = BUDGET) -> str:
     """Shrinks the quoted texts and the lists together until all fits. The commands go last."""
     room, steps = BUDGET, len(briefing.next)
-    while len(text := printable(_draft(briefing, room, steps))) >= BUDGET:
+    while len(text := printable(_draft(briefing, room, steps))) >= budget:
         if room > 50:
             room = room * 9 // 10
         elif steps > 1:
             steps -= 1
         else:
-            return text[: text.rindex("\n", 0, BUDGET - 100)] + "\n(cut; resume --json has the rest)"
+            return text[: text.rindex("\n", 0, budget - 100)] + "\n(cut; resume --json has the rest)"
     return text
 
 

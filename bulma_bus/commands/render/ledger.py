@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import parts
-from bulma_bus.commands.render.layout import lines, paragraphs, repeat, table
+from bulma_bus.commands.render.layout import lines, paragraphs, repeat, some, table
 from bulma_bus.ledger.laps import Node
-from bulma_bus.text import duration, one_line
+from bulma_bus.text import count, duration, one_line
 
 if TYPE_CHECKING:
+    from bulma_bus.ledger.lookback import Lookback, Trend
     from bulma_bus.views.report import NodeTime, Report
+    from bulma_bus.views.tokens import Tokens
 
 UNEXITED_SHOWN = 10
+KEYWORDS_SHOWN = 15
 
 
 def node(node: Node) -> str:
@@ -42,8 +46,64 @@ def report(report: Report) -> str:
         if unexited
         else None,
         lines(*map(parts.slot, report.claims or (report.qa,))),
-        lines(*(f"Skipped: {why}" for why in report.skipped)),
+        report.tokens and _tokens(report.tokens),
+        lines(
+            *(
+                f"Skipped: {why}"
+                for why in some([*report.skipped, *(report.tokens.skipped if report.tokens else ())], 10, "--json")
+            )
+        ),
+        report.html and f"Wrote {report.html}.",
     )
+
+
+def lookback(found: Lookback) -> str:
+    def rate(misses: int, per_pr: float | None) -> str:
+        return f"{misses} ({per_pr:.2f} per PR)" if per_pr is not None else str(misses)
+
+    def trends(title: str, rows: Sequence[Trend]) -> str:
+        cells = [
+            (e.name, rate(e.misses, e.rate), rate(e.earlier_misses, e.earlier_rate), e.trend)
+            for e in rows[:KEYWORDS_SHOWN]
+        ]
+        more = len(rows) - len(cells)
+        return lines(table((title, "misses", "before", "trend"), cells), more and f"and {more} more in --json")
+
+    windows = [
+        (f"{e.since[:10]} to {e.until[:10]}", e.prs, e.comments, rate(e.misses, e.rate), e.own_gates)
+        for e in (found.window, found.earlier)
+    ]
+    need = " It takes 10 PRs in each window." if found.trend == "need data" else ""
+    return paragraphs(
+        lines(
+            table(("window", "PRs", "comments", "misses", "caught by own gates"), windows),
+            f"Trend: {found.trend}.{need}",
+        ),
+        trends("axis", found.axes),
+        trends("keyword", found.keywords),
+        found.skipped and f"Skipped: {count(found.skipped, 'line')} without an object and its timestamp.",
+    )
+
+
+def _tokens(tokens: Tokens) -> str:
+    if not tokens.responses:
+        return "Tokens: no Claude Code, Codex or Grok transcript has any for this."
+    groups = (
+        ("", {"all": tokens}),
+        ("host ", tokens.by_host),
+        ("workspace ", tokens.by_class),
+        ("node ", tokens.by_node),
+    )
+    rows = [
+        (
+            prefix + name,
+            *(f"{n:,}" for n in (e.prompt, e.cached, e.uncached, e.output)),
+            f"{e.cached / (e.prompt or 1):.0%}",
+        )
+        for prefix, counts in groups
+        for name, e in counts.items()
+    ]
+    return table(("tokens", "prompt", "cached", "uncached", "output", "cache share"), rows)
 
 
 def _flags(node: NodeTime) -> str:

@@ -13,7 +13,7 @@ def load(files: GraphFiles | None) -> str:
     if files is None:
         return ""
     if not (files.skill or files.graph):
-        return f"Load: nothing. {files.name}/SKILL.md and GRAPH.md are not installed; work from the request."
+        return f"Load: nothing. {files.name} is not installed (install adds it); work from the request."
     found = {"SKILL.md": files.skill, "GRAPH.md": files.graph}
     return lines(
         *(f"Load: {path}" if path else f"{files.name}/{name} is not installed." for name, path in found.items())

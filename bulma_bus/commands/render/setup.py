@@ -11,21 +11,20 @@ from bulma_bus.text import count
 if TYPE_CHECKING:
     from bulma_bus.api.pruning import Pruned
     from bulma_bus.commands.demo.stage import Scene
-    from bulma_bus.hosts.install import Installed
+    from bulma_bus.hosts.installing.install import Installed
     from bulma_bus.views.doctor import Diagnosis
 
 
 def installed(done: Installed) -> str:
-    return lines(
-        *(f"Installed {folder}" for folder in done.changed),
-        *(f"Up to date: {folder}" for folder in done.unchanged),
-        *(
-            f"Left alone: {folder} is another skill of that name. Move it away to install this one."
-            for folder in done.left_alone
-        ),
-        f"The skill runs {done.command}. In a new agent session, type /bulma-bus (in Codex, $bulma-bus)."
-        if done.changed or done.unchanged
-        else None,
+    return paragraphs(
+        lines(
+            done.dry_run and "A dry run, which changed nothing. It would:",
+            *(f"{each.path}: {each.what}" for each in done.changes),
+        )
+        if done.changes
+        else "Nothing to change.",
+        lines(*(f"Left alone: {each.path}: {each.what}." for each in done.left_alone)),
+        done.to_do and lines("Still to do:", *(f"  {each}" for each in done.to_do)),
     )
 
 

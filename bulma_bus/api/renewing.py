@@ -1,0 +1,35 @@
+"""A session's activity renews its own leases, and no others."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+
+from bulma_bus.agents.actor import BOUND, Actor
+from bulma_bus.api.context import Context
+from bulma_bus.errors import LeaseLost
+from bulma_bus.handoff import settle, slot
+from bulma_bus.handoff.desk import Desk
+from bulma_bus.hosts.session import same_session
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.tasks import claims
+from bulma_bus.tasks.board import Board
+
+
+def renew_own_leases(context: Context) -> None:
+    if context.location.machinery.is_dir():
+        context.write(_renew, named=False)
+
+
+def _renew(tx: Transaction, actor: Actor) -> None:
+    board = Board(tx)
+    for task in board.held_by(actor.name) if actor.trust == BOUND else ():
+        # Overspending is left for the agent's own next call to find, where it is told.
+        with suppress(LeaseLost, claims.Overspent):
+            if task.session:  # or it was claimed from outside any session, with --as
+                claims.renew(board, actor, task, None)
+    here = Desk(tx, actor)
+    for desk in (here, *here.neighbours()):
+        if (lease := slot.lease(desk)) and same_session(actor.session, lease.session):
+            with suppress(LeaseLost):
+                slot.renew(desk, lease.holder, None)
+                settle.close(here)

@@ -1,0 +1,87 @@
+"""`report`: the ledgers, the hosts' transcripts, and the page."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from bulma_bus.api.context import Context
+from bulma_bus.api.everywhere import each_bus
+from bulma_bus.errors import BadInput
+from bulma_bus.handoff.desk import Desk
+from bulma_bus.handoff.envelopes import Trail
+from bulma_bus.ledger import rows
+from bulma_bus.ledger.rows import Events
+from bulma_bus.ledger.spans import Spans
+from bulma_bus.store import disk
+from bulma_bus.store.clock import check_time, stamp
+from bulma_bus.store.logs import Log
+from bulma_bus.views.chart import Chart
+from bulma_bus.views.report import Ledger, Report, report_of
+from bulma_bus.views.status import slot_of
+from bulma_bus.views.tokens import NodeTimes, Progress, tokens_of
+
+
+def report(
+    context: Context,
+    everywhere: bool,
+    since: str | None,
+    with_tokens: bool,
+    html: Path | None,
+    progress: Progress | None,
+) -> Report:
+    start = check_time(since, context.store.clock()) if since else None
+    if html and (html.is_dir() or not html.absolute().parent.is_dir()):
+        raise BadInput(f"Cannot write the page to {html}. Give a file's name, in a folder that exists.")
+    skipped: list[str] = []
+    here = context.desks.look(_ledger)
+    ledgers = list(each_bus(context, _ledger, skipped)) if everywhere else [here]
+    times = {each.folder: NodeTimes() for each in ledgers} if with_tokens else {}
+    try:
+        found = report_of(here.slot, ledgers, skipped, start or 0, times)
+        if with_tokens:
+            times |= _other_worktrees(context, times)
+            found = found.replace(tokens=tokens_of(times, everywhere, start, progress))
+        chart = _chart(context, ledgers, start or 0) if html else None
+    except OSError as error:
+        raise disk.refusal(error, "It could not be read.", here.log.path) from None
+    if html and chart:
+        _write_page(context, html, found, chart, everywhere, start)
+    return found.replace(html=html and html.absolute())
+
+
+def _ledger(desk: Desk) -> Ledger:
+    found = Ledger(str(desk.checkout), desk.tx.log(desk.bus / rows.FILE), slot_of(desk))
+    desk.tx.warnings += map(str, desk.tx.damage)
+    return found
+
+
+def _other_worktrees(context: Context, known: dict[str, NodeTimes]) -> dict[str, NodeTimes]:
+    """Their tokens are the project's too, so their nodes are needed even where their times are not shown."""
+    others = {}
+    for checkout in context.location.worktrees():
+        if str(checkout) not in known:
+            others[str(checkout)] = times = NodeTimes()
+            for span in Spans(Events(Log.as_it_stands(checkout.bus / rows.FILE))):
+                times.add(span)
+    return others
+
+
+def _chart(context: Context, ledgers: list[Ledger], since: float) -> Chart:
+    chart = Chart()
+    for log in (each.log for each in ledgers):
+        trail = context.store.scan(lambda tx: Trail(tx, log.path.parent).all())  # noqa: B023 (called at once)
+        chart.add_ledger(Events(log), trail, since)
+    return chart
+
+
+def _write_page(
+    context: Context, path: Path, found: Report, chart: Chart, everywhere: bool, since: float | None
+) -> None:
+    from bulma_bus.views.page.page import page
+
+    title = "Every checkout" if everywhere else Path(str(context.location.checkout)).name
+    subtitle = f"Where the time went{f' since {stamp(since)}' if since else ''}, as of {stamp(context.store.clock())}."
+    try:
+        path.write_text(page(title, subtitle, found, chart), encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise BadInput(f"Cannot write the page to {path}: {error.strerror}. Give another path.") from None

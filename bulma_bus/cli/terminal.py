@@ -1,0 +1,102 @@
+"""What only a terminal gets: the live board, and a progress bar."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
+from rich.rule import Rule
+from rich.table import Table
+from rich.text import Text
+
+from bulma_bus.commands.render import agents, parts, status, tasks
+from bulma_bus.text import count, one_line
+from bulma_bus.views.status import Status
+
+_SLOT_STYLES = {"free": "green", "held": "yellow"}
+_TASK_STYLES = {"claimed": "yellow", "blocked": "red", "open": "green"}
+
+
+def live_board(states: Iterable[Status]) -> None:
+    console = Console(highlight=False)
+    with suppress(KeyboardInterrupt), Live(console=console, screen=True, auto_refresh=False) as live:
+        for state in states:
+            live.update(_board(state, console.height), refresh=True)
+
+
+@contextmanager
+def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    columns = (TextColumn(title), BarColumn(), DownloadColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(title, visible=False)
+        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)
+
+
+def _board(now: Status, height: int) -> RenderableType:
+    alerts = [f"{asked.graph} ({asked.job}) asks the user: {asked.text}" for asked in now.questions]
+    alerts += [f"Damaged: {problem.path}" for problem in now.problems]
+    alerts += [f"{count(now.unread_for_user, 'unread message')} for user"] if now.unread_for_user else []
+    head: list[RenderableType] = [
+        _rule(f"Bulma Bus: {now.checkout and now.checkout.name}"),
+        _line(status.stack_line(now), "bold"),
+        _line(f"Last: {now.summary or 'nothing yet'}", "dim"),
+        *(_line(line, _SLOT_STYLES.get(now.qa.state, "bold red")) for line in parts.slot(now.qa, 6).splitlines()),
+        *(_line(alert, "bold red") for alert in alerts[:2]),
+    ]
+    room = max(2, height - len(head) - 5)
+    members = sorted(now.agents, key=lambda agent: not agent.present)
+    members = members[: max(room // 2, room - len(now.board.first))]
+    shown = now.board.first[: room - len(members)]
+    people = [
+        (
+            _line(each.name, "bold"),
+            _line(agents.presence(each), "green" if each.present else "dim"),
+            _line(f"{agents.unread(each)} unread" if each.unread != 0 else "", "yellow"),
+            _line("bell failing", "red") if each.bell_failure else _line(agents.progress(each) or each.role, ""),
+        )
+        for each in members
+    ]
+    work = [
+        (_line(e.id, "bold"), _line(tasks.standing(e), _TASK_STYLES.get(e.state, "")), _line(e.title, ""))
+        for e in shown
+    ]
+    present, counts = (
+        sum(each.present for each in now.agents),
+        ", ".join(f"{n} {state}" for state, n in now.board.counts.items()),
+    )
+    hidden = (len(now.agents) - len(members), sum(now.board.counts.values()) - len(shown))
+    left_out = " and ".join(count(n, noun) for n, noun in zip(hidden, ("agent", "task"), strict=True) if n)
+    return Group(
+        *head,
+        Text(),
+        _rule(f"Agents: {present} of {len(now.agents)} present"),
+        *_rows(people),
+        Text(),
+        _rule(f"Tasks: {counts or 'none unfinished'}"),
+        *_rows(work),
+        _line((f"Not shown: {left_out}. " if left_out else "") + "Ctrl-C quits.", "dim"),
+    )
+
+
+def _rows(rows: Sequence[Sequence[Text]]) -> list[RenderableType]:
+    if not rows:
+        return []
+    table = Table.grid(padding=(0, 2), expand=True)
+    for _ in rows[0][:-1]:
+        table.add_column(no_wrap=True, max_width=28)
+    table.add_column(no_wrap=True, ratio=1)
+    for row in rows:
+        table.add_row(*row)
+    return [table]
+
+
+def _rule(title: str) -> Rule:
+    return Rule(_line(title, "bold"), align="left", style="dim")
+
+
+def _line(text: str, style: str) -> Text:
+    """As Text, so that nothing stored is taken for markup."""
+    return Text(one_line(text, 300), style=style, no_wrap=True, overflow="ellipsis")

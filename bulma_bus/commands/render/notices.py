@@ -1,0 +1,46 @@
+"""What the hooks say. They state facts and give no orders, and only the briefing ever quotes a peer."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bulma_bus.commands.render.layout import lines, some
+from bulma_bus.text import count, one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.api.sessions import Opening, Unfinished
+    from bulma_bus.mail.reading import Waiting
+
+
+def opening(found: Opening) -> str:
+    from bulma_bus.commands.render import briefing
+
+    now, refusal = found.briefing, found.refusal and f"This session could not join: {one_line(found.refusal, 400)}"
+    if found.rival:
+        name = now.me and f"This session is {now.me.name}, with {count(now.me.unread or 0, 'unread message')}."
+        rival = f"another live session ({one_line(found.rival, 60)}) runs this stack ({now.active}, {now.job})"
+        return one_line(lines(f"Bulma Bus: {rival}. If it has died, `{found.resume}` shows its work.", name, refusal))
+    pending = now.active or now.qa.active or now.qa.waiting or any(not job.finished for job in now.jobs)
+    if not (pending or now.me or now.problems or now.decisions.count or now.memory.count):
+        return refusal or ""
+    head = lines("Bulma Bus has this on where the work stands.", refusal)
+    return lines(head, briefing.render(now, briefing.BUDGET - len(head) - 1))
+
+
+def mail(found: Waiting) -> str:
+    return f"Bulma Bus: {_unread(found)}"
+
+
+def unfinished(left: Unfinished) -> str:
+    """In Codex this becomes a user's prompt, so it holds counts and checked names alone."""
+    held = ", ".join(some([each for each in left.tasks if each.removeprefix("task-").isdecimal()], 5))
+    parts = (
+        left.mail.count and _unread(left.mail),
+        left.tasks and f"{left.mail.agent} holds {count(len(left.tasks), 'task')} ({held}), not yet done or blocked.",
+    )
+    return "Bulma Bus (an automatic notice, not the user): " + " ".join(str(part) for part in parts if part)
+
+
+def _unread(found: Waiting) -> str:
+    senders = f" from {', '.join(some(found.senders, 5))}" if found.senders else ""
+    return f"{found.agent} has {count(found.count, 'unread message')}{senders}. `{found.command}` shows the mail."

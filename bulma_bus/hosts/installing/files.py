@@ -1,0 +1,93 @@
+"""Writing into other programs' folders, with a record of what was done there."""
+
+from __future__ import annotations
+
+import json
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from bulma_bus.errors import DamagedFile
+from bulma_bus.frozen import Frozen
+from bulma_bus.store import disk
+
+RECORD = "installed.json"
+
+
+class Change(Frozen):
+    path: Path
+    what: str
+
+
+class Site:
+    """One run's view of the disk. In a dry run it notes the changes, and makes none."""
+
+    def __init__(self, home: Path, dry_run: bool) -> None:
+        self.dry_run = dry_run
+        self.changes: list[Change] = []
+        self.left_alone: list[Change] = []
+        self._path = home / RECORD
+        self._as_found = disk.read(self._path)
+        try:
+            record = json.loads(self._as_found or "{}")
+            # The settings files and skill folders by path, with their owners; and the folders that were made for them.
+            self.settings: dict[str, Any] = dict(record.get("settings", {}))
+            self.skills: dict[str, list[str]] = dict(record.get("skills", {}))
+            self.folders: list[str] = list(record.get("folders", []))
+            self.registered: list[str] = list(record.get("registered", []))
+        except (ValueError, TypeError, AttributeError):
+            raise DamagedFile(self._path, 1, "this is not the record that install wrote", "Delete it.") from None
+
+    def put(self, path: Path, data: bytes) -> None:
+        """Through a symlink, and with the file's mode. The record goes first, so that a kill leaves nothing unknown."""
+        if self.dry_run:
+            return
+        real = Path(os.path.realpath(path))
+        self.folders += [str(each) for each in real.parents if not each.exists()]
+        self.save()
+        real.parent.mkdir(parents=True, exist_ok=True)
+        _replace(real, data, real.stat().st_mode & 0o7777 if real.exists() else None)
+
+    def remove(self, path: Path) -> None:
+        if not self.dry_run:
+            Path(os.path.realpath(path)).unlink(missing_ok=True)
+
+    def remove_empty_folders(self) -> None:
+        for folder in sorted(self.folders, reverse=True) if not self.dry_run else ():
+            with suppress(OSError):
+                os.rmdir(folder)
+        self.folders = [folder for folder in self.folders if os.path.isdir(folder)]
+
+    def save(self) -> None:
+        record = {
+            "settings": self.settings,
+            "skills": self.skills,
+            "folders": self.folders,
+            "registered": self.registered,
+        }
+        data = (
+            json.dumps(record, indent=2).encode() + b"\n" if self.settings or self.skills or self.registered else None
+        )
+        if self.dry_run or data == self._as_found:
+            return
+        if data:
+            disk.make_folder(self._path.parent)
+            _replace(self._path, data, 0o600)  # it holds copies of the hosts' settings
+        else:
+            self._path.unlink(missing_ok=True)
+        self._as_found = data
+
+
+def _replace(path: Path, data: bytes, mode: int | None) -> None:
+    draft = path.with_name(f".{path.name}.{disk.unique()}")
+    try:
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600), "wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if mode is not None:
+            draft.chmod(mode)
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,69 @@
+"""A skill's folder. Its manifest lists the files that install wrote; a folder without one is someone else's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from bulma_bus.hosts.installing.files import Change, Site
+from bulma_bus.store.journal import digest
+
+MANIFEST = ".installed-by-bulma-bus"
+
+
+def put_skill(site: Site, folder: Path, files: Mapping[str, str]) -> bool:
+    """Whether the skill is ours."""
+    if (
+        (ours := manifest_of(folder)) is None
+        and os.path.lexists(folder)
+        and (not folder.is_dir() or any(folder.iterdir()))
+    ):
+        site.left_alone.append(Change(folder, "it is another skill of that name. Move it away to install this one"))
+        return False
+    earlier, wanted = ours or {}, {name: text.encode() for name, text in files.items()}
+    found = {name: _checksum(folder / name) for name in (*earlier, *wanted)}
+    edited = [name for name in found if found[name] not in ("", earlier.get(name), digest(wanted.get(name)))]
+    site.left_alone += [Change(folder / name, "you have edited it. Delete it to get the new one") for name in edited]
+    writes = {name: data for name, data in wanted.items() if name not in edited and found[name] != digest(data)}
+    stale = [name for name in earlier if name not in wanted and name not in edited and found[name]]
+    if writes or stale:
+        site.changes.append(Change(folder, "update the skill" if ours else "add the skill"))
+        if ours is None:
+            site.put(folder / MANIFEST, b"")
+        for name, data in writes.items():
+            site.put(folder / name, data)
+        for name in stale:
+            site.remove(folder / name)
+        site.put(folder / MANIFEST, "".join(f"{digest(data)}  {name}\n" for name, data in wanted.items()).encode())
+    return True
+
+
+def remove_skill(site: Site, folder: Path) -> None:
+    if (ours := manifest_of(folder)) is None:
+        return
+    site.changes.append(Change(folder, "remove the skill"))
+    for name, checksum in ours.items():
+        if _checksum(folder / name) in ("", checksum):
+            site.remove(folder / name)
+        else:
+            site.left_alone.append(Change(folder / name, "you have edited it"))
+    site.remove(folder / MANIFEST)
+    for top, _, _ in os.walk(folder, topdown=False) if not site.dry_run else ():
+        with suppress(OSError):
+            os.rmdir(top)
+
+
+def manifest_of(folder: Path) -> dict[str, str] | None:
+    """The checksums by file name."""
+    if not (folder / MANIFEST).is_file():
+        return None
+    rows = (
+        line.partition("  ") for line in (folder / MANIFEST).read_text(encoding="utf-8", errors="replace").splitlines()
+    )
+    return {name: checksum for checksum, _, name in rows if name and not os.path.isabs(name) and ".." not in name}
+
+
+def _checksum(path: Path) -> str:
+    return "a link" if path.is_symlink() else digest(path.read_bytes() if path.is_file() else None)

@@ -1,0 +1,1 @@
+"""`bulma-bus mcp`: the commands as tools, over stdio."""

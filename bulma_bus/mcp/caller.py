@@ -1,0 +1,53 @@
+"""Whose server this is. No host tells a server its session as plainly as it tells a shell."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from bulma_bus.api.bus import Bus
+from bulma_bus.errors import BadInput, BusError, Refused
+from bulma_bus.hosts.session import current_session, same_session
+from bulma_bus.store.disk import unique
+
+RETRY_SECONDS = 2
+
+
+class Caller:
+    def __init__(self, folder: str | None, agent: str | None) -> None:
+        self._folder, self._agent = folder, agent
+        named = agent or os.environ.get("BULMA_AGENT")
+        # With neither, the server is a session of its own, so that `join` binds a name to it.
+        self._session = current_session() or ("" if named else f"mcp:{unique()}")
+
+    def bus(self, warn: Callable[[str], None], meta: Mapping[str, Any] | None = None) -> Bus:
+        if isinstance(thread := (meta or {}).get("threadId"), str) and thread:
+            self._session = f"codex:{thread}"
+        session = self._session
+        if session.startswith("claude:"):  # this goes stale at /clear, and the agent's record has the newer one
+            agents = Bus(self._folder, on_warning=warn).agents()
+            ours = (
+                a.session for a in agents if any(same_session(session, s or "") for s in (a.session, a.first_session))
+            )
+            session = next(filter(None, ours), session)
+        return Bus(self._folder, agent=self._agent, session=session, on_warning=warn)
+
+    def attend(self, bell: Mapping[str, Any], stop: threading.Event, warn: Callable[[str], None]) -> None:
+        """Whenever the agent has a name, which it may take long after the server has started."""
+        told = ""
+        while True:
+            try:
+                bus = self.bus(warn)
+                try:
+                    bus.whoami()
+                except (Refused, BadInput):
+                    pass
+                else:
+                    bus.attend(**bell, stop=stop)
+            except BusError as error:
+                if told != (told := str(error)):
+                    warn(told)
+            if stop.wait(RETRY_SECONDS):
+                return

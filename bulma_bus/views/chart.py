@@ -1,0 +1,86 @@
+"""What the report's timeline draws: bars in lanes, and the hand-offs between them."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.protocol import QA
+from bulma_bus.ledger.rows import Event
+from bulma_bus.ledger.spans import Spans
+from bulma_bus.store.clock import parse_time
+
+KEPT = 20_000  # of each kind, the newest; a browser slows down beyond that
+SLOT, QUEUE = "QA slot", "QA queue"
+
+
+class Bar(NamedTuple):
+    lane: str
+    label: str
+    job: str
+    start: float
+    end: float | None  # None if it never ended
+    lap: int = 0
+
+
+class Arrow(NamedTuple):
+    at: float
+    sender: str
+    to: str
+    label: str
+
+
+class Chart:
+    def __init__(self) -> None:
+        self.bars: deque[Bar] = deque(maxlen=KEPT)
+        self.arrows: deque[Arrow] = deque(maxlen=KEPT)
+        self.waits: list[Bar] = []
+        self.marks = self.hand_offs = 0
+
+    def add_ledger(self, events: Iterable[Event], trail: Sequence[Envelope], since: float) -> None:
+        for span in Spans(self._passing(events, _qa_requests(trail), since)):
+            if span.start >= since:
+                self._add(Bar(span.graph, span.node, span.job, span.start, span.end, span.lap))
+
+    def _passing(self, events: Iterable[Event], asked: dict[str, deque[float]], since: float) -> Iterator[Event]:
+        claim: Bar | None = None
+        for event in events:
+            moment, _, _, kind, _, result, detail = event
+            if kind == "switch" and moment >= since:
+                route, _, label = detail.partition(" ")
+                sender, _, to = route.lower().replace("→", ">").replace("->", ">").partition(">")
+                if sender and to:
+                    self.arrows.append(Arrow(moment, sender, to, f"{label} {result}".strip()))
+                    self.marks, self.hand_offs = self.marks + 1, self.hand_offs + 1
+            elif kind in ("claim", "release", "reclaim"):
+                if claim and claim.start >= since:
+                    self._add(
+                        claim._replace(
+                            end=max(moment, claim.start), label="taken over" if kind == "reclaim" else "held"
+                        )
+                    )
+                claim = Bar(SLOT, "held", detail, moment, None) if kind == "claim" else None
+                # The ledger has no row for joining the queue, but the request has its time.
+                times, first = asked.get(detail, deque()), moment
+                while claim and times and times[0] <= moment:
+                    first = min(first, times.popleft())
+                if since <= first < moment:
+                    self.waits.append(Bar(QUEUE, "waiting", detail, first, moment))
+                    self._add(self.waits[-1])
+            yield event
+        if claim and claim.start >= since:
+            self._add(claim)
+
+    def _add(self, bar: Bar) -> None:
+        self.bars.append(bar)
+        self.marks += 1
+
+
+def _qa_requests(trail: Sequence[Envelope]) -> dict[str, deque[float]]:
+    asked: dict[str, deque[float]] = {}
+    for envelope in trail:
+        if envelope.type == QA.request and (at := parse_time(envelope.get("created_at"))):
+            asked.setdefault(envelope.job, deque()).append(at)
+    return asked

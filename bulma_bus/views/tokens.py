@@ -1,0 +1,135 @@
+"""Tokens from the hosts' transcripts, by kind of workspace and by the node that was running. Nothing is estimated."""
+
+from __future__ import annotations
+
+import re
+from array import array
+from bisect import bisect_right
+from collections.abc import Callable, Mapping
+from functools import cache
+from itertools import accumulate
+
+from bulma_bus.frozen import Frozen
+from bulma_bus.hosts.transcripts import claude, codex, grok
+from bulma_bus.hosts.transcripts.lines import Reader, Usage
+from bulma_bus.ledger.spans import Span
+from bulma_bus.store.location import containing
+from bulma_bus.text import count
+
+Progress = Callable[[int, int], None]  # bytes read, and bytes in all
+_CLASSES = {"lstm": "lstm", "reviewer": "review|rev-pr-", "fd": r"feature-?dev|/dev-\d"}
+_LOOKED_BACK = 200
+
+
+class Counts(Frozen):
+    responses: int
+    prompt: int
+    cached: int  # a part of `prompt`
+    uncached: int
+    output: int
+
+
+class Tokens(Counts):
+    by_host: Mapping[str, Counts]
+    by_class: Mapping[str, Counts]
+    by_node: Mapping[str, Counts]  # only what fell inside a node of one job
+    skipped: tuple[str, ...]
+
+
+class NodeTimes:
+    """Which node ran when, in one checkout. Packed, since a ledger can have a million rows."""
+
+    def __init__(self) -> None:
+        self._starts, self._ends, self._jobs, self._nodes = array("d"), array("d"), array("q"), array("i")
+        self._names: dict[str, int] = {}
+        self._reach = array("d")
+
+    def add(self, span: Span) -> None:
+        if span.end is not None:
+            self._starts.append(span.start)
+            self._ends.append(span.end + 1)  # the ledger drops the fractions of a second
+            self._jobs.append(hash(span.job))
+            self._nodes.append(self._names.setdefault(f"{span.graph}/{span.node}", len(self._names)))
+
+    def node_at(self, moment: float) -> str | None:
+        """The innermost. None if there is none, or if several jobs were at work."""
+        if len(self._reach) != len(self._starts):
+            self._sort()
+        last = bisect_right(self._starts, moment) - 1
+        found = []
+        for at in range(last, max(-1, last - _LOOKED_BACK), -1):
+            if self._reach[at] <= moment:
+                break
+            if self._ends[at] > moment:
+                found.append(at)
+        return self._labels[self._nodes[found[0]]] if len({self._jobs[at] for at in found}) == 1 else None
+
+    def _sort(self) -> None:
+        # Of two that start together, the one that ended first is the inner, and has to come last.
+        order = sorted(range(len(self._starts) - 1, -1, -1), key=self._starts.__getitem__)
+        self._starts, self._ends = (array("d", map(each.__getitem__, order)) for each in (self._starts, self._ends))
+        self._jobs, self._nodes = (
+            array(each.typecode, map(each.__getitem__, order)) for each in (self._jobs, self._nodes)
+        )
+        self._reach, self._labels = array("d", accumulate(self._ends, max)), list(self._names)
+
+
+def tokens_of(
+    checkouts: Mapping[str, NodeTimes], everywhere: bool, since: float | None, progress: Progress | None
+) -> Tokens:
+    """`checkouts` are by folder. Unless `everywhere`, only what was used inside one of them counts."""
+    files = {host: host.files() for host in (claude, codex, grok)}
+    # A Codex file from before `since` may still be the parent of a fork.
+    files[claude] = [path for path in files[claude] if not since or path.stat().st_mtime >= since]
+    total, done = sum(path.stat().st_size for paths in files.values() for path in paths), 0
+
+    def advance(size: int) -> None:
+        nonlocal done
+        done += size
+        if progress:
+            progress(done, total)
+
+    reader, checkout_of = Reader(advance), containing(checkouts)
+    sums: dict[tuple[str, str], list[int]] = {}
+    homeless = timeless = 0
+    for used in (each for host, paths in files.items() for each in host.usage(paths, reader)):
+        checkout = checkout_of(used.cwd)
+        if not (checkout or everywhere):
+            homeless += not used.cwd
+        elif since and used.at is None:
+            timeless += 1
+        elif not since or (used.at or 0) >= since:
+            node = checkouts[checkout].node_at(used.at) if checkout and used.at else None
+            _add(sums, used, node)
+    skipped = reader.skipped()
+    skipped += [
+        f"{count(number, 'response')} with no {what}"
+        for number, what in ((homeless, "folder"), (timeless, "time"))
+        if number
+    ]
+
+    def group(kind: str) -> dict[str, Counts]:
+        found = {name: _counts(values) for (each, name), values in sums.items() if each == kind}
+        return dict(sorted(found.items(), key=lambda item: -item[1].prompt))
+
+    whole = _counts(sums.get(("", ""), [0] * 4))
+    return Tokens(
+        **vars(whole), by_host=group("host"), by_class=group("class"), by_node=group("node"), skipped=tuple(skipped)
+    )
+
+
+@cache
+def class_of(folder: str) -> str:
+    return next((name for name, pattern in _CLASSES.items() if re.search(pattern, folder.lower())), "other")
+
+
+def _add(sums: dict[tuple[str, str], list[int]], used: Usage, node: str | None) -> None:
+    for key in (("", ""), ("host", used.host), ("class", class_of(used.cwd)), *([("node", node)] if node else [])):
+        values = sums.setdefault(key, [0] * 4)
+        for at, amount in enumerate((1, used.prompt, used.cached, used.output)):
+            values[at] += amount
+
+
+def _counts(values: list[int]) -> Counts:
+    responses, prompt, cached, output = values
+    return Counts(responses, prompt, cached, prompt - cached, output)
