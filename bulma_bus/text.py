@@ -49,7 +49,7 @@ def one_line(text: str, limit: int | None = None) -> str:
 
 def blockquote(text: str) -> str:
     """Someone else's words, marked on every line so that they cannot pass for the bus's own."""
-    lines = text.replace("\r\n", "\n").strip("\n").split("\n")
+    lines = text.replace("\r\n", "\n").lstrip("\n").rstrip().split("\n")
     return "\n".join(f"> {printable(line)}".rstrip() for line in lines)
 
 

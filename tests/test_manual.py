@@ -22,7 +22,7 @@ def commands_in(page):
 
 
 def parsed(line):
-    words = shlex.split(line.partition("<<")[0], comments=True)
+    words = shlex.split(line.partition("<<")[0].partition("  # ")[0])
     for flag, value in pairwise(words):
         if flag == "--body-file":
             words[words.index(value)] = str(put(ROOT.cwd() / "body.md", "Text."))

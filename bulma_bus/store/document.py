@@ -53,7 +53,7 @@ class Document:
         """A file of keys alone, such as config.yaml."""
         lines = [line.rstrip() for line in decode(path, data).split("\n")]
         document = cls(path)
-        keys = ["" if line in ("---", "...") or line.startswith("%") else line for line in lines]
+        keys = ["" if line in ("---", "...") or line.startswith(("%", "```")) else line for line in lines]
         document._entries = parse_entries(path, _dedented(keys), 1)
         document._index = index_entries(path, document._entries)
         return document

@@ -32,7 +32,10 @@ def read_graph(path: Path) -> dict[str, Plan]:
         if (data := disk.read(path, follow=True)) is None:
             raise BadInput(f"There is no file {path}. Check the path.")
         text = re.sub(r"(?m)^```\w*[ \t]*$", "", decode(path, data))
-        found = load_yaml(path, 1, re.sub(r"(?m)^\t+", lambda tabs: "  " * len(tabs[0]), text), MAX_CHARACTERS)
+        text = re.sub(
+            r"(?m)^[ \t\xa0-]*+(\w++:\xa0)?", lambda lead: lead[0].replace("\xa0", " ").replace("\t", "  "), text
+        )
+        found = load_yaml(path, 1, text, MAX_CHARACTERS)
     except DamagedFile as error:  # the caller's file, not one of the bus's
         raise BadInput(str(error)) from None
     except ValueError as error:

@@ -11,7 +11,7 @@ from bulma_bus.api.sessions import HostSession
 from support import PROGRAM, cli, eventually, files, outcome, pr, put, spawn, taken
 
 SETTINGS = {
-    ".claude/settings.json": '{\n\t"model": "x", "note": "é",\n\t"hooks": {"Stop": [{"hooks": [{"command": "true"}]}]}\n}',
+    ".claude/settings.json": '{\n\t"note": "é",\n\t"hooks": {"Stop": [{"hooks": [{"command": "true"}]}]}\n}',
     ".codex/config.toml": "# Mine\nmodel = 'x'\n",
     ".cursor/hooks.json": '{"version": 1, "hooks": {"stop": [{"command": "true"}]}}\r\n',
 }
@@ -68,7 +68,8 @@ class Host:
         return out and list(out.values())[-1]
 
     def run(self, line):
-        assert (ran := outcome(spawn(line, env=self.shell))).code == 0, ran
+        ran = outcome(spawn(line, env=self.shell))
+        assert ran.code == 0, ran
         return ran.out
 
 

@@ -18,7 +18,7 @@ def served(story, *flags, **env):
         )
         async with Client(server) as client:
 
-            async def call(name, meta=None, **arguments):
+            async def call(name, meta=None, /, **arguments):
                 return (await client.call_tool(name, arguments, meta=meta)).structured_content
 
             await story(client, call)

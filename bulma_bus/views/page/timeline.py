@@ -36,10 +36,10 @@ class Scale:
                 busy.append([start, end])
         seconds = sum(end - start for start, end in busy) or 60
         self._gap = seconds * min(0.02, 0.15 / len(busy))
-        self._busy, self._starts, self._offsets = busy, [start for start, _ in busy], [seconds * 0.008]
+        self._busy, self._starts, self._offsets = busy, [start for start, _ in busy], [0.0]
         for start, end in busy:
             self._offsets.append(self._offsets[-1] + end - start + self._gap)
-        self._total = self._offsets.pop() - self._gap + seconds * 0.008
+        self._total = max(1.0, self._offsets.pop() - self._gap)
 
     def __call__(self, moment: float) -> float:
         at = max(0, bisect_right(self._starts, moment) - 1)
@@ -133,7 +133,9 @@ def _ticks(scale: Scale) -> Iterator[str]:
         yield f'<g class="t{level}">'
         short = scale.time_at(100) - scale.time_at(0) < 600 * zoom
         for step in range(7 * zoom):
-            x = (0.8 + 100 * step / 7) / zoom
+            x = 100 * step / 7 / zoom
+            if abs(scale(scale.time_at(x)) - x) > 1e-6:  # inside an idle band
+                continue
             label = time.strftime("%b %d %H:%M:%S" if short else "%b %d %H:%M", time.gmtime(scale.time_at(x)))
             yield f'<line class="rule" x1="{x:.5f}%" x2="{x:.5f}%" y1="4" y2="100%"/>'
             yield f'<text x="{x:.5f}%" dx="4" y="14">{label}</text>'
