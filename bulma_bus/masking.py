@@ -17,14 +17,17 @@ _SHAPES = {
     r"(?:gh[pousr]|npm|hf|[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{20,}+|github_pat_\w{20,}+|glpat-[\w-]{20,}+"
     r"|sk-(?=[\w-]{0,60}[A-Za-z0-9]{16})[\w-]{20,}+|xox[abeprs]-\d[\w-]{8,}+|A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{30,}+"
     r"|pypi-AgE[\w-]{20,}+|eyJ[\w-]{8,}+\.eyJ[\w-]{2,}+\.[\w-]*+"
-    r")|(?<=[Bb]earer )(?=[\w.~+/-]{0,40}\d)[\w.~+/-]{20,}+=*+|(?<=hooks\.slack\.com/services/)T\w{5,20}/B[\w/]{20,}+",
+    r")|(?<=[Bb]earer )(?=[\w.~+/-]{0,40}\d)[\w.~+/-]{20,}+=*+|(?<=tion: Basic )[A-Za-z0-9+/]{12,}+=*+"
+    r"|(?<=hooks\.slack\.com/services/)T\w{5,20}/B[\w/]{20,}+",
     "approval code": _APPROVAL,
 }
 _URL_PASSWORD = r"://[^\s:/@]{0,100}+:([^\s/]{1,200})@"
 _PAIR = (
-    r"(?i)(password|passwd|passphrase|secret|(?:api|access|secret|private)[_-]?key|token)[\"']?"
-    r"([ \t]{0,3}(?:=(?!=)|:)[ \t]{0,3})(\"[^\"\n]{1,200}\"|'[^'\n]{1,200}'|[^\s\"'`,;&]{1,200}+)"
+    r"(?i)(password|passwd|passphrase|(?<=_)pass|secret|(?:api|access|secret|private)[_-]?key|token)[\"'*`]{0,2}"
+    r"([ \t]{0,3}(?:=>|=(?!=)|:(?:\*\*)?)[ \t]{0,3}|(?<=--password) )"
+    r"(\"[^\"\n]{1,200}\"|'[^'\n]{1,200}'|`[^`\n]{1,200}`|[^\s\"'`,;&]{1,200}+)"
 )
+_NAMES = r"(?i)[a-z_.]*[_.][a-z_.]*|[a-z0-9]+_[a-z]+|argon2i?d?|pbkdf2|sha\d+|base64|1password"
 _PLACEHOLDER = r"(?i)[$<{%\[(…].*|[*x.•_-]+|none|null|nil|true|false|undefined|redacted|example|(?:your|my)[_ -].*"
 
 
@@ -63,16 +66,16 @@ def refuse_approval_codes(*texts: str) -> None:
 
 def _is_secret(key: str, separator: str, value: str) -> bool:
     """Tells `password=hunter2` from `password=password`, `password: str` and `token = lexer.next()`."""
-    quoted = value[0] in "\"'"
+    quoted = value[0] in "\"'`"
     value = value[1:-1] if quoted else value.rstrip(".)]}")
     if len(value) < 4 or re.fullmatch(_PLACEHOLDER, value):
         return False
     mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
-    is_name = re.fullmatch(r"(?i)[a-z_.]+", value) and (
-        "_" in value or "." in value or key[:4].lower() in value.lower()
-    )
+    is_name = re.fullmatch(_NAMES, value) or (value.isalpha() and key[:4].lower() in value.lower())
     if not quoted and (is_name or re.match(r"[\w.]+[(\[]", value)):
         return False
-    if key.lower() == "token":  # too common a word to go by alone
-        return mixed and len(value) >= 12
-    return (quoted and " " not in value and not is_name) or separator == "=" or (mixed and len(value) >= 6)
+    if value[0] == "-" and separator == " ":
+        return False
+    if key.lower() in ("token", "pass"):  # too common words to go by alone
+        return mixed and len(value) >= (12 if key.lower() == "token" else 6)
+    return (quoted and " " not in value and not is_name) or separator == "=" or len(value) >= (6 if mixed else 18)

@@ -22,7 +22,10 @@ RANDOM = "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
         ("?password=", "swordfish", "&user=a"),
         ("DB_PASSWORD = ", '"swordfish"', ""),
         ('{"api_key": ', f'"{RANDOM}"', "}"),
-        ("password: ", "hunter22", "\n"),
+        *((before, "hunter22", "\n") for before in ("password: ", "**Password:** ", "DB_PASS=", "mysql --password ")),
+        ("password: ", "`hunter22`", ""),
+        ("'password' => ", "'swordfish'", ""),
+        ("Authorization: Basic ", RANDOM, ""),
     ],
 )
 def test_a_secret_is_masked_and_nothing_else(before, secret, after):
@@ -39,6 +42,7 @@ def test_a_secret_is_masked_and_nothing_else(before, secret, after):
     [
         "Reset the password: it expires monthly. The secret: keep functions short.",
         "connect(password=password, token=self.token, secret=get_secret(), api_key=os.environ['KEY'])",
+        "token=oauth2_token, password: argon2id, password: 1Password, first_pass=True, use --password to set it",
         "def login(password: str, token: Token | None = None): assert password == other",
         "password=$DB_PASSWORD password=<yours> password='***' postgres://app:${PASSWORD}@db max_token=4096",
         "https://example.com:8080/a@b git@example.com:acme/app.git sk-learn-is-not-a-token-at-all",

@@ -40,6 +40,16 @@ def whoever(tx: Transaction, caller: Actor) -> Actor:
         return caller.replace(name="", voice="")
 
 
+def why_nameless(tx: Transaction, caller: Actor) -> str | None:
+    try:
+        identify(tx, caller)
+    except RecordedRefusal as refusal:
+        return str(refusal.error)
+    except (Refused, BadInput) as error:
+        return str(error)
+    return None
+
+
 def require_person(actor: Actor, what: str) -> None:
     if actor.trust != PERSON:
         raise Refused(f"Only a person may {what}, from their own terminal and with no --as. Ask the user to.")
@@ -60,7 +70,7 @@ def impostor(caller: Actor, name: str, message: str) -> RecordedRefusal:
         line = f"{stamp(tx.now)} refused identity: session {one_line(caller.session, 100)} tried to act as {name}"
         tx.append(tx.location.project.bus / "log.md", line)
 
-    return RecordedRefusal(Refused(message), log)
+    return RecordedRefusal(Refused(message), log, essential=False)
 
 
 def _identify(tx: Transaction, caller: Actor, named: bool) -> tuple[Actor, Member | None]:
@@ -78,7 +88,9 @@ def _identify(tx: Transaction, caller: Actor, named: bool) -> tuple[Actor, Membe
     if claimed and caller.session and _is_someone_elses(tx, claimed, caller.session):
         if not named:
             return caller.replace(name="", voice=""), None
-        raise impostor(caller, name, f"{name} belongs to another session now. Stop acting as {name}; tell the user.")
+        takeover = f"If they say that it is over:\n  {caller.command('join', name, '--takeover')}"
+        cause = f"{name} belongs to another session. Stop acting as {name}, and tell the user."
+        raise impostor(caller, name, cause if same_session(caller.session, claimed.ousted) else f"{cause} {takeover}")
     if named and not name:
         raise Refused(_nameless(roster, caller))
     if named and not claimed:

@@ -21,13 +21,17 @@ def join(tx: Transaction, caller: Actor, name: str, details: Mapping[str, str], 
     own = roster.of_session(caller.session)
     current = own.name if own else caller.name.lower() if caller.session else ""
     if current not in ("", name):
-        cure = f"Keep that name, or first run:\n  {caller.command('leave')}" if own else "Join under that name."
+        cure = (
+            f"Keep that name, or first run:\n  {caller.replace(voice='').command('leave')}"
+            if own
+            else "Join under that name."
+        )
         raise identity.impostor(caller, name, f"This session is {current}, and cannot also be {name}. {cure}")
     _check_unambiguous(roster, name, details.get("nickname", ""))
     if member.session and not own:
         if presence.is_present(tx, member) and not takeover:
             raise Refused(
-                f"{name} is held by {describe(tx, member)}. Choose another name, or if that session is over:\n"
+                f"{name} is held by {describe(tx, member)}. Ask the user what to do. If that session is over:\n"
                 f"  {caller.command('join', name, '--takeover')}"
             )
         member.ousted = member.session

@@ -110,7 +110,7 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
 
         return doctor(self._context, fix)
 
-    def prune(self, older_than: float, *, dry_run: bool = False) -> Pruned:
+    def prune(self, older_than: float | str, *, dry_run: bool = False) -> Pruned:
         """Remove the finished records that are more than `older_than` days old."""
         from bulma_bus.api.pruning import prune
 

@@ -93,7 +93,7 @@ class Context:
         try:
             yield
         except RecordedRefusal as refusal:
-            with suppress(DiskError):  # the refusal matters more than its trace
+            with suppress(*() if refusal.essential else (DiskError,)):
                 self.store.write(refusal.record)
             raise refusal.error from None
 

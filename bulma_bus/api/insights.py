@@ -24,8 +24,8 @@ class Insights(Verbs):
         pattern: str,
         *,
         source: str,
-        pr_url: str,
         axis: str,
+        pr_url: str = "",
         reviewer: str = "",
         job: str = "",
         sha: str = "",
@@ -39,7 +39,7 @@ class Insights(Verbs):
     ) -> Recorded:
         """Record one review comment, or with `source="fd"` one defect that the agents' own gates caught."""
         context, pr_ref = self._context, pr_url
-        if not re.fullmatch(r"[\w.-]+(/[\w.-]+)+#\d+", pr_url):
+        if pr_url and not re.fullmatch(r"[\w.-]+(/[\w.-]+)+#\d+", pr_url):
             pr_ref = f"{(pull := check_pull(pr_url)).repo}#{pull.number}"
         where = (pr_ref, job, sha, reviewer, path, line)
         what = (axis, severity, claim_true, pattern, as_tuple(keywords))

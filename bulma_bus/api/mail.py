@@ -16,8 +16,8 @@ from bulma_bus.mail.sending import EVERYONE, Draft, Sent
 from bulma_bus.mail.topics import Posted, Topic, Topics
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.store.keys import once
+from bulma_bus.store.locks import LOCK_SECONDS
 from bulma_bus.store.names import check_handle
-from bulma_bus.store.store import LOCK_SECONDS
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import check_seconds, wait_for
 from bulma_bus.text import as_tuple, check_limit
@@ -104,6 +104,8 @@ class MailVerbs(Verbs):
 
         if has_come(found := wait_for(context.location, attempt, has_come, timeout)):
             return found
+        if reply_to and context.read(lambda tx, actor: reading.is_done(tx, actor, reply_to)):
+            raise TimedOut(f"{reply_to} was acked with no reply, so none is likely to come.")
         if reply_to:
             again = actor.command("wait", "--reply-to", reply_to)
             raise TimedOut(

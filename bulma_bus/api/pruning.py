@@ -15,7 +15,7 @@ from bulma_bus.mail import threads
 from bulma_bus.mail.messages import DONE, STATES, Message, mailboxes, state_of
 from bulma_bus.mail.topics import Topics
 from bulma_bus.store import events, keys
-from bulma_bus.store.clock import DAY, parse_time
+from bulma_bus.store.clock import parse_span, parse_time
 from bulma_bus.store.document import Document
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import approvals, artifacts
@@ -30,11 +30,11 @@ class Pruned(Frozen):
     removed: Mapping[str, int]  # files, by kind
 
 
-def prune(context: Context, days: float, dry_run: bool) -> Pruned:
-    if not 0 <= days < float("inf"):
-        raise BadInput(f"Cannot prune what is older than {days} days. Give a number, zero or more.")
+def prune(context: Context, older_than: float | str, dry_run: bool) -> Pruned:
+    if (age := parse_span(str(older_than))) is None:
+        raise BadInput(f"Cannot prune what is older than {older_than}. Give a number of days, zero or more.")
     caller = context.caller()
-    plan = context.look(lambda tx: list(_Plan(tx, caller, tx.now - days * DAY)), scan=True)
+    plan = context.look(lambda tx: list(_Plan(tx, caller, tx.now - age)), scan=True)
     for at in range(0, 0 if dry_run else len(plan), FILES_PER_COMMIT):
         batch = plan[at : at + FILES_PER_COMMIT]
 

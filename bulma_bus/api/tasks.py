@@ -19,7 +19,7 @@ from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import wait_for
 from bulma_bus.tasks import adding, artifacts, claims
 from bulma_bus.tasks.adding import Plan
-from bulma_bus.tasks.board import FINISHED, STATES, Board, TaskFile
+from bulma_bus.tasks.board import FINISHED, STATES, SYNONYMS, Board, TaskFile
 from bulma_bus.tasks.claims import NothingToClaim
 from bulma_bus.tasks.paths import covers
 from bulma_bus.text import as_tuple, did_you_mean, one_line
@@ -52,7 +52,14 @@ class Tasks(Verbs):
         body: str = "",
         key: str | None = None,
     ) -> Task:
-        plan = Plan(title, as_tuple(needs), as_tuple(paths), assign, dict(budget or {}), body)
+        plan = Plan(
+            title,
+            tuple(",".join(as_tuple(needs)).replace(",", " ").split()),
+            as_tuple(paths),
+            assign,
+            dict(budget or {}),
+            body,
+        )
 
         def rule(tx: Transaction, actor: Actor) -> Task:
             with on_the_board(tx, actor) as board:
@@ -82,7 +89,7 @@ class Tasks(Verbs):
 
     def list(self, *, state: str | None = None, all: bool = False) -> tuple[Task, ...]:
         """The unfinished tasks, unless `state` or `all` asks for others."""
-        if state and (state := state.lower()) not in STATES:
+        if state and (state := SYNONYMS.get(state.lower(), state.lower())) not in STATES:
             raise BadInput(f"'{one_line(state, 40)}' is not a state. {did_you_mean(state, STATES)}")
         everything = all or state in FINISHED
 
@@ -100,7 +107,7 @@ class Tasks(Verbs):
     def claim(self, task: str | None = None, *, next: bool = False, wait: float | None = None) -> Task:
         """Claim one task, or with `next` the oldest that is free. A caller that holds one gets that again."""
         if bool(task) == next or (task and wait is not None):
-            raise BadInput("Give a task's id, or else --next. --wait goes with --next.")
+            raise BadInput("Name one task, or else ask for the next (--next). Only the next can be waited for.")
         context = self._context
         actor, folder = context.read(lambda tx, actor: (actor, worktree_of(tx, actor)))
         keep_present = context.heartbeat(actor)
@@ -194,7 +201,9 @@ class Tasks(Verbs):
             return held, worktree_of(tx, actor)
 
         held, folder = self._context.read(view)
-        changed = git.changed_files(Path(folder), held[0].base if held[0].worktree == folder else "")
+        main = str(self._context.location.project)
+        trunk = "" if main == folder else git.commit_id(Path(main), "HEAD")
+        changed = git.changed_files(Path(folder), held[0].base if held[0].worktree == folder else "", trunk)
         paths = tuple(path for each in held for path in each.paths)
         outside = [file for file in changed if paths and not any(covers(path, file) for path in paths)]
         return PathCheck(tuple(each.id for each in held), paths, changed, tuple(outside))

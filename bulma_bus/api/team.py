@@ -11,7 +11,7 @@ from bulma_bus.agents.roster import Roster
 from bulma_bus.api.context import Context, Verbs
 from bulma_bus.api.mail import send_once
 from bulma_bus.api.working import on_the_board, worktree_of
-from bulma_bus.errors import BadInput
+from bulma_bus.errors import BadInput, LeaseLost
 from bulma_bus.mail.sending import Draft
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.store import repository
@@ -59,10 +59,17 @@ def note_progress(
 
 def _renew_for_progress(tx: Transaction, actor: Actor, line: Progress) -> None:
     with on_the_board(tx, actor) as board:
-        for task in [board.get(line.task)] if line.task else filter(board.is_held, board.held_by(actor.name)):
+        if line.task:
             # A holder may still have its last word on a task that it has just ended.
+            task = board.get(line.task)
             if task.status == CLAIMED or task.holder != actor.name or line.state not in ("done", "error"):
                 claims.renew(board, actor, task, None)
+            return
+        for task in board.held_by(actor.name):
+            try:
+                claims.renew(board, actor, task, None)
+            except LeaseLost as error:
+                tx.warnings.append(str(error))
 
 
 class Worktrees(Verbs):

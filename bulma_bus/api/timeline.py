@@ -6,10 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
+from bulma_bus.agents.actor import USER
+from bulma_bus.agents.roster import Roster
 from bulma_bus.api.context import Context
+from bulma_bus.mail.messages import find_anywhere
 from bulma_bus.store import events
 from bulma_bus.store.clock import check_time
-from bulma_bus.store.store import LOCK_SECONDS
+from bulma_bus.store.locks import LOCK_SECONDS
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import check_seconds, commits
 from bulma_bus.text import check_limit
@@ -19,13 +22,24 @@ from bulma_bus.views.timeline import Event, Filter, Transcript, event_of, transc
 def transcript(context: Context, wanted: Filter, since: str | None, limit: int) -> Transcript:
     check_limit(limit)
     wanted = wanted.replace(since=check_time(since, context.store.clock()) if since else None)
-    return context.look(lambda tx: transcript_of(tx, wanted, limit), scan=True)
+    return context.look(lambda tx: transcript_of(tx, _resolved(tx, wanted), limit), scan=True)
 
 
 def watch(context: Context, wanted: Filter, timeout: float | None) -> Iterator[Event]:
     """Starts from this moment, not from the first `next`."""
     deadline = float("inf") if timeout is None else time.monotonic() + check_seconds(timeout)
+    wanted = context.look(lambda tx: _resolved(tx, wanted))
     return _follow(context, wanted, events.Tail(context.location), int(context.store.clock()), deadline)
+
+
+def _resolved(tx: Transaction, wanted: Filter) -> Filter:
+    """A nickname stands for its agent, and any message for its thread."""
+    if wanted.agent:
+        nicknamed = (each.name for each in Roster(tx).all() if each.nickname.lower() == str(wanted.agent).lower())
+        wanted = wanted.replace(agent=next(nicknamed, wanted.agent))
+    if wanted.thread and wanted.thread.startswith("msg-"):
+        wanted = wanted.replace(thread=find_anywhere(tx, wanted.thread, USER).thread)
+    return wanted
 
 
 def _follow(context: Context, wanted: Filter, tail: events.Tail, began: int, deadline: float) -> Iterator[Event]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -28,7 +29,9 @@ def on_the_board(tx: Transaction, actor: Actor) -> Iterator[Board]:
                 claims.exhaust(board, overspent)
 
         cause = f"{overspent.task} is now exhausted: {overspent.reason}."
-        raise RecordedRefusal(Refused(f"{cause} Stop working on it; its creator has been told."), record) from None
+        raise RecordedRefusal(
+            Refused(f"{cause} Stop working on it; its creator has been told."), record, essential=True
+        ) from None
     for notice in board.notices:
         if notice.is_result:
             sending.report(tx, actor, notice.to, notice.text, notice.task)
@@ -46,4 +49,6 @@ def take_turn(tx: Transaction, actor: Actor, given: str) -> str:
 def worktree_of(tx: Transaction, actor: Actor) -> str:
     """The one that it has bound, or else the checkout that it calls from."""
     member = Roster(tx).get(actor.name) if actor.joined else None
+    if member and member.worktree and not os.path.isdir(member.worktree):
+        raise Refused(f"Your worktree, {member.worktree}, is gone. Take another with worktree bind.")
     return member.worktree if member and member.worktree else str(tx.location.checkout)

@@ -74,7 +74,7 @@ class Invocation:
         for param in self.command.params:
             value: Any = self._rest if param.kind == "rest" else _unmarked(given.get(param.name))
             if param.kind == "body":
-                value = _one_body(param, value, given.get("body_flag"), given["body_file"])
+                value = _one_body(param, self.command.example, value, given.get("body_flag"), given["body_file"])
             if value is not None:
                 arguments[param.name] = _pairs(value) if param.kind == "pairs" else value
         return arguments
@@ -171,14 +171,16 @@ def _pairs(words: list[str]) -> dict[str, str]:
     return pairs
 
 
-def _one_body(param: Param, text: str | None, flagged: str | None, path: str | None) -> str | None:
+def _one_body(param: Param, example: str, text: str | None, flagged: str | None, path: str | None) -> str | None:
     if sum(each is not None for each in (text, flagged, path)) > 1:
         raise BadInput("Give the text or --body-file, not both.")
     if path is not None:
         return _read_body(path)
     body = text if flagged is None else _unmarked(flagged)
     if body is None and not param.optional:
-        raise BadInput("The text is missing. Give it as an argument, or with --body-file PATH.")
+        raise BadInput(
+            f"An argument is missing. The text comes last, or from --body-file.\n  Example: {NAME} {example}"
+        )
     return body
 
 

@@ -39,10 +39,11 @@ def _board(now: Status, height: int) -> RenderableType:
     alerts = [f"{asked.graph} ({asked.job}) asks the user: {asked.text}" for asked in now.questions]
     alerts += [f"Damaged: {problem.path}" for problem in now.problems]
     alerts += [f"{count(now.unread_for_user, 'unread message')} for user"] if now.unread_for_user else []
+    verdict = now.envelope.status if now.envelope and (now.summary or "").endswith(now.envelope.type) else ""
     head: list[RenderableType] = [
         _rule(f"Bulma Bus: {now.checkout and now.checkout.name}"),
         _line(status.stack_line(now), "bold"),
-        _line(f"Last: {now.summary or 'nothing yet'}", "dim"),
+        _line(f"Last: {now.summary or 'nothing yet'} {verdict}", "dim"),
         *(_line(line, _SLOT_STYLES.get(now.qa.state, "bold red")) for line in parts.slot(now.qa, 6).splitlines()),
         *(_line(alert, "bold red") for alert in alerts[:2]),
     ]

@@ -53,7 +53,7 @@ COMMANDS = (
                 "lstm or reviewer for a person's comment, fd for the agents' own find",
                 required=True,
             ),
-            PR.replace(help="the pull request, as a link or as owner/repo#7", required=True),
+            PR.replace(help="the pull request, as a link or as owner/repo#7; fd may have none"),
             Param(
                 "axis",
                 "--axis A",

@@ -100,7 +100,7 @@ COMMANDS = (
         "Remove old finished records",
         "prune",
         (
-            Param("older_than", "--older-than DAYS", "keep what is newer", "number", required=True),
+            Param("older_than", "--older-than DAYS", "keep what is newer", required=True),
             _DRY_RUN,
         ),
         "prune --older-than 30 --dry-run",

@@ -173,6 +173,9 @@ class Desk:
                 each.replace(request=self.relative(kept)) if each.request == latest else each for each in frames
             ]
         self.trail.copy(envelope, self.trail.latest_path)
+        state = None if envelope.is_result or not envelope.get("sha") else self.states.read(envelope.sender)
+        if state and state.job == envelope.job and state.get("sha"):  # or it would name the commit that work began on
+            self.states.update(state.graph, state.job, {"sha": envelope.get("sha")})
         self.log(f"{envelope.sender}→{envelope.to} {envelope.type} {envelope.pr_url or envelope.get('branch')}")
         hop = f"{envelope.sender}>{envelope.to} {envelope.type}"
         append_row(self.tx, self.bus, envelope.sender, "switch", hop, sha=envelope.get("sha"), result=envelope.status)

@@ -74,6 +74,7 @@ def _fenced_frame(desk: Desk, graph: str | None, job: str | None, token: str | N
         slot.check(desk, desk.spelling(job), token)
     frame = _frame(desk, graph, job)
     slot.fence(desk, frame, job, token)
+    desk.stack.adopt(desk.frames, desk.actor.session)
     return frame
 
 

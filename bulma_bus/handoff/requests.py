@@ -134,6 +134,8 @@ def facts_for(desk: Desk, ask: Ask, job: str, sender: str, *, required: bool = T
         if name and name != facts.get("branch"):  # the inherited commit is another branch's
             facts |= {"branch": name, "sha": ""}
         facts |= {"sha": sha} if sha else {}
+        if ask.branch and not sha and desk.tx.location.git:
+            desk.tx.warnings.append(f"git knows no branch {ask.branch} here, so the request names no commit.")
     return facts | {"from": sender, "to": ask.graph.name, "type": ask.graph.request, "job_id": job} | dict(ask.fields)
 
 

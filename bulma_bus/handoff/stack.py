@@ -10,6 +10,7 @@ from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.protocol import GRAPHS, graph_name
+from bulma_bus.hosts.session import same_session
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.document import Document, Key
 from bulma_bus.store.encoding import decode, encode, with_lf
@@ -53,6 +54,12 @@ class Stack:
     def move(self, frames: list[Frame], session: str) -> None:
         self.moved_at, self.moved_by, self.seen = stamp(self.tx.now), session, self._envelope_sum()
         self.rewrite(frames)
+
+    def adopt(self, frames: list[Frame], session: str) -> None:
+        """A session that works on the stack runs it from then on, as after a crash."""
+        if session and self.moved_by and not same_session(session, self.moved_by):
+            self.moved_at, self.moved_by = stamp(self.tx.now), session
+            self.record(frames)
 
     def rewrite(self, frames: list[Frame]) -> None:
         # Other readers take every line of STACK.md for a graph, so remarks move to the side file.

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ipaddress
 import json
 import os
+import shutil
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from bulma_bus.errors import BadInput
-from bulma_bus.text import one_line
+from bulma_bus.text import did_you_mean, one_line
 
 RING_SECONDS = 10
 
@@ -102,8 +103,13 @@ def bell_for(kind: str, *, pane: str | None, socket: str | None, url: str | None
     if kind == "webhook" and url:
         return Webhook(url)
     if kind == "command" and command and not isinstance(command, str):
+        if not shutil.which(command[0]):
+            raise BadInput(f"Cannot run {one_line(command[0], 80)}. Check its name and path.")
         return Program(command)
-    raise BadInput("A bell is one of: --bell tmux --pane ID, --bell webhook --url URL, --bell command -- COMMAND.")
+    needs = {"tmux": "--pane ID", "webhook": "--url URL", "command": "-- COMMAND"}
+    if kind not in needs:
+        raise BadInput(f"'{one_line(kind, 40)}' is not a bell. {did_you_mean(kind, needs)}")
+    raise BadInput(f"The {kind} bell needs {needs[kind]}.")
 
 
 def _notice(agent: str, count: int, senders: Sequence[str]) -> bytes:

@@ -9,6 +9,8 @@ from bulma_bus.errors import Refused
 from bulma_bus.store import repository
 from bulma_bus.text import one_line
 
+_NAMES = ("--name-only", "--no-renames")
+
 
 def head(folder: Path, branch: str = "") -> tuple[str, str]:
     """The branch and commit that are checked out, or the tip of `branch`. What cannot be known is empty."""
@@ -28,17 +30,27 @@ def commit_id(folder: Path, ref: str) -> str:
     return sha if ok and sha.isalnum() else ""
 
 
-def changed_files(folder: Path, base: str) -> tuple[str, ...]:
-    """Since `base`, or else since HEAD: committed or not, tracked or not, and both names of a renamed file."""
-    start = commit_id(folder, base or "HEAD") or commit_id(folder, "HEAD")
-    tracked = ("diff", "--name-only", "--no-renames", "-z", start, "--") if start else ("ls-files", "-z")
-    found: set[str] = set()
-    for arguments in (tracked, ("ls-files", "--others", "--exclude-standard", "-z")):
-        ok, output = run(folder, *arguments)
-        if not ok:
-            raise Refused(f"git cannot list the changes in {folder}: {one_line(output, 200)}. Check that worktree.")
-        found.update(filter(None, output.split("\0")))
+def changed_files(folder: Path, base: str, trunk: str) -> tuple[str, ...]:
+    """Those not yet committed, and those that commits since `base` have changed for good.
+
+    Commits that are also in `trunk` or the remote's main branch came in by a merge or a rebase, and are someone else's.
+    """
+    found = _paths(folder, "ls-files", "--others", "--exclude-standard")
+    if not commit_id(folder, "HEAD"):
+        return tuple(sorted(found | _paths(folder, "ls-files")))
+    found |= _paths(folder, "diff", *_NAMES, "HEAD")
+    if base and (base := commit_id(folder, base)):
+        theirs = filter(None, (base, trunk, commit_id(folder, "origin/HEAD")))
+        touched = _paths(folder, "log", *_NAMES, "--no-merges", "--format=", "HEAD", *(f"^{each}" for each in theirs))
+        found |= touched & _paths(folder, "diff", *_NAMES, base)
     return tuple(sorted(found))
+
+
+def _paths(folder: Path, verb: str, *arguments: str) -> set[str]:
+    ok, output = run(folder, verb, "-z", *arguments, "--")
+    if not ok:
+        raise Refused(f"git cannot list the changes in {folder}: {one_line(output, 200)}. Check that worktree.")
+    return set(filter(None, output.split("\0")))
 
 
 def add_worktree(checkout: Path, target: Path, branch: str) -> None:

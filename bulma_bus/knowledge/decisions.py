@@ -93,8 +93,12 @@ def is_resolved(document: Document) -> bool:
 def _with_sections(body: str, context: str, implications: str) -> str:
     """A body with no headings of its own is the Decision. Each section that it lacks is added."""
     present = {name.title() for name in re.findall(rf"(?im)^#+[ \t]*({'|'.join(SECTIONS)})\b", body)}
+    if twice := [
+        name for name, text in (("Context", context), ("Implications", implications)) if text and name in present
+    ]:
+        raise BadInput(f"The body has its own {twice[0]} section. Leave out --{twice[0].lower()}.")
     texts = dict(zip(SECTIONS, (context, "" if present else body, implications), strict=True))
-    blocks = [f"## {name}\n\n{text}".rstrip() for name, text in texts.items() if name not in present or text]
+    blocks = [f"## {name}\n\n{text}".rstrip() for name, text in texts.items() if name not in present]
     if present:
         blocks.insert(int(SECTIONS[0] not in present), body.rstrip())
     return "\n\n".join(blocks) + "\n"

@@ -65,6 +65,8 @@ def checked(given: Observation, reviewed: bool, flagged: Sequence[str]) -> Obser
         raise BadInput(
             "An fd observation needs --job." if source == OWN_GATES else "Give the comment's author as --reviewer."
         )
+    if source != OWN_GATES and not given.pr_ref:
+        raise BadInput("Give the pull request that the comment is on, as --pr.")
     prefix = f"fd-{given.job}-" if source == OWN_GATES else "gh-"
     if not re.fullmatch(r"[\w.-]{1,200}", own_id := given.id.removeprefix(prefix)):
         raise BadInput(f"'{one_line(given.id, 40)}' is not an id. Give the comment's number, or the finding's name.")

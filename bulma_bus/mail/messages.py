@@ -123,6 +123,9 @@ def find_anywhere(tx: Transaction, message_id: str, first: str) -> Message:
     own = Mailbox(tx, first)
     if found := own.find(message_id) or next(filter(None, (box.find(message_id) for box in mailboxes(tx))), None):
         return found
+    for error in tx.damage:
+        if Path(error.path).stem == message_id:
+            raise DamagedFile(error.path, error.line, error.cause, "Correct it, or run read, which sets it aside.")
     nearest = did_you_mean(message_id, [*own.ids(OPEN), *own.ids(UNREAD)[:100]], otherwise="transcript lists them.")
     raise BadInput(f"There is no message '{one_line(message_id, 40)}'. {nearest}")
 

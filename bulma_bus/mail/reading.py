@@ -50,6 +50,7 @@ def batch(tx: Transaction, actor: Actor, limit: int | None) -> Inbox:
     """The oldest unread mail. An explicit `limit` replaces both bounds; the first message is always whole."""
     box = Mailbox(tx, actor.name)
     ids, posts = box.ids(UNREAD), list(Topics(tx).unread(actor.name))
+    box.messages(OPEN, SENDERS_CHECKED)  # so that damage there is found, and set aside, too
     taken: list[Message] = []
     room, left = BUDGET, len(ids) + len(posts)
     for message in chain((box.get(UNREAD, each) for each in ids), posts):
@@ -74,7 +75,7 @@ def consume(tx: Transaction, name: str, messages: Sequence[Message], posts: Sequ
 
 def is_mail(tx: Transaction, error: DamagedFile) -> bool:
     path = Path(error.path)
-    return path.suffix == ".md" and (path.parent.name == UNREAD or path.parent == Topics(tx).records.folder)
+    return path.suffix == ".md" and (path.parent.name in (UNREAD, OPEN) or path.parent == Topics(tx).records.folder)
 
 
 def set_aside(tx: Transaction, damage: Sequence[DamagedFile]) -> None:
@@ -95,10 +96,17 @@ def waiting(tx: Transaction, actor: Actor) -> Waiting:
 
 
 def reply_to(tx: Transaction, actor: Actor, message_id: str) -> Message | None:
-    """The caller's first unread reply to that message, or else the first that it has read."""
+    """The caller's newest reply to that message, read or not."""
     asked, box = find_anywhere(tx, message_id, actor.name), Mailbox(tx, actor.name)
     replies = list(filter(None, map(box.find, Thread(tx, asked.thread).replies_to(asked.id))))
-    return min(replies, key=lambda reply: state_of(reply) != UNREAD, default=None)
+    return replies[-1] if replies else None
+
+
+def is_done(tx: Transaction, actor: Actor, message_id: str) -> bool:
+    """Whether its readers have acked a task or a question."""
+    asked = find_anywhere(tx, message_id, actor.name)
+    boxes = [Mailbox(tx, name) for name in asked.to]
+    return asked.kind in NEEDS_ANSWER and all(tx.exists(box.path(DONE, asked.id)) for box in boxes)
 
 
 def ack(tx: Transaction, actor: Actor, message_id: str) -> Acked:

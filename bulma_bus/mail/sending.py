@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from bulma_bus.agents import presence
 from bulma_bus.agents.actor import BUS, USER, Actor
 from bulma_bus.agents.roster import Member, Roster
-from bulma_bus.errors import BadInput
+from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.mail.messages import (
     DONE,
@@ -78,14 +78,19 @@ def send(tx: Transaction, actor: Actor, checked: Addressed) -> Sent:
         "folder": tx.location.start if draft.refs else "",
     }
     message_id = _deliver(tx, actor.name, actor.trust, list(to), draft.kind, draft.body, fields)
-    if parent and draft.kind == "result" and parent.path.parent.parent.name == actor.name:
+    if parent and draft.kind == "result" and parent.sender in to and parent.path.parent.parent.name == actor.name:
         Mailbox(tx, actor.name).file(parent, DONE)
     away = tuple(name for name, member in to.items() if member and not presence.is_present(tx, member))
     return Sent(message_id, tuple(to), away, fields["thread"] or message_id)
 
 
 def sent_before(tx: Transaction, actor: Actor, message_id: str) -> Sent:
-    first = find_anywhere(tx, message_id, actor.name)
+    try:
+        first = find_anywhere(tx, message_id, actor.name)
+    except BadInput:
+        raise Refused(
+            f"This key sent {message_id}, whose file has gone since. To send it again, use a new key."
+        ) from None
     return Sent(first.id, first.to, (), first.thread, already_done=True)
 
 

@@ -11,6 +11,7 @@ from typing import BinaryIO
 from bulma_bus.errors import DamagedFile, DiskError
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
+UNCHANGED = "Nothing was changed."
 
 _CAUTIOUS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
@@ -41,6 +42,14 @@ def open_to_read(path: Path, *, follow: bool = False) -> BinaryIO | None:
         os.close(descriptor)
         raise _not_a_file(path)
     return open(descriptor, "rb")
+
+
+def open_to_lock(path: Path) -> int:
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT | _CAUTIOUS, 0o600)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise _not_a_file(path)
+    return descriptor
 
 
 def mode_of(path: Path) -> int | None:

@@ -17,7 +17,6 @@ from bulma_bus.store.logs import Log
 Kind = Literal["folder", "write", "move", "delete", "append"]
 Warn = Callable[[str], None]
 
-UNCHANGED = "Nothing was changed."
 CONFLICTS = "conflicts"
 
 
@@ -79,7 +78,7 @@ def commit(location: Location, changes: Sequence[Change], warn: Warn) -> None:
         with suppress(OSError):
             _clear_staging(location, os.listdir(location.staging))
         if isinstance(error, OSError):
-            raise disk.refusal(error, UNCHANGED, location.project.bus) from None
+            raise disk.refusal(error, disk.UNCHANGED, location.project.bus) from None
         raise
     _wake_waiters(location)
 
@@ -144,6 +143,7 @@ def _commit_several(location: Location, changes: Sequence[Change], warn: Warn) -
     draft = location.staging / disk.unique()
     disk.create(draft, _serialize(location, changes))
     disk.sync_folder(location.staging)  # the staged files must exist wherever the journal does
+    disk.scribble(location.token)  # or a token that cannot be written would only show once it is too late
     for change in changes:
         if change.edited_since():
             raise EditedMeanwhile(change.path)

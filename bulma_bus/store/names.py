@@ -31,7 +31,7 @@ def is_handle(name: str) -> bool:
 def check_handle(name: str, what: str) -> str:
     """The name in lower case."""
     if not (name.isascii() and is_handle(name.lower())):
-        raise BadInput(f"'{one_line(name, 60)}' is not a valid {what}. {RULE} '_' may stand for '-'.")
+        raise BadInput(f"'{one_line(name, 60)}' is not a valid {what}. {RULE} '_' is fine too.")
     return name.lower()
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from bulma_bus.errors import BusError, TimedOut
-from bulma_bus.store import disk, events, journal
+from bulma_bus.store import disk, events, journal, locks
 from bulma_bus.store.clock import Clock
 from bulma_bus.store.location import Checkout, Location
 from bulma_bus.store.note import check_notes, is_first_write, write_note
@@ -18,7 +18,6 @@ from bulma_bus.store.transaction import Transaction
 
 T = TypeVar("T")
 
-LOCK_SECONDS = 10
 _READ_ATTEMPTS = 20
 _WRITE_ATTEMPTS = 10
 
@@ -49,7 +48,7 @@ class Store:
                         return self._report(tx, result)
                 time.sleep(0.0005 * attempt)
             # Writers are committing back to back. Queue with them rather than starve.
-            with self._locked(self.location.lock, LOCK_SECONDS):
+            with locks.locked(self.location.lock):
                 tx, result = self._look(look, disk.read(self.location.journal))
             return self._report(tx, result)
         except OSError as error:
@@ -70,14 +69,14 @@ class Store:
     def replace_events(self, entries: Callable[[], list[events.Entry]]) -> None:
         """`entries` is called under the lock."""
         self.make_folder(self.location.staging)
-        with self._locked(self.location.lock, LOCK_SECONDS):
-            try:
+        try:
+            with locks.locked(self.location.lock):
                 disk.create(
                     draft := self.location.staging / disk.unique(), events.COMPLETE + events.serialize(entries())
                 )
                 draft.replace(self.location.events)
-            except OSError as error:
-                self.warn(f"The event log was not rebuilt: {error.strerror}. doctor --fix tries again.")
+        except OSError as error:
+            self.warn(f"The event log was not rebuilt: {error.strerror}. doctor --fix tries again.")
 
     def write(self, change: Callable[[Transaction], T], *, create: bool = False) -> T:
         """Run `change` under the lock and commit what it did. `create` makes the bus even if it did nothing."""
@@ -92,18 +91,18 @@ class Store:
                     if not self.location.staging.is_dir():
                         raise
                 disk.make_folder(self.location.staging)
-            with self._locked(self.location.lock, LOCK_SECONDS):
+            with locks.locked(self.location.lock):
                 tx, result = self._commit(change, create)
             return self._report(tx, result)
         except OSError as error:
-            raise disk.refusal(error, journal.UNCHANGED, self.location.project.bus) from None
+            raise disk.refusal(error, disk.UNCHANGED, self.location.project.bus) from None
 
     @contextmanager
     def exclusive(self, name: str, seconds: float, busy: BusError, scope: Checkout | None = None) -> Iterator[None]:
         """A lock of its own, for work that outlasts a transaction. It ends with its process."""
         folder = (scope or self.location.project).bus / MACHINERY / "locks"
         self.make_folder(folder)
-        with self._locked(folder / name, seconds, busy):
+        with locks.held(folder / name, seconds, busy):
             yield
 
     def make_folder(self, folder: Path) -> None:
@@ -111,7 +110,7 @@ class Store:
         try:
             disk.make_folder(folder)
         except OSError as error:
-            raise disk.refusal(error, journal.UNCHANGED, folder) from None
+            raise disk.refusal(error, disk.UNCHANGED, folder) from None
 
     def _look(
         self, look: Callable[[Transaction], T], pending: bytes | None, caching: bool = True
@@ -161,21 +160,3 @@ class Store:
         for warning in dict.fromkeys(tx.warnings):
             self.warn(warning)
         return result
-
-    @contextmanager
-    def _locked(self, path: Path, seconds: float, busy: BusError | None = None) -> Iterator[None]:
-        from filelock import FileLock, Timeout
-
-        # A new one each time, as an instance does not survive a fork. The default poll starves one of many writers.
-        lock = FileLock(path, timeout=seconds, poll_interval=0.002, fallback_to_soft=False, preserve_lock_file=True)
-        try:
-            lock.acquire()
-        except Timeout:  # an OSError too, so it comes first
-            cure = "A stopped process may hold it: continue or end that process, then try again."
-            raise busy or TimedOut(f"{path} stayed locked for {seconds:g} s. {journal.UNCHANGED} {cure}") from None
-        except OSError as error:
-            raise disk.refusal(error, journal.UNCHANGED, path) from None
-        try:
-            yield
-        finally:
-            lock.release()

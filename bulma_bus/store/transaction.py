@@ -31,8 +31,9 @@ SET_ASIDE = "set-aside"
 class RecordedRefusal(Exception):
     """A refusal that must leave a trace. What the rule did is dropped, `record` is committed, and `error` is raised."""
 
-    def __init__(self, error: BusError, record: Callable[[Transaction], object]) -> None:
+    def __init__(self, error: BusError, record: Callable[[Transaction], object], *, essential: bool) -> None:
         self.error = error
+        self.essential = essential  # whether `error` would be untrue without the record
         self.record = record
 
 
@@ -110,7 +111,7 @@ class Transaction:
     def is_folder(self, path: Path) -> bool:
         return path in self._new_folders or self._folder_on_disk(path)
 
-    def names(self, folder: Path) -> list[str]:
+    def names(self, folder: Path, ending: str = "") -> list[str]:
         """What is in a folder, sorted, without hidden files."""
         try:
             names = set(os.listdir(folder)) if self._folder_on_disk(folder) else set()
@@ -120,7 +121,7 @@ class Transaction:
         for path, data in self._changed.items():
             if path.parent == folder:
                 (names.discard if data is None else names.add)(path.name)
-        return sorted(name for name in names if not name.startswith("."))
+        return sorted(name for name in names if name.endswith(ending) and name[0] != ".")
 
     def modified(self, path: Path) -> float | None:
         if path in self._changed:

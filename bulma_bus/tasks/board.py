@@ -21,7 +21,7 @@ STATES = (WAITING, OPEN, CLAIMED, COMPLETED, BLOCKED, CANCELLED, EXHAUSTED)
 FINISHED = (COMPLETED, CANCELLED, EXHAUSTED)
 BUDGETS = ("seconds", "turns", "tokens", "cost")
 
-_SYNONYMS = {"": OPEN, WAITING: OPEN, "done": COMPLETED, "complete": COMPLETED, "canceled": CANCELLED}
+SYNONYMS = {"done": COMPLETED, "complete": COMPLETED, "canceled": CANCELLED}
 
 
 class Notice(Frozen):
@@ -49,7 +49,7 @@ class TaskFile:
         self.document = document
         self.id = document.path.stem
         status = folded(document.get("status") or document.get("state"))
-        self.status = _SYNONYMS.get(status, status)
+        self.status = OPEN if status in ("", WAITING) else SYNONYMS.get(status, status)
         if self.status not in STATES:
             cause, cure = f"'{one_line(status, 40)}' is not a status", f"Write one of {', '.join(STATES[1:])}."
             raise DamagedFile(document.path, document.line("status"), cause, cure)
@@ -141,6 +141,9 @@ class Board:
 
     def held_by(self, name: str) -> list[TaskFile]:
         return [task for task in self.live if task.status == CLAIMED and task.holder == name]
+
+    def open_for(self, name: str) -> list[TaskFile]:
+        return [task for task in self.live if task.assignee == name and self.state(task) == OPEN]
 
     def spent(self, task: TaskFile) -> dict[str, float]:
         """Seconds run while it is claimed, but no further than the end of the lease."""

@@ -41,6 +41,7 @@ class Overspent(Exception):
 
     def __init__(self, task: str, reason: str, extra: Mapping[str, float]) -> None:
         self.task, self.reason, self.extra = task, reason, extra
+        self.result = b""  # of a `task done` that came too late, which is kept all the same
 
 
 def claim(board: Board, actor: Actor, task: TaskFile, place: tuple[str, str]) -> bool:
@@ -49,14 +50,15 @@ def claim(board: Board, actor: Actor, task: TaskFile, place: tuple[str, str]) ->
         renew(board, actor, task, None)
         return True
     if why := obstacle(board, actor, task, asked_for=True):
-        raise Refused(f"{why}. task list shows what is open.")
+        raise Refused(f"{why}. {_retrying(actor, task) or 'task list shows what is open.'}")
     if task.status == CLAIMED:
         text = f"Your claim on {task.id} expired, and {actor.name} has taken it over. Stop working on it."
         board.notices.append(Notice(task.holder, text, task.id))
         _release(board, task, OPEN)
     task.status, task.holder, task.claim, task.session = CLAIMED, actor.name, new_token(), actor.session
     task.claimed_at = task.renewed_at = stamp(board.tx.now)
-    task.worktree, task.base = place
+    if task.worktree != place[0]:  # else the earlier claim's changes are still there
+        task.worktree, task.base = place
     board.save(task)
     return False
 
@@ -92,10 +94,8 @@ def obstacle(board: Board, actor: Actor, task: TaskFile, *, asked_for: bool) -> 
 
 
 def renew(board: Board, actor: Actor, task: TaskFile, token: str | None) -> None:
-    check_holder(board, actor, task, token)
+    _check_standing(board, actor, task, token)
     if not board.is_held(task):
-        if clash := _clash(board, actor.name, task):
-            raise LeaseLost(f"Your claim expired, and now {clash}. Stop, and end it with task block.")
         task.spent, task.claimed_at = board.spent(task), stamp(board.tx.now)
     spend(board, task, {})
     task.renewed_at, task.session = stamp(board.tx.now), actor.session
@@ -111,7 +111,7 @@ def check_holder(board: Board, actor: Actor, task: TaskFile, token: str | None) 
         raise LeaseLost(f"{task.id} is not claimed. First run:\n  {actor.command('task', 'claim', task.id)}")
     else:
         cause = f"is {task.status}" + (f" ({one_line(task.reason, 200)})" if task.reason else "")
-    raise LeaseLost(f"{task.id} {cause}. It is not yours to work on, so stop.")
+    raise LeaseLost(f"{task.id} {cause}. {_retrying(actor, task) or 'It is not yours to work on, so stop.'}")
 
 
 def spend(board: Board, task: TaskFile, extra: Mapping[str, float]) -> None:
@@ -135,7 +135,12 @@ def exhaust(board: Board, overspent: Overspent) -> None:
         told = dict.fromkeys((task.creator, task.holder if task.status == CLAIMED else ""))
         _charge(task, overspent.extra)
         _release(board, task, EXHAUSTED, overspent.reason)
-        board.notices += [Notice(name, f"{task.id} is exhausted: {task.reason}.", task.id) for name in told if name]
+        if overspent.result:
+            board.tx.write(board.result_path(task.id), overspent.result)
+        kept = " task show has the result that its holder gave." * bool(overspent.result)
+        board.notices += [
+            Notice(name, f"{task.id} is exhausted: {task.reason}.{kept}", task.id) for name in told if name
+        ]
 
 
 def complete(
@@ -146,8 +151,12 @@ def complete(
         if (board.tx.read(path) or b"", task.document.names("artifacts")) == (data, list(artifacts)):
             return True
         raise Refused(f"{task.id} is completed with another result, which stands. Send anything further as mail.")
-    check_holder(board, actor, task, token)
-    spend(board, task, {})
+    _check_standing(board, actor, task, token)
+    try:
+        spend(board, task, {})
+    except Overspent as overspent:
+        overspent.result = data
+        raise
     if artifacts:
         task.document.set("artifacts", ",".join(artifacts))
     if data:
@@ -200,13 +209,26 @@ def retry(board: Board, actor: Actor, task: TaskFile) -> bool:
         return True
     if task.status != BLOCKED:
         cure = (
-            "Only its creator or the user can decide to spend more" if task.status == EXHAUSTED else "Leave it as it is"
+            "Spending more takes a new task, which is for its creator or the user to add"
+            if task.status == EXHAUSTED
+            else "Leave it as it is"
         )
         raise Refused(f"{task.id} is {task.status}, and only a blocked task can be retried. {cure}.")
     task.status, task.holder, task.reason, task.claim = OPEN, "", "", ""
     board.save(task)
     tell_if_open(board, task)
     return False
+
+
+def _check_standing(board: Board, actor: Actor, task: TaskFile, token: str | None) -> None:
+    check_holder(board, actor, task, token)
+    if not board.is_held(task) and (clash := _clash(board, actor.name, task)):
+        raise LeaseLost(f"Your claim expired, and now {clash}. Stop, and end it with task block.")
+
+
+def _retrying(actor: Actor, task: TaskFile) -> str:
+    retry = actor.command("task", "retry", task.id)
+    return f"Once that is put right, reopen it and claim it again:\n  {retry}" if task.status == BLOCKED else ""
 
 
 def _clash(board: Board, name: str, task: TaskFile) -> str | None:

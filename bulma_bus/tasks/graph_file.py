@@ -23,6 +23,7 @@ _ALIASES = {
     "budgets": "budget",
     "description": "body",
 }
+_HASH = "\ue000"  # stands in for a # that YAML must not see
 _SHAPE = "Write a list of tasks, each with a name and a title; see docs/tasks.md."
 
 
@@ -35,7 +36,7 @@ def read_graph(path: Path) -> dict[str, Plan]:
         text = re.sub(
             r"(?m)^[ \t\xa0-]*+(\w++:\xa0)?", lambda lead: lead[0].replace("\xa0", " ").replace("\t", "  "), text
         )
-        found = load_yaml(path, 1, text, MAX_CHARACTERS)
+        found = load_yaml(path, 1, "\n".join(map(_keeping_hashes, text.split("\n"))), MAX_CHARACTERS)
     except DamagedFile as error:  # the caller's file, not one of the bus's
         raise BadInput(str(error)) from None
     except ValueError as error:
@@ -91,7 +92,12 @@ def _plan(path: Path, name: str, fields: dict[str, Any]) -> Plan:
 def _text(path: Path, fields: dict[str, Any], key: str) -> str:
     if not isinstance(value := fields.get(key, ""), str):
         raise BadInput(f"{path}: the {key} {one_line(str(value), 60)} is not text. Put it in quotes.")
-    return value
+    return value.replace(_HASH, "#")
+
+
+def _keeping_hashes(line: str) -> str:
+    """As in front matter, `fix #12` is no comment."""
+    return line if line.lstrip().startswith("#") else re.sub(r"(?<=\s)#(?=\S)", _HASH, line)
 
 
 def _list(path: Path, fields: dict[str, Any], key: str) -> tuple[str, ...]:

@@ -27,6 +27,8 @@ def check_path(location: Location, given: str) -> str:
         )
     if "*" in path:
         raise BadInput(f"'{one_line(given, 80)}' is a pattern. Name the folder instead; it covers all that is in it.")
+    if "," in path and not os.path.lexists(os.path.join(str(location.checkout), path)):
+        raise BadInput(f"'{one_line(given, 80)}' has a comma. Give each path with a --path of its own.")
     return "/".join(parts) or WHOLE
 
 

@@ -44,6 +44,7 @@ class Agent(Frozen):
     bell: str | None
     bell_failure: str | None
     unread: int | None  # None if the inbox cannot be read
+    open: int  # tasks and questions that it has read, and not dealt with
     progress: Progress | None  # the latest public line
 
 
@@ -87,13 +88,18 @@ def agent_of(tx: Transaction, member: Member) -> Agent:
         bell or None,
         failure or None,
         unread_count(tx, member.name),
+        open_count(tx, member.name),
         line if line.text else None,
     )
 
 
-def unread_count(tx: Transaction, name: str) -> int | None:
+def open_count(tx: Transaction, name: str) -> int:
+    return unread_count(tx, name, OPEN) or 0
+
+
+def unread_count(tx: Transaction, name: str, state: str = UNREAD) -> int | None:
     try:
-        return len(Mailbox(tx, name).ids(UNREAD))
+        return len(tx.names(Mailbox(tx, name).folder / state, ".md"))
     except DamagedFile as error:
         tx.complain(error)
         return None

@@ -6,7 +6,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from bulma_bus.agents.actor import USER
-from bulma_bus.agents.identity import whoever
+from bulma_bus.agents.identity import whoever, why_nameless
+from bulma_bus.agents.notes import Note
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import slot, workers
 from bulma_bus.handoff.board import WORKER, Job
@@ -56,7 +57,9 @@ class Briefing(Status):
     workers: tuple[Job, ...]
     warnings: tuple[str, ...]
     me: Me | None  # the caller's name and mail, if it has a name
+    nameless: str | None  # why it has none, where others have
     tasks: tuple[Task, ...]  # those that the caller holds
+    assigned: tuple[Task, ...]  # the open ones that are meant for it
     decisions: Titles  # the open ones
     memory: Titles
 
@@ -87,6 +90,7 @@ def briefing_of(here: Desk, job: str | None) -> Briefing:
         state = desk.states.read(frame.graph) if frame else None
     fields |= _about(desk, frame)
     caller = whoever(desk.tx, here.actor)
+    wants_a_name = not caller.worker and (here.actor.name or (here.actor.session and fields["agents"]))
     named = (caller.joined or caller.name == USER) and not caller.worker
     return Briefing(
         **fields,
@@ -95,7 +99,9 @@ def briefing_of(here: Desk, job: str | None) -> Briefing:
         workers=tuple(row for row in desk.board.jobs() if row.lane == WORKER and not row.finished),
         warnings=() if here.actor.worker else _warnings(desk, state),
         me=me_of(desk.tx, caller) if named else None,
+        nameless=why_nameless(desk.tx, here.actor) if wants_a_name and not named else None,
         tasks=tuple(task_of(board, task, caller) for task in board.held_by(caller.name)) if named else (),
+        assigned=tuple(task_of(board, task) for task in board.open_for(caller.name)) if named else (),
         decisions=_titles(Register(desk.tx).records, is_resolved),
         memory=_titles(Memories(desk.tx).records, is_archived),
         problems=problems_of(desk),
@@ -151,10 +157,11 @@ def _warnings(desk: Desk, state: State | None) -> tuple[str, ...]:
         and moved_at
         and abs(desk.tx.now - moved_at) < RECENT_SECONDS
         and not same_session(mover, desk.actor.session)
+        and not Note(str(desk.tx.location.machinery), mover).ended
     ):
         found.append(
             f"Another agent session ({one_line(mover, 60)}) moved this stack {duration(desk.tx.now - moved_at)} ago. "
-            "If it is still running, leave this work to it."
+            "If it is still running, leave this work to it. If it has died, just go on."
         )
     if state and desk.active and state.job and state.job.lower() != desk.active.job.lower():
         found.append(

@@ -20,7 +20,7 @@ from bulma_bus.handoff.state import State
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.names import is_name
 from bulma_bus.tasks.board import Board
-from bulma_bus.views.agents import Agent, agents_of, unread_count
+from bulma_bus.views.agents import Agent, agents_of, open_count, unread_count
 from bulma_bus.views.step import Step
 from bulma_bus.views.steps import next_steps
 from bulma_bus.views.tasks import TaskSummary, task_summary
@@ -81,6 +81,7 @@ class Status(Frozen):
     unapplied: tuple[Envelope, ...]
     agents: tuple[Agent, ...]
     unread_for_user: int | None
+    open_for_user: int
     board: TaskSummary
     needs_person: bool
     stalled: bool
@@ -119,6 +120,7 @@ def status_fields(desk: Desk, board: Board | None = None) -> dict[str, Any]:
     at_work = bool(active or qa.active or qa.waiting or any(job.status != "paused" for job in unfinished))
     stamps = [parse_time(state.get("updated_at")) for _, state in states]
     steps, agents, for_user = next_steps(desk), agents_of(desk.tx), unread_count(desk.tx, USER)
+    to_answer = open_count(desk.tx, USER)
     return {
         "bus": desk.bus,
         "checkout": desk.checkout.path,
@@ -136,8 +138,11 @@ def status_fields(desk: Desk, board: Board | None = None) -> dict[str, Any]:
         "unapplied": tuple(each for job in unfinished for each in jobs.unapplied(desk, job.id)),
         "agents": agents,
         "unread_for_user": for_user,
+        "open_for_user": to_answer,
         "board": task_summary(board or Board(desk.tx)),
-        "needs_person": bool(questions or for_user or desk.tx.damage or qa.state in (slot.EXPIRED, slot.ABANDONED)),
+        "needs_person": bool(
+            questions or for_user or to_answer or desk.tx.damage or qa.state in (slot.EXPIRED, slot.ABANDONED)
+        ),
         "stalled": at_work and desk.tx.now - _last_activity(desk, stamps) > STALLED_SECONDS,
         "folder_lost": desk.checkout.path is not None and not desk.checkout.path.is_dir(),
         "next": steps,

@@ -14,6 +14,7 @@ from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.settle import PAUSED
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
+from bulma_bus.text import folded
 from bulma_bus.views.step import Step
 
 JOBS_OFFERED = 3
@@ -25,7 +26,7 @@ def next_steps(desk: Desk) -> tuple[Step, ...]:
     if dead := tuple(_dead_run(desk)):
         return dead
     steps = (*_frame_steps(desk), *_job_steps(desk), *_queue_steps(desk)) or tuple(_admitted_elsewhere(desk))
-    return steps or (Step("Nothing is pending. To begin new work", (desk.command("start", DEVELOPER.name),)),)
+    return steps or (Step("No hand-off is pending. To begin one", (desk.command("start", DEVELOPER.name),)),)
 
 
 def worker_steps(desk: Desk, row: Job) -> tuple[Step, ...]:
@@ -70,7 +71,8 @@ def _frame_steps(desk: Desk) -> Iterator[Step]:
     graph, file = GRAPHS[frame.graph], desk.file(frame.job)
     own = ("--job", frame.job, *(_claim(desk) if desk.frame_of(QA.name) and desk.board.holder == frame.job else ()))
     if (state := desk.states.read(frame.graph)) and state.question:
-        answered = desk.command("state", frame.graph, *own, "--set", "waiting_user=", "--set", "status=running")
+        running = ("--set", "status=running") if folded(state.get("status")) == "waiting_user" else ()
+        answered = desk.command("state", frame.graph, *own, "--set", "waiting_user=", *running)
         yield Step(
             f"Ask the user what {frame.graph} is waiting on (resume shows it). Once they have answered", (answered,)
         )

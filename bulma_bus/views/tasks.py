@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.frozen import Frozen
-from bulma_bus.tasks.board import BLOCKED, CLAIMED, COMPLETED, OPEN, STATES, Board, TaskFile
+from bulma_bus.tasks.board import BLOCKED, CLAIMED, FINISHED, OPEN, STATES, Board, TaskFile
 from bulma_bus.views.step import Step
 
 SHOWN = 8
@@ -46,7 +46,7 @@ class TaskSummary(Frozen):
 
 
 def task_of(board: Board, task: TaskFile, viewer: Actor | None = None, *, whole: bool = True) -> Task:
-    result = board.tx.read(board.result_path(task.id)) if whole and task.status == COMPLETED else None
+    result = board.tx.read(board.result_path(task.id)) if whole and task.status in FINISHED else None
     return Task(
         task.id,
         task.title,

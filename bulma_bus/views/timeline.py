@@ -125,9 +125,9 @@ def _messages_listed(tx: Transaction, states: tuple[str, ...]) -> list[events.En
 
 
 def _envelope_paths(tx: Transaction, bus: Path) -> Iterator[Path]:
-    beside_jobs = [
-        path for pattern in ("*-request.md", "*-result.md", "RESULT.md") for path in bus.glob(f"jobs/*/{pattern}")
-    ]
+    folders = [folder for job in tx.names(bus / "jobs") if not (folder := bus / "jobs" / job).is_file()]
+    endings = ("-request.md", "-result.md", "RESULT.md")
+    beside_jobs = [folder / name for folder in folders for name in tx.names(folder) if name.endswith(endings)]
     records = envelopes.Trail(tx, bus).records
     yield from (path for path in beside_jobs if path.stem.endswith("request"))
     yield from map(records.path, records.ids())

@@ -69,6 +69,10 @@ def test_a_takeover_moves_the_inbox_and_refuses_the_old_session_for_good(ada, bo
     for old in (ada, Bus(agent="ada", session="codex:ada", clock=clock)):
         with pytest.raises(Refused, match="Stop acting as ada"):
             old.send("bob", "Still me.")
+    assert (
+        "taken over" in ada.resume().nameless
+        and "--takeover" in Bus(agent="ada", session="codex:third").resume().nameless
+    )
     assert taken(new) == ["Hello."]
 
 

@@ -155,7 +155,13 @@ def test_another_live_sessions_stack_is_one_line_until_that_session_ends(me):
     notice = json.loads(hook("SessionStart", "two"))["hookSpecificOutput"]["additionalContext"]
     assert "another live session" in notice and "\n" not in notice
     hook("SessionEnd")
-    assert "The ticket." in hook("SessionStart", "two")
+    assert "The ticket." in (briefing := hook("SessionStart", "two")) and "Warning" not in briefing
+
+
+def test_a_session_that_works_on_after_a_crash_runs_the_stack(me):
+    me.start("developer", body="The ticket.")
+    Bus(session="claude:two").node.enter("plan")
+    assert "The ticket." in hook("SessionStart", "two", source="compact") and me.resume().warnings
 
 
 @pytest.mark.parametrize("env", [{}, {"CLAUDE_PID": "7"}])

@@ -84,12 +84,17 @@ def test_uninstall_keeps_what_was_changed_since_and_the_bus(user, bus):
     cli("uninstall")
     assert json.loads(path.read_text()) == {"hooks": {"Stop": [mine]}} and "my plan" in graph.read_text()
     assert sorted(each.name for each in user.iterdir()) == [".bulma", ".claude"] and bus.status().active == "developer"
+    cli("install claude")
+    assert graph.with_name("SKILL.md").exists() and "my plan" in graph.read_text()
+    graph.unlink()
+    assert "this installed file is missing" in cli("doctor", code=1).out
 
 
 @pytest.mark.parametrize("text", ["{ // a comment\n}", "[]", '{"hooks": []}', '{"a": 1, "a": 2}', b"\xff"])
 def test_a_file_that_cannot_be_parsed_is_left_alone_and_named(user, text):
     before = (path := put(user / ".claude/settings.json", text)).read_bytes()
     assert f"Left alone: {path}" in cli("install").out and path.read_bytes() == before
+    assert str(path) in cli("doctor", code=1).out
 
 
 def test_someone_elses_skill_is_left_alone(user):

@@ -155,6 +155,17 @@ def test_send_waits_for_its_reply_and_a_timeout_says_how_to_go_on(ada, bob):
     assert "> Because." in cli("", *words_of(again)).out
 
 
+def test_waiting_for_a_reply_gives_the_newest_and_knows_of_an_ack(ada, bob, agent):
+    agent("eve")
+    task = ada.send("bob", "Do it.", kind="task").id
+    bob.send("eve", "Done, says bob.", kind="result", reply_to=task)
+    assert not bob.ack(task).already_done
+    assert "was acked" in cli(f"wait --reply-to {task} --timeout 0 --as ada", code=4).err
+    for body in ("Looking.", "Done."):
+        bob.send("ada", body, reply_to=task)
+    assert ada.wait(reply_to=task).reply.body == "Done."
+
+
 def test_wait_wakes_on_mail_and_consumes_nothing(ada, bob):
     ada.publish("news", "@bob, a post wakes nobody.")
     with pytest.raises(TimedOut):

@@ -6,8 +6,7 @@ import pytest
 from filelock import FileLock
 
 from bulma_bus import DamagedFile, TimedOut
-from bulma_bus.store import journal
-from bulma_bus.store import store as store_module
+from bulma_bus.store import journal, locks
 from bulma_bus.store.location import Location
 from bulma_bus.store.store import Store
 from bulma_bus.store.waking import wait_for
@@ -92,7 +91,7 @@ def test_an_append_starts_a_fresh_line_after_a_torn_one(store, folder):
 
 
 def test_a_lock_that_stays_taken_is_a_timeout(store, folder, monkeypatch):
-    monkeypatch.setattr(store_module, "LOCK_SECONDS", 0.05)
+    monkeypatch.setattr(locks, "LOCK_SECONDS", 0.05)
     with FileLock(store.location.lock), pytest.raises(TimedOut, match="Nothing was changed"):
         count_up(store, folder / "a")
 

@@ -9,8 +9,6 @@ from support import files, put
 from support.interference import calls_of
 from support.scenarios import SCENARIOS
 
-HINTS = ("token", "stamp", "last-message")
-
 
 class Trial:
     """It can be put back to its start, and knows how the bus reads and lies before and after."""
@@ -53,15 +51,24 @@ class Trial:
             [bus.resume() for bus in buses],
             self.bus.envelopes(),
             self.bus.report(tokens=False),
-            self.bus.transcript(),
+            sorted(self.bus.transcript().events, key=lambda event: event.id),
         )
         calls_of(self.bus.init)
         return reading, files(self.home)
 
     def outcome(self):
+        return self.outcome_of(self.snapshot())
+
+    def outcome_of(self, snapshot):
         """`before` or `after`. Anything else fails. Many disturbances leave the same files, which are judged once."""
-        state = frozenset(item for item in self.snapshot().items() if not item[0].endswith(HINTS))
+        committed = any(path.endswith("/staged/journal") for path in snapshot)
+        state = frozenset(
+            (path, data)
+            for path, data in snapshot.items()
+            if "/.store/" not in path or (committed and "/staged/" in path) or path.endswith("/events")
+        )
         if state not in self._judged:
+            self.restore(snapshot)
             found = self.settle()
             name = self._judged[state] = "before" if found == self.before else "after"
             assert found == getattr(self, name)

@@ -65,12 +65,12 @@ def test_claims_may_not_overlap_by_whole_components(ada, bob, checkout, clock):
     bob.task.claim("3")
     with pytest.raises(LeaseLost, match="overlaps"):
         ada.task.renew("1")
-    for path in ("../x", "/etc", "src/*.py", ""):
+    for path in ("../x", "/etc", "src/*.py", "a,b", ""):
         with pytest.raises(BadInput):
             ada.task.add("Edit", paths=[path])
 
 
-def test_check_names_the_changed_files_outside_the_paths(agent, worktree):
+def test_check_names_the_changed_files_outside_the_paths(agent, checkout, worktree):
     ada = agent("ada")
     ada.worktree.bind(worktree)
     ada.task.claim(ada.task.add("Edit", paths=["src"]).id)
@@ -79,6 +79,14 @@ def test_check_names_the_changed_files_outside_the_paths(agent, worktree):
     git(worktree, "add", ".")
     git(worktree, "commit", "-m", "Edit")
     put(worktree / "new file", "x")
+    ada.task.block(1, "Later.")
+    assert "task retry task-0001" in cli("task claim 1 --as ada", code=3).err
+    ada.task.retry(1)
+    ada.task.claim(1)
+    put(checkout / "a peer's", "x")
+    git(checkout, "add", ".")
+    git(checkout, "commit", "-m", "Peer")
+    git(worktree, "rebase", "main")
     assert ada.task.check().outside == ("new file", "srcs/é.py")
 
 
@@ -146,6 +154,19 @@ def test_overspending_is_refused_and_exhausts_the_task(ada, bob, clock, budget):
     assert states(ada) == ["exhausted"] and "exhausted" in taken(ada)[0]
     assert taken(bob).count("Hello.") == (2 if budget == "turns" else 0)
     cli("task retry 1 --as ada", code=3)
+
+
+def test_a_result_that_comes_past_the_budget_is_refused_but_kept(ada, clock):
+    ada.task.claim(ada.task.add("One", budget={"seconds": 1}).id)
+    clock.advance(2)
+    with pytest.raises(Refused):
+        ada.task.done(1, body="All my work.")
+    assert (ada.task.show(1).state, ada.task.show(1).result) == ("exhausted", "All my work.")
+
+
+def test_a_hash_in_a_title_is_no_comment_and_resume_shows_what_is_assigned(ada, checkout):
+    ada.task.import_(put(checkout / "plan.yaml", "#Plan\n- title: Fix #12 now  # soon\n  assign: ada\n"))
+    assert ada.resume().assigned[0].title == "Fix #12 now"
 
 
 def test_only_the_holder_reports_usage_and_a_key_makes_it_count_once(ada, bob):

@@ -11,7 +11,7 @@ from bulma_bus.views.agents import Agent, Me
 
 
 def me(me: Me, items: int = 20) -> str:
-    unbound = me.trust == ASSERTED and f"No host session holds this name, so give --as {me.name} or set BULMA_AGENT."
+    unbound = me.trust == ASSERTED and f"This shell is not bound to it, so give --as {me.name} or set BULMA_AGENT."
     return lines(f"You are {me.name} ({me.trust}) on {me.bus}.", unbound, mail(me, items))
 
 
@@ -54,10 +54,11 @@ def listing(agents: Sequence[Agent]) -> str:
 
 def brief(agents: Sequence[Agent], limit: int) -> str:
     shown = sorted(agents, key=lambda agent: not agent.present)[:limit]
-    rows = [(a.name, presence(a), unread(a), _bell(a), progress(a)) for a in shown]
+    rows = [(a.name, presence(a), unread(a), a.open or "", _bell(a), progress(a)) for a in shown]
     hidden = len(agents) - len(shown)
     return lines(
-        table(("agent", "presence", "unread", "bell", "says"), rows), hidden and f"and {hidden} more; agents shows them"
+        table(("agent", "presence", "unread", "to answer", "bell", "says"), rows),
+        hidden and f"and {hidden} more; agents shows them",
     )
 
 

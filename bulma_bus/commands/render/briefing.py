@@ -54,7 +54,8 @@ def _shared(briefing: Briefing, items: int) -> str:
         me = None
     return paragraphs(
         me and lines(f"Your name is {me.name}.", agents.mail(me, items)),
-        tasks.held(briefing.tasks, items),
+        briefing.nameless and f"For mail and tasks: {briefing.nameless}",
+        lines(tasks.held(briefing.tasks, items), tasks.assigned(briefing.assigned, items)),
         _titles(
             "Open decisions (read each with decision show before you plan):", briefing.decisions, items, "decision list"
         ),

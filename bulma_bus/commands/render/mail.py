@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import re
+import shlex
 from collections.abc import Sequence
 
 from bulma_bus.agents.actor import ASSERTED, BUS, PERSON
 from bulma_bus.commands.render.layout import lines, paragraphs, repeat, table
-from bulma_bus.mail.messages import NEEDS_ANSWER, Message
+from bulma_bus.mail.messages import NEEDS_ANSWER, UNREAD, Message, state_of
 from bulma_bus.mail.reading import Acked, Inbox, Waiting
 from bulma_bus.mail.sending import Sent
 from bulma_bus.mail.topics import Posted, Topic
@@ -63,7 +64,8 @@ def sent(sent: Sent) -> str:
 
 def waiting(found: Waiting) -> str:
     if found.reply:
-        return message(found.reply)
+        earlier = state_of(found.reply) != UNREAD and "You have read this reply before. A plain wait waits for another."
+        return lines(message(found.reply), earlier)
     senders = f", from {', '.join(found.senders)}" if found.senders else ""
     return f"{count(found.count, 'unread message')} for {found.agent}{senders}:\n  {found.command}"
 
@@ -84,8 +86,6 @@ def topics(found: Sequence[Topic]) -> str:
 def _answers(inbox: Inbox, message: Message) -> str:
     if message.kind not in NEEDS_ANSWER or message.topic:
         return ""
-    import shlex
-
     ack = f"{inbox.command} ack {shlex.quote(message.id)}"
     if message.sender == BUS:
         return f"Once it is dealt with:\n  {ack}"

@@ -92,7 +92,10 @@ def _shared(status: Status) -> str:
     for_user = (
         status.unread_for_user and f"{count(status.unread_for_user, 'unread message')} for user; read shows them."
     )
-    return paragraphs(lines(agents.brief(status.agents, AGENTS_SHOWN), for_user), tasks.summary(status.board))
+    to_answer = status.open_for_user and f"{count(status.open_for_user, 'message')} for user to answer; see whoami."
+    return paragraphs(
+        lines(agents.brief(status.agents, AGENTS_SHOWN), for_user, to_answer), tasks.summary(status.board)
+    )
 
 
 def _all(overview: Overview) -> str:
@@ -103,7 +106,7 @@ def _all(overview: Overview) -> str:
         qa, reasons = status.qa, []
         reasons += ["question"] if status.questions else []
         reasons += ["crashed QA"] if qa.state in ("expired", "abandoned") else []
-        reasons += ["mail"] if status.unread_for_user else []
+        reasons += ["mail"] if status.unread_for_user or status.open_for_user else []
         reasons += ["damaged file"] if status.problems else []
         marks = [f"needs a person ({', '.join(reasons)})"] if status.needs_person else []
         marks += ["stalled"] * status.stalled + ["folder lost"] * status.folder_lost

@@ -58,7 +58,8 @@ def summary(board: TaskSummary) -> str:
         return ""
     counts = ", ".join(f"{number} {state}" for state, number in board.counts.items())
     return lines(
-        f"Tasks: {counts}", *(f'  {task.id} {standing(task)}: "{one_line(task.title, 50)}"' for task in board.first)
+        f"Tasks: {counts}",
+        *(f'  {task.id} {standing(task)}: "{one_line(task.title, 50)}"{_because(task)}' for task in board.first),
     )
 
 
@@ -89,7 +90,19 @@ def path_check(found: PathCheck) -> str:
     if not found.outside:
         return f"{count(len(found.changed), 'changed file')}, and none outside the paths of {tasks}."
     outside = (f"  {one_line(file)}" for file in some(found.outside, LISTED))
-    return lines(f"Outside the paths of {tasks} ({one_line(', '.join(found.paths))}):", *outside)
+    return lines(
+        f"Outside the paths of {tasks} ({one_line(', '.join(found.paths))}):",
+        *outside,
+        "Undo those changes, or ask the task's creator.",
+    )
+
+
+def assigned(tasks: Sequence[Task], items: int) -> str:
+    return f"Open, and assigned to you: {', '.join(some([task.id for task in tasks], items))}" if tasks else ""
+
+
+def _because(task: Task) -> str:
+    return f', because "{one_line(task.cause, 60)}"' if task.cause else ""
 
 
 def _budget(task: Task) -> str:

@@ -31,7 +31,7 @@ class Site:
         self._as_found = disk.read(self._path)
         try:
             record = json.loads(self._as_found or "{}")
-            # The settings files and skill folders by path, with their owners; and the folders that were made for them.
+            # What was added to each settings file, whom each skill folder is for, and the folders that were made.
             self.settings: dict[str, Any] = dict(record.get("settings", {}))
             self.skills: dict[str, list[str]] = dict(record.get("skills", {}))
             self.folders: list[str] = list(record.get("folders", []))

@@ -61,7 +61,7 @@ def install(
                 if manifest_of(folder) is not None:
                     site.skills[str(folder)] = sorted({*site.skills.get(str(folder), ()), target.owner})
             for path, wanted in target.settings(topics).items():
-                add_to(site, path, target.owner, wanted)
+                add_to(site, path, wanted)
             if mcp and target.host == "claude" and not project and target.owner not in site.registered:
                 to_do += _ask_claude(site, target, "add", "--", *target.program, "mcp")
     if mcp and not find_spec("mcp"):
@@ -99,8 +99,9 @@ def faults(home: Path) -> Iterator[Change]:
     """What install did, and no longer holds."""
     site = Site(home, dry_run=True)
     for folder in map(Path, site.skills):
-        if folder.parent.parent.parent.is_dir() and not (folder / "SKILL.md").is_file():  # unless its project is gone
-            yield Change(folder, "this installed skill is missing")
+        if folder.parents[2].is_dir():  # unless its project is gone
+            missing = [name for name in manifest_of(folder) or ["SKILL.md"] if not (folder / name).is_file()]
+            yield from (Change(folder / name, "this installed file is missing") for name in missing[:1])
     for name, record in site.settings.items():
         if not (path := Path(name)).parent.parent.is_dir():
             continue
@@ -109,6 +110,8 @@ def faults(home: Path) -> Iterator[Change]:
         except Unreadable as error:
             yield Change(path, f"it cannot be read ({error})")
             continue
+        if not added:
+            yield Change(path, "install could not add to it")
         for topic in dict.fromkeys(each.topic for each in added if not file.has(each)):
             yield Change(path, f"what install added for {topic} is missing")
         for program in {_program_of(each) for each in added if file.has(each)} - {""}:

@@ -95,12 +95,13 @@ class SettingsFile:
         return found
 
 
-def add_to(site: Site, path: Path, owner: str, wanted_for: Callable[[Any], list[Addition]]) -> None:
+def add_to(site: Site, path: Path, wanted_for: Callable[[Any], list[Addition]]) -> None:
     try:
         file = SettingsFile(path)
         if not (wanted := wanted_for(file.data)):
             return
-        record = site.settings.get(str(path)) or {"owner": owner, "original": file.text, "added": [], "made": []}
+        if not (record := site.settings.get(str(path), {})).get("added"):
+            record = {"original": file.text, "added": [], "made": []}
         untouched = "written" not in record or (record["written"] == _checksum(file.text) and "original" in record)
         added, made = [Addition(*each) for each in record["added"]], list(record["made"])
         for old in [each for each in added if each not in wanted and each.topic in {new.topic for new in wanted}]:
@@ -115,12 +116,12 @@ def add_to(site: Site, path: Path, owner: str, wanted_for: Callable[[Any], list[
                 made += file.add(each)
     except Unreadable as error:
         site.left_alone.append(Change(path, f"it cannot be read ({error}). Correct it, and run install again"))
+        site.settings.setdefault(str(path), {"added": [], "made": []})  # so that doctor looks at it
         return
     if not new:
         return
     text = file.render()
     site.settings[str(path)] = {
-        "owner": owner,
         "added": [*added, *(each for each in new if each not in added)],
         "made": made,
         "written": _checksum(text),
@@ -136,8 +137,10 @@ def take_from(site: Site, path: Path, recognised: Sequence[Addition] = ()) -> No
     try:
         file = SettingsFile(path)
     except Unreadable as error:
-        if record:
+        if record.get("added"):
             site.left_alone.append(Change(path, f"it cannot be read ({error}). Correct it, and run uninstall again"))
+        else:
+            site.settings.pop(str(path), None)
         return
     added = [Addition(*each) for each in record["added"]] if record else recognised
     if present := [each for each in added if file.has(each)]:

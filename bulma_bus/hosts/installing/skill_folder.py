@@ -43,13 +43,14 @@ def put_skill(site: Site, folder: Path, files: Mapping[str, str]) -> bool:
 def remove_skill(site: Site, folder: Path) -> None:
     if (ours := manifest_of(folder)) is None:
         return
-    site.changes.append(Change(folder, "remove the skill"))
-    for name, checksum in ours.items():
-        if _checksum(folder / name) in ("", checksum):
-            site.remove(folder / name)
-        else:
-            site.left_alone.append(Change(folder / name, "you have edited it"))
-    site.remove(folder / MANIFEST)
+    found = {name: checksum for name in ours if (checksum := _checksum(folder / name))}
+    edited = [name for name in found if found[name] != ours[name]]
+    site.left_alone += [Change(folder / name, "you have edited it") for name in edited]
+    # The manifest stays beside an edited file, so that a later install can complete the skill.
+    if removed := [name for name in found if name not in edited] + [MANIFEST] * (not edited):
+        site.changes.append(Change(folder, "remove the skill"))
+    for name in removed:
+        site.remove(folder / name)
     for top, _, _ in os.walk(folder, topdown=False) if not site.dry_run else ():
         with suppress(OSError):
             os.rmdir(top)

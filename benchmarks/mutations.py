@@ -1,0 +1,65 @@
+"""Checks that the tests can fail: takes each safeguard out of a copy of the source, and expects one to notice."""
+
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+POWER, KILLS = "tests/faults/test_power_loss.py", "tests/faults/test_kills.py"
+
+# What is removed, from which file, by which replacement, and the tests that have to fail.
+MUTATIONS = [
+    ("the lock", "store/locks.py", "_take(descriptor, LOCK_SECONDS)", "True", "tests/handoff/test_slot.py"),
+    ("the sync of a file", "store/disk.py", "if sync:", "if False:", POWER),
+    ("the sync of a folder", "store/journal.py", "    _sync_folders(changes)\n", "", POWER),
+    (
+        "the journal",
+        "store/journal.py",
+        "os.replace(draft, location.journal)",
+        "location.journal.write_text('[]')",
+        KILLS,
+    ),
+    (
+        "the lease's holder check",
+        "store/lease.py",
+        "return holder == self.holder and",
+        "return True or",
+        "tests/handoff/test_slot.py",
+    ),
+    (
+        "the lease's expiry",
+        "store/lease.py",
+        "abs(now - self.renewed_at) > self.seconds",
+        "False",
+        "tests/tasks/test_board.py",
+    ),
+]
+
+
+def caught_by(file: str, old: str, new: str, tests: str) -> str | None:
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(
+            shutil.copytree(ROOT, Path(folder, "copy"), ignore=shutil.ignore_patterns(".git", ".venv", "__pycache__"))
+        )
+        source = (path := copy / "bulma_bus" / file).read_text()
+        if source.count(old) != 1:
+            sys.exit(f"{file} no longer has {old!r} exactly once. Update this script.")
+        path.write_text(source.replace(old, new))
+        command = [sys.executable, "-m", "pytest", "-q", "-x", "-n0", "--tb=no", tests]
+        out = subprocess.run(
+            command, cwd=copy, env=os.environ | {"PYTHONPATH": str(copy)}, capture_output=True, text=True
+        ).stdout
+    return next(
+        (line.split(" - ")[0].removeprefix("FAILED ") for line in out.splitlines() if line.startswith("FAILED")), None
+    )
+
+
+if __name__ == "__main__":
+    missed = 0
+    for what, *mutation in MUTATIONS:
+        missed += (test := caught_by(*mutation)) is None
+        print(f"Without {what}: {test or 'NO TEST FAILED'}", flush=True)
+    sys.exit(bool(missed))

@@ -1,0 +1,27 @@
+"""A throwaway home and repository."""
+
+import os
+import subprocess
+from pathlib import Path
+
+
+def enter(folder: Path) -> Path:
+    """Point this process and its children at a new home under `folder`. Returns a repository in it."""
+    for name in [
+        name for name in os.environ if name.startswith(("CLAUDE", "CODEX_", "CURSOR_", "BULMA_", "GIT_", "XDG_"))
+    ]:
+        del os.environ[name]
+    os.environ.update(HOME=str(folder), BULMA_HOME=str(folder / ".bulma"))
+    return repository(folder / "app")
+
+
+def repository(path: Path) -> Path:
+    path.mkdir(parents=True)
+    git(path, "init", "--quiet")
+    git(path, "commit", "--quiet", "--allow-empty", "--message=Begin")
+    return path
+
+
+def git(folder: Path, *words: str) -> None:
+    identity = ("-c", "user.name=bench", "-c", "user.email=bench@example.com")
+    subprocess.run(["git", "-C", str(folder), *identity, *words], check=True)
