@@ -9,7 +9,7 @@ from pathlib import Path
 from bulma_bus import Bus
 from bulma_bus.store.clock import stamp
 
-BODY = "x" * 1023 + "\n"
+BODY = "x" * 1024
 PR = "https://github.com/acme/app/pull"
 
 

@@ -18,7 +18,7 @@ import scratch
 
 HERE = Path(__file__).resolve().parent
 PEERS = ("simplebroker", "agent-chat-plugin", "persist-queue")
-BODY = "x" * 1023 + "\n"
+BODY = "x" * 1024
 LIBRARIES = {
     "bare": "a bare loop: write, fsync, rename, folder fsync",
     "plain": "Bulma Bus, plain",

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 
-BODY = "x" * 1023 + "\n"
+BODY = "x" * 1024
 Send = Callable[[int], object]
 
 

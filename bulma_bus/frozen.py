@@ -12,17 +12,21 @@ class Frozen:
     """A frozen dataclass without the generated code, which would cost a command a third of its run time."""
 
     _fields: ClassVar[tuple[str, ...]] = ()
+    _names: ClassVar[frozenset[str]] = frozenset()
     _defaults: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
         cls._fields = tuple(dict.fromkeys((*cls._fields, *cls.__annotations__)))
+        cls._names = frozenset(cls._fields)
         cls._defaults = {name: getattr(cls, name) for name in cls._fields if hasattr(cls, name)}
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
-        values = self._defaults | dict(zip(self._fields[: len(args)], args, strict=True)) | kwargs
-        if wrong := values.keys() ^ set(self._fields):
-            raise TypeError(f"{type(self).__name__}: missing or unknown fields: {', '.join(sorted(wrong))}")
-        self.__dict__.update(values)
+        values = self.__dict__
+        values.update(self._defaults)
+        values.update(zip(self._fields, args, strict=False), **kwargs)
+        if values.keys() != self._names or len(args) > len(self._fields):
+            wrong = ", ".join(sorted(values.keys() ^ self._names)) or "too many"
+            raise TypeError(f"{type(self).__name__}: missing or unknown fields: {wrong}")
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError(f"{type(self).__name__} is frozen")

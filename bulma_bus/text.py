@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from bulma_bus.errors import BadInput
 
@@ -34,7 +35,7 @@ def quote(value: str) -> str:
 
 def printable(text: str) -> str:
     """`text` with everything that could steer a terminal spelled out. Newlines and tabs stay."""
-    return text.translate(_FOR_TERMINAL)
+    return text if text.isprintable() else text.translate(_FOR_TERMINAL)
 
 
 def printable_json(text: str) -> str:
@@ -56,12 +57,13 @@ def blockquote(text: str) -> str:
 def undecorated(text: str) -> str:
     """A name without the bullet, link, emphasis or quotes around it; empty for a placeholder such as `none`."""
     name = text.strip()
-    if not (name[:1].isalnum() and name[-1:].isalnum() and " " not in name):
+    if name and not (name[-1].isalnum() and (name[0].isalpha() or (name[0].isdigit() and " " not in name))):
         name = re.sub(r"^(?:(?:[-*+•>]|\d+[.)]|\[[ xX]\])\s+)+", "", name)
         name = re.sub(r"^\[([^\]]*)\]\([^)]*\)$", r"\1", name).strip(_WRAPPING)
     return "" if name.lower() in _NOTHING else name
 
 
+@lru_cache(maxsize=512)
 def folded(key: str) -> str:
     """The spelling under which keys, columns and statuses are compared: `**Job ID**` is `job_id`."""
     return "_".join(undecorated(key).lower().replace("\\_", "_").replace("-", " ").split())

@@ -9,7 +9,7 @@ from bulma_bus.hosts.processes import is_running
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.lease import Lease
-from bulma_bus.store.location import Location
+from bulma_bus.store.location import Location, under
 from bulma_bus.store.store import Store
 from bulma_bus.store.transaction import Transaction
 
@@ -51,4 +51,4 @@ def _sighting(tx: Transaction, member: Member) -> tuple[float, bool]:
 
 
 def _path(location: Location, what: str, name: str) -> Path:
-    return location.machinery / what / name
+    return under(location.machinery, what, name)

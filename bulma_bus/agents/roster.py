@@ -7,6 +7,7 @@ from pathlib import Path
 from bulma_bus.errors import BadInput
 from bulma_bus.hosts.session import same_session
 from bulma_bus.store.document import Document, Key
+from bulma_bus.store.location import under
 from bulma_bus.store.names import check_handle, is_handle
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean
@@ -50,10 +51,10 @@ class Member:
 class Roster:
     def __init__(self, tx: Transaction) -> None:
         self.tx = tx
-        self.folder = tx.location.project.bus / "agents"
+        self.folder = under(tx.location.project.bus, "agents")
 
     def path(self, name: str) -> Path:
-        return self.folder / f"{check_handle(name, 'agent name')}.md"
+        return under(self.folder, f"{check_handle(name, 'agent name')}.md")
 
     def get(self, name: str) -> Member | None:
         document = self.tx.document(self.path(name))

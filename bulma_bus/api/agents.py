@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bulma_bus.agents import identity, membership, presence
+from bulma_bus.agents import identity, presence
 from bulma_bus.agents.actor import Actor
 from bulma_bus.api.context import Verbs
 from bulma_bus.errors import BadInput
@@ -25,6 +25,8 @@ class AgentVerbs(Verbs):
         takeover: bool = False,
     ) -> Me:
         """Take a name, and bind it to this host session if there is one. Joining again updates the record."""
+        from bulma_bus.agents import membership
+
         name, context = identity.check_own_name(name), self._context
         given = {"type": type, "role": role, "nickname": nickname, "host_version": host_version}
         details = {key: value and check_title(value, f"The {key}") for key, value in given.items() if value is not None}
@@ -48,6 +50,8 @@ class AgentVerbs(Verbs):
 
     def leave(self) -> Agent:
         """Give the name up. Its mail is kept, and later mail is held."""
+        from bulma_bus.agents import membership
+
         caller = self._context.caller()
         return self._context.write_unchecked(
             lambda tx: agent_of(tx, membership.leave(tx, identity.identify(tx, caller)))
@@ -76,6 +80,7 @@ class AgentVerbs(Verbs):
 
     def confirm(self, name: str, *, session: str | None = None) -> Agent:
         """As a person, vouch that the session holding `name` is who it says. `require_bound` asks for this."""
+        from bulma_bus.agents import membership
 
         def rule(tx: Transaction, actor: Actor) -> Agent:
             return agent_of(tx, membership.confirm(tx, actor, name, session))

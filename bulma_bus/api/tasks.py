@@ -11,7 +11,7 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.api.context import Verbs
 from bulma_bus.api.working import on_the_board, worktree_of
 from bulma_bus.errors import BadInput, Refused, TimedOut
-from bulma_bus.frozen import Frozen
+from bulma_bus.frozen import Frozen, jsonable
 from bulma_bus.hosts import git
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.store.keys import once
@@ -63,7 +63,9 @@ class Tasks(Verbs):
 
         def rule(tx: Transaction, actor: Actor) -> Task:
             with on_the_board(tx, actor) as board:
-                new, repeat = once(tx, f"task {actor.name}", key, plan, lambda: adding.add(board, actor, plan).id)
+                new, repeat = once(
+                    tx, f"task {actor.name}", key, plan.to_json(), lambda: adding.add(board, actor, plan).id
+                )
                 return task_of(board, board.get(new)).replace(already_done=repeat)
 
         return self._context.write(rule)
@@ -80,7 +82,7 @@ class Tasks(Verbs):
                     tx,
                     f"task {actor.name}",
                     key,
-                    plans,
+                    jsonable(plans),
                     lambda: ",".join(adding.add_graph(board, actor, plans).values()),
                 )
                 return Imported(dict(zip(plans, ids.split(","), strict=False)), repeat)

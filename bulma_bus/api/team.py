@@ -9,7 +9,7 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.identity import require_person
 from bulma_bus.agents.roster import Roster
 from bulma_bus.api.context import Context, Verbs
-from bulma_bus.api.mail import send_once
+from bulma_bus.api.outbox import send_once
 from bulma_bus.api.working import on_the_board, worktree_of
 from bulma_bus.errors import BadInput, LeaseLost
 from bulma_bus.mail.sending import Draft

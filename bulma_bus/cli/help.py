@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bulma_bus.cli.parsing import GLOBALS
 from bulma_bus.commands import GROUPS, commands_in
-from bulma_bus.commands.declare import Command, Param
+from bulma_bus.commands.declare import GLOBALS, Command, Param
 from bulma_bus.hosts.program import NAME
 
 EXIT_STATUSES = "Exit: 0 done or queued, 1 disk or damaged file, 2 bad input, 3 refused by a rule, 4 timed out."

@@ -78,3 +78,8 @@ BELL = (
     Param("per_minute", "--per-minute N", "the most rings in a minute (default: 6)", "integer"),
     Param("command", "[-- COMMAND...]", "command: what to run", "rest"),
 )
+GLOBALS = (
+    Param("json", "--json", "print one JSON object", "switch"),
+    Param("folder", "-C DIR", "use the bus of the checkout that DIR is in"),
+    Param("agent", "--as NAME", "speak as this agent"),
+)

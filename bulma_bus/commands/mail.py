@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bulma_bus.commands.declare import KEY, TASK, TEXT, Command, Param
 from bulma_bus.commands.render import agents, mail
-from bulma_bus.store.waking import check_seconds
+from bulma_bus.store.clock import check_seconds
 
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from unicodedata import normalize
 
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.logs import Log
@@ -108,6 +107,8 @@ def _guarded(value: str) -> str:
 
 
 def _unguarded(cell: str) -> str:
+    from unicodedata import normalize
+
     cell = normalize("NFC", cell.strip())
     if len(cell) > 1 and cell[0] == cell[-1] == '"':
         cell = cell[1:-1].replace('""', '"').strip()

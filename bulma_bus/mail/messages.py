@@ -10,11 +10,14 @@ from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.document import Document
+from bulma_bus.store.encoding import check_body
+from bulma_bus.store.location import under
 from bulma_bus.store.names import check_handle, is_handle, is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, folded, one_line
 
 EVENT = "message"
+EVERYONE = "*"
 KINDS = ("note", "task", "question", "finding", "decision", "result")
 NEEDS_ANSWER = ("task", "question")
 UNREAD, OPEN, DONE = STATES = "unread", "open", "done"
@@ -74,7 +77,7 @@ class Mailbox:
     def __init__(self, tx: Transaction, name: str) -> None:
         self.tx = tx
         self.name = name
-        self.folder = mail_folder(tx) / check_handle(name, "agent name")
+        self.folder = under(mail_folder(tx), check_handle(name, "agent name"))
 
     def ids(self, state: str) -> list[str]:
         """Oldest first."""
@@ -82,7 +85,7 @@ class Mailbox:
         return sorted((name[:-3] for name in names if name.endswith(".md")), key=order)
 
     def path(self, state: str, message_id: str) -> Path:
-        return self.folder.joinpath(state, f"{message_id}.md")
+        return under(self.folder, state) / f"{message_id}.md"
 
     def get(self, state: str, message_id: str) -> Message | None:
         """None if it is not there, or damaged, which is reported."""
@@ -110,7 +113,7 @@ def order(message_id: str) -> tuple[int, str]:
 
 
 def mail_folder(tx: Transaction) -> Path:
-    return tx.location.project.bus / "mail"
+    return under(tx.location.project.bus, "mail")
 
 
 def mailboxes(tx: Transaction) -> list[Mailbox]:
@@ -128,6 +131,13 @@ def find_anywhere(tx: Transaction, message_id: str, first: str) -> Message:
             raise DamagedFile(error.path, error.line, error.cause, "Correct it, or run read, which sets it aside.")
     nearest = did_you_mean(message_id, [*own.ids(OPEN), *own.ids(UNREAD)[:100]], otherwise="transcript lists them.")
     raise BadInput(f"There is no message '{one_line(message_id, 40)}'. {nearest}")
+
+
+def check_text(tx: Transaction, body: str) -> None:
+    if not body.strip():
+        raise BadInput("The text is empty. Give it as an argument, or with --body-file PATH.")
+    if (size := len(check_body(body))) > (limit := tx.settings.body_limit_bytes):
+        raise BadInput(f"The text has {size:,} bytes, and the limit is {limit:,.0f}. Put it in a file, and give --ref.")
 
 
 def check_kind(kind: str) -> str:

@@ -12,9 +12,11 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.mail.messages import (
     DONE,
     EVENT,
+    EVERYONE,
     UNREAD,
     Mailbox,
     Message,
+    check_text,
     find_anywhere,
     mailboxes,
 )
@@ -22,12 +24,11 @@ from bulma_bus.mail.threads import Thread
 from bulma_bus.store import disk
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.document import Document, joined
-from bulma_bus.store.encoding import check_body
+from bulma_bus.store.location import under
 from bulma_bus.store.names import is_handle
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, one_line
 
-EVERYONE = "*"
 MAX_REFS = 50
 _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 
@@ -123,13 +124,6 @@ def recipients(tx: Transaction, actor: Actor, target: str) -> dict[str, Member |
     raise BadInput(f"'{one_line(target, 40)}' is no agent's name, nickname or type. {did_you_mean(wanted, known)}")
 
 
-def check_text(tx: Transaction, body: str) -> None:
-    if not body.strip():
-        raise BadInput("The text is empty. Give it as an argument, or with --body-file PATH.")
-    if (size := len(check_body(body))) > (limit := tx.settings.body_limit_bytes):
-        raise BadInput(f"The text has {size:,} bytes, and the limit is {limit:,.0f}. Put it in a file, and give --ref.")
-
-
 def _deliver(
     tx: Transaction,
     sender: str,
@@ -144,7 +138,7 @@ def _deliver(
     while True:
         message_id = _new_id(tx)
         paths = [box.path(UNREAD, message_id) for box in boxes]
-        if not any(map(tx.exists, paths)):
+        if all(tx.read(path) is None for path in paths):
             break
     if thread := fields.get("thread"):
         Thread(tx, thread).add(message_id, sender if counted else BUS, fields.get("reply_to", ""))
@@ -162,7 +156,7 @@ def _new_id(tx: Transaction) -> str:
 
     A counter would be a second synced file in every send. This hint can be lost, and the time makes up for it.
     """
-    hint = tx.location.machinery / "last-message"
+    hint = under(tx.location.machinery, "last-message")
     last = _number(tx.hints.get(hint) or disk.hint(hint))
     last = last or max((_number(each) for box in mailboxes(tx) for each in box.ids(UNREAD)), default=0)
     number, digits = max(last + 1, int(tx.now * 1000)), ""

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.frozen import Frozen
-from bulma_bus.mail.messages import Mailbox, Message, mailboxes
-from bulma_bus.mail.sending import check_text
+from bulma_bus.mail.messages import Mailbox, Message, check_text, mailboxes
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 
 from bulma_bus.errors import BadInput
 from bulma_bus.text import one_line
@@ -22,10 +21,16 @@ def stamp(moment: float) -> str:
 
 def parse_time(text: str) -> float | None:
     """Any ISO 8601 time, or None. One without an offset is UTC."""
+    if not text:
+        return None
+    if (moment := _written(text)) is not None:
+        return moment
+    from datetime import UTC, datetime
+
     text = text.strip().upper().removesuffix("UTC").removesuffix("GMT").strip()
     try:
-        moment = datetime.fromisoformat(text)
-        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        found = datetime.fromisoformat(text)
+        seconds = (found if found.tzinfo else found.replace(tzinfo=UTC)).timestamp()
     except (ValueError, OverflowError):
         return None
     return seconds if seconds >= 0 else None
@@ -46,3 +51,23 @@ def check_time(text: str, now: float) -> float:
     if (age := parse_span(text)) is None:
         raise BadInput(f"'{one_line(text, 40)}' is not a time. Give one like 2026-01-31, 2026-01-31T09:00:00Z or 2d.")
     return max(0.0, now - age)
+
+
+def check_seconds(seconds: float) -> float:
+    if not 0 <= seconds < float("inf"):
+        raise BadInput(f"Cannot wait {seconds} seconds. Give a number, zero or more.")
+    return seconds
+
+
+def _written(text: str) -> float | None:
+    """The form that `stamp` writes, read without importing datetime."""
+    if (
+        len(text) != 20
+        or not (digits := text[:4] + text[5:7] + text[8:10] + text[11:13] + text[14:16] + text[17:19]).isdecimal()
+    ):
+        return None
+    year, month, day, hour, minute, second = int(digits[:4]), *(int(digits[at : at + 2]) for at in range(4, 14, 2))
+    year, month = (year, month - 3) if month > 2 else (year - 1, month + 9)  # from March, so that a leap day comes last
+    days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - 719_469
+    moment = days * DAY + hour * 3600 + minute * 60 + second
+    return float(moment) if moment >= 0 and stamp(moment) == text else None

@@ -18,30 +18,22 @@ _CAUTIOUS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
 def read(path: Path, *, follow: bool = False) -> bytes | None:
     """A whole file, or None if there is none."""
-    file = open_to_read(path, follow=follow)
-    if file is None:
+    if (opened := _open_regular(path, follow)) is None:
         return None
-    with file:
-        if os.fstat(file.fileno()).st_size > MAX_FILE_BYTES:
-            raise DamagedFile(path, 0, f"it is larger than {MAX_FILE_BYTES >> 20} MiB", "Shorten it or move it away.")
-        return file.read()
-
-
-def open_to_read(path: Path, *, follow: bool = False) -> BinaryIO | None:
+    descriptor, size = opened
     try:
-        descriptor = os.open(path, os.O_RDONLY | (_CAUTIOUS & ~os.O_NOFOLLOW if follow else _CAUTIOUS))
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-    except OSError as error:
-        if error.errno in (errno.ELOOP, errno.ENXIO):
-            raise _not_a_file(path) from None
-        if isinstance(error, PermissionError):
-            raise DamagedFile(path, 0, "permission to read it is denied", "Make it readable.") from None
-        raise
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        if size > MAX_FILE_BYTES:
+            raise DamagedFile(path, 0, f"it is larger than {MAX_FILE_BYTES >> 20} MiB", "Shorten it or move it away.")
+        data = os.read(descriptor, size + 1)
+        while len(data) != size and (more := os.read(descriptor, 1 << 16)):  # an editor is writing it in place
+            data += more
+        return data
+    finally:
         os.close(descriptor)
-        raise _not_a_file(path)
-    return open(descriptor, "rb")
+
+
+def open_to_read(path: Path) -> BinaryIO | None:
+    return open(opened[0], "rb") if (opened := _open_regular(path, False)) else None
 
 
 def open_to_lock(path: Path) -> int:
@@ -52,7 +44,7 @@ def open_to_lock(path: Path) -> int:
     return descriptor
 
 
-def mode_of(path: Path) -> int | None:
+def mode_of(path: Path | str) -> int | None:
     """None if nothing is there. Unlike `os.path.lexists`, this does not take a locked folder for an empty one."""
     try:
         return os.lstat(path).st_mode
@@ -121,6 +113,24 @@ def refusal(error: OSError, outcome: str, near: Path) -> DiskError:
     refused = DiskError(f"{error.filename or near}: {error.strerror}. {outcome} {cure}, then try again.")
     refused.denied = denied
     return refused
+
+
+def _open_regular(path: Path, follow: bool) -> tuple[int, int] | None:
+    """A descriptor and the file's size."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | (_CAUTIOUS & ~os.O_NOFOLLOW if follow else _CAUTIOUS))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        if error.errno in (errno.ELOOP, errno.ENXIO):
+            raise _not_a_file(path) from None
+        if isinstance(error, PermissionError):
+            raise DamagedFile(path, 0, "permission to read it is denied", "Make it readable.") from None
+        raise
+    if not stat.S_ISREG((found := os.fstat(descriptor)).st_mode):
+        os.close(descriptor)
+        raise _not_a_file(path)
+    return descriptor, found.st_size
 
 
 def _write(path: Path, flags: int, data: bytes, *, sync: bool) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.store.encoding import decode, encode
-from bulma_bus.store.header import Entry, index_entries, key_of, parse_entries
+from bulma_bus.store.header import Entry, index_entries, key_of, parse_entries, written_entries
 from bulma_bus.text import one_line, undecorated
 
 MAX_TITLE = 300
@@ -24,13 +24,19 @@ class Document:
         self.body = body
         self.body_line = 1
         self._opening = ["---"]
-        self._entries = [Entry.written(key, value) for key, value in (fields or {}).items()]
+        self._entries = [Entry.written(key, value) for key, value in fields.items()] if fields else []
         self._closing = ["---", ""]
-        self._index = {key_of(entry.key): entry for entry in self._entries}
+        self._index = {key_of(entry.key): entry for entry in self._entries} if fields else {}
 
     @classmethod
     def parse(cls, path: Path, data: bytes) -> Document:
         text = decode(path, data)
+        header_text, fence, rest = text.partition("\n---\n\n")
+        if fence and (entries := written_entries(header_text)) is not None:
+            document = cls(path, body=rest)
+            document._entries, document._index = list(entries.values()), dict(entries)
+            document.body_line = len(entries) + 4
+            return document
         lines = text.split("\n")
         document = cls(path, body=text)
         if span := _find_header(path, lines):
@@ -63,12 +69,13 @@ class Document:
 
     def get(self, key: str) -> str:
         """A value as text, empty if there is none. A list is joined by commas."""
-        entry = self._index.get(key_of(key))
-        return _as_text(entry.value) if entry else ""
+        if (entry := self._index.get(key) or self._index.get(key_of(key))) is None:
+            return ""
+        return entry.value if type(entry.value) is str else _as_text(entry.value)
 
     def name(self, key: str) -> str:
         """A value that is a name, without its decoration."""
-        return undecorated(self.get(key))
+        return (text := self.get(key)) and undecorated(text)
 
     def names(self, key: str) -> list[str]:
         """A list of names, however it is written."""

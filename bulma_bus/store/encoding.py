@@ -12,6 +12,8 @@ MAX_BODY_BYTES = 16 * 1024 * 1024
 
 def encoding_of(start: bytes) -> str:
     """The encoding of a file that begins with these bytes."""
+    if start.startswith(b"---"):
+        return "utf-8"
     if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
         return "utf-32"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -7,6 +7,7 @@ everyday commands never import it.
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +17,7 @@ from bulma_bus.text import folded, one_line, quote, undecorated
 MAX_YAML_CHARACTERS = 64 * 1024
 MAX_YAML_DEPTH = 16
 
-_WRITTEN = re.compile(r'([a-z][a-z0-9_]*[a-z0-9]): (?:"([^"\\]*)"|([a-z0-9_]+))')
+_WRITTEN = re.compile(r'(?m)^(([a-z][a-z0-9_]*[a-z0-9]): "([^"\\\n\r]*)")$')
 _KEY = r"""\s*("[^"]+"|'[^']+'|[^\s:#|][^:]*?)\s*:(?!//)(?:(?<=\*:)|(?<=:)\*\*(?=\s))?\s*(.*?)\s*"""
 _DOUBLE_QUOTED = r'"((?:[^"\\]|\\.)*+)"'
 _SINGLE_QUOTED = r"'((?:[^']|'')*+)'"
@@ -26,6 +27,8 @@ _SIMPLE_ESCAPES = {"n": "\n", "t": "\t", "r": "\r", '"': '"', "\\": "\\"}
 
 class Entry:
     """One key with its lines. A comment or a blank line is an entry with no key."""
+
+    __slots__ = ("comment", "key", "lines", "number", "value")
 
     def __init__(self, lines: list[str], number: int, key: str = "", value: Any = "", comment: str = "") -> None:
         self.lines = lines
@@ -39,6 +42,16 @@ class Entry:
         return cls([f"{key}: {quote(value)}"], number, key, value)
 
 
+def written_entries(header: str) -> Mapping[str, Entry] | None:
+    """A header that is wholly as this package writes it, from its opening fence on, in one pass. Else None."""
+    if not header.startswith("---\n"):
+        return None
+    entries = {
+        key: Entry([line], number, key, value) for number, (line, key, value) in enumerate(_WRITTEN.findall(header), 2)
+    }
+    return entries if len(entries) == header.count("\n") else None
+
+
 def parse_entries(path: Path, lines: list[str], first: int) -> list[Entry]:
     """The entries of a header whose first line has the number `first`."""
     entries: list[Entry] = []
@@ -46,12 +59,8 @@ def parse_entries(path: Path, lines: list[str], first: int) -> list[Entry]:
     while at < len(lines):
         line = lines[at]
         if written := _WRITTEN.fullmatch(line):
-            end = _end_of_value(lines, at, "x") if written[3] else at + 1
-            if end == at + 1:
-                entries.append(Entry([line], first + at, written[1], written[3] or written[2]))
-                at = end
-                continue
-        if not line.strip() or line.lstrip().startswith("#"):
+            entries.append(Entry([line], first + at, written[2], written[3]))
+        elif not line.strip() or line.lstrip().startswith("#"):
             entries.append(Entry([line], first + at))
         elif (keyed := re.fullmatch(_KEY, line)) and (key := undecorated(keyed[1]) or keyed[1]):
             own = lines[at : _end_of_value(lines, at, keyed[2])]

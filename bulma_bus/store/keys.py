@@ -17,7 +17,7 @@ FOLDER = "keys"
 def once(tx: Transaction, scope: str, key: str | None, content: object, add: Callable[[], str]) -> tuple[str, bool]:
     """The id that `add` returns now, or returned the first time; and whether this is a repeat.
 
-    `scope` keeps apart the keys of different commands and agents. `content` is compared by its repr.
+    `scope` keeps apart the keys of different commands and agents. `content` is plain data, compared by its repr.
     """
     if key is None:
         return add(), False

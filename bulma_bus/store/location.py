@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 
 from bulma_bus.errors import BadInput
@@ -40,6 +40,8 @@ class Location:
         self.project = project
         self.git = git
         self.machinery = project.bus / MACHINERY
+        self.bus_depth = str(project.bus).count(os.sep)
+        self.settings = (home / "config.yaml", project.bus / "config.yaml")
         self.lock = self.machinery / "lock"
         self.token = self.machinery / "token"
         self.staging = self.machinery / "staged"
@@ -66,6 +68,12 @@ class Location:
         found = [self.checkout, self.project, *(Checkout.of(self.home, path) for path in linked)]
         first_of_each = {each.root: each for each in reversed(found)}
         return [each for each in found if first_of_each[each.root] is each]
+
+
+@lru_cache(maxsize=256)
+def under(folder: Path, *names: str) -> Path:
+    """`folder / name`, for the paths that every command needs. Making them anew was a fifth of a send."""
+    return folder.joinpath(*names)
 
 
 def containing(tops: Iterable[str]) -> Callable[[str], str | None]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from bulma_bus.errors import DamagedFile, Refused
 from bulma_bus.store import disk
 from bulma_bus.store.document import Document
-from bulma_bus.store.location import Checkout, Location
+from bulma_bus.store.location import Checkout, Location, under
 from bulma_bus.store.repository import BUS
 from bulma_bus.store.transaction import Transaction
 
@@ -21,7 +21,7 @@ def check_notes(tx: Transaction) -> list[Checkout]:
     stale = []
     for checkout in {each.root: each for each in (tx.location.project, tx.location.checkout)}.values():
         try:
-            note = tx.document(checkout.bus / NOTE)
+            note = tx.document(under(checkout.bus, NOTE))
             if note is not None:
                 _check(note, checkout)
         except DamagedFile as error:
@@ -40,7 +40,7 @@ def write_note(tx: Transaction, checkout: Checkout) -> None:
 
 
 def is_first_write(tx: Transaction) -> bool:
-    return not os.path.lexists(tx.location.project.bus / NOTE)
+    return disk.mode_of(under(tx.location.project.bus, NOTE)) is None
 
 
 def every_location(home: Path) -> list[Location]:

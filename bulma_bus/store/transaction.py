@@ -52,7 +52,7 @@ class Transaction:
         self._moved_from: dict[Path, Path] = {}
         self._appended: dict[Path, bytes] = {}
         self._new_folders: dict[Path, None] = {}
-        self._on_disk: dict[Path, bool] = {}
+        self._on_disk: dict[str, bool] = {}
         self._logs: dict[Path, Log] = {}
         self._urgent: set[Path] = set()
         self._banished: list[Change] = []
@@ -61,8 +61,7 @@ class Transaction:
 
     @cached_property
     def settings(self) -> Settings:
-        paths = (self.location.home / "config.yaml", self.location.project.bus / "config.yaml")
-        return read_settings(paths, self.warnings.append, self.complain)
+        return read_settings(self.location.settings, self.warnings.append, self.complain)
 
     def read(self, path: Path) -> bytes | None:
         return self._changed[path] if path in self._changed else self._read_disk(path)
@@ -106,15 +105,15 @@ class Transaction:
         self._note(error)
 
     def exists(self, path: Path) -> bool:
-        return self._changed[path] is not None if path in self._changed else os.path.lexists(path)
+        return self._changed[path] is not None if path in self._changed else disk.mode_of(path) is not None
 
     def is_folder(self, path: Path) -> bool:
-        return path in self._new_folders or self._folder_on_disk(path)
+        return path in self._new_folders or self._folder_on_disk(str(path))
 
     def names(self, folder: Path, ending: str = "") -> list[str]:
         """What is in a folder, sorted, without hidden files."""
         try:
-            names = set(os.listdir(folder)) if self._folder_on_disk(folder) else set()
+            names = set(os.listdir(folder)) if self._folder_on_disk(str(folder)) else set()
         except PermissionError:
             raise DamagedFile(folder, 0, "permission to list it is denied", "Make it readable.") from None
         names.update(path.name for path in self._new_folders if path.parent == folder)
@@ -149,7 +148,8 @@ class Transaction:
     def write(self, path: Path, data: bytes, *, urgent: bool = False) -> None:
         """An urgent file is replaced before all others, to leave lock-less writers the least time to cross it."""
         self._read_disk(path)
-        self.make_folder(path.parent)
+        if not self._folder_on_disk(_parent(str(path))):
+            self.make_folder(path.parent)
         self._changed[path] = data
         if urgent:
             self._urgent.add(path)
@@ -226,24 +226,23 @@ class Transaction:
     def _read_disk(self, path: Path) -> bytes | None:
         if path in self._found:
             return self._found[path]
-        data = disk.read(path) if self._folder_on_disk(path.parent) else None
+        data = disk.read(path) if self._folder_on_disk(_parent(str(path))) else None
         if self.caching:
             self._found[path] = data
         return data
 
-    def _folder_on_disk(self, path: Path) -> bool:
-        if path not in self._on_disk:
+    def _folder_on_disk(self, folder: str) -> bool:
+        if folder not in self._on_disk:
             # The home, a slug's folder and the bus itself may be links; nothing inside them is followed.
-            inside = len(path.parts) > len(self.location.home.parts) + 2
-            if not inside:
-                self._on_disk[path] = path.is_dir()
-            elif not self._folder_on_disk(path.parent) or (mode := disk.mode_of(path)) is None:
-                self._on_disk[path] = False
+            if folder.count(os.sep) <= self.location.bus_depth:
+                self._on_disk[folder] = os.path.isdir(folder)
+            elif not self._folder_on_disk(_parent(folder)) or (mode := disk.mode_of(folder)) is None:
+                self._on_disk[folder] = False
             elif stat.S_ISDIR(mode):
-                self._on_disk[path] = True
+                self._on_disk[folder] = True
             else:
-                raise DamagedFile(path, 0, "it is not a real folder", "Put a folder in its place, or remove it.")
-        return self._on_disk[path]
+                raise DamagedFile(folder, 0, "it is not a real folder", "Put a folder in its place, or remove it.")
+        return self._on_disk[folder]
 
     def _see_through(self, change: Change) -> None:
         """Show a journal's change as recovery would make it. Its writer may be applying it at this moment."""
@@ -259,3 +258,7 @@ class Transaction:
         elif change.source and (data := disk.read(change.source)) is not None and not change.edited_since():
             self._changed[change.path] = data
             self._changed[change.source] = None
+
+
+def _parent(path: str) -> str:
+    return path.rpartition(os.sep)[0] or os.sep

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from typing import TYPE_CHECKING, TypeVar
 
-from bulma_bus.errors import BadInput
+from bulma_bus.store.clock import check_seconds
 from bulma_bus.store.location import Location
 
 if TYPE_CHECKING:
@@ -21,12 +21,6 @@ T = TypeVar("T")
 # Hand edits and expiring leases make no commit, so a waiter also looks by the clock.
 RECHECK_SECONDS = 5.0
 POLL_SECONDS = 0.1
-
-
-def check_seconds(seconds: float) -> float:
-    if not 0 <= seconds < float("inf"):
-        raise BadInput(f"Cannot wait {seconds} seconds. Give a number, zero or more.")
-    return seconds
 
 
 def wait_for(location: Location, attempt: Callable[[], T], done: Callable[[T], bool], seconds: float) -> T:

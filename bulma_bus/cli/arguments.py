@@ -1,0 +1,112 @@
+"""From the words after a command to the keywords of its method.
+
+Not argparse: it takes a text that begins with a dash for a flag, and loading it costs a tenth of a command.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from bulma_bus.commands.declare import GLOBALS, Command, Param
+from bulma_bus.errors import BadInput
+from bulma_bus.hosts.program import NAME
+from bulma_bus.store.encoding import MAX_BODY_BYTES, encoding_of
+from bulma_bus.text import did_you_mean, one_line
+
+BODY_FILE = "--body-file"
+
+
+def flags_of(command: Command) -> dict[str, Param]:
+    flags = {param.flag: param for param in command.params if param.flag}
+    return flags | {flag: param for param in command.params if param.kind == "body" for flag in ("--body", BODY_FILE)}
+
+
+def bind(
+    command: Command, flagged: Sequence[tuple[str, str | None]], words: Sequence[str], rest: Sequence[str]
+) -> dict[str, Any]:
+    """`rest` is what followed `--`. Reads --body-file."""
+    flags, given = flags_of(command), dict[str, list[str]]()
+    for flag, value in flagged:
+        if flag not in flags:
+            known = [*flags, *(str(param.flag) for param in GLOBALS)]
+            raise _misuse(command, f"{one_line(flag, 40)} is not one of its flags. {did_you_mean(flag, known)}")
+        if flags[flag].kind == "switch" and value is not None:
+            raise _misuse(command, f"{flag} takes no value.")
+        given.setdefault(flags[flag].name, []).append(
+            _read_body(value or "") if flag == BODY_FILE else _text(value or "")
+        )
+
+    left = [*map(_text, words), *(() if any(param.kind == "rest" for param in command.params) else map(_text, rest))]
+    arguments: dict[str, Any] = {}
+    for param in command.params:
+        values = given.get(param.name, [])
+        if param.kind == "rest":
+            arguments[param.name] = list(rest)
+            continue
+        if not param.flag:
+            taken = len(left) if param.kind in ("list", "pairs") else 1
+            values, left = [*left[:taken], *values], left[taken:]
+        if values:
+            arguments[param.name] = _value(command, param, values)
+        elif not param.optional:
+            raise _misuse(command, f"{param.usage} is missing.")
+    if left:
+        raise _misuse(command, f"'{one_line(left[0], 40)}' is one argument too many. Put a text with spaces in quotes.")
+    return arguments
+
+
+def _value(command: Command, param: Param, values: list[str]) -> Any:
+    if param.kind in ("list", "pairs"):
+        return _pairs(values) if param.kind == "pairs" else values
+    if param.kind == "body" and len(values) > 1:
+        raise BadInput(f"Give the text or {BODY_FILE}, not both.")
+    if param.kind == "switch":
+        return True
+    try:
+        return (
+            float(values[-1]) if param.kind == "number" else int(values[-1]) if param.kind == "integer" else values[-1]
+        )
+    except ValueError:
+        what = "a whole number" if param.kind == "integer" else "a number"
+        raise _misuse(command, f"{param.flag or param.usage} takes {what}, not '{one_line(values[-1], 40)}'.") from None
+
+
+def _text(word: str) -> str:
+    """In an ASCII locale, Python leaves the other bytes of an argument undecoded."""
+    return word.encode(errors="surrogateescape").decode(errors="surrogateescape")
+
+
+def _misuse(command: Command, cause: str) -> BadInput:
+    return BadInput(f"{command.name}: {cause}\n  Example: {NAME} {command.example}")
+
+
+def _pairs(words: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for word in words:
+        key, equals, value = word.partition("=")
+        if not equals:
+            raise BadInput(
+                f"'{one_line(word, 40)}' is not KEY=VALUE. To empty a key, write KEY= with nothing after it."
+            )
+        if pairs.setdefault(key.strip(), value) != value:
+            raise BadInput(f"{one_line(key, 40)} is given twice, with different values. Give it once.")
+    return pairs
+
+
+def _read_body(path: str) -> str:
+    try:
+        with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
+            data = file.read(MAX_BODY_BYTES + 1)
+    except (OSError, AttributeError) as error:
+        raise BadInput(
+            f"Cannot read the body from {path}: {getattr(error, 'strerror', 'it is closed')}. Check the path."
+        ) from None
+    if len(data) > MAX_BODY_BYTES:
+        raise BadInput(f"{path} is over {MAX_BODY_BYTES >> 20} MiB. Send the file's path instead of its content.")
+    try:
+        return data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise BadInput(f"{path}:{line}: this is not UTF-8 text. Save it as UTF-8, or send its path instead.") from None
