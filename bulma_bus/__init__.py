@@ -9,29 +9,44 @@ if TYPE_CHECKING:
     from bulma_bus.handoff.board import Job
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.state import State
-    from bulma_bus.views.briefing import Briefing, Hop
+    from bulma_bus.knowledge.decisions import Decision
+    from bulma_bus.knowledge.memory import Memory
+    from bulma_bus.mail.messages import Message
+    from bulma_bus.mail.reading import Inbox
+    from bulma_bus.mail.sending import Sent
+    from bulma_bus.views.agents import Agent
+    from bulma_bus.views.briefing import Briefing
+    from bulma_bus.views.hop import Hop
     from bulma_bus.views.status import Status
+    from bulma_bus.views.tasks import Task
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Agent",
     "BadInput",
     "Briefing",
     "Bus",
     "BusError",
     "BusWarning",
     "DamagedFile",
+    "Decision",
     "DiskError",
     "Envelope",
     "Finish",
     "Hop",
+    "Inbox",
     "Job",
     "LeaseLost",
+    "Memory",
+    "Message",
     "Refused",
+    "Sent",
     "State",
     "Status",
     "Stopped",
     "Switch",
+    "Task",
     "TimedOut",
     "Wait",
 ]
@@ -43,8 +58,16 @@ _HOMES = {
     "handoff.board": "Job",
     "handoff.envelopes": "Envelope",
     "handoff.state": "State",
-    "views.briefing": "Briefing Hop",
+    "knowledge.decisions": "Decision",
+    "knowledge.memory": "Memory",
+    "mail.messages": "Message",
+    "mail.reading": "Inbox",
+    "mail.sending": "Sent",
+    "views.agents": "Agent",
+    "views.briefing": "Briefing",
+    "views.hop": "Hop",
     "views.status": "Status",
+    "views.tasks": "Task",
 }
 
 if not TYPE_CHECKING:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from bulma_bus.errors import BadInput
 
@@ -19,10 +19,6 @@ _UNSAFE = (
     0xFFFE,
     0xFFFF,
 )
-_ESCAPES = {code: f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}" for code in _UNSAFE}
-_FOR_YAML = _ESCAPES | {9: "\\t", 10: "\\n", 13: "\\r", 34: '\\"', 92: "\\\\"}
-_FOR_TERMINAL = {code: escape for code, escape in _ESCAPES.items() if code not in (9, 10)}
-_FOR_JSON = {code: f"\\u{code:04x}" for code in _UNSAFE if code >= 0x7F}
 
 _WRAPPING = "*_`'\"“”‘’<>[] \t\u00a0\u200b"
 _NOTHING = frozenset({"", "-", "–", "—", "~", "null", "none", "nil", "n/a", "(none)", "(empty)"})
@@ -30,17 +26,18 @@ _NOTHING = frozenset({"", "-", "–", "—", "~", "null", "none", "nil", "n/a", 
 
 def quote(value: str) -> str:
     """A one-line YAML string that reads back as exactly `value`."""
-    return f'"{value.translate(_FOR_YAML)}"'
+    plain = value.isprintable() and '"' not in value and "\\" not in value
+    return f'"{value if plain else value.translate(_escapes("yaml"))}"'
 
 
 def printable(text: str) -> str:
     """`text` with everything that could steer a terminal spelled out. Newlines and tabs stay."""
-    return text if text.isprintable() else text.translate(_FOR_TERMINAL)
+    return text if text.replace("\n", "").isprintable() else text.translate(_escapes("terminal"))
 
 
 def printable_json(text: str) -> str:
     """Encoded JSON with the same characters escaped in JSON's own way."""
-    return text.translate(_FOR_JSON)
+    return text.translate(_escapes("json"))
 
 
 def one_line(text: str, limit: int | None = None) -> str:
@@ -108,3 +105,13 @@ def check_limit(limit: int) -> int:
     if limit < 1:
         raise BadInput(f"The limit is {limit}. Give 1 or more.")
     return limit
+
+
+@cache
+def _escapes(reader: str) -> dict[int, str]:
+    if reader == "json":
+        return {code: f"\\u{code:04x}" for code in _UNSAFE if code >= 0x7F}
+    escapes = {code: f"\\x{code:02x}" if code < 0x100 else f"\\u{code:04x}" for code in _UNSAFE}
+    if reader == "yaml":
+        return escapes | {9: "\\t", 10: "\\n", 13: "\\r", 34: '\\"', 92: "\\\\"}
+    return {code: escape for code, escape in escapes.items() if code not in (9, 10)}

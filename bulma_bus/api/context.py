@@ -26,6 +26,7 @@ class Context:
         self.store = store
         self.location = store.location
         self._caller = caller
+        self._noted = ("", 0)
 
     @cached_property
     def desks(self) -> Desks:
@@ -85,7 +86,8 @@ class Context:
         return beat
 
     def seen(self, actor: Actor) -> None:
-        if actor.joined:
+        if actor.joined and self._noted != (second := (actor.name, int(self.store.clock()))):
+            self._noted = second
             presence.note(self.store, actor.name)
 
     @contextmanager

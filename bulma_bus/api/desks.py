@@ -13,7 +13,7 @@ from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.moves import Move
 from bulma_bus.handoff.requests import Ask, HeadNeeded
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.views.briefing import Hop, hop_of
+from bulma_bus.views.hop import Hop, hop_of
 
 T = TypeVar("T")
 

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.moves import Move
     from bulma_bus.handoff.state import State
-    from bulma_bus.views.briefing import Briefing, Hop
+    from bulma_bus.views.briefing import Briefing
+    from bulma_bus.views.hop import Hop
     from bulma_bus.views.status import Status
 
 

@@ -12,7 +12,7 @@ from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.moves import Move
 from bulma_bus.handoff.requests import Ask
 from bulma_bus.hosts import git
-from bulma_bus.views.briefing import Hop
+from bulma_bus.views.hop import Hop
 
 
 class Jobs:

@@ -17,7 +17,7 @@ from bulma_bus.handoff.moves import Eviction
 from bulma_bus.handoff.protocol import QA
 from bulma_bus.store.names import check_name
 from bulma_bus.store.waking import wait_for
-from bulma_bus.views.briefing import Hop
+from bulma_bus.views.hop import Hop
 
 HOLD_WAIT_SECONDS = 3600
 

@@ -40,7 +40,7 @@ class JobFile:
         self.tx = tx
         self.folder = bus / "jobs" / check_name(job, "job id")
         path = self.folder / "job.md"
-        self.document, self._results = tx.salvage(path, _parse) or _parse(path, b"---\n---\n\n")
+        self.document, self._results = tx.salvage(path, _parse) or (Document(path), Table(path, "", _RESULT_COLUMNS))
         self.parked = self._graphs("parked")  # requests that a worker left for the main thread to send
         self.unapplied = self._graphs("unapplied")  # results that no frame of this job has received
         self._as_found = self._render()

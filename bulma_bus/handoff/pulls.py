@@ -8,6 +8,7 @@ from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.text import one_line
 
+_GITHUB = "https://github.com/"
 _LINK = (
     r"(?i)(?<![\w.-])(https?://)?(?:[^\s/@]+@)?(?:www\.)?([\w.-]+(?::\d+)?)/([\w.%/~-]+?)"
     r"/(pulls?|(?:-/)?merge_requests|pull-?requests?)/(\d{1,12})(?!\w)"
@@ -28,6 +29,15 @@ class Pull(Frozen):
 
 def find_pull(text: str) -> Pull | None:
     """The pull request that `text` links to, without credentials, tab or anchor."""
+    # The written form first, since compiling the pattern would be a twentieth of `status`.
+    repo, _, number = text.removeprefix(_GITHUB).rpartition("/pull/")
+    plain = (
+        text.startswith(_GITHUB)
+        and text.isascii()
+        and all(part.isalnum() for part in repo.replace("-", "/").split("/"))
+    )
+    if plain and repo.count("/") == 1 and number.isdecimal() and number[0] != "0" and len(number) <= 12:
+        return Pull(text, repo, number)
     found = re.search(_LINK, text[:1000]) if "/" in text else None
     if not found:
         return None

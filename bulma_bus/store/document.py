@@ -32,7 +32,7 @@ class Document:
     def parse(cls, path: Path, data: bytes) -> Document:
         text = decode(path, data)
         header_text, fence, rest = text.partition("\n---\n\n")
-        if fence and (entries := written_entries(header_text)) is not None:
+        if fence and len(header_text) < 4096 and (entries := written_entries(header_text)) is not None:
             document = cls(path, body=rest)
             document._entries, document._index = list(entries.values()), dict(entries)
             document.body_line = len(entries) + 4

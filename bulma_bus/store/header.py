@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ class Entry:
         return cls([f"{key}: {quote(value)}"], number, key, value)
 
 
+@lru_cache(maxsize=32)  # a long-lived process reads the same few at every call
 def written_entries(header: str) -> Mapping[str, Entry] | None:
     """A header that is wholly as this package writes it, from its opening fence on, in one pass. Else None."""
     if not header.startswith("---\n"):

@@ -9,12 +9,11 @@ from bulma_bus.agents.actor import USER
 from bulma_bus.agents.identity import whoever, why_nameless
 from bulma_bus.agents.notes import Note
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import slot, workers
+from bulma_bus.handoff import workers
 from bulma_bus.handoff.board import WORKER, Job
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.jobfile import Verdict
-from bulma_bus.handoff.moves import Move
 from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
@@ -29,13 +28,13 @@ from bulma_bus.store.records import Records
 from bulma_bus.tasks.board import Board
 from bulma_bus.text import duration, one_line
 from bulma_bus.views.agents import Me, me_of
+from bulma_bus.views.hop import worktree_of
 from bulma_bus.views.status import Question, Status, problems_of, status_fields
-from bulma_bus.views.step import Step
-from bulma_bus.views.steps import next_steps, worker_steps
+from bulma_bus.views.steps import worker_steps
 from bulma_bus.views.tasks import Task, task_of
 
 RECENT_SECONDS = 600
-TITLES_READ = 40
+TITLES_READ = 20
 
 
 class Titles(Frozen):
@@ -62,17 +61,6 @@ class Briefing(Status):
     assigned: tuple[Task, ...]  # the open ones that are meant for it
     decisions: Titles  # the open ones
     memory: Titles
-
-
-class Hop(Move):
-    """What a transition did, and where the work stands after it."""
-
-    active: str | None = None
-    stack: tuple[str, ...] = ()
-    claim: str | None = None  # the token of this job's QA claim
-    load: GraphFiles | None = None
-    worktree: str | None = None
-    next: tuple[Step, ...] = ()
 
 
 def briefing_of(here: Desk, job: str | None) -> Briefing:
@@ -108,29 +96,11 @@ def briefing_of(here: Desk, job: str | None) -> Briefing:
     )
 
 
-def hop_of(desk: Desk, move: Move) -> Hop:
-    lease = slot.lease(desk)
-    hop = Hop(**vars(move), claim=lease.token or None if lease and lease.holder == move.job else None)
-    if desk.actor.worker and (row := desk.board.get(move.job or "")):
-        return hop.replace(active=workers.graph_of(row), next=worker_steps(desk, row))
-    return hop.replace(
-        active=desk.active.graph if desk.active else None,
-        stack=tuple(frame.graph for frame in desk.frames),
-        load=graph_files(desk.active.graph, desk.checkout.path) if desk.active else None,
-        worktree=_worktree(desk, desk.active.job) if desk.active else None,
-        next=next_steps(desk),
-    )
-
-
 def _titles(records: Records, is_finished: Callable[[Document], bool]) -> Titles:
     paths = records.paths()
     newest = [records.tx.glance(path, Document.parse) for path in paths[::-1][:TITLES_READ]]
     titles = {each.path.stem: title_of(each) for each in newest if each and not is_finished(each)}
     return Titles(len(paths) - len(newest) + len(titles), titles)
-
-
-def _worktree(desk: Desk, job: str) -> str | None:
-    return (row.worktree or None) if (row := desk.board.get(job)) else None
 
 
 def _about(desk: Desk, frame: Frame | None) -> dict[str, Any]:
@@ -141,7 +111,7 @@ def _about(desk: Desk, frame: Frame | None) -> dict[str, Any]:
         verdicts.pop()
     return {
         "load": None if desk.actor.worker else graph_files(frame.graph, desk.checkout.path),
-        "worktree": _worktree(desk, frame.job),
+        "worktree": worktree_of(desk, frame.job),
         "request": desk.request_of(frame),
         "result": result,
         "verdicts": tuple(verdicts),

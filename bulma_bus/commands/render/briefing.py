@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from bulma_bus.agents.actor import USER
 from bulma_bus.commands.render import agents, layout, parts, status, tasks
 from bulma_bus.commands.render.handoff import state_text
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.text import one_line, printable
-from bulma_bus.views.briefing import Briefing, Titles
+
+if TYPE_CHECKING:
+    from bulma_bus.views.briefing import Briefing, Titles
 
 # Hosts cap what a hook may add to the context; this fits all of them.
 BUDGET = 8000

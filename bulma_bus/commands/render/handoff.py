@@ -9,7 +9,7 @@ from bulma_bus.commands.render.layout import lines, paragraphs, steps, table
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.state import State
 from bulma_bus.text import blockquote, one_line
-from bulma_bus.views.briefing import Hop
+from bulma_bus.views.hop import Hop
 
 TEXT_SHOWN = 3000
 
