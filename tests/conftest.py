@@ -32,6 +32,7 @@ def checkout(tmp_path, template, monkeypatch):
     for name in list(os.environ):
         if name.startswith(("CLAUDE", "CODEX_", "CURSOR_", "BULMA_", "GIT_", "TMUX", "XDG_")):
             monkeypatch.delenv(name)
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each process would compile the package anew
     (tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
     monkeypatch.setenv("BULMA_HOME", str(tmp_path / "home" / ".bulma"))

@@ -26,7 +26,6 @@ class Context:
         self.store = store
         self.location = store.location
         self._caller = caller
-        self._noted = ("", 0)
 
     @cached_property
     def desks(self) -> Desks:
@@ -50,11 +49,11 @@ class Context:
 
         return self.store.scan(reading) if scan else self.store.read(reading)
 
-    def read(self, view: Callable[[Transaction, Actor], T]) -> T:
+    def read(self, view: Callable[[Transaction, Actor], T], *, scan: bool = False) -> T:
         """Read as a named agent, or as the person."""
         caller = self.caller()
         with self._recording_refusals():
-            return self.look(lambda tx: view(tx, identity.identify(tx, caller)))
+            return self.look(lambda tx: view(tx, identity.identify(tx, caller)), scan=scan)
 
     def write(self, rule: Callable[[Transaction, Actor], T], *, named: bool = True, rehearse: bool = False) -> T:
         caller = self.caller()
@@ -86,8 +85,7 @@ class Context:
         return beat
 
     def seen(self, actor: Actor) -> None:
-        if actor.joined and self._noted != (second := (actor.name, int(self.store.clock()))):
-            self._noted = second
+        if actor.joined:
             presence.note(self.store, actor.name)
 
     @contextmanager

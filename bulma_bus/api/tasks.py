@@ -126,8 +126,8 @@ class Tasks(Verbs):
         def attempt() -> Task | NothingToClaim:
             keep_present()
             try:
-                if wait:  # idle waiters must not crowd the lock at each commit
-                    context.read(lambda tx, actor: claims.next_for(Board(tx), actor))
+                if wait:  # idle waiters must not crowd the lock at each commit, and the next one wakes them anyway
+                    context.read(lambda tx, actor: claims.next_for(Board(tx), actor), scan=True)
                 return take((folder, git.head(Path(folder))[1] if context.location.git else ""))
             except NothingToClaim as error:
                 return error

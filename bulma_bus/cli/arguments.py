@@ -16,6 +16,7 @@ from bulma_bus.store.encoding import MAX_BODY_BYTES, encoding_of
 from bulma_bus.text import did_you_mean, one_line
 
 BODY_FILE = "--body-file"
+_TWO_BODIES = f"Give the text or {BODY_FILE}, not both."
 
 
 def flags_of(command: Command) -> dict[str, Param]:
@@ -34,6 +35,8 @@ def bind(
             raise _misuse(command, f"{one_line(flag, 40)} is not one of its flags. {did_you_mean(flag, known)}")
         if flags[flag].kind == "switch" and value is not None:
             raise _misuse(command, f"{flag} takes no value.")
+        if flags[flag].kind == "body" and flags[flag].name in given:
+            raise BadInput(_TWO_BODIES)
         given.setdefault(flags[flag].name, []).append(
             _read_body(value or "") if flag == BODY_FILE else _text(value or "")
         )
@@ -61,7 +64,7 @@ def _value(command: Command, param: Param, values: list[str]) -> Any:
     if param.kind in ("list", "pairs"):
         return _pairs(values) if param.kind == "pairs" else values
     if param.kind == "body" and len(values) > 1:
-        raise BadInput(f"Give the text or {BODY_FILE}, not both.")
+        raise BadInput(_TWO_BODIES)
     if param.kind == "switch":
         return True
     try:

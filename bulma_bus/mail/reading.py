@@ -27,7 +27,7 @@ class Inbox(Frozen):
     messages: tuple[Message, ...]
     posts: tuple[Message, ...]
     more: int  # left unread by the limit
-    command: str  # how this agent starts a command
+    program: str  # how this agent starts a command
 
 
 class Waiting(Frozen):

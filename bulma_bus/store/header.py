@@ -43,7 +43,7 @@ class Entry:
         return cls([f"{key}: {quote(value)}"], number, key, value)
 
 
-@lru_cache(maxsize=32)  # a long-lived process reads the same few at every call
+@lru_cache(maxsize=1024)  # a long-lived process reads the same agents and tasks at every call
 def written_entries(header: str) -> Mapping[str, Entry] | None:
     """A header that is wholly as this package writes it, from its opening fence on, in one pass. Else None."""
     if not header.startswith("---\n"):

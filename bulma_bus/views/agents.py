@@ -56,7 +56,7 @@ class Me(Frozen):
     senders: tuple[str, ...]
     unread_posts: int
     to_answer: tuple[Message, ...]  # tasks and questions, until they are acked or get a result
-    command: str  # how this caller starts a command
+    program: str  # how this caller starts a command
     confirm: str | None  # what a person must run before this session may write
 
 

@@ -282,15 +282,13 @@ def test_eight_workers_killed_at_random_complete_each_of_200_tasks_once_and_in_o
 
     def work(bus):
         while True:
-            try:
-                bus.task.done(bus.task.claim(next=True).id, body=str(os.getpid()))
-            except Refused:
-                time.sleep(0.05)
+            bus.task.done(bus.task.claim(next=True, wait=600).id, body=str(os.getpid()))
 
+    assert len(lead.task.list(state="waiting")) == 199
     running = [background(work, bus) for bus in workers]
     try:
         for _ in range(3000):
-            time.sleep(chance.uniform(0, 0.2))
+            time.sleep(chance.uniform(0, 0.4))
             running[at := chance.randrange(8)].kill()
             running[at].join()
             running[at] = background(work, workers[at])

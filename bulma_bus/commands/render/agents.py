@@ -26,7 +26,7 @@ def mail(me: Me, items: int) -> str:
     return lines(
         me.confirm and f"Before you can write, a person must run this in their own terminal:\n  {me.confirm}",
         "Your inbox cannot be read." if me.unread is None else None,
-        f"You have {' and '.join(news)}:\n  {me.command} read" if news else me.unread == 0 and "No unread mail.",
+        f"You have {' and '.join(news)}:\n  {me.program} read" if news else me.unread == 0 and "No unread mail.",
         asked and "Open until you ack them, or reply with --kind result:",
         *(f"  {each}" for each in some(asked, items, "transcript --pending")),
     )

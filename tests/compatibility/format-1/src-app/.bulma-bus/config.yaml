@@ -1,0 +1,1 @@
+qa_lease_minutes: 45

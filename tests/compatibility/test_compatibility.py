@@ -1,0 +1,68 @@
+"""What is released is kept for good. Add to surface.txt and to the fixtures; never change what they hold."""
+
+from pathlib import Path
+
+import pytest
+
+from bulma_bus import Bus
+from bulma_bus.store.clock import parse_time
+from compatibility.surface import surface
+from support import drain, files, put, taken
+
+HERE = Path(__file__).parent
+
+
+def test_the_public_surface_is_as_pinned():
+    assert surface() == (HERE / "surface.txt").read_text().splitlines()
+
+
+@pytest.fixture
+def format_1(bus, home, checkout, clock):
+    """Written at /src/app, and stopped in the middle of a broadcast's commit."""
+    for name, data in files_of(HERE / "format-1").items():
+        moved = data.replace(b"/src/app", bytes(checkout)).replace(b"src-app", bus.path.parent.name.encode())
+        put(home / name.replace("src-app", bus.path.parent.name), moved)
+    clock.now = parse_time("2026-01-31T09:10:00Z")
+    return Bus(agent="bob", clock=clock)
+
+
+def files_of(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_bus_of_format_1_opens_whole(format_1, home):
+    bob, before = format_1, files(home)
+    now = bob.resume()
+    assert (now.stack, now.request.body, now.node.node) == (("developer", "qa", "triage"), "Whose bug?", "reproduce")
+    assert (now.qa.active, now.qa.state, now.qa.waiting, now.qa.lease_minutes) == ("dev-1", "held", ("qa-pr-2",), 45)
+    assert (now.state.get("on_pr"), now.parked[0].job, now.verdicts, now.result.status) == ("yes", "dev-3", (), "PASS")
+    assert [(agent.name, agent.unread) for agent in now.agents] == [("ada", 3), ("bob", 2), ("eve", 1)]
+    assert [message.body for message in now.me.to_answer] == ["Which tag?"]
+    assert [task.state for task in bob.task.list(all=True)] == ["completed", "claimed", "waiting", "blocked"]
+    assert (bob.task.show(1).result, bob.artifact.list()[0].ref, bob.task.show(2).spent["tokens"]) == (
+        "Done.",
+        "log",
+        7,
+    )
+    assert [each.status for each in bob.decision.list().decisions] == ["open", "resolved"]
+    assert [(each.title, each.status) for each in bob.memory.list(all=True)] == [
+        ("Port 5174", "active"),
+        ("Old", "archived"),
+    ]
+    assert [each.action for each in bob.memory.audit("1")] == ["added", "edited"]
+    assert [(each.node, each.total_seconds) for each in bob.report(tokens=False).nodes] == [
+        ("build", 60),
+        ("reproduce", 0),
+    ]
+    assert bob.insight.lookback().window.misses == 1 and len(bob.transcript().events) == 17
+    assert bob.doctor().ok and files(home) == before
+
+
+def test_work_on_a_bus_of_format_1_goes_on(format_1, clock):
+    bob = format_1
+    assert Bus(agent="ada", clock=clock).send("bob", "Which tag?", kind="question", key="tag").already_done
+    assert taken(bob) == ["Unread.", "In flight.", "The second post."]
+    assert bob.approval.use("BULMA-OK-01234-56789-ABCDE", task="2", operation="deploy").used_by == "bob"
+    assert bob.task.done("2").opened == ("task-0003",) and bob.memory.add("New").id == "mem-0003"
+    drain(bob)
+    assert bob.doctor().ok
