@@ -8,19 +8,19 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-POWER, KILLS = "tests/faults/test_power_loss.py", "tests/faults/test_kills.py"
+FAULTS = "tests/faults/test_every_command.py"
 
 # What is removed, from which file, by which replacement, and the tests that have to fail.
 MUTATIONS = [
     ("the lock", "store/locks.py", "_take(descriptor, LOCK_SECONDS)", "True", "tests/handoff/test_slot.py"),
-    ("the sync of a file", "store/disk.py", "if sync:", "if False:", POWER),
-    ("the sync of a folder", "store/journal.py", "    _sync_folders(changes)\n", "", POWER),
+    ("the sync of a file", "store/disk.py", "if sync:", "if False:", FAULTS),
+    ("the sync of a folder", "store/journal.py", "    _sync_folders(changes)\n", "", FAULTS),
     (
         "the journal",
         "store/journal.py",
         "os.replace(draft, location.journal)",
         "location.journal.write_text('[]')",
-        KILLS,
+        FAULTS,
     ),
     (
         "the lease's holder check",

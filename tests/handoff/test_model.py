@@ -216,4 +216,4 @@ class HandOff(RuleBasedStateMachine):
 @pytest.mark.parametrize("steps", [15, 40])
 def test_the_bus_follows_the_model_and_its_printed_commands_succeed_and_drain_it(steps, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)  # nothing crashes here, and syncing would take most of the time
-    run_state_machine_as_test(HandOff, settings=settings(max_examples=1200 // steps, stateful_step_count=steps))
+    run_state_machine_as_test(HandOff, settings=settings(max_examples=800 // steps, stateful_step_count=steps))

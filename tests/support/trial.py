@@ -34,7 +34,7 @@ class Trial:
         found = {}
         for top, folders, names in os.walk(self.home):
             found |= {os.path.join(top, name): None for name in folders}
-            found |= {(path := os.path.join(top, name)): Path(path).read_bytes() for name in names}
+            found |= {(path := os.path.join(top, name)): _read(path) for name in names}
         return found
 
     def restore(self, wanted):
@@ -65,7 +65,7 @@ class Trial:
         state = frozenset(
             (path, data)
             for path, data in snapshot.items()
-            if "/.store/" not in path or (committed and "/staged/" in path) or path.endswith("/events")
+            if "/.store/" not in path or (committed and "/staged/" in path)
         )
         if state not in self._judged:
             self.restore(snapshot)
@@ -74,3 +74,8 @@ class Trial:
             assert found == getattr(self, name)
             assert self.bus.doctor().ok
         return self._judged[state]
+
+
+def _read(path):
+    with open(path, "rb", buffering=0) as file:
+        return file.read()

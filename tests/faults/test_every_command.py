@@ -1,0 +1,85 @@
+"""The crash table of DISK.md, for every command that changes a bus: each is disturbed before each of its system calls."""
+
+import errno
+import os
+
+import pytest
+
+from bulma_bus import DiskError
+from support.interference import before_each_call, calls_of, kill_at
+from support.power import Recording
+from support.scenarios import SCENARIOS
+from support.trial import Trial
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_a_command_is_whole_or_not_at_all(name, home, bus, side, clock, agent, checkout, monkeypatch):
+    monkeypatch.setattr("bulma_bus.api.context.at_a_terminal", lambda: True)  # `bus` is the person's
+    # One trial for all four, since they leave much the same states, and judging a state is what takes the time.
+    trial = Trial(name, home, bus=bus, side=side, clock=clock, agent=agent, checkout=checkout)
+    committed = a_kill_leaves_all_or_nothing(trial)
+    a_killed_recovery_still_ends_with_all(trial, committed)
+    a_disk_error_leaves_what_its_message_says(trial)
+    a_power_cut_loses_nothing_acknowledged(trial)
+
+
+def a_kill_leaves_all_or_nothing(trial):
+    outcomes = []
+    for step in range(len(trial.calls)):
+        trial.restore(trial.start)
+        kill_at(step, trial.command)
+        outcomes.append(trial.outcome())
+    committed = outcomes.index("after")
+    assert trial.calls[committed - 1] in ("replace", "unlink")
+    assert set(outcomes[:committed]) == {"before"} and set(outcomes[committed:]) == {"after"}
+    return committed
+
+
+def a_killed_recovery_still_ends_with_all(trial, committed):
+    trial.restore(trial.start)
+    kill_at(committed, trial.command)
+    crashed = trial.snapshot()
+    for step in range(len(calls_of(trial.bus.init))):
+        trial.restore(crashed)
+        kill_at(step, trial.bus.init)
+        assert trial.outcome() == "after"
+
+
+def a_disk_error_leaves_what_its_message_says(trial):
+    outcomes = set()
+    for step in range(len(trial.calls)):
+        for number in (errno.ENOSPC, errno.EIO, errno.EACCES):
+            trial.restore(trial.start)
+            outcomes.add(message := said(trial, step, number))
+            assert trial.outcome() == message, (step, trial.calls[step])
+    assert outcomes == {"before", "after"}
+
+
+def said(trial, step, number):
+    def fail(at, *_):
+        if at == step:
+            raise OSError(number, os.strerror(number))
+
+    try:
+        with before_each_call(fail):
+            trial.command()
+    except DiskError as error:
+        assert os.strerror(number) in str(error)
+        assert ("Nothing was changed" in str(error)) != ("The change was made" in str(error))
+        return "before" if "Nothing was changed" in str(error) else "after"
+    return "after"
+
+
+def a_power_cut_loses_nothing_acknowledged(trial):
+    trial.restore(trial.start)
+    with (recording := Recording(trial.start)).running():
+        trial.command()
+    # The timeline's index is never synced. Without it, the records themselves are listed.
+    outcomes = [
+        {
+            trial.outcome_of({path: data for path, data in image.items() if not path.endswith("/events")})
+            for image in cut
+        }
+        for cut in recording.cuts
+    ]
+    assert outcomes[0] == {"before"} and outcomes[-1] == {"after"}
