@@ -1,4 +1,4 @@
-"""The crash table of DISK.md, for every command that changes a bus: each is disturbed before each of its system calls."""
+"""The crash table of DISK.md. Every command that changes a bus is disturbed before each of its system calls."""
 
 import errno
 import os
