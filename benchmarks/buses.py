@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 
 from bulma_bus import Bus
@@ -78,7 +79,7 @@ def reported(folder: Path, rows: int) -> None:
                 file.write(f"{line}\n{line}\n{result}\n")
 
 
-def _copies(folder: Path, names, text: str) -> None:
+def _copies(folder: Path, names: Iterable[str], text: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in names:
         (folder / f"{name}.md").write_text(text)

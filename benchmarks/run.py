@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median, quantiles
+from typing import Any
 
 import scratch
 
@@ -34,7 +35,7 @@ Words = Sequence[object]
 class Timed:
     """One command. `after` undoes it, untimed."""
 
-    def __init__(self, words: Words, *, after: Words = (), stdin: str = "", **options) -> None:
+    def __init__(self, words: Words, *, after: Words = (), stdin: str = "", **options: Any) -> None:
         self.words, self.after, self.stdin, self.options = words, after, stdin, options
         self.times: list[float] = []
         self.megabytes = 0.0
@@ -130,7 +131,7 @@ class Run:
             )
             size = sum(path.stat().st_size for path in hosts.rglob("*.jsonl"))
             sizes[f"{rows:,} rows, {size / 1e9:.2f} GB"] = Timed([self.bus, "report"], cwd=checkout, env=env)
-        in_turn(list(sizes.values()), 3)
+        in_turn(list(sizes.values()), 5)
         least = min(timed.ms for timed in sizes.values())
         rows = [
             (name, f"{t.ms / 1000:.1f}", f"{t.ms / least:.1f} ×", f"{t.megabytes:.0f}") for name, t in sizes.items()
@@ -174,7 +175,7 @@ def environment(folder: Path, *packages: object) -> Path:
     return folder / "bin"
 
 
-def output(*words: object, **options) -> str:
+def output(*words: object, **options: Any) -> str:
     return subprocess.run([*map(str, words)], check=True, stdout=subprocess.PIPE, text=True, **options).stdout
 
 

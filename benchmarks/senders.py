@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from typing import Any
 
 BODY = "x" * 1024
 Send = Callable[[int], object]
@@ -60,7 +61,7 @@ def maildir(folder: str, _: int) -> Send:
     return lambda _: box.add(BODY.encode())
 
 
-def _bus(folder: str):
+def _bus(folder: str) -> Any:
     from bulma_bus import Bus
 
     bus = Bus(folder, home=f"{folder}/home", agent="ada")

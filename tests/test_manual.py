@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import subprocess
 from itertools import pairwise
 
 import pytest
@@ -9,9 +10,11 @@ from skills_ref import validate
 
 from bulma_bus.cli import help
 from bulma_bus.cli.parsing import Invocation
-from support import ROOT, put
+from support import PROGRAM, ROOT, put
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("skills/**/*.md")])
+PAGES = sorted(
+    [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*.md"), *ROOT.glob("skills/**/*.md")]
+)
 SKILL = ROOT / "skills" / "bulma-bus" / "SKILL.md"
 
 
@@ -66,3 +69,15 @@ def test_the_python_tutorial_runs():
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text())
     exec(compile("\n".join(blocks), "python.md", "exec"), names := {})
     assert names["bus"].doctor().ok
+
+
+def test_the_readmes_hand_off_runs_in_a_shell(bus):
+    (block,) = re.findall(r"(?s)```sh\n(bulma-bus start .*?)```", (ROOT / "README.md").read_text())
+    script = f'set -e; bulma-bus() {{ {shlex.join(PROGRAM)} "$@"; }}\n{block}'
+    out = subprocess.check_output(["bash", "-c", script], text=True)
+    assert "> Check the login form." in out and [job.status for job in bus.job.list()] == ["done"]
+
+
+def test_the_manuals_task_file_imports(ada, checkout):
+    (block,) = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs" / "tasks.md").read_text())
+    assert list(ada.task.import_(put(checkout / "plan.yaml", block)).ids) == ["api", "ship"]

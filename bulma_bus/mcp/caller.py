@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from bulma_bus.api.bus import Bus
+from bulma_bus.api.sessions import HostSession
 from bulma_bus.errors import BadInput, BusError, Refused
 from bulma_bus.hosts.session import current_session, same_session
 from bulma_bus.store.disk import unique
 
 RETRY_SECONDS = 2
+_OWN = "mcp:"
 
 
 class Caller:
@@ -20,7 +23,7 @@ class Caller:
         self._folder, self._agent = folder, agent
         named = agent or os.environ.get("BULMA_AGENT")
         # With neither, the server is a session of its own, so that `join` binds a name to it.
-        self._session = current_session() or ("" if named else f"mcp:{unique()}")
+        self._session = current_session() or ("" if named else _OWN + unique())
 
     def bus(self, warn: Callable[[str], None], meta: Mapping[str, Any] | None = None) -> Bus:
         if isinstance(thread := (meta or {}).get("threadId"), str) and thread:
@@ -33,6 +36,12 @@ class Caller:
             )
             session = next(filter(None, ours), session)
         return Bus(self._folder, agent=self._agent, session=session, on_warning=warn)
+
+    def end(self) -> None:
+        """No hook ends a session that is the server's own, and its name should be free for the next server."""
+        if self._session.startswith(_OWN):
+            with suppress(BusError):
+                HostSession(self._folder or os.curdir, self._session).end(cleared=False)
 
     def attend(self, bell: Mapping[str, Any], stop: threading.Event, warn: Callable[[str], None]) -> None:
         """Whenever the agent has a name, which it may take long after the server has started."""

@@ -129,8 +129,8 @@ def serve(folder: str | None, agent: str | None, bell: Mapping[str, Any]) -> Non
             anyio.run(main)
     finally:
         stop.set()
-        with wire.settling:
-            pass
+        with wire.settling:  # the last answer's mail may still be being marked read
+            caller.end()
         if bell:
             attendant.join(1.5)
 

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import re
+import sys
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BadInput
 from bulma_bus.text import one_line
+
+if TYPE_CHECKING or sys.version_info >= (3, 12) or sys.implementation.name != "cpython":
+    from datetime import UTC, datetime
+else:  # 3.11 loads the whole Python version of the module, only to replace it with this one
+    from _datetime import UTC, datetime
 
 DAY = 86400
 UNITS = {"s": 1, "m": 60, "h": 3600, "d": DAY, "w": 7 * DAY}
@@ -23,10 +30,6 @@ def parse_time(text: str) -> float | None:
     """Any ISO 8601 time, or None. One without an offset is UTC."""
     if not text:
         return None
-    if (moment := _written(text)) is not None:
-        return moment
-    from datetime import UTC, datetime
-
     text = text.strip().upper().removesuffix("UTC").removesuffix("GMT").strip()
     try:
         found = datetime.fromisoformat(text)
@@ -57,17 +60,3 @@ def check_seconds(seconds: float) -> float:
     if not 0 <= seconds < float("inf"):
         raise BadInput(f"Cannot wait {seconds} seconds. Give a number, zero or more.")
     return seconds
-
-
-def _written(text: str) -> float | None:
-    """The form that `stamp` writes, read without importing datetime."""
-    if (
-        len(text) != 20
-        or not (digits := text[:4] + text[5:7] + text[8:10] + text[11:13] + text[14:16] + text[17:19]).isdecimal()
-    ):
-        return None
-    year, month, day, hour, minute, second = int(digits[:4]), *(int(digits[at : at + 2]) for at in range(4, 14, 2))
-    year, month = (year, month - 3) if month > 2 else (year - 1, month + 9)  # from March, so that a leap day comes last
-    days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day - 719_469
-    moment = days * DAY + hour * 3600 + minute * 60 + second
-    return float(moment) if moment >= 0 and stamp(moment) == text else None

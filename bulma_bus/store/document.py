@@ -69,7 +69,7 @@ class Document:
 
     def get(self, key: str) -> str:
         """A value as text, empty if there is none. A list is joined by commas."""
-        if (entry := self._index.get(key) or self._index.get(key_of(key))) is None:
+        if (entry := self._index.get(key_of(key))) is None:
             return ""
         return entry.value if type(entry.value) is str else _as_text(entry.value)
 
@@ -79,8 +79,9 @@ class Document:
 
     def names(self, key: str) -> list[str]:
         """A list of names, however it is written."""
-        parts = (undecorated(part) for part in self.get(key).replace(";", ",").replace("\n", ",").split(","))
-        return [part for part in parts if part]
+        if not (text := self.get(key)):
+            return []
+        return list(filter(None, map(undecorated, text.replace(";", ",").replace("\n", ",").split(","))))
 
     def paths(self, key: str) -> tuple[str, ...]:
         """A list whose items may hold any character; see `joined`."""
@@ -89,6 +90,8 @@ class Document:
 
     def number(self, key: str) -> float:
         """Zero if there is none."""
+        if key_of(key) not in self._index:
+            return 0.0
         try:
             if 0 <= (number := float(self.name(key) or 0)) < 1e18:
                 return number

@@ -84,6 +84,7 @@ def index_entries(path: Path, entries: list[Entry]) -> dict[str, Entry]:
     return index
 
 
+@lru_cache(maxsize=512)
 def key_of(key: str) -> str:
     """The spelling under which a key is looked up."""
     return key if key.isidentifier() and key.islower() else folded(key) or key.lower()

@@ -14,7 +14,7 @@ from bulma_bus.mail.topics import Topics
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.transaction import Transaction
 
-MESSAGES_CHECKED = 50
+UNREAD_CHECKED, OPEN_CHECKED = 20, 50
 
 
 class Progress(Frozen):
@@ -55,6 +55,7 @@ class Me(Frozen):
     unread: int | None
     senders: tuple[str, ...]
     unread_posts: int
+    open: int
     to_answer: tuple[Message, ...]  # tasks and questions, until they are acked or get a result
     program: str  # how this caller starts a command
     confirm: str | None  # what a person must run before this session may write
@@ -107,8 +108,8 @@ def unread_count(tx: Transaction, name: str, state: str = UNREAD) -> int | None:
 
 def me_of(tx: Transaction, actor: Actor) -> Me:
     box, count = Mailbox(tx, actor.name), unread_count(tx, actor.name)
-    unread = box.messages(UNREAD, MESSAGES_CHECKED) if count else []
-    opened = box.messages(OPEN, MESSAGES_CHECKED) if count is not None else []
+    unread = box.messages(UNREAD, UNREAD_CHECKED) if count else []
+    opened = box.messages(OPEN, OPEN_CHECKED) if count is not None else []
     unconfirmed = actor.trust == BOUND and tx.settings.require_bound and not Roster(tx).known(actor.name).confirmed
     return Me(
         actor.name,
@@ -117,6 +118,7 @@ def me_of(tx: Transaction, actor: Actor) -> Me:
         count,
         tuple(dict.fromkeys(message.sender for message in unread)),
         0 if count is None else Topics(tx).count_unread(actor.name),
+        open_count(tx, actor.name),
         (*opened, *(message for message in unread if message.kind in NEEDS_ANSWER)),
         actor.command(),
         identity.confirmation(actor) if unconfirmed else None,

@@ -60,6 +60,7 @@ def test_the_tools_are_few_small_and_none_is_a_persons(bob):
             assert (await call("send", **arguments))["error"]["code"] == "bad_input"
 
     served(story)
+    assert not bob.agents()[0].present
 
 
 def test_codex_names_its_session_in_each_call(bob):

@@ -9,7 +9,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bulma_bus import DamagedFile
-from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.document import Document
 
 PATH = Path("note.md")
@@ -162,9 +161,3 @@ def test_any_input_gives_a_document_that_survives_a_write_or_a_named_error(data)
     else:
         document.set("added", "yes")
         assert parse(document.to_bytes()).values() == document.values()
-
-
-@given(st.integers(0, 253_402_300_799))
-def test_the_quick_reader_of_times_agrees_with_the_full_one(moment):
-    assert parse_time(stamp(moment)) == parse_time(stamp(moment).replace("Z", "+00:00")) == moment
-    assert parse_time("2026-02-30T09:00:00Z") is None

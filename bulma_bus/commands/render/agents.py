@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from bulma_bus.agents.actor import ASSERTED
 from bulma_bus.commands.render.layout import lines, some, table
 from bulma_bus.text import count, one_line
-from bulma_bus.views.agents import Agent, Me
+from bulma_bus.views.agents import OPEN_CHECKED, Agent, Me
 
 
 def me(me: Me, items: int = 20) -> str:
@@ -29,6 +29,7 @@ def mail(me: Me, items: int) -> str:
         f"You have {' and '.join(news)}:\n  {me.program} read" if news else me.unread == 0 and "No unread mail.",
         asked and "Open until you ack them, or reply with --kind result:",
         *(f"  {each}" for each in some(asked, items, "transcript --pending")),
+        me.open > OPEN_CHECKED and f"  and {me.open - OPEN_CHECKED} later ones in transcript --pending",
     )
 
 
