@@ -9,7 +9,7 @@ import psutil
 
 from bulma_bus import Bus
 
-ROUNDS, IDLE_SECONDS = 60, 20
+ROUNDS, IDLE_SECONDS = 100, 20
 
 
 def waiter() -> subprocess.Popen[bytes]:

@@ -50,8 +50,8 @@ def commits(location: Location, deadline: float) -> Generator[None, None, None]:
                 return
             changed.wait(min(left, RECHECK_SECONDS if observer else POLL_SECONDS))
     finally:
-        if observer:
-            observer.stop()
+        if observer:  # stopping waits for its threads, and the caller has news to hand on
+            threading.Thread(target=observer.stop, name="bulma-bus-unwatch", daemon=True).start()
 
 
 def _watch(location: Location, changed: threading.Event) -> BaseObserver | None:
