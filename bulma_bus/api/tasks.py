@@ -108,8 +108,10 @@ class Tasks(Verbs):
 
     def claim(self, task: str | None = None, *, next: bool = False, wait: float | None = None) -> Task:
         """Claim one task, or with `next` the oldest that is free. A caller that holds one gets that again."""
-        if bool(task) == next or (task and wait is not None):
-            raise BadInput("Name one task, or else ask for the next (--next). Only the next can be waited for.")
+        if bool(task) == next:
+            raise BadInput("Name one task, or else ask for the next (--next).")
+        if task and wait is not None:
+            raise BadInput("Only the next task can be waited for. Give --next in place of the id.")
         context = self._context
         actor, folder = context.read(lambda tx, actor: (actor, worktree_of(tx, actor)))
         keep_present = context.heartbeat(actor)

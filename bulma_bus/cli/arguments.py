@@ -13,10 +13,10 @@ from bulma_bus.commands.declare import GLOBALS, Command, Param
 from bulma_bus.errors import BadInput
 from bulma_bus.hosts.program import NAME
 from bulma_bus.store.encoding import MAX_BODY_BYTES, encoding_of
-from bulma_bus.text import did_you_mean, one_line
+from bulma_bus.text import one_line
 
 BODY_FILE = "--body-file"
-_TWO_BODIES = f"Give the text or {BODY_FILE}, not both."
+_TWO_BODIES = f"The text is given twice. Give it directly or with {BODY_FILE}, not both."
 
 
 def flags_of(command: Command) -> dict[str, Param]:
@@ -31,8 +31,7 @@ def bind(
     flags, given = flags_of(command), dict[str, list[str]]()
     for flag, value in flagged:
         if flag not in flags:
-            known = [*flags, *(str(param.flag) for param in GLOBALS)]
-            raise _misuse(command, f"{one_line(flag, 40)} is not one of its flags. {did_you_mean(flag, known)}")
+            raise _misuse(command, _unknown(flag, list(flags)))
         if flags[flag].kind == "switch" and value is not None:
             raise _misuse(command, f"{flag} takes no value.")
         if flags[flag].kind == "body" and flags[flag].name in given:
@@ -56,7 +55,8 @@ def bind(
         elif not param.optional:
             raise _misuse(command, f"{param.usage} is missing.")
     if left:
-        raise _misuse(command, f"'{one_line(left[0], 40)}' is one argument too many. Put a text with spaces in quotes.")
+        cure = "Put -- before the command" if "command" in arguments else "Put a text with spaces in quotes"
+        raise _misuse(command, f"'{one_line(left[0], 40)}' is one argument too many. {cure}.")
     return arguments
 
 
@@ -67,6 +67,8 @@ def _value(command: Command, param: Param, values: list[str]) -> Any:
         raise BadInput(_TWO_BODIES)
     if param.kind == "switch":
         return True
+    if len(set(values)) > 1:
+        raise _misuse(command, f"{param.flag} is given twice, with different values. Give it once.")
     try:
         return (
             float(values[-1]) if param.kind == "number" else int(values[-1]) if param.kind == "integer" else values[-1]
@@ -74,6 +76,17 @@ def _value(command: Command, param: Param, values: list[str]) -> Any:
     except ValueError:
         what = "a whole number" if param.kind == "integer" else "a number"
         raise _misuse(command, f"{param.flag or param.usage} takes {what}, not '{one_line(values[-1], 40)}'.") from None
+
+
+def _unknown(flag: str, own: Sequence[str]) -> str:
+    from difflib import get_close_matches
+
+    known = {each.lstrip("-"): each for each in (*own, *(str(param.flag) for param in GLOBALS))}
+    if flag in known.values():
+        return f"{flag} takes no value."
+    if close := get_close_matches(flag.lstrip("-").lower(), known, n=1, cutoff=0.65):
+        return f"{one_line(flag, 40)} is not one of its flags. Did you mean {known[close[0]]}?"
+    return f"{one_line(flag, 40)} is not one of its flags ({', '.join(own) or 'it has none'}). If it is text, put -- before it."
 
 
 def _text(word: str) -> str:

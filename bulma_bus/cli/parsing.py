@@ -43,16 +43,23 @@ class Invocation:
                 setattr(self, "folder" if flag == "-C" else "agent", value if equals else _value_of(flag, words))
             elif self.command and _looks_like_flag(flag):
                 takes_value = (param := flags_of(self.command).get(flag)) and param.kind != "switch"
-                self._flagged.append((flag, value if equals else _value_of(flag, words) if takes_value else None))
+                given = _value_of(flag, words) if takes_value and not equals else None
+                if given and flag != "--body" and given.startswith("--") and _looks_like_flag(given):
+                    raise BadInput(
+                        f"{flag} needs a value, and {given} is a flag. If it is the value, join them with =."
+                    )
+                self._flagged.append((flag, value if equals else given))
             elif self.command:
                 self._words.append(word)
-            elif word == "help" and not names:
-                self.help = True
+            elif word in ("help", "version") and not names:
+                setattr(self, word, True)
             else:
                 self._choose([*names, word])
                 names.append(word)
         if not self.command:
             self.command = next((command for command in self.family if command.name == " ".join(names)), None)
+        if self._rest and not self.family:
+            raise BadInput(f"The command comes before the --. See {NAME} --help.")
         if self.family and not self.command and not self.help:
             verbs = ", ".join(command.name.split()[1] for command in self.family)
             raise BadInput(f"{names[0]} needs one of: {verbs}.")
@@ -66,14 +73,13 @@ class Invocation:
         self.family = commands_for(names[0])
         if not self.family:
             known = [word for _, _, words in GROUPS for word in words]
-            what = "comes before its command" if names[0].startswith("-") else "is not a command"
-            raise BadInput(f"'{one_line(names[0], 40)}' {what}. {did_you_mean(names[0], known)} See {NAME} --help.")
+            hint = "A command's flags come after it." if names[0].startswith("-") else did_you_mean(names[0], known)
+            raise BadInput(f"'{one_line(names[0], 40)}' is not a command. {hint} See {NAME} --help.")
         self.command = next((command for command in self.family if command.name == " ".join(names)), None)
         if not self.command and len(names) > 1:
             known = [command.name for command in self.family]
-            raise BadInput(
-                f"'{one_line(' '.join(names), 40)}' is not a command. {did_you_mean(' '.join(names), known)}"
-            )
+            hint = f"{did_you_mean(' '.join(names), known)} {NAME} {names[0]} --help lists them."
+            raise BadInput(f"'{one_line(' '.join(names), 40)}' is not a command. {hint}")
 
 
 def _value_of(flag: str, words: Iterator[str]) -> str:

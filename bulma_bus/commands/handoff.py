@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, GRAPH, JOB, PR, WORKER, Command, Param
 from bulma_bus.commands.render import briefing, handoff, status
 from bulma_bus.errors import BadInput
+from bulma_bus.handoff.protocol import QA, TRIAGE
 
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
@@ -87,7 +88,11 @@ COMMANDS = (
         "finish",
         (
             GRAPH,
-            Param("status", "[STATUS]", "the verdict; qa and triage need one from their lists (default: done)"),
+            Param(
+                "status",
+                "[STATUS]",
+                f"for qa {', '.join(QA.verdicts)}; for triage {', '.join(TRIAGE.verdicts)}; else any (default: done)",
+            ),
             JOB.replace(help="the frame's job; qa needs it"),
             PR,
             FIELDS,

@@ -36,6 +36,14 @@ def test_a_transition_ends_with_the_chat_lines_and_what_to_load(home):
         ("start developer --set type=X", 2, "sets type itself"),
         ("start developer --body-file missing.md", 2, "Cannot read the body from missing.md"),
         ("start developer --body a --body-file b", 2, "not both"),
+        ("start developer --job --worker", 2, "--job needs a value"),
+        ("start developer --job a --job b", 2, "given twice"),
+        ("start developer reviewer", 2, "one argument too many"),
+        ("status --json=true", 2, "takes no value"),
+        ("status --bogus", 2, "(--all, --live)"),
+        ("qa run smoke true", 2, "Put -- before the command"),
+        ("-- status", 2, "The command comes before"),
+        ("qa next --wait soon", 2, "takes a number"),
         ("qa next --wait nan", 2, "Cannot wait"),
         ("-C nowhere status", 2, "not a folder"),
         ("finish developer", 3, "the stack is empty"),
@@ -64,6 +72,11 @@ def test_a_body_comes_from_stdin_byte_for_byte_in_any_locale(bus):
     )
     assert outcome(process, body.encode()).code == 0
     assert bus.envelope().body == body
+
+
+def test_a_mistyped_status_shows_what_it_counts_as():
+    cli("start developer")
+    assert "'blokced' counts as done" in cli("finish developer blokced").out
 
 
 def test_a_value_may_look_like_a_flag(bus):

@@ -7,6 +7,8 @@ from collections.abc import Mapping, Sequence
 from bulma_bus.commands.render import parts
 from bulma_bus.commands.render.layout import lines, paragraphs, steps, table
 from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.protocol import GRAPHS
+from bulma_bus.handoff.results import outcome_of
 from bulma_bus.handoff.state import State
 from bulma_bus.text import blockquote, one_line
 from bulma_bus.views.hop import Hop
@@ -23,6 +25,7 @@ def hop(hop: Hop) -> str:
     news = lines(
         "Already done; nothing changed." if hop.already_done else None,
         *evictions,
+        _unusual_ending(hop.envelope),
         hop.paused and f"Paused {hop.paused}.",
         f"Queued: {hop.job} is at position {hop.position}, and waits for {hop.waits_for}." if hop.queued else None,
         f"The result is unapplied: no frame of {hop.job} is active." if hop.unapplied else None,
@@ -39,6 +42,18 @@ def hop(hop: Hop) -> str:
         parts.worktree(hop.worktree),
         steps(hop.next),
         lines(parts.chat_lines(hop.summary, hop.active), parts.load(hop.load)),
+    )
+
+
+def _unusual_ending(result: Envelope | None) -> str:
+    """Any status is taken, so a mistyped one has to show what became of it."""
+    if not (result and result.is_result and not result.to and result.sender in GRAPHS):
+        return ""
+    usual = result.status in (*GRAPHS[result.sender].verdicts, "failed")
+    return (
+        ""
+        if usual
+        else f"The status '{one_line(result.status, 40)}' counts as {outcome_of(result.sender, result.status)}."
     )
 
 

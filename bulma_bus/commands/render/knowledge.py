@@ -32,7 +32,7 @@ def decisions(found: Decisions) -> str:
         for each in found.decisions
     ]
     more = found.more and f"and {found.more} more; raise --limit"
-    return lines(table(("decision", "status", "by", "at", "title"), rows), more) or "No such decisions."
+    return lines(table(("decision", "status", "by", "at", "title"), rows), more) or "No decisions to list."
 
 
 def remembered(found: Memory) -> str:
@@ -57,7 +57,7 @@ def memories(found: Sequence[Memory]) -> str:
         (each.id, f'"{one_line(each.title, 90)}"', ",".join(each.tags), each.status.replace("active", ""))
         for each in found
     ]
-    return table(("memory", "title", "tags", "status"), rows) or "No such memories."
+    return table(("memory", "title", "tags", "status"), rows) or "No memories to list."
 
 
 def matches(found: Sequence[Memory]) -> str:

@@ -49,7 +49,7 @@ def listing(tasks: Sequence[Task]) -> str:
     more = len(tasks) > LISTED and f"and {len(tasks) - LISTED} more; --json has them all"
     return (
         lines(table(("task", "state", "title", "cause"), rows), more)
-        or "No such tasks. --all lists the finished ones too."
+        or "No tasks to list. --all adds the finished ones too."
     )
 
 
