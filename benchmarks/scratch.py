@@ -17,7 +17,7 @@ def enter(folder: Path) -> Path:
 
 def repository(path: Path) -> Path:
     path.mkdir(parents=True)
-    git(path, "init", "--quiet")
+    git(path, "init", "--quiet", "--initial-branch=main")
     git(path, "commit", "--quiet", "--allow-empty", "--message=Begin")
     return path
 

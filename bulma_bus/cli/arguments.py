@@ -86,7 +86,8 @@ def _unknown(flag: str, own: Sequence[str]) -> str:
         return f"{flag} takes no value."
     if close := get_close_matches(flag.lstrip("-").lower(), known, n=1, cutoff=0.65):
         return f"{one_line(flag, 40)} is not one of its flags. Did you mean {known[close[0]]}?"
-    return f"{one_line(flag, 40)} is not one of its flags ({', '.join(own) or 'it has none'}). If it is text, put -- before it."
+    listed = ", ".join(own) or "it has none"
+    return f"{one_line(flag, 40)} is not one of its flags ({listed}). If it is text, put -- before it."
 
 
 def _text(word: str) -> str:
