@@ -1,6 +1,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 
 import pytest
@@ -224,3 +225,20 @@ def test_every_agent_reads_posts_from_its_own_cursor_until_they_expire(ada, bob,
     (ada.path / "topics/.last").unlink()
     ada.publish("notes", "Three.")
     assert [path.name for path in (ada.path / "topics").glob("*.md")] == ["post-0003.md"] and taken(bob) == ["Three."]
+
+
+def test_agents_in_separate_pid_namespaces_reach_each_other(agent, checkout, worktree):
+    def sandboxed(folder, *words):
+        return subprocess.Popen([*apart, *PROGRAM, "--json", *words], cwd=folder, stdout=subprocess.PIPE)
+
+    apart = ["unshare", "--pid", "--fork"]
+    if not shutil.which("unshare") or subprocess.run([*apart, "true"], capture_output=True).returncode:
+        pytest.skip("needs the right to make a pid namespace")
+    agent("ada", pid=os.getpid())
+    agent("bob", worktree)
+    asking = sandboxed(checkout, "send", "bob", "Which?", "--wait", "60", "--as", "ada")
+    question = outcome(sandboxed(worktree, "wait", "--as", "bob")).json["newest"]
+    assert (
+        outcome(sandboxed(worktree, "send", "ada", "This.", "--reply-to", question, "--as", "bob")).json["away"] == []
+    )
+    assert outcome(asking).json["reply"]["body"] == "This."

@@ -44,7 +44,7 @@ def test_tokens_by_host_class_node_and_date(bus, checkout, clock):
         clock.advance(10)
     at = [stamp(clock.now - ago) for ago in (25, 15, 5, 86400 * 3)]
     claude("one", checkout, *(answered(str(n), 10**n, 0, 0, 0, timestamp=each) for n, each in enumerate(at)))
-    grok("s", "/work/Rev-PR-7", 7, 3)
+    grok("s", "/src/Rev-PR-7", 7, 3)
     for name in ("/a/lstm-review", "/a/dev-12"):
         codex(name[3:], name, counted(20_000, 0, 0))
     tokens = bus.report(all=True).tokens
