@@ -10,9 +10,9 @@ from collections.abc import Sequence
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.bells import RING_SECONDS, Bell, BellFailed, NotNow
+from bulma_bus.hosts.notices import WAKE_LINE
 from bulma_bus.hosts.processes import SHELLS
 
-LINE = "Bulma Bus has unread mail for you. Read it with the bulma-bus skill."
 QUIET_SECONDS = 1.0
 ENTER_SECONDS = 0.2  # an Enter that follows the text at once is taken for part of a paste
 
@@ -65,7 +65,7 @@ class Pane(Bell):
         screen = self._screen()
         if screen != before or screen.program != self._program or not _awaits_input(screen):
             raise NotNow
-        self._run("send-keys", "-t", self._pane, "-l", LINE)
+        self._run("send-keys", "-t", self._pane, "-l", WAKE_LINE)
         time.sleep(ENTER_SECONDS)
         screen = self._screen()
         if screen.program != self._program or screen.blocked or _shows_dialog(screen):

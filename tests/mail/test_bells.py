@@ -145,7 +145,7 @@ def test_the_tmux_bell_types_one_fixed_line_once_the_input_is_empty_and_ends_wit
         with pytest.raises(NotNow):
             bell.ring("bob", 1, ["ada"])
         pane("send-keys", "Enter")
-        assert eventually(lambda: pane.typed()[1:]) == [tmux.LINE]
+        assert eventually(lambda: pane.typed()[1:]) == [tmux.WAKE_LINE]
     assert not bell.gone()
     pane("send-keys", "C-d")
     eventually(bell.gone)
@@ -154,7 +154,7 @@ def test_the_tmux_bell_types_one_fixed_line_once_the_input_is_empty_and_ends_wit
 @pytest.mark.parametrize("prompt", [r"Ready.\n", r"\u276f \x1b[2mTry this\x1b[0m\x1b[8D", r"\x1b[?25l> \n----\n"])
 def test_it_rings_at_an_empty_prompt(pane, prompt):
     pane.agent(prompt).ring("bob", 1, ["ada"])
-    assert eventually(pane.typed) == [tmux.LINE]
+    assert eventually(pane.typed) == [tmux.WAKE_LINE]
 
 
 @pytest.mark.parametrize(
