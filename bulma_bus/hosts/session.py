@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 _AGENT_MARKS = ("CLAUDE_CODE_CHILD_SESSION", "CURSOR_AGENT", "BULMA_AGENT")
 
@@ -37,3 +38,9 @@ def at_a_terminal() -> bool:
     """Whether this is a person's own terminal. CLAUDECODE does not count: it is set in people's IDE terminals too."""
     interactive = os.isatty(0) or (os.isatty(1) and os.isatty(2))
     return interactive and not current_session() and not any(map(os.environ.get, _AGENT_MARKS))
+
+
+def without_identity(env: Mapping[str, str]) -> dict[str, str]:
+    """The environment for a program that is not this agent."""
+    session = ("CODEX_SESSION_ID", "CODEX_THREAD_ID", "CURSOR_CONVERSATION_ID", "CLAUDE_CODE_SESSION_ID", "CLAUDE_PID")
+    return {name: value for name, value in env.items() if name not in (*session, *_AGENT_MARKS)}
