@@ -21,6 +21,7 @@ class Settings(Frozen):
     body_limit_bytes: float = 64 * 1024
     topic_window: float = 7 * DAY  # in seconds here; in the file, days or a number with its unit
     require_bound: bool = False
+    wake_limit: float = 20
 
 
 DEFAULTS = Settings()
