@@ -12,6 +12,9 @@ from bulma_bus.frozen import Frozen, jsonable
 
 # pairs: KEY=VALUE, repeatable. body: --body or --body-file, or a positional if it has no flag. rest: all after `--`.
 Kind = Literal["text", "number", "integer", "switch", "list", "pairs", "body", "rest"]
+# Whether install lets a host run the command without asking its user. Only what stays inside the bus may be allowed. A
+# host's rules cannot tell one flag from another, so a command with a flag that reaches further is at most allowed bare.
+Permission = Literal["asks", "without arguments", "allowed"]
 
 
 class Param(Frozen):
@@ -42,6 +45,8 @@ class Command(Frozen):
     key: str = "items"  # under which the JSON holds a result that is not a record
     exit_status: Callable[[Any], int] | None = None
     complaint: Callable[[Any], str] | None = None  # for stderr, beside the normal output
+    main_thread: bool = False  # it speaks as the agent, reads its mail or changes the hand-off; not for a subagent
+    permission: Permission = "asks"
 
     def open(self, bus: object, arguments: dict[str, Any]) -> AbstractContextManager[Any]:
         """The result, to be handed on inside the block. Mail is marked read only if that block ends cleanly."""

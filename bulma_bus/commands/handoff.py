@@ -43,6 +43,7 @@ COMMANDS = (
         briefing.render,
         exit_status=_damaged,
         complaint=_damage,
+        permission="allowed",
     ),
     Command(
         "status",
@@ -53,6 +54,7 @@ COMMANDS = (
         status.render,
         exit_status=_damaged,
         complaint=_damage,
+        permission="allowed",
     ),
     Command(
         "start",
@@ -62,6 +64,8 @@ COMMANDS = (
         "start developer --job dev-abc-123 --body-file ticket.md",
         handoff.hop,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "switch",
@@ -81,6 +85,8 @@ COMMANDS = (
         "switch qa --pr https://github.com/acme/app/pull/7 --body 'Check the login form.'",
         handoff.hop,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "finish",
@@ -103,6 +109,8 @@ COMMANDS = (
         "finish qa FAIL --job dev-abc-123 --body-file findings.md",
         handoff.hop,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "state",
@@ -112,6 +120,8 @@ COMMANDS = (
         "state --set status=testing",
         handoff.state,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "envelope",
@@ -121,5 +131,6 @@ COMMANDS = (
         "envelope --list",
         handoff.envelopes,
         key="envelope",
+        permission="allowed",
     ),
 )

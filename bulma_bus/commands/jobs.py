@@ -23,6 +23,8 @@ COMMANDS = (
         "job add dev-abc-124 developer --worktree --body-file ticket.md",
         hop,
         writes=True,
+        main_thread=True,
+        permission="asks",  # --worktree makes a checkout outside the home, and git runs its hooks
     ),
     Command(
         "job list",
@@ -32,6 +34,7 @@ COMMANDS = (
         "job list",
         lambda jobs: job_table(jobs) or "No jobs.",
         key="jobs",
+        permission="allowed",
     ),
     Command(
         "job set",
@@ -41,6 +44,8 @@ COMMANDS = (
         "job set dev-abc-124 tracker=ABC-124 status=waiting_ci",
         lambda job: job_table([job]),
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "job continue",
@@ -50,6 +55,8 @@ COMMANDS = (
         "job continue dev-abc-124",
         hop,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "job pause",
@@ -59,6 +66,8 @@ COMMANDS = (
         "job pause dev-abc-123",
         hop,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "job abort",
@@ -68,5 +77,7 @@ COMMANDS = (
         "job abort dev-abc-124 --reason 'The ticket was closed.'",
         hop,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
 )

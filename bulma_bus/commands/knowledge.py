@@ -27,6 +27,7 @@ COMMANDS = (
         "decision new 'Keep sessions in Postgres' --body 'Not Redis: one store less to run.'",
         knowledge.decided,
         writes=True,
+        permission="allowed",
     ),
     Command(
         "decision list",
@@ -35,8 +36,17 @@ COMMANDS = (
         (Param("status", "--status S", "open or resolved"), _LIMIT),
         "decision list --status open",
         knowledge.decisions,
+        permission="allowed",
     ),
-    Command("decision show", "Show one decision", "decision.show", (_DECISION,), "decision show 1", knowledge.decision),
+    Command(
+        "decision show",
+        "Show one decision",
+        "decision.show",
+        (_DECISION,),
+        "decision show 1",
+        knowledge.decision,
+        permission="allowed",
+    ),
     Command(
         "decision resolve",
         "Mark a decision as carried out or superseded",
@@ -45,6 +55,8 @@ COMMANDS = (
         "decision resolve 1",
         knowledge.decided,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "memory search",
@@ -54,6 +66,7 @@ COMMANDS = (
         "memory search flaky tests",
         knowledge.matches,
         key="memories",
+        permission="allowed",
     ),
     Command(
         "memory add",
@@ -63,6 +76,7 @@ COMMANDS = (
         "memory add 'The e2e tests need port 5173' --tags tests,e2e",
         knowledge.remembered,
         writes=True,
+        permission="allowed",
     ),
     Command(
         "memory list",
@@ -75,8 +89,17 @@ COMMANDS = (
         "memory list --tag tests",
         knowledge.memories,
         key="memories",
+        permission="allowed",
     ),
-    Command("memory show", "Show one memory", "memory.show", (_MEMORY,), "memory show mem-0001", knowledge.memory),
+    Command(
+        "memory show",
+        "Show one memory",
+        "memory.show",
+        (_MEMORY,),
+        "memory show mem-0001",
+        knowledge.memory,
+        permission="allowed",
+    ),
     Command(
         "memory edit",
         "Change a memory; the old text is kept",
@@ -91,6 +114,7 @@ COMMANDS = (
         "memory edit mem-0001 --title 'The e2e tests need port 5174'",
         knowledge.remembered,
         writes=True,
+        permission="allowed",
     ),
     Command(
         "memory forget",
@@ -100,6 +124,7 @@ COMMANDS = (
         "memory forget 1",
         knowledge.remembered,
         writes=True,
+        permission="allowed",
     ),
     Command(
         "memory audit",
@@ -109,6 +134,7 @@ COMMANDS = (
         "memory audit 1",
         knowledge.audit,
         key="changes",
+        permission="allowed",
     ),
     Command(
         "memory rebuild-index",
@@ -119,6 +145,7 @@ COMMANDS = (
         lambda path: f"Wrote {path}.",
         writes=True,
         key="path",
+        permission="allowed",
     ),
     Command(
         "history show",

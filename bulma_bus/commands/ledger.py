@@ -17,6 +17,8 @@ COMMANDS = (
         "node enter plan",
         ledger.node,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "node exit",
@@ -26,6 +28,8 @@ COMMANDS = (
         "node exit plan --result ok",
         ledger.node,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "report",
@@ -39,6 +43,7 @@ COMMANDS = (
         ),
         "report --since 7d --html report.html",
         ledger.report,
+        permission="without arguments",  # --html writes any file
     ),
     Command(
         "insight add",
@@ -74,6 +79,7 @@ COMMANDS = (
         "insight add 4711 'An error path has no test.' --source lstm --pr acme/app#7 --axis tests --reviewer LOGIN",
         lambda done: repeat(done.already_done, f"Recorded {done.id}."),
         writes=True,
+        permission="allowed",
     ),
     Command(
         "insight lookback",
@@ -82,5 +88,6 @@ COMMANDS = (
         (SINCE.replace(help=SINCE.help + " (default: 30d)"),),
         "insight lookback",
         ledger.lookback,
+        permission="allowed",
     ),
 )

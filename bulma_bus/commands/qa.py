@@ -16,6 +16,8 @@ COMMANDS = (
         "qa next --wait 100",
         hop,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "qa claim",
@@ -25,9 +27,17 @@ COMMANDS = (
         "qa claim smoke",
         hop,
         writes=True,
+        permission="allowed",
     ),
     Command(
-        "qa renew", "Keep the slot for another lease", "qa.renew", (JOB_ID, CLAIM), "qa renew smoke", hop, writes=True
+        "qa renew",
+        "Keep the slot for another lease",
+        "qa.renew",
+        (JOB_ID, CLAIM),
+        "qa renew smoke",
+        hop,
+        writes=True,
+        permission="allowed",
     ),
     Command(
         "qa release",
@@ -37,6 +47,7 @@ COMMANDS = (
         "qa release smoke",
         hop,
         writes=True,
+        permission="allowed",
     ),
     Command(
         "qa run",

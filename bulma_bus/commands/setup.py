@@ -83,7 +83,14 @@ COMMANDS = (
         key="scenes",
     ),
     Command(
-        "init", "Create this checkout's bus now, not at the first write", "init", (), "init", status.render, writes=True
+        "init",
+        "Create this checkout's bus now, not at the first write",
+        "init",
+        (),
+        "init",
+        status.render,
+        writes=True,
+        permission="allowed",
     ),
     Command(
         "doctor",
@@ -94,6 +101,7 @@ COMMANDS = (
         setup.diagnosis,
         writes=True,
         exit_status=lambda diagnosis: 0 if diagnosis.ok else 1,
+        permission="allowed",
     ),
     Command(
         "prune",
@@ -111,9 +119,19 @@ COMMANDS = (
         "hook",
         "Answer a host's event from stdin; install sets this up",
         "",
-        (Param("wait", "--wait", "sleep until there is new mail, then exit 2 to wake Claude Code", "switch"),),
+        (
+            Param("wait", "--wait", "sleep until there is new mail, then exit 2 to wake Claude Code", "switch"),
+            Param("at_start", "--at-start", "with --wait: the session is only just starting", "switch"),
+        ),
         "hook",
         str,
     ),
-    Command("mcp", "Serve the everyday commands as MCP tools on stdio", "", BELL, "mcp", str),
+    Command(
+        "mcp",
+        "Serve the everyday commands as MCP tools on stdio",
+        "",
+        (Param("tools", "--tools SET", "default, or all for every command that is safe for an agent"), *BELL),
+        "mcp",
+        str,
+    ),
 )

@@ -29,6 +29,8 @@ COMMANDS = (
         "task add 'Add the login route' --path src/api --assign bob",
         tasks.changed,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "task list",
@@ -41,6 +43,7 @@ COMMANDS = (
         "task list --state open",
         tasks.listing,
         key="tasks",
+        permission="allowed",
     ),
     Command(
         "task claim",
@@ -54,6 +57,8 @@ COMMANDS = (
         "task claim --next",
         tasks.shown,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "task done",
@@ -63,6 +68,8 @@ COMMANDS = (
         "task done task-0001 --body 'The route is in, with tests.'",
         tasks.changed,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "task block",
@@ -72,8 +79,10 @@ COMMANDS = (
         "task block task-0001 'It needs a deploy approval.'",
         tasks.changed,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
-    Command("task show", "Show one task", "task.show", (_ID,), "task show 1", tasks.shown),
+    Command("task show", "Show one task", "task.show", (_ID,), "task show 1", tasks.shown, permission="allowed"),
     Command(
         "task import",
         "Add a whole graph of tasks from a YAML file, or nothing",
@@ -82,6 +91,8 @@ COMMANDS = (
         "task import plan.yaml",
         tasks.imported,
         writes=True,
+        main_thread=True,
+        permission="asks",  # it reads any file
     ),
     Command(
         "task renew",
@@ -91,6 +102,8 @@ COMMANDS = (
         "task renew 1",
         tasks.changed,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "task check",
@@ -99,6 +112,8 @@ COMMANDS = (
         (_ID.replace(usage="[ID]", help="default: all that you hold"),),
         "task check",
         tasks.path_check,
+        main_thread=True,
+        permission="without arguments",  # git diff can run what the repository of -C configures
     ),
     Command(
         "task usage",
@@ -114,8 +129,20 @@ COMMANDS = (
         "task usage 1 --tokens 12000",
         tasks.changed,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
-    Command("task retry", "Reopen a blocked task", "task.retry", (_ID,), "task retry 1", tasks.changed, writes=True),
+    Command(
+        "task retry",
+        "Reopen a blocked task",
+        "task.retry",
+        (_ID,),
+        "task retry 1",
+        tasks.changed,
+        writes=True,
+        main_thread=True,
+        permission="allowed",
+    ),
     Command(
         "task cancel",
         "Cancel a task that you created, and tell its holder",
@@ -124,5 +151,7 @@ COMMANDS = (
         "task cancel 1",
         tasks.changed,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
 )

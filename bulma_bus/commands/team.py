@@ -23,6 +23,8 @@ COMMANDS = (
         "progress update 'The route works; writing its tests.'",
         team.progress,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "worktree bind",
@@ -32,6 +34,8 @@ COMMANDS = (
         "worktree bind",
         lambda agent: f"{agent.name} works in {agent.worktree}.",
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "artifact add",
@@ -46,6 +50,8 @@ COMMANDS = (
         "artifact add commit HEAD --task 1",
         team.artifact,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "artifact list",
@@ -55,6 +61,7 @@ COMMANDS = (
         "artifact list",
         team.artifacts,
         key="artifacts",
+        permission="allowed",
     ),
     Command(
         "artifact show",
@@ -63,6 +70,7 @@ COMMANDS = (
         (Param("artifact", "ID", "its id or number"),),
         "artifact show art-0001",
         team.artifact,
+        permission="allowed",
     ),
     Command(
         "approval grant",
@@ -86,6 +94,8 @@ COMMANDS = (
         "approval use BULMA-OK-XXXXX-XXXXX-XXXXX --task 1 --operation deploy",
         team.approval,
         writes=True,
+        main_thread=True,
+        permission="allowed",
     ),
     Command(
         "confirm",

@@ -24,6 +24,7 @@ COMMANDS = (
         ),
         "transcript --agent ada --since 1d",
         timeline.transcript,
+        permission="allowed",
     ),
     Command(
         "watch",
@@ -32,6 +33,7 @@ COMMANDS = (
         (*_FILTERS, Param("timeout", "--timeout SECONDS", "then stop (default: when interrupted)", "number")),
         "watch",
         timeline.event,
+        permission="allowed",
     ),
     Command(
         "attend",
@@ -40,5 +42,6 @@ COMMANDS = (
         (BELL[0].replace(required=True), *BELL[1:]),
         "attend --as ada --bell tmux --pane %3",
         lambda done: f"Stopped attending {done.agent}: {done.reason}.",
+        main_thread=True,
     ),
 )
