@@ -1,0 +1,105 @@
+"""Mail wakes an idle session, and nothing else is typed into it."""
+
+import pytest
+
+from real_hosts.rig import Say, never, until
+from support import put
+
+pytestmark = pytest.mark.hosts
+
+
+def wake(host, terminal):
+    """Send mail to the idle ada, who must come and read it with no prompt from the user."""
+    body = f"Message {len(host.world.model.turns)}."
+    turn = host.expect("unread", "bulma-bus read")
+    host.world.mail("ada", body)
+    assert body in terminal.finish(turn).results[0]
+
+
+def attend(world, terminal):
+    bell = ["--bell", "tmux", "--pane", terminal.pane, "--socket", terminal.socket, "--per-minute", "60"]
+    world.start(world.program, "attend", "--as", "ada", *bell)
+    until(lambda: world.agent("ada")["bell"], "the bell to be set up")
+
+
+def test_claude_is_woken_before_any_turn_has_ended(world, claude):
+    claude.install()
+    terminal = claude.open(*claude.ALLOW_SHELL, BULMA_AGENT="ada")
+    until(lambda: world.agent("ada"), "ada to join")
+    wake(claude, terminal)
+
+    terminal.clear()
+    wake(claude, terminal)
+
+    terminal.quit()
+    terminal = claude.open(*claude.CONTINUE, *claude.ALLOW_SHELL)
+    wake(claude, terminal)
+
+
+def test_an_idle_session_is_woken_with_no_bell(host):
+    host.install()
+    terminal = host.open(*host.ALLOW_SHELL)
+    terminal.turn("bulma-bus join ada")
+
+    wake(host, terminal)
+    wake(host, terminal)
+
+
+def test_wake_ups_stop_at_the_limit_until_the_user_speaks(world, host):
+    host.install()
+    put(world.bulma_home / "config.yaml", "wake_limit: 2\n")
+    terminal = host.open(*host.ALLOW_SHELL)
+    terminal.turn("bulma-bus join ada")
+    wake(host, terminal)
+    wake(host, terminal)
+
+    requests = len(world.model.requests)
+    world.mail("ada", "One too many.")
+    until(lambda: "wake" in world.bus("agents").lower(), "`agents` to show the limit")
+    never(lambda: any(not each.is_aside for each in world.model.requests[requests:]), "a wake-up over the limit")
+
+    assert "One too many." in terminal.turn("bulma-bus read").results[0]
+    assert "wake" not in world.bus("agents").lower()
+    wake(host, terminal)
+
+
+def test_the_tmux_bell_rings_after_a_question_in_the_chat(world, host):
+    host.install("--no-hooks")
+    terminal = host.open(*host.ALLOW_SHELL)
+    terminal.turn("bulma-bus join ada", Say("Would you like me to open a PR?"))
+    attend(world, terminal)
+
+    wake(host, terminal)
+
+
+def test_the_tmux_bell_rings_over_the_placeholder(world, host):
+    host.install("--no-hooks")
+    world.bus("join ada")
+    terminal = host.open(*host.ALLOW_SHELL, CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION="1")
+    terminal.wait_for(host.placeholder)
+    attend(world, terminal)
+
+    turn = host.expect("unread")
+    world.mail("ada")
+    terminal.finish(turn)
+
+
+def test_the_tmux_bell_waits_for_a_permission_dialog_to_close(world, host):
+    host.install("--no-hooks")
+    world.bus("join ada")
+    made = world.root / "made"
+    terminal = host.open()
+    attend(world, terminal)
+    prompt, asking = host.prepare(None, [host.shell_that_asks(f"touch {made}")])
+    terminal.submit(prompt)
+    terminal.wait_for("1. Yes")
+
+    woken = host.expect("unread")
+    world.mail("ada")
+    never(lambda: "1. Yes" not in terminal.screen() or "unread" in terminal.screen(), "a ring into the dialog")
+    assert not made.exists()
+
+    terminal.press("Enter")
+    asking.wait()
+    terminal.finish(woken)
+    assert made.exists()
