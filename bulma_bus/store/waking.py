@@ -1,18 +1,19 @@
-"""Sleeping until the next commit."""
+"""Sleeping until the next commit, and ending that sleep from another thread."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
 from bulma_bus.store.clock import check_seconds
 from bulma_bus.store.location import Location
 
 if TYPE_CHECKING:
-    import threading
     from collections.abc import Generator
+    from pathlib import Path
 
     from watchdog.observers.api import BaseObserver
 
@@ -21,11 +22,47 @@ T = TypeVar("T")
 # Hand edits and expiring leases make no commit, so a waiter also looks by the clock.
 RECHECK_SECONDS = 5.0
 POLL_SECONDS = 0.1
+REWATCH_SECONDS = 60.0  # between two attempts to start the file watcher
+
+
+class Cancelled(Exception):
+    """Whoever asked for this call no longer wants it. It is no `BusError`, so that no rule handles it."""
+
+
+class Cancellation:
+    """Lets any thread end the waits of a call that runs inside `with cancellation.applied():`."""
+
+    def __init__(self) -> None:
+        self.requested = False
+        self.wakers: set[Callable[[], None]] = set()
+
+    def cancel(self) -> None:
+        self.requested = True
+        for wake in self.wakers.copy():
+            wake()
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        token = _cancellation.set(self)
+        try:
+            yield
+        finally:
+            _cancellation.reset(token)
+
+
+_cancellation: ContextVar[Cancellation | None] = ContextVar("cancellation", default=None)
+
+
+def raise_if_cancelled() -> None:
+    cancellation = _cancellation.get()
+    if cancellation and cancellation.requested:
+        raise Cancelled
 
 
 def wait_for(location: Location, attempt: Callable[[], T], done: Callable[[T], bool], seconds: float) -> T:
     """Call `attempt` now and after each commit, until its result is `done` or time is up. Returns the last result."""
     deadline = time.monotonic() + check_seconds(seconds)
+    raise_if_cancelled()
     result = attempt()
     if seconds and not done(result):
         with closing(commits(location, deadline)) as moments:
@@ -36,39 +73,79 @@ def wait_for(location: Location, attempt: Callable[[], T], done: Callable[[T], b
 
 
 def commits(location: Location, deadline: float) -> Generator[None, None, None]:
-    """Yield once when subscribed, so that nothing is missed, and then whenever the bus may have changed."""
+    """Yield once when subscribed, so that nothing is missed, and then whenever the bus may have changed.
+
+    Raises `Cancelled` as soon as the call is cancelled.
+    """
     import threading
 
     changed = threading.Event()
-    observer = None
+    watcher = _Watcher(location.wake, changed.set)
+    cancellation = _cancellation.get() or Cancellation()
+    cancellation.wakers.add(changed.set)
     try:
         while True:
-            observer = observer or _watch(location, changed)
+            watcher.start_if_due()
             changed.clear()
+            if cancellation.requested:
+                raise Cancelled
             yield
             if (left := deadline - time.monotonic()) <= 0:
                 return
-            changed.wait(min(left, RECHECK_SECONDS if observer else POLL_SECONDS))
+            changed.wait(min(left, RECHECK_SECONDS if watcher.is_working() else POLL_SECONDS))
     finally:
-        if observer:  # stopping waits for its threads, and the caller has news to hand on
-            threading.Thread(target=observer.stop, name="bulma-bus-unwatch", daemon=True).start()
+        cancellation.wakers.discard(changed.set)
+        watcher.stop()
 
 
-def _watch(location: Location, changed: threading.Event) -> BaseObserver | None:
-    """None if the folder is missing or the system has no watches left."""
-    if not location.wake.is_dir():
-        return None
-    from watchdog.events import FileModifiedEvent, FileSystemEvent, FileSystemEventHandler
-    from watchdog.observers import Observer
+class _Watcher:
+    """Calls `on_change` when a file in `folder` is written. It only saves polling, so no failure is raised."""
 
-    class Handler(FileSystemEventHandler):
-        def on_any_event(self, event: FileSystemEvent) -> None:
-            changed.set()
+    def __init__(self, folder: Path, on_change: Callable[[], None]) -> None:
+        self._folder, self._on_change = folder, on_change
+        self._observer: BaseObserver | None = None
+        self._next_start = -float("inf")
 
-    observer = Observer()
-    try:
-        observer.schedule(Handler(), str(location.wake), event_filter=[FileModifiedEvent])
-        observer.start()
-    except OSError:
-        return None
-    return observer
+    def is_working(self) -> bool:
+        if self._observer is None:
+            return False
+        return self._observer.is_alive() and all(emitter.is_alive() for emitter in self._observer.emitters)
+
+    def start_if_due(self) -> None:
+        if self.is_working() or time.monotonic() < self._next_start or not self._folder.is_dir():
+            return
+        self._next_start = time.monotonic() + REWATCH_SECONDS
+        self.stop()
+        try:
+            self._start()
+        except Exception:  # OSError when the system has no watches left, SystemError in a macOS sandbox, and so on
+            self.stop()
+
+    def stop(self) -> None:
+        import threading
+
+        observer, self._observer = self._observer, None
+        if observer is None:
+            return
+
+        def stop_quietly() -> None:
+            with suppress(Exception):
+                observer.stop()
+
+        # Stopping waits for the observer's threads, and the caller has news to hand on.
+        with suppress(RuntimeError):  # no thread can be started
+            threading.Thread(target=stop_quietly, name="bulma-bus-unwatch", daemon=True).start()
+
+    def _start(self) -> None:
+        from watchdog.events import FileModifiedEvent, FileSystemEvent, FileSystemEventHandler
+        from watchdog.observers import Observer
+
+        on_change = self._on_change
+
+        class Handler(FileSystemEventHandler):
+            def on_any_event(self, event: FileSystemEvent) -> None:
+                on_change()
+
+        self._observer = Observer()
+        self._observer.schedule(Handler(), str(self._folder), event_filter=[FileModifiedEvent])
+        self._observer.start()
