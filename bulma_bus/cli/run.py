@@ -83,7 +83,8 @@ def _serve(invocation: Invocation, command: Command, arguments: dict[str, Any]) 
         from bulma_bus.mcp.server import serve
     except ImportError:
         raise BadInput(NO_MCP) from None
-    serve(invocation.folder, invocation.agent, arguments if "bell" in arguments else {})
+    tool_set = arguments.pop("tools", "default")
+    serve(invocation.folder, invocation.agent, arguments if "bell" in arguments else {}, tool_set)
     return 0
 
 

@@ -82,6 +82,6 @@ def _result(text: str, record: dict[str, Any], warnings: Sequence[str], failed: 
     """Some hosts show the model only the text and some only the record, so the warnings go into both."""
     if distinct := list(dict.fromkeys(warnings)):
         text = "\n".join([*(f"Warning: {each}" for each in distinct), text])
-        record = {"warnings": distinct, **record}
+        record = {**record, "warnings": [*record.get("warnings", ()), *distinct]}  # a briefing has some of its own
     content = types.TextContent(type="text", text=printable(text))
     return types.CallToolResult(content=[content], structured_content=record, is_error=failed)

@@ -55,8 +55,8 @@ class _Wire(io.StringIO):
         pass
 
 
-def serve(given_folder: str | None, agent: str | None, bell: Mapping[str, Any]) -> None:
-    commands, folder = tools.tools(), Folder(given_folder)
+def serve(given_folder: str | None, agent: str | None, bell: Mapping[str, Any], tool_set: str = "default") -> None:
+    commands, folder = tools.tools(tool_set), Folder(given_folder)
     caller, wire, stop = Caller(folder, agent), _Wire(), threading.Event()
 
     async def list_tools(*_: object) -> types.ListToolsResult:

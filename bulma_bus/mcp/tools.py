@@ -13,7 +13,7 @@ from bulma_bus.text import did_you_mean, one_line
 LONGEST_WAIT = 50  # Codex gives a call 60 seconds
 
 # Each with what an agent needs to know beyond the command's summary. Every tool costs context in every session.
-_CHOSEN = {
+_DEFAULT = {
     "resume": "Call it first, and after any loss of context.",
     "start": "The body is the job's request.",
     "switch": "If it is queued, do not test anyway.",
@@ -35,18 +35,30 @@ _CHOSEN = {
     "memory add": "Search first. No secrets, and no passing status.",
     "memory search": "",
 }
-_LEFT_OUT = ("pid", "host_version")
+_SETS = ("default", "all")
+_STREAMS = ("watch",)  # harmless in a shell, but a call has only one answer
+# The first two are a shell's business, `live` never ends, and `html` writes any file.
+_LEFT_OUT = ("pid", "host_version", "live", "html")
 _TYPES = {"number": "number", "integer": "integer", "switch": "boolean", "list": "array", "pairs": "object"}
 _CLASSES: dict[str, Any] = {"number": int | float, "integer": int, "boolean": bool, "array": list, "object": dict}
 
 
-def tools() -> dict[str, Command]:
-    chosen = (command for command in all_commands() if command.name in _CHOSEN and not command.person_only)
-    return {command.name.replace(" ", "_"): command for command in chosen}
+def tools(chosen: str = "default") -> dict[str, Command]:
+    """The commands of a set, by their names as tools."""
+    if chosen not in _SETS:
+        raise BadInput(f"There is no set of tools '{one_line(chosen, 40)}'. Give --tools default or --tools all.")
+    commands = [command for command in all_commands() if _is_safe(command)]
+    if chosen == "default":
+        commands = [command for command in commands if command.name in _DEFAULT]
+    return {command.name.replace(" ", "_").replace("-", "_"): command for command in commands}
+
+
+def _is_safe(command: Command) -> bool:
+    return command.permission != "asks" and not command.person_only and command.name not in _STREAMS
 
 
 def description(command: Command) -> str:
-    return f"{command.summary}. {_CHOSEN[command.name]}".strip()
+    return f"{command.summary}. {_DEFAULT.get(command.name, '')}".strip()
 
 
 def schema(command: Command) -> dict[str, Any]:

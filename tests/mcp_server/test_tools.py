@@ -1,0 +1,42 @@
+import pytest
+
+from bulma_bus import Bus
+from bulma_bus.errors import BadInput
+from bulma_bus.mcp import tools
+
+
+def test_all_tools_leave_out_whatever_reaches_beyond_the_bus():
+    default, everything = tools.tools(), tools.tools("all")
+    assert len(default) == 20 and set(default) < set(everything)
+    unsafe = "qa_run attend watch install uninstall prune demo hook mcp approval_grant confirm task_import"
+    assert not set(unsafe.split()) & set(everything)
+    assert "live" not in tools.schema(everything["status"])["properties"]
+    # These have arguments that a host must ask about, so a new one needs a decision.
+    partly_safe = {name: each for name, each in everything.items() if each.permission == "without arguments"}
+    assert {name: list(tools.schema(each)["properties"]) for name, each in partly_safe.items()} == {
+        "report": ["all", "since", "no_tokens"],
+        "task_check": ["task"],
+    }
+    with pytest.raises(BadInput, match="--tools all"):
+        tools.tools("every")
+
+
+def test_an_agent_with_no_shell_can_do_a_whole_task(connect, ada, bob, checkout, monkeypatch):
+    client = connect("--as", "ada", "--tools", "all")
+    bob.task.add("Deploy")
+    assert client.call("worktree_bind")["worktree"] == str(checkout)
+    client.call("task_claim", task=1)
+    assert client.call("artifact_add", kind="commit", ref="HEAD", task=1)["id"] == "art-0001"
+    monkeypatch.setattr("bulma_bus.api.context.at_a_terminal", lambda: True)
+    code = Bus().approval.grant("deploy", task="1").code
+    assert "error" not in client.call("approval_use", code=code, task=1, operation="deploy")
+    assert "error" in client.call("approval_use", code=code, task=1, operation="deploy")
+    client.call("memory_add", title="The port is 5173")
+    client.call("memory_edit", memory=1, title="The port is 5174")
+    assert [each.title for each in bob.memory.list()] == ["The port is 5174"]
+
+    assert client.call("report", html="page.html")["error"]["code"] == "bad_input"
+    assert not (checkout / "page.html").exists()
+    for name, command in tools.tools("all").items():
+        if not command.writes and "required" not in tools.schema(command) and name not in ("wait", "envelope"):
+            assert "error" not in client.call(name), name
