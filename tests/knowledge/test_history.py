@@ -1,5 +1,6 @@
+from bulma_bus.hosts.notices import AUTOMATIC, WAKE_LINE
 from support import cli
-from support.transcripts import asked, claude, codex
+from support.transcripts import AT, asked, claude, codex, counted
 
 
 def bodies(history):
@@ -42,3 +43,18 @@ def test_history_is_bounded(checkout):
     claude("one", checkout, *(asked(f"{number} " + "word\n" * 2000 + "needle") for number in range(60)))
     assert len(cli("history prompt").out) < 8000 and len(cli("history show 1000").out) < 21_000
     assert "needle" in cli("history search needle").out
+
+
+def test_history_has_only_what_the_user_typed_as_it_was_typed(bus, checkout):
+    command = "<command-message>ship</command-message>\n<command-name>/ship</command-name>\n"
+    texts = [command + "<command-args>a <b> & c</command-args>", "<bash-input>ls</bash-input>"]
+    claude("one", checkout, *map(asked, [*texts, WAKE_LINE, f"Stop hook feedback:\n{AUTOMATIC} Mail."]))
+
+    def said(text, at=AT):
+        return {"type": "user_message", "message": text, "at": at}
+
+    codex("two", checkout, said(WAKE_LINE), said(f"{AUTOMATIC} Mail."), said("<hook_prompt>Go on.</hook_prompt>"))
+    codex("sub", checkout, said("A parent's order."), source={"subagent": "review"})
+    own = said("Its own.", "2026-01-31T09:05:00Z")
+    codex("fork", checkout, said("Replayed."), counted(1, 0, 0), own, forked_from_id="two", timestamp=AT)
+    assert bodies(bus.history.show()) == ["/ship a <b> & c", "!ls", "Its own."]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
+from bulma_bus.hosts.notices import is_notice
 from bulma_bus.hosts.skills import host_folders
 from bulma_bus.hosts.transcripts.lines import Prompt, Reader, Usage, files_under, mapping, text_of, tokens
 from bulma_bus.store.clock import parse_time
@@ -13,7 +16,31 @@ from bulma_bus.store.clock import parse_time
 HOST = "claude"
 _INPUTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _NOT_TYPED = ("isMeta", "isSidechain", "isCompactSummary")
-_ECHOES = ("<local-command-", "<task-notification>", "<system-reminder>", "[Request interrupted")
+_ECHOES = (
+    "<local-command-",
+    "<task-notification>",
+    "<system-reminder>",
+    "<bash-stdout>",
+    "<bash-stderr>",
+    "<user-prompt-submit-hook>",
+    "[Request interrupted",
+)
+_HOOK_FEEDBACK = re.compile(r"\w+(:\S+)? hook (feedback|blocking error)\b[^\n]*:")
+_EXTRA_ITERATIONS = ("advisor_message", "compaction")  # a response's own totals leave these out
+_PLACES = ("main", "sidechain", "progress")
+
+
+class _Line(NamedTuple):
+    """One line of a response."""
+
+    used: Usage
+    message: str
+    request: str
+    uuid: str
+    parent: str
+    session: str
+    agent: str
+    place: str
 
 
 def files() -> list[Path]:
@@ -26,19 +53,17 @@ def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
     where: dict[int, int] = {}
     packed, folders = array("q"), dict[str, int]()
     for path in paths:
-        for record in reader.records(path, b'"usage"', b'"assistant"'):
-            message = mapping(record.get("message"))
-            if not (used := mapping(message.get("usage"))):
-                continue
-            if not isinstance(response := message.get("id") or record.get("uuid"), str):
-                reader.skip(path, "of usage with no message id")
-                continue
-            prompt, output = sum(tokens(used, key) for key in _INPUTS), tokens(used, "output_tokens")
-            at = where.setdefault(hash(response), len(packed))
-            if at == len(packed) or prompt + output > packed[at] + packed[at + 2]:
-                moment = int(1000 * (parse_time(str(record.get("timestamp"))) or 0))
-                folder = folders.setdefault(str(record.get("cwd") or ""), len(folders))
-                packed[at : at + 5] = array("q", (prompt, tokens(used, _INPUTS[2]), output, moment, folder))
+        previous, at = None, 0
+        for line in _lines(path, reader):
+            filed, sought = _keys(line)
+            if not (previous and _continues(line, previous)):
+                at = next((where[key] for key in sought if key in where), len(packed))
+            for key in filed:
+                where.setdefault(key, at)
+            previous, used = line, line.used
+            if at == len(packed) or used.prompt + used.output > packed[at] + packed[at + 2]:
+                moment, folder = int(1000 * (used.at or 0)), folders.setdefault(used.cwd, len(folders))
+                packed[at : at + 5] = array("q", (used.prompt, used.cached, used.output, moment, folder))
     names = list(folders)
     for at in range(0, len(packed), 5):
         prompt, cached, output, moment, folder = packed[at : at + 5]
@@ -48,6 +73,78 @@ def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
 def prompts(path: Path, reader: Reader) -> Iterator[Prompt]:
     for record in reader.records(path, b'"user"'):
         if record.get("type") == "user" and not any(map(record.get, _NOT_TYPED)):
-            text, at = text_of(mapping(record.get("message")).get("content")), parse_time(str(record.get("timestamp")))
-            if at and text.strip() and not text.startswith(_ECHOES):
+            text = _as_typed(text_of(mapping(record.get("message")).get("content")))
+            if text.strip() and (at := parse_time(str(record.get("timestamp")))):
                 yield Prompt(HOST, str(record.get("cwd") or ""), at, text)
+
+
+def _lines(path: Path, reader: Reader) -> Iterator[_Line]:
+    for written in reader.records(path, b'"usage"', b'"assistant"'):
+        record, place = written, "sidechain" if written.get("isSidechain") else "main"
+        if written.get("type") == "progress":  # a subagent's line, wrapped in its parent's transcript
+            data = mapping(written.get("data"))
+            record, place = written | {"agentId": data.get("agentId")} | mapping(data.get("message")), "progress"
+        message = mapping(record.get("message"))
+        prompt, cached, output = _counts(mapping(message.get("usage")))
+        if not prompt + output:
+            continue
+        ids = [str(record.get(key) or "") for key in ("requestId", "uuid", "parentUuid", "sessionId", "agentId")]
+        request, uuid, parent, session, agent = ids
+        if not (message.get("id") or request or uuid):
+            reader.skip(path, "of usage with no message id")
+            continue
+        used = Usage(
+            HOST, str(record.get("cwd") or ""), parse_time(str(record.get("timestamp"))), prompt, cached, output
+        )
+        yield _Line(used, str(message.get("id") or ""), request, uuid, parent, session, agent, place)
+
+
+def _counts(used: dict[str, Any]) -> tuple[int, int, int]:
+    parts = [used]
+    if isinstance(iterations := used.get("iterations"), list):
+        parts += [each for each in map(mapping, iterations) if each.get("type") in _EXTRA_ITERATIONS]
+    prompt = sum(tokens(part, key) for part in parts for key in _INPUTS)
+    cached = sum(tokens(part, "cache_read_input_tokens") for part in parts)
+    return prompt, cached, sum(tokens(part, "output_tokens") for part in parts)
+
+
+def _continues(line: _Line, previous: _Line) -> bool:
+    """Two responses have a prompt or a tool's result between them."""
+    same_ids = (line.message, line.request) == (previous.message, previous.request)
+    return same_ids and line.place != "progress" and bool(line.parent) and line.parent == previous.uuid
+
+
+def _keys(line: _Line) -> tuple[list[int], list[int]]:
+    """The keys under which a line's response is filed, and those under which it may have been filed already.
+
+    A proxy may reuse a message id or give none, so that id alone never makes two lines one response.
+    """
+    size = line.used.prompt
+    own: list[object] = []
+    if line.request:
+        own.append((line.message, line.request))
+    elif line.message:
+        own.append((line.message, size, line.session, line.agent))
+        own.append((line.message, size, line.used.at, line.uuid))  # as a resumed or forked session copies it
+    else:
+        own.append(line.uuid)
+    filed, sought = list(own), list(own)
+    if line.message:  # a replay in another place may have a new request id
+        filed.append((line.place, line.message, size, line.session))
+        sought += [(place, line.message, size, line.session) for place in _PLACES if place != line.place]
+    return list(map(hash, filed)), list(map(hash, sought))
+
+
+def _as_typed(text: str) -> str:
+    """Nothing if the user did not type it."""
+    if text.startswith(_ECHOES) or _HOOK_FEEDBACK.match(text) or is_notice(text):
+        return ""
+    if text.startswith("<command-") and (name := _inside("command-name", text)):
+        return f"/{name.removeprefix('/')} {_inside('command-args', text)}".strip()
+    if text.startswith("<bash-input>"):
+        return "!" + _inside("bash-input", text)
+    return text
+
+
+def _inside(tag: str, text: str) -> str:
+    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0]
