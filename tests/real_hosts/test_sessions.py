@@ -154,11 +154,15 @@ def test_a_session_in_a_submodule_hears_its_mail(world, claude):
         world.mail("ada", "The tag is yours.")
         return "pwd"
 
+    def follow_the_notice(turn):
+        assert "ada has 1 unread message" in turn.results[-1]
+        return re.search(r"`(.*)` shows the mail", turn.results[-1])[1]
+
     turn = claude.run(
         "bulma-bus join ada",
         "cd library",
         send_mail,
-        lambda turn: re.search(r"`(.*)` shows the mail", turn.results[-1])[1],
+        follow_the_notice,
         flags=claude.ALLOW_SHELL,
     )
 

@@ -25,14 +25,17 @@ def attend(world, terminal):
 def test_claude_is_woken_before_any_turn_has_ended(world, claude):
     claude.install()
     terminal = claude.open(*claude.ALLOW_SHELL, BULMA_AGENT="ada")
-    until(lambda: world.agent("ada"), "ada to join")
+    first = until(lambda: world.agent("ada").get("session"), "ada to join")
     wake(claude, terminal)
 
     terminal.clear()
+    until(lambda: world.agent("ada")["session"] != first, "the new session to take the name")
     wake(claude, terminal)
 
     terminal.quit()
+    assert not world.agent("ada")["present"]
     terminal = claude.open(*claude.CONTINUE, *claude.ALLOW_SHELL)
+    until(lambda: world.agent("ada")["present"], "ada to return")
     wake(claude, terminal)
 
 
@@ -53,10 +56,9 @@ def test_wake_ups_stop_at_the_limit_until_the_user_speaks(world, host):
     wake(host, terminal)
     wake(host, terminal)
 
-    requests = len(world.model.requests)
     world.mail("ada", "One too many.")
     until(lambda: "wake" in world.bus("agents").lower(), "`agents` to show the limit")
-    never(lambda: any(not each.is_aside for each in world.model.requests[requests:]), "a wake-up over the limit")
+    never(lambda: world.model.unscripted, "a wake-up over the limit")
 
     assert "One too many." in terminal.turn("bulma-bus read").results[0]
     assert "wake" not in world.bus("agents").lower()

@@ -78,7 +78,7 @@ class Claude(Host):
         return terminal
 
     def is_idle(self, screen):
-        return "? for shortcuts" in screen and "esc to interrupt" not in screen
+        return "manual mode on" in screen and "esc to interrupt" not in screen
 
     def shell(self, command):
         return Tool("Bash", {"command": command})

@@ -10,6 +10,9 @@ from real_hosts.rig import wires
 from real_hosts.rig.waiting import until
 from real_hosts.rig.wires import Say
 
+# Outside the conversation, hosts ask for a title or for a prompt to suggest. Most such requests offer no tools.
+ASIDES = ("SUGGESTION MODE", "single-line task title")
+
 
 class Request:
     """`text` is all that the model was shown, and `news` is the part that follows its own last answer."""
@@ -20,7 +23,7 @@ class Request:
         self.text = _text(body)
         self.news = _text(history[max(own, default=-1) + 1 :])
         offers_tools = body.get("tools") or any(entry.get("type") == "additional_tools" for entry in history)
-        self.is_aside = not offers_tools or "SUGGESTION MODE" in self.news  # the host wants a title or a suggestion
+        self.is_aside = not offers_tools or any(words in self.news for words in ASIDES)
 
 
 class Turn:

@@ -5,7 +5,9 @@ import re
 
 def loads(output):
     """The files on the `Load:` lines."""
-    return re.findall(r"^Load: (/.*)$", output, re.MULTILINE)
+    files = re.findall(r"^Load: (/.*)$", output, re.MULTILINE)
+    assert files, f"No file to load in:\n{output}"
+    return files
 
 
 def offered(output, words):
@@ -17,4 +19,4 @@ def offered(output, words):
 
 def first_words(page):
     """Enough of a page's text to recognise it by."""
-    return re.search(r"[A-Za-z ]{30,}", page.read_text().partition("\n# ")[2])[0].strip()
+    return re.search(r"[A-Za-z ]{30,}", page.read_text().partition("# ")[2])[0].strip()
