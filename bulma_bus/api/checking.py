@@ -42,7 +42,7 @@ def _diagnose(context: Context) -> Diagnosis:
 def _installation(context: Context) -> list[Problem]:
     if not (context.location.home / RECORD).exists():
         return []
-    from bulma_bus.hosts.installing.install import faults
+    from bulma_bus.hosts.installing.faults import faults
 
     try:
         return [

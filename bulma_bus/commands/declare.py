@@ -48,6 +48,11 @@ class Command(Frozen):
     main_thread: bool = False  # it speaks as the agent, reads its mail or changes the hand-off; not for a subagent
     permission: Permission = "asks"
 
+    @property
+    def tool_name(self) -> str:
+        """Its name as an MCP tool."""
+        return self.name.replace(" ", "_")
+
     def open(self, bus: object, arguments: dict[str, Any]) -> AbstractContextManager[Any]:
         """The result, to be handed on inside the block. Mail is marked read only if that block ends cleanly."""
         method = attrgetter(self.method)(bus) if isinstance(self.method, str) else partial(self.method, bus)

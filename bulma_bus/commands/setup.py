@@ -6,16 +6,20 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from bulma_bus.commands import all_commands
 from bulma_bus.commands.declare import BELL, Command, Param
 from bulma_bus.commands.render import setup, status
 from bulma_bus.errors import BadInput
+from bulma_bus.hosts.installing.values import Allowed
 from bulma_bus.text import did_you_mean, one_line
 
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
 
 STORIES = ("handoff", "mail", "team")
-_HOSTS = Param("hosts", "[HOST]...", "claude, codex or cursor (default: those found)", "list")
+_HOSTS = Param(
+    "hosts", "[HOST]...", "claude, codex, cursor, gemini, copilot, opencode or grok (default: those found)", "list"
+)
 _PROJECT = Param("project", "--project", "in this checkout's folders, not the user's", "switch")
 _DRY_RUN = Param("dry_run", "--dry-run", "only say what would change", "switch")
 
@@ -27,18 +31,31 @@ def _install(
     mcp: bool = False,
     no_hooks: bool = False,
     no_graphs: bool = False,
+    no_permissions: bool = False,
     dry_run: bool = False,
 ) -> object:
     from bulma_bus.hosts.installing.install import install
 
     where = bus.checkout if project else None
-    return install(bus.home, hosts, where, mcp=mcp, hooks=not no_hooks, graphs=not no_graphs, dry_run=dry_run)
+    allowed = None if no_permissions else _allowed()
+    return install(bus.home, hosts, where, allowed, mcp=mcp, hooks=not no_hooks, graphs=not no_graphs, dry_run=dry_run)
 
 
 def _uninstall(bus: Bus, hosts: Sequence[str] = (), project: bool = False, dry_run: bool = False) -> object:
     from bulma_bus.hosts.installing.install import uninstall
 
-    return uninstall(bus.home, hosts, bus.checkout if project else None, dry_run=dry_run)
+    return uninstall(bus.home, hosts, bus.checkout if project else None, _allowed(), dry_run=dry_run)
+
+
+def _allowed() -> Allowed:
+    commands = all_commands()
+    allowed = [command for command in commands if command.permission == "allowed"]
+    exact = [command.name for command in commands if command.permission == "without arguments"]
+    return Allowed(
+        commands=tuple(command.name for command in allowed),
+        exact_commands=(*exact, "--help", "--version"),
+        tools=tuple(command.tool_name for command in allowed),
+    )
 
 
 def _demo(_: object, story: str = STORIES[0]) -> object:
@@ -50,7 +67,7 @@ def _demo(_: object, story: str = STORIES[0]) -> object:
 COMMANDS = (
     Command(
         "install",
-        "Put the skill, the starter graphs and the hooks into the agent hosts",
+        "Put the skill, the starter graphs, the hooks and allow rules into the agent hosts",
         _install,
         (
             _HOSTS,
@@ -58,11 +75,13 @@ COMMANDS = (
             Param("mcp", "--mcp", "also register the MCP server", "switch"),
             Param("no_hooks", "--no-hooks", "leave the hooks out", "switch"),
             Param("no_graphs", "--no-graphs", "leave the starter graphs out", "switch"),
+            Param("no_permissions", "--no-permissions", "leave the allow rules out, so that the host asks", "switch"),
             _DRY_RUN,
         ),
         "install claude --dry-run",
         setup.installed,
         writes=True,
+        exit_status=lambda done: int(done.failed),
     ),
     Command(
         "uninstall",
@@ -72,6 +91,7 @@ COMMANDS = (
         "uninstall",
         setup.installed,
         writes=True,
+        exit_status=lambda done: int(done.failed),
     ),
     Command(
         "demo",

@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
+from collections.abc import Mapping, Sequence
 
 NAME = "bulma-bus"
-NO_MCP = "The MCP server needs the SDK. In the environment that has bulma-bus, run: pip install 'mcp>=2.4,<3'"
+HOOK_SCRIPT = "bulma-bus-hook"
+# uvx, `uv run --with` and `pipx run` keep their environments below these, and delete them at will.
+_CACHES = ("/archive-v", "/environments-v", "/builds-v", "/.cache/pipx/", "/pipx/.cache/", "/Caches/pipx/")
 
 
 def absolute_program() -> tuple[str, ...]:
@@ -25,5 +29,58 @@ def shortest_program() -> tuple[str, ...]:
     return (NAME,) if on_path and os.path.realpath(on_path) == os.path.realpath(program[0]) else program
 
 
+def hook_script(program: Sequence[str]) -> str | None:
+    """The shell script that answers a hook, if it lies beside the program or beside what that links to."""
+    if len(program) > 1:
+        return None
+    for path in (program[0], os.path.realpath(program[0])):
+        if _is_executable(script := os.path.join(os.path.dirname(path), HOOK_SCRIPT)):
+            return script
+    return None
+
+
+def program_length(words: Sequence[str]) -> int:
+    """How many of the first words start some copy of this program; 0 if they start another."""
+    if words and os.path.basename(words[0]) == NAME:
+        return 1
+    if list(words[1:3]) == ["-m", "bulma_bus"]:
+        return 3
+    return 0
+
+
+def runs_server(entry: object) -> bool:
+    """Whether an entry among a host's MCP servers starts some copy of this program's."""
+    if not isinstance(entry, Mapping) or not isinstance(entry.get("args"), list):
+        return False
+    words = [str(word) for word in (entry.get("command"), *entry["args"])]
+    length = program_length(words)
+    return length > 0 and words[length : length + 1] == ["mcp"]
+
+
+def is_in_a_cache(path: str) -> bool:
+    return any(cache in path for cache in _CACHES)
+
+
+def how_to_add(requirement: str) -> str:
+    """Advice on adding a package to this environment, with the tool that manages it."""
+    python = shlex.quote(sys.executable)
+    wanted = shlex.quote(requirement)
+    if is_in_a_cache(sys.prefix):
+        return f"This copy is temporary, so install {NAME} with uv tool or pipx, together with {wanted}."
+    if os.path.exists(os.path.join(sys.prefix, "pipx_metadata.json")):
+        return f"Run: pipx inject {shlex.quote(os.path.basename(sys.prefix))} {wanted}"
+    with_uv = f"uv pip install --python {python} {wanted}"
+    if os.path.exists(os.path.join(sys.prefix, "uv-receipt.toml")):
+        return (
+            f"Repeat your uv tool install with --with {wanted}. Or, to have it until the next upgrade, run: {with_uv}"
+        )
+    if sys.prefix != sys.base_prefix and not os.path.exists(os.path.join(sys.prefix, "bin", "pip")):
+        return f"Run: {with_uv}"
+    return f"Run: {python} -m pip install {wanted}"
+
+
 def _is_executable(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
+
+
+NO_MCP = f"The MCP server needs the SDK. {how_to_add('mcp>=2.4,<3')}"

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from bulma_bus.frozen import Frozen
+from bulma_bus.hosts.installing.hosts import HOSTS
 
 
 class GraphFiles(Frozen):
@@ -18,25 +19,22 @@ class GraphFiles(Frozen):
 
 def host_folders() -> dict[str, Path]:
     """Each host's own folder, which shows that the host is in use."""
-    home = Path.home()
-    return {
-        "claude": Path(os.environ.get("CLAUDE_CONFIG_DIR") or home / ".claude"),
-        "codex": Path(os.environ.get("CODEX_HOME") or home / ".codex"),
-        "cursor": home / ".cursor",
-    }
+    return {name: host.folder() for name, host in HOSTS.items()}
 
 
-def skill_folders(project: Path | None = None) -> dict[str, Path]:
-    """Where each host's skills are installed, for the user or for one project. Cursor reads Codex's."""
-    claude = project / ".claude" if project else host_folders()["claude"]
-    shared = (project or Path.home()) / ".agents"
-    return {"claude": claude / "skills", "codex": shared / "skills", "cursor": shared / "skills"}
+def skill_folders(checkout: Path | None = None) -> list[Path]:
+    """Where graphs are looked for, in order: the checkout's folders, then the user's."""
+    folders = []
+    if checkout:
+        folders += [host.skills_folder(checkout) for host in HOSTS.values()]
+    for host in HOSTS.values():
+        folders += [host.skills_folder(), *host.other_skills_folders()]
+    return list(dict.fromkeys(folders))
 
 
 def graph_files(graph: str, checkout: Path | None) -> GraphFiles:
     name = f"bulma-{graph}"
-    folders = [*(skill_folders(checkout).values() if checkout else ()), *skill_folders().values()]
-    for folder in dict.fromkeys([*folders, *(Path.home() / host / "skills" for host in (".cursor", ".grok"))]):
+    for folder in skill_folders(checkout):
         skill, steps = (
             path if os.path.isfile(path) else None for path in (folder / name / "SKILL.md", folder / name / "GRAPH.md")
         )

@@ -106,11 +106,11 @@ def test_someone_elses_skill_is_left_alone(user):
 
 def test_a_project_install_stays_in_the_checkout_and_leaves_out_what_it_is_told_to(user, checkout):
     before = files(checkout)
-    cli("install claude --project --mcp --no-hooks --no-graphs")
+    cli("install claude --project --mcp --no-hooks --no-graphs --no-permissions")
     assert [each.name for each in (checkout / ".claude/skills").iterdir()] == ["bulma-bus"] and not (
         user / ".claude"
     ).exists()
-    assert list(json.loads((checkout / ".claude/settings.json").read_text())) == ["sandbox"]
+    assert list(json.loads((checkout / ".claude/settings.local.json").read_text())) == ["sandbox"]
     assert "bulma-bus" in json.loads((checkout / ".mcp.json").read_text())["mcpServers"]
     cli("uninstall --project")
     assert files(checkout) == before

@@ -16,15 +16,17 @@ if TYPE_CHECKING:
 
 
 def installed(done: Installed) -> str:
+    changes = lines(*(f"{each.path}: {each.what}" for each in done.changes))
+    if not changes:
+        changes = "Changed nothing." if done.missing else "Nothing to change."
+    elif done.dry_run:
+        changes = lines("A dry run, which changed nothing. It would:", changes)
     return paragraphs(
-        lines(
-            done.dry_run and "A dry run, which changed nothing. It would:",
-            *(f"{each.path}: {each.what}" for each in done.changes),
-        )
-        if done.changes
-        else "Nothing to change.",
+        changes,
         lines(*(f"Left alone: {each.path}: {each.what}." for each in done.left_alone)),
+        lines(*done.notes),
         done.to_do and lines("Still to do:", *(f"  {each}" for each in done.to_do)),
+        done.missing and lines("Still missing:", *(f"  {each}" for each in done.missing)),
     )
 
 

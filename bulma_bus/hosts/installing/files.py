@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,10 @@ class Change(Frozen):
     what: str
 
 
+class Unusable(Exception):
+    """A file that has to be left as it is. The message says why, and what the user can do."""
+
+
 class Site:
     """One run's view of the disk. In a dry run it notes the changes, and makes none."""
 
@@ -27,6 +32,9 @@ class Site:
         self.dry_run = dry_run
         self.changes: list[Change] = []
         self.left_alone: list[Change] = []
+        self.missing: list[str] = []  # what does not work yet, each with its cure
+        self.failed = False  # whether the disk refused something
+        self.home = home
         self._path = home / RECORD
         self._as_found = disk.read(self._path)
         try:
@@ -36,8 +44,23 @@ class Site:
             self.skills: dict[str, list[str]] = dict(record.get("skills", {}))
             self.folders: list[str] = list(record.get("folders", []))
             self.registered: list[str] = list(record.get("registered", []))
+            # For each personal file in a checkout, git's exclude file that names it.
+            self.excluded: dict[str, str] = dict(record.get("excluded", {}))
         except (ValueError, TypeError, AttributeError):
             raise DamagedFile(self._path, 1, "this is not the record that install wrote", "Delete it.") from None
+
+    @contextmanager
+    def attempt(self, path: Path, otherwise: str) -> Iterator[None]:
+        """One step, whose failure stops no other. `otherwise` says what the user is then left with."""
+        try:
+            yield
+        except (OSError, Unusable) as error:
+            cause = str(error)
+            if isinstance(error, OSError):
+                self.failed = True
+                cause = f"it cannot be changed ({error.strerror}). Correct that"
+            self.left_alone.append(Change(path, f"{cause}, and run this again"))
+            self.missing.append(f"{otherwise}: see {path} above.")
 
     def put(self, path: Path, data: bytes) -> None:
         """Through a symlink, and with the file's mode. The record goes first, so that a kill leaves nothing unknown."""
@@ -65,17 +88,23 @@ class Site:
             "skills": self.skills,
             "folders": self.folders,
             "registered": self.registered,
+            "excluded": self.excluded,
         }
-        data = (
-            json.dumps(record, indent=2).encode() + b"\n" if self.settings or self.skills or self.registered else None
-        )
+        data = None
+        if self.settings or self.skills or self.registered or self.excluded:
+            data = json.dumps(record, indent=2).encode() + b"\n"
         if self.dry_run or data == self._as_found:
             return
-        if data:
-            disk.make_folder(self._path.parent)
-            _replace(self._path, data, 0o600)  # it holds copies of the hosts' settings
-        else:
-            self._path.unlink(missing_ok=True)
+        try:
+            if data:
+                disk.make_folder(self.home)
+                _replace(self._path, data, 0o600)  # it holds copies of the hosts' settings
+            else:
+                self._path.unlink(missing_ok=True)
+        except OSError as error:
+            raise disk.refusal(
+                error, "Only some of the changes were made; repeating this is safe.", self.home
+            ) from None
         self._as_found = data
 
 

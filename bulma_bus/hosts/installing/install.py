@@ -1,4 +1,4 @@
-"""install, uninstall, and the check of what is installed."""
+"""install and uninstall."""
 
 from __future__ import annotations
 
@@ -7,24 +7,56 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
-from bulma_bus.errors import BadInput
+from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.bundle import BUS_SKILL, skill_files, skill_names
+from bulma_bus.hosts.installing.excluding import exclude, stop_excluding
 from bulma_bus.hosts.installing.files import Change, Site
-from bulma_bus.hosts.installing.hosts import HOOKS, MCP, SANDBOX, Target
-from bulma_bus.hosts.installing.settings_file import Addition, SettingsFile, Unreadable, add_to, take_from
+from bulma_bus.hosts.installing.hosts import HOSTS, HostInstall
+from bulma_bus.hosts.installing.settings import add_to, take_from
+from bulma_bus.hosts.installing.settings_file import read_settings
 from bulma_bus.hosts.installing.skill_folder import manifest_of, put_skill, remove_skill
-from bulma_bus.hosts.program import NAME, NO_MCP, absolute_program
-from bulma_bus.hosts.skills import host_folders
+from bulma_bus.hosts.installing.values import (
+    HOOKS,
+    MCP,
+    MCP_PERMISSIONS,
+    PERMISSIONS,
+    SANDBOX,
+    Addition,
+    Allowed,
+    Program,
+    Setup,
+)
+from bulma_bus.hosts.program import (
+    HOOK_SCRIPT,
+    NAME,
+    NO_MCP,
+    absolute_program,
+    hook_script,
+    is_in_a_cache,
+    shortest_program,
+)
+from bulma_bus.hosts.skills import skill_folders
 from bulma_bus.store import disk
 from bulma_bus.text import did_you_mean, one_line
 
-_ARGUMENT_HINT = 'argument-hint: "[resume | status | read | any bus command]"'
+_TOPICS = {
+    HOOKS: "hooks",
+    SANDBOX: "sandbox setting",
+    MCP: "MCP server",
+    PERMISSIONS: "allow rules",
+    MCP_PERMISSIONS: "allow rules",
+}
+_WHAT_RULES_ALLOW = (
+    "{host} now runs the bus's own commands, and reads its files and skills, without asking. "
+    "Whatever runs a program, writes outside the home, installs or prunes still asks.\n"
+    "With --body-file PATH, an agent can copy any text file that its shell can read into the bus, and so read it, "
+    "unasked. To be asked each time, run uninstall and then install --no-permissions."
+)
 
 
 class Installed(Frozen):
@@ -33,149 +65,211 @@ class Installed(Frozen):
     changes: tuple[Change, ...]
     left_alone: tuple[Change, ...]
     to_do: tuple[str, ...]  # for the person
+    missing: tuple[str, ...] = ()  # what does not work yet, and why
+    notes: tuple[str, ...] = ()
+    failed: bool = False  # the disk refused a change
 
 
 def install(
-    home: Path, hosts: Sequence[str], project: Path | None, *, mcp: bool, hooks: bool, graphs: bool, dry_run: bool
+    home: Path,
+    names: Sequence[str],
+    project: Path | None,
+    allowed: Allowed | None,
+    *,
+    mcp: bool,
+    hooks: bool,
+    graphs: bool,
+    dry_run: bool,
 ) -> Installed:
-    found = [
-        host
-        for host, folder in host_folders().items()
-        if folder.is_dir() or (project and (project / f".{host}").is_dir())
-    ]
-    if not (targets := _targets(home, hosts or found, project)):
-        raise BadInput(
-            f"Found none of {', '.join(map(str, host_folders().values()))}. Name a host: {', '.join(host_folders())}."
-        )
-    topics, to_do = [SANDBOX, *[HOOKS] * hooks, *[MCP] * mcp], list[str]()
-    with _working(home, dry_run) as site:
-        if not home.is_dir():
-            site.changes.append(Change(home, "create the home"))
-            if not dry_run:
-                disk.make_folder(home)
-        for target in targets:
-            for name in skill_names() if graphs else [BUS_SKILL]:
-                folder = target.skills / name
-                if folder not in [each.path for each in (*site.changes, *site.left_alone)]:
-                    put_skill(site, folder, _files(name, target))
-                if manifest_of(folder) is not None:
-                    site.skills[str(folder)] = sorted({*site.skills.get(str(folder), ()), target.owner})
-            for path, wanted in target.settings(topics).items():
-                add_to(site, path, wanted)
-            if mcp and target.host == "claude" and not project and target.owner not in site.registered:
-                to_do += _ask_claude(site, target, "add", "--", *target.program, "mcp")
+    """With `allowed` as None, no allow rules are added."""
+    hosts = _named(names) or _found(project)
+    chosen = {SANDBOX: True, HOOKS: hooks, MCP: mcp, PERMISSIONS: allowed, MCP_PERMISSIONS: mcp and allowed}
+    setup = _setup(home, project, frozenset(topic for topic in chosen if chosen[topic]), allowed or Allowed())
+    _check_program(setup)
+    site = Site(home, dry_run)
+    _make_home(site)
+    _put_skills(site, hosts, setup, skill_names() if graphs else [BUS_SKILL])
+    to_do, notes = [], []
+    for host in hosts:
+        added = _put_settings(site, host, setup)
+        if any(each.topic == PERMISSIONS for each in added):
+            notes.append(_WHAT_RULES_ALLOW.format(host=host.title))
+        if mcp:
+            to_do += _register_server(site, host, setup)
+        site.missing += host.missing(setup, read_settings)
+        to_do += host.reminders(setup, [each.path for each in site.changes])
+    site.save()
     if mcp and not find_spec("mcp"):
         to_do.append(NO_MCP)
-    to_do += _reminders(site, targets, hooks) if site.changes else []
-    return Installed(
-        tuple(each.host for each in targets), dry_run, tuple(site.changes), tuple(site.left_alone), tuple(to_do)
-    )
+    if project and shortest_program() != (NAME,):
+        site.missing.append(
+            f"The project's files call {NAME} by name, so that they suit everyone, but your PATH does not lead to "
+            f"this copy. Add {os.path.dirname(setup.program.bus[0])} to it."
+        )
+    if site.changes:
+        to_do += [f"Start a new {host.title} session, and {host.first_prompt}." for host in hosts]
+    return _result(site, hosts, to_do, notes)
 
 
-def uninstall(home: Path, hosts: Sequence[str], project: Path | None, *, dry_run: bool) -> Installed:
-    targets, to_do = _targets(home, hosts or list(host_folders()), project), list[str]()
-    with _working(home, dry_run) as site:
-        for target in targets:
-            for path, wanted in target.settings([HOOKS, SANDBOX, MCP]).items():
-                take_from(
-                    site, path, [each for each in wanted({}) if each.topic != SANDBOX and each.keys != ["version"]]
-                )
-            if target.owner in site.registered:
-                to_do += _ask_claude(site, target, "remove")
-        owners = {target.owner for target in targets}
-        for folder in dict.fromkeys(target.skills / name for target in targets for name in skill_names()):
-            # Codex and Cursor read the same folder.
-            if others := [owner for owner in site.skills.pop(str(folder), ()) if owner not in owners]:
-                site.skills[str(folder)] = others
-            else:
-                remove_skill(site, folder)
-        site.remove_empty_folders()
-    return Installed(
-        tuple(each.host for each in targets), dry_run, tuple(site.changes), tuple(site.left_alone), tuple(to_do)
-    )
-
-
-def faults(home: Path) -> Iterator[Change]:
-    """What install did, and no longer holds."""
-    site = Site(home, dry_run=True)
-    for folder in map(Path, site.skills):
-        if folder.parents[2].is_dir():  # unless its project is gone
-            missing = [name for name in manifest_of(folder) or ["SKILL.md"] if not (folder / name).is_file()]
-            yield from (Change(folder / name, "this installed file is missing") for name in missing[:1])
-    for name, record in site.settings.items():
-        if not (path := Path(name)).parent.parent.is_dir():
-            continue
-        try:
-            file, added = SettingsFile(path), [Addition(*each) for each in record["added"]]
-        except Unreadable as error:
-            yield Change(path, f"it cannot be read ({error})")
-            continue
-        if not added:
-            yield Change(path, "install could not add to it")
-        for topic in dict.fromkeys(each.topic for each in added if not file.has(each)):
-            yield Change(path, f"what install added for {topic} is missing")
-        for program in {_program_of(each) for each in added if file.has(each)} - {""}:
-            if not os.access(program, os.X_OK):
-                yield Change(path, f"it runs {program}, which is gone")
-
-
-@contextmanager
-def _working(home: Path, dry_run: bool) -> Iterator[Site]:
-    try:
-        yield (site := Site(home, dry_run))
-        site.save()
-    except OSError as error:
-        raise disk.refusal(error, "Only some of the changes were made; repeating this is safe.", home) from None
-
-
-def _targets(home: Path, hosts: Sequence[str], project: Path | None) -> list[Target]:
+def uninstall(home: Path, names: Sequence[str], project: Path | None, allowed: Allowed, *, dry_run: bool) -> Installed:
+    hosts = _named(names or list(HOSTS))
+    setup = _setup(home, project, frozenset(_TOPICS), allowed)
+    site, to_do = Site(home, dry_run), []
     for host in hosts:
-        if host.lower() not in host_folders():
-            raise BadInput(f"'{one_line(host, 40)}' is not a host. {did_you_mean(host, host_folders())}")
-    return [Target(host, project, absolute_program(), home) for host in dict.fromkeys(map(str.lower, hosts))]
+        for path, known in host.settings(setup, read_settings).items():
+            with site.attempt(path, f"{host.title} still has the bus's settings"):
+                take_from(site, path, known)
+                if project:
+                    stop_excluding(site, project, path)
+        commands = host.mcp_commands(setup)
+        if commands and _owner(host, setup) in site.registered:
+            site.registered.remove(_owner(host, setup))
+            to_do += _run(site, host, commands[1])
+    owners = {_owner(host, setup) for host in hosts}
+    for folder in dict.fromkeys(host.skills_folder(project) / name for host in hosts for name in skill_names()):
+        # Several hosts read the same folder.
+        if others := [owner for owner in site.skills.pop(str(folder), ()) if owner not in owners]:
+            site.skills[str(folder)] = others
+            continue
+        with site.attempt(folder, f"The skill {folder.name} is still there"):
+            remove_skill(site, folder)
+    site.remove_empty_folders()
+    site.save()
+    return _result(site, hosts, to_do, [])
 
 
-def _files(skill: str, target: Target) -> dict[str, str]:
-    """With a command that works outside the virtual environment."""
-    command = shlex.join(target.program)
-    files = {
-        name: text
-        if name.startswith("references/")
-        else re.sub(rf"(?m)(^ *|`){NAME}(?= )", lambda found: found[1] + command, text)
-        for name, text in skill_files(skill).items()
-    }
-    if target.host == "claude" and skill == BUS_SKILL:  # the other hosts hold skills to a spec that lacks this key
-        files["SKILL.md"] = files["SKILL.md"].replace("\n---\n", f"\n{_ARGUMENT_HINT}\n---\n", 1)
+def _named(names: Sequence[str]) -> list[HostInstall]:
+    for name in names:
+        if name.lower() not in HOSTS:
+            raise BadInput(f"'{one_line(name, 40)}' is not a host. {did_you_mean(name, HOSTS)}")
+    return [HOSTS[name] for name in dict.fromkeys(map(str.lower, names))]
+
+
+def _found(project: Path | None) -> list[HostInstall]:
+    hosts = [host for host in HOSTS.values() if os.path.isdir(host.folder()) or os.path.isdir(host.folder(project))]
+    if not hosts:
+        folders = ", ".join(str(host.folder()) for host in HOSTS.values())
+        raise BadInput(f"Found none of {folders}. Name a host: {', '.join(HOSTS)}.")
+    return hosts
+
+
+def _setup(home: Path, project: Path | None, topics: frozenset[str], allowed: Allowed) -> Setup:
+    bus = absolute_program()
+    program, portable = Program(bus, (*bus, "hook")), Program((NAME,), (NAME, "hook"))
+    paths = [bus, shortest_program()]
+    if script := hook_script(bus):
+        program = program.replace(hook=(script,))
+        if os.path.dirname(script) == os.path.dirname(bus[0]):  # so a PATH that has the one has the other
+            portable = portable.replace(hook=(HOOK_SCRIPT,))
+        paths.append((os.path.join(os.path.dirname(script), NAME),))  # as a hook's briefing prints it
+    # `python -m` would run a package of this name in the agent's own folder, and in a rule a star matches anything.
+    spellings = [shlex.join(words) for words in dict.fromkeys(paths) if len(words) == 1 and "*" not in words[0]]
+    return Setup(home, project, topics, program, portable, allowed, tuple(spellings), tuple(skill_folders()))
+
+
+def _check_program(setup: Setup) -> None:
+    path = setup.program.bus[0]
+    if is_in_a_cache(path):
+        raise Refused(
+            f"This copy of {NAME} is in a cache ({path}), and the hooks would break when that is pruned. "
+            f"Install the package with `uv tool install` or `pipx install`, then run {NAME} install."
+        )
+    if Path(os.path.realpath(os.path.dirname(path))).is_relative_to(os.path.realpath(setup.home)):
+        raise Refused(
+            f"This copy of {NAME} is inside {setup.home}, where sandboxed agents could change what the hooks run. "
+            "Install the package somewhere else, or set BULMA_HOME to another folder."
+        )
+
+
+def _make_home(site: Site) -> None:
+    if site.home.is_dir():
+        return
+    if not site.dry_run:
+        try:
+            disk.make_folder(site.home)
+        except OSError as error:
+            raise disk.refusal(error, "Nothing was changed.", site.home) from None
+    site.changes.append(Change(site.home, "create the home"))
+
+
+def _put_skills(site: Site, hosts: Sequence[HostInstall], setup: Setup, skills: Sequence[str]) -> None:
+    readers: dict[Path, list[HostInstall]] = {}
+    for host in hosts:
+        readers.setdefault(host.skills_folder(setup.project), []).append(host)
+    for top, sharing in readers.items():
+        titles = ", ".join(host.title for host in sharing)
+        for name in skills:
+            folder = top / name
+            with site.attempt(folder, f"The skill {name} is not installed for {titles}"):
+                put_skill(site, folder, _skill(name, sharing[0], setup))
+                if manifest_of(folder) is not None:
+                    owners = {*site.skills.get(str(folder), ()), *(_owner(host, setup) for host in sharing)}
+                    site.skills[str(folder)] = sorted(owners)
+
+
+def _skill(name: str, host: HostInstall, setup: Setup) -> dict[str, str]:
+    """Its files, with a command that works outside the virtual environment."""
+    command = shlex.join(setup.shared_program.bus)
+    files = skill_files(name)
+    for path, text in files.items():
+        if not path.startswith("references/"):
+            files[path] = re.sub(rf"(?m)(^ *|`){NAME}(?= )", lambda found: found[1] + command, text)
+    if name == BUS_SKILL and host.skill_header:
+        files["SKILL.md"] = files["SKILL.md"].replace("\n---\n", f"\n{host.skill_header}\n---\n", 1)
     return files
 
 
-def _ask_claude(site: Site, target: Target, verb: str, *rest: str) -> list[str]:
-    """Claude Code is always rewriting the file that holds its servers, so we ask it. Returns what is left to do."""
-    command = ["claude", "mcp", verb, "--scope", "user", NAME, *rest]
+def _put_settings(site: Site, host: HostInstall, setup: Setup) -> list[Addition]:
+    """Returns what is new."""
+    added = []
+    for path, additions in host.settings(setup, read_settings).items():
+        wanted = [each for each in additions if each.topic in setup.topics]
+        lacking = ", ".join(dict.fromkeys(_TOPICS[each.topic] for each in wanted))
+        otherwise = f"{host.title} lacks the {lacking}" if wanted else f"{host.title} has outdated settings"
+        with site.attempt(path, otherwise):
+            if setup.project and path in host.personal_files(setup.project):
+                exclude(site, setup.project, path)
+            added += add_to(site, path, wanted, setup.topics)
+    return added
+
+
+def _register_server(site: Site, host: HostInstall, setup: Setup) -> list[str]:
+    """Returns what is left to do."""
+    commands = host.mcp_commands(setup)
+    if not commands or _owner(host, setup) in site.registered:
+        return []
+    to_do = _run(site, host, commands[0])
+    if not to_do:
+        site.registered.append(_owner(host, setup))
+    return to_do
+
+
+def _run(site: Site, host: HostInstall, command: list[str]) -> list[str]:
+    """Returns what is left to do."""
     try:
-        if not shutil.which("claude"):
+        if not shutil.which(command[0]):
             raise FileNotFoundError
         if not site.dry_run:
             subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True)
     except (OSError, subprocess.SubprocessError):
-        site.registered = [owner for owner in site.registered if owner != target.owner]
         return [f"Run: {shlex.join(command)}"]
-    site.registered = [target.owner] if verb == "add" else []
-    site.changes.append(Change(target.folder, f"run {shlex.join(command)}"))
+    site.changes.append(Change(host.folder(), f"run {shlex.join(command)}"))
     return []
 
 
-def _reminders(site: Site, targets: Sequence[Target], hooks: bool) -> Iterator[str]:
-    for target in targets:
-        if target.host == "codex" and hooks and any(each.path == target.folder / "hooks.json" for each in site.changes):
-            yield "In Codex, open /hooks and trust the new hooks. Until then it skips them."
-    if targets[0].project:
-        yield "These files hold this machine's paths, so think before you commit them."
-    yield "Start a new agent session, and type /bulma-bus (in Codex, $bulma-bus)."
+def _owner(host: HostInstall, setup: Setup) -> str:
+    """Whom the record says that something was installed for."""
+    return f"{host.name} {setup.project or ''}".strip()
 
 
-def _program_of(addition: Addition) -> str:
-    value = addition.value if isinstance(addition.value, dict) else {}
-    if addition.topic == MCP:
-        return str(value.get("command", ""))
-    return shlex.split(command)[0] if (command := value.get("hooks", [value])[0].get("command")) else ""
+def _result(site: Site, hosts: Sequence[HostInstall], to_do: Sequence[str], notes: Sequence[str]) -> Installed:
+    return Installed(
+        hosts=tuple(host.name for host in hosts),
+        dry_run=site.dry_run,
+        changes=tuple(site.changes),
+        left_alone=tuple(site.left_alone),
+        to_do=tuple(to_do),
+        missing=tuple(site.missing),
+        notes=tuple(notes),
+        failed=site.failed,
+    )

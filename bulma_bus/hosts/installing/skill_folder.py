@@ -7,21 +7,19 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from bulma_bus.hosts.installing.files import Change, Site
+from bulma_bus.hosts.installing.files import Change, Site, Unusable
 from bulma_bus.store.journal import digest
 
 MANIFEST = ".installed-by-bulma-bus"
 
 
-def put_skill(site: Site, folder: Path, files: Mapping[str, str]) -> bool:
-    """Whether the skill is ours."""
+def put_skill(site: Site, folder: Path, files: Mapping[str, str]) -> None:
     if (
         (ours := manifest_of(folder)) is None
         and os.path.lexists(folder)
         and (not folder.is_dir() or any(folder.iterdir()))
     ):
-        site.left_alone.append(Change(folder, "it is another skill of that name. Move it away to install this one"))
-        return False
+        raise Unusable("it is another skill of that name. To get this one, move it away")
     earlier, wanted = ours or {}, {name: text.encode() for name, text in files.items()}
     found = {name: _checksum(folder / name) for name in (*earlier, *wanted)}
     edited = [name for name in found if found[name] not in ("", earlier.get(name), digest(wanted.get(name)))]
@@ -29,7 +27,6 @@ def put_skill(site: Site, folder: Path, files: Mapping[str, str]) -> bool:
     writes = {name: data for name, data in wanted.items() if name not in edited and found[name] != digest(data)}
     stale = [name for name in earlier if name not in wanted and name not in edited and found[name]]
     if writes or stale:
-        site.changes.append(Change(folder, "update the skill" if ours else "add the skill"))
         if ours is None:
             site.put(folder / MANIFEST, b"")
         for name, data in writes.items():
@@ -37,7 +34,7 @@ def put_skill(site: Site, folder: Path, files: Mapping[str, str]) -> bool:
         for name in stale:
             site.remove(folder / name)
         site.put(folder / MANIFEST, "".join(f"{digest(data)}  {name}\n" for name, data in wanted.items()).encode())
-    return True
+        site.changes.append(Change(folder, "update the skill" if ours else "add the skill"))
 
 
 def remove_skill(site: Site, folder: Path) -> None:
@@ -47,10 +44,11 @@ def remove_skill(site: Site, folder: Path) -> None:
     edited = [name for name in found if found[name] != ours[name]]
     site.left_alone += [Change(folder / name, "you have edited it") for name in edited]
     # The manifest stays beside an edited file, so that a later install can complete the skill.
-    if removed := [name for name in found if name not in edited] + [MANIFEST] * (not edited):
-        site.changes.append(Change(folder, "remove the skill"))
+    removed = [name for name in found if name not in edited] + [MANIFEST] * (not edited)
     for name in removed:
         site.remove(folder / name)
+    if removed:
+        site.changes.append(Change(folder, "remove the skill"))
     for top, _, _ in os.walk(folder, topdown=False) if not site.dry_run else ():
         with suppress(OSError):
             os.rmdir(top)
