@@ -51,7 +51,7 @@ class Command(Frozen):
     @property
     def tool_name(self) -> str:
         """Its name as an MCP tool."""
-        return self.name.replace(" ", "_")
+        return self.name.replace(" ", "_").replace("-", "_")
 
     def open(self, bus: object, arguments: dict[str, Any]) -> AbstractContextManager[Any]:
         """The result, to be handed on inside the block. Mail is marked read only if that block ends cleanly."""
