@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from bulma_bus.agents.roster import Member
+from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.processes import is_running
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time, stamp
@@ -16,6 +17,12 @@ from bulma_bus.store.transaction import Transaction
 SECONDS = 600
 BELL_SECONDS = 120  # a bell that has not reported for this long has died
 _GONE = "gone"
+
+
+class BellState(Frozen):
+    kind: str = ""  # empty if no bell attends the agent
+    failure: str = ""  # why its last ring failed
+    held: str = ""  # why a ring that is due has to wait
 
 
 def note(store: Store, name: str, *, gone: bool = False) -> None:
@@ -34,15 +41,16 @@ def is_present(tx: Transaction, member: Member) -> bool:
     return not lease.expired(tx.now) or is_running(member.pid, member.pid_started)
 
 
-def note_bell(store: Store, name: str, kind: str, failure: str = "") -> None:
+def note_bell(store: Store, name: str, kind: str, failure: str = "", held: str = "") -> None:
     """An empty `kind` says that the bell has stopped."""
-    store.hint(_path(store.location, "bells", name), f"{stamp(store.clock())}\t{kind}\t{failure}")
+    store.hint(_path(store.location, "bells", name), "\t".join((stamp(store.clock()), kind, failure, held)))
 
 
-def bell(tx: Transaction, name: str) -> tuple[str, str]:
-    """The kind of bell that attends this agent, if any, and why it is failing, if it is."""
-    moment, kind, failure = (*disk.hint(_path(tx.location, "bells", name)).split("\t"), "", "")[:3]
-    return (kind, failure) if kind and abs(tx.now - (parse_time(moment) or 0)) <= BELL_SECONDS else ("", "")
+def bell(tx: Transaction, name: str) -> BellState:
+    moment, *fields = disk.hint(_path(tx.location, "bells", name)).split("\t")
+    if abs(tx.now - (parse_time(moment) or 0)) > BELL_SECONDS:
+        return BellState()
+    return BellState(*fields[:3])
 
 
 def _sighting(tx: Transaction, member: Member) -> tuple[float, bool]:

@@ -7,14 +7,14 @@ import time
 from collections import deque
 from contextlib import closing
 
-from bulma_bus.agents import membership, presence
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents import membership, presence, wakes
+from bulma_bus.agents.actor import USER, Actor
 from bulma_bus.agents.roster import Member
 from bulma_bus.api.context import Context
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.bells import Bell, BellFailed, NotNow
 from bulma_bus.hosts.processes import is_running, start_time
+from bulma_bus.hosts.ringing import Bell, BellFailed, NotNow
 from bulma_bus.mail import reading
 from bulma_bus.mail.messages import UNREAD, Mailbox
 from bulma_bus.mail.reading import Waiting
@@ -23,7 +23,7 @@ from bulma_bus.store.waking import commits
 from bulma_bus.text import check_limit, one_line
 
 SETTLE_SECONDS = 0.25  # a burst becomes one ring
-RETRY_SECONDS = (0.5, 1.0, 2.0)
+RETRY_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0, 15.0, 30.0)  # the last one repeats
 LOOK_AGAIN_SECONDS = 1.0
 REPORT_SECONDS = 30
 
@@ -34,14 +34,25 @@ class Attended(Frozen):
     reason: str  # why it ended
 
 
+class _Mail(Frozen):
+    unread: frozenset[str]
+    from_user: frozenset[str]
+    waiting: Waiting
+    may_wake: bool
+
+
 class Attendant:
     def __init__(self, context: Context, bell: Bell, pid: int | None, per_minute: int, stop: threading.Event) -> None:
         self._context, self._bell, self._stop = context, bell, stop
         self._member = context.read(membership.own_record)
         self._process = _process(self._member, pid)
         self._recent: deque[float] = deque(maxlen=check_limit(per_minute))
-        self._announced: set[str] = set()
-        self._failure = ""
+        self._seen: frozenset[str] = frozenset()
+        self._from_user: frozenset[str] = frozenset()
+        self._announced: frozenset[str] = frozenset()
+        self._failure = self._held = ""
+        self._failures = 0  # in a row
+        self._retry_at = 0.0
         self._rings = 0
         self._reported = -float("inf")
 
@@ -50,6 +61,7 @@ class Attendant:
         if self._member.left_at:
             raise Refused(f"{name} has left. Run join {name} first.")
         with store.exclusive(f"attend-{name}", 0, Refused(f"Another process attends {name} already. Use that one.")):
+            wakes.reset(store, name)
             try:
                 reason = self._attend()
             except (Refused, BadInput):
@@ -82,49 +94,91 @@ class Attendant:
 
     def _ring_if_due(self) -> bool:
         """Whether to look again without waiting for a commit."""
-        if not self._look()[0] - self._announced:
+        mail = self._look()
+        if mail.unread <= self._announced:
+            self._rest()
             return False
-        if len(self._recent) == self._recent.maxlen and time.monotonic() - self._recent[0] < 60:
+        if not (mail.may_wake or mail.from_user - self._announced):
+            self._hold("wake limit")
+            return False
+        if (pause := self._retry_at - time.monotonic()) > 0:
+            self._stop.wait(min(pause, LOOK_AGAIN_SECONDS))
+        elif len(self._recent) == self._recent.maxlen and time.monotonic() - self._recent[0] < 60:
+            self._hold("rate limit")
             self._stop.wait(LOOK_AGAIN_SECONDS)
-            return True
-        self._stop.wait(SETTLE_SECONDS)
-        unread, waiting = self._look()
-        try:
-            if unread - self._announced:
-                self._ring(waiting)
-        except NotNow:
-            self._stop.wait(LOOK_AGAIN_SECONDS)
-            return True
-        self._announced = unread
+        elif not self._stop.wait(SETTLE_SECONDS):
+            mail = self._look()
+            if mail.unread - self._announced:
+                self._ring(mail)
         return True
 
-    def _ring(self, waiting: Waiting) -> None:
-        for pause in (*RETRY_SECONDS, 0):
-            try:
-                self._bell.ring(waiting.agent, waiting.count, waiting.senders)
-                self._failure = ""
-                self._rings += 1
-            except BellFailed as error:
-                self._failure = one_line(str(error), 200)
+    def _ring(self, mail: _Mail) -> None:
+        waiting = mail.waiting
+        try:
+            self._bell.ring(waiting.agent, waiting.count, waiting.senders)
+        except NotNow as reason:
+            self._failure = ""
+            self._hold(str(reason))
+            self._stop.wait(LOOK_AGAIN_SECONDS)
+        except BellFailed as error:
+            self._fail(one_line(str(error), 200))
+        else:
+            self._announced = mail.unread
+            self._failure = self._held = ""
+            self._failures = 0
+            self._rings += 1
+            self._recent.append(time.monotonic())
+            wakes.count(self._context.store, waiting.agent)
             self._report()
-            if not self._failure or self._stop.wait(pause):
-                break
-        if self._failure:
-            self._context.store.warn(f"The bell of {waiting.agent} failed: {self._failure}. New mail tries it again.")
-        self._recent.append(time.monotonic())
 
-    def _look(self) -> tuple[set[str], Waiting]:
-        def look(tx: Transaction, actor: Actor) -> tuple[set[str], Waiting]:
-            found = set(Mailbox(tx, actor.name).ids(UNREAD)), reading.waiting(tx, actor)
+    def _fail(self, failure: str) -> None:
+        self._failure, self._held = failure, ""
+        self._retry_at = time.monotonic() + RETRY_SECONDS[min(self._failures, len(RETRY_SECONDS) - 1)]
+        self._failures += 1
+        self._report()
+        if self._failures == 1:
+            name = self._member.name
+            self._context.store.warn(f"The bell of {name} failed: {failure}. It is tried again while mail is unread.")
+
+    def _hold(self, reason: str) -> None:
+        if reason != self._held:
+            self._held = reason
+            self._report()
+
+    def _rest(self) -> None:
+        if self._failures:
+            # The mail was read, so a ring that seemed to fail may have woken the agent all the same.
+            wakes.count(self._context.store, self._member.name)
+            self._failures, self._retry_at = 0, 0.0
+        self._hold("")
+
+    def _look(self) -> _Mail:
+        """The unread mail. A message from the person that is seen for the first time starts the wake count again."""
+
+        def look(tx: Transaction, actor: Actor) -> _Mail:
+            box = Mailbox(tx, actor.name)
+            unread = frozenset(box.ids(UNREAD))
+            new = {each for each in unread - self._seen if _is_from_user(box, each)}
+            from_user = (self._from_user & unread) | new
+            mail = _Mail(unread, from_user, reading.waiting(tx, actor), wakes.may_wake(tx, actor.name))
             tx.damage.clear()  # `read` reports it, once
-            return found
+            return mail
 
-        return self._context.read(look)
+        mail = self._context.read(look)
+        if mail.from_user - self._from_user:
+            wakes.reset(self._context.store, self._member.name)
+        self._seen, self._from_user = mail.unread, mail.from_user
+        return mail
 
     def _report(self) -> None:
         self._reported = time.monotonic()
         presence.note(self._context.store, self._member.name)
-        presence.note_bell(self._context.store, self._member.name, self._bell.kind, self._failure)
+        presence.note_bell(self._context.store, self._member.name, self._bell.kind, self._failure, self._held)
+
+
+def _is_from_user(box: Mailbox, message_id: str) -> bool:
+    message = box.get(UNREAD, message_id)
+    return message is not None and message.sender == USER
 
 
 def _process(member: Member, pid: int | None) -> tuple[str, str] | None:

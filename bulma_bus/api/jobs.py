@@ -43,8 +43,7 @@ class Jobs:
             path = location.home / "workspaces" / f"{location.project.path.name.removesuffix('.git')}-{job}"
             target = str(path)
             self._context.desks.send(admit, ask, rehearse=True)  # a refusal must not leave a checkout behind
-            self._context.store.make_folder(path.parent)
-            git.add_worktree(location.checkout.path, path, branch or job)
+            git.add_worktree(location.checkout.path, path, branch or job, self._context.store.make_folder)
         return self._context.desks.send(admit, ask)
 
     def list(self, *, all: bool = False) -> tuple[Job, ...]:

@@ -14,6 +14,7 @@ from rich.text import Text
 
 from bulma_bus.commands.render import agents, parts, status, tasks
 from bulma_bus.text import count, one_line
+from bulma_bus.views.agents import Agent
 from bulma_bus.views.status import Status
 
 _SLOT_STYLES = {"free": "green", "held": "yellow"}
@@ -39,6 +40,7 @@ def _board(now: Status, height: int) -> RenderableType:
     alerts = [f"{asked.graph} ({asked.job}) asks the user: {asked.text}" for asked in now.questions]
     alerts += [f"Damaged: {problem.path}" for problem in now.problems]
     alerts += [f"{count(now.unread_for_user, 'unread message')} for user"] if now.unread_for_user else []
+    alerts += [f"To wake {each.name} again: {each.waking_cure}" for each in now.agents if each.needs_person]
     verdict = now.envelope.status if now.envelope and (now.summary or "").endswith(now.envelope.type) else ""
     head: list[RenderableType] = [
         _rule(f"Bulma Bus: {now.checkout and now.checkout.name}"),
@@ -56,7 +58,7 @@ def _board(now: Status, height: int) -> RenderableType:
             _line(each.name, "bold"),
             _line(agents.presence(each), "green" if each.present else "dim"),
             _line(f"{agents.unread(each)} unread" if each.unread != 0 else "", "yellow"),
-            _line("bell failing", "red") if each.bell_failure else _line(agents.progress(each) or each.role, ""),
+            _remark(each),
         )
         for each in members
     ]
@@ -80,6 +82,16 @@ def _board(now: Status, height: int) -> RenderableType:
         *_rows(work),
         _line((f"Not shown: {left_out}. " if left_out else "") + "Ctrl-C quits.", "dim"),
     )
+
+
+def _remark(agent: Agent) -> Text:
+    if agent.waking_stopped:
+        return _line("waking stopped", "red")
+    if agent.bell_failure:
+        return _line("bell failing", "red")
+    if agent.bell_held:
+        return _line(f"bell {agents.bell_trouble(agent)}", "yellow")
+    return _line(agents.progress(agent) or agent.role, "")
 
 
 def _rows(rows: Sequence[Sequence[Text]]) -> list[RenderableType]:

@@ -1,4 +1,4 @@
-"""Ways to tell a sleeping agent that it has mail. A bell carries a count and senders, never a text."""
+"""Ways to tell a sleeping agent that it has mail."""
 
 from __future__ import annotations
 
@@ -7,33 +7,14 @@ import json
 import os
 import shutil
 import subprocess
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from bulma_bus.errors import BadInput
+from bulma_bus.hosts.ringing import RING_SECONDS, Bell, BellFailed
+from bulma_bus.hosts.session import without_identity
+from bulma_bus.hosts.tmux import Pane
 from bulma_bus.text import did_you_mean, one_line
-
-RING_SECONDS = 10
-
-
-class BellFailed(Exception):
-    pass
-
-
-class NotNow(Exception):
-    """Ringing would disturb the agent. That is no failure."""
-
-
-class Bell(ABC):
-    kind: str
-
-    @abstractmethod
-    def ring(self, agent: str, count: int, senders: Sequence[str]) -> None: ...
-
-    def gone(self) -> str:
-        """Why there is nobody left to ring for, if that is so."""
-        return ""
 
 
 class Webhook(Bell):
@@ -86,7 +67,7 @@ class Program(Bell):
                 self._command,
                 input=_notice(agent, count, senders),
                 stdout=2,  # the caller's own stdout may be JSON, or an MCP connection
-                env=os.environ | told,
+                env=without_identity(os.environ) | told,
                 timeout=RING_SECONDS,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -97,8 +78,6 @@ class Program(Bell):
 
 def bell_for(kind: str, *, pane: str | None, socket: str | None, url: str | None, command: Sequence[str]) -> Bell:
     if kind == "tmux" and (pane := pane or os.environ.get("TMUX_PANE")):
-        from bulma_bus.hosts.tmux import Pane
-
         return Pane(pane, socket)
     if kind == "webhook" and url:
         return Webhook(url)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import errno
 import os
+import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 from bulma_bus.errors import Refused
@@ -53,18 +56,44 @@ def _paths(folder: Path, verb: str, *arguments: str) -> set[str]:
     return set(filter(None, output.split("\0")))
 
 
-def add_worktree(checkout: Path, target: Path, branch: str) -> None:
+def add_worktree(checkout: Path, target: Path, branch: str, make_folder: Callable[[Path], None]) -> None:
     """Check `branch` out at `target`, starting it from HEAD if it is new. Repeating this is harmless."""
+    common = repository.locate(str(checkout))[2] or str(checkout / ".git")
     if target.exists() and any(target.iterdir()):
-        top, _, common = repository.locate(str(target))
-        if top == os.path.realpath(target) and common == repository.locate(str(checkout))[2]:
+        top, _, its_common = repository.locate(str(target))
+        if top == os.path.realpath(target) and its_common == common:
             return
         raise Refused(f"{target} exists and is not a worktree of this repository. Move it, or choose another job id.")
-    exists, _ = run(checkout, "rev-parse", "--verify", "--quiet", f"refs/heads/{branch}")
-    ok, output = run(checkout, "worktree", "add", *([str(target), branch] if exists else ["-b", branch, str(target)]))
+    is_new = not commit_id(checkout, f"refs/heads/{branch}")
+    arguments = ["worktree", "add", str(target), branch]
+    if is_new:
+        arguments = ["worktree", "add", "-b", branch, str(target)]
+    for folder in (Path(common), Path(common, "worktrees")):
+        if _is_read_only(folder):
+            raise Refused(
+                f"git cannot add a worktree, because {folder} is read-only here, as it is in an agent's sandbox. "
+                "Nothing was changed. Leave out --worktree; or run this outside the sandbox, or ask the user to, "
+                f"and then repeat your command:\n  {shlex.join(['git', '-C', str(checkout), *arguments])}"
+            )
+    make_folder(target.parent)
+    ok, output = run(checkout, *arguments)
     if not ok:
+        if is_new:  # git makes the branch first, and keeps it when the rest fails
+            run(checkout, "branch", "--delete", "--force", "--", branch)
         reason = one_line(output.splitlines()[-1] if output else "it failed", 200)
         raise Refused(f"git could not create {target}: {reason}. Put that right, or leave out --worktree.")
+
+
+def _is_read_only(folder: Path) -> bool:
+    """Found by trying, because some sandboxes refuse a write that the permissions allow."""
+    import tempfile
+
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        # A sandbox may cover a folder that does not exist yet with a device or an empty file.
+        return error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR)
+    return False
 
 
 def run(folder: Path, *arguments: str) -> tuple[bool, str]:

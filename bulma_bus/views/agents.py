@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from bulma_bus.agents import identity, presence
+from bulma_bus.agents import identity, presence, wakes
 from bulma_bus.agents.actor import BOUND, Actor
 from bulma_bus.agents.roster import Member, Roster
 from bulma_bus.errors import DamagedFile
@@ -15,6 +15,7 @@ from bulma_bus.store.clock import stamp
 from bulma_bus.store.transaction import Transaction
 
 UNREAD_CHECKED, OPEN_CHECKED = 20, 50
+WAKING_CURE = "Type a prompt in its session, or send it mail from your own terminal. The setting is wake_limit."
 
 
 class Progress(Frozen):
@@ -46,6 +47,15 @@ class Agent(Frozen):
     unread: int | None  # None if the inbox cannot be read
     open: int  # tasks and questions that it has read, and not dealt with
     progress: Progress | None  # the latest public line
+    bell_held: str | None = None  # why a ring that is due has to wait
+    wakes: int = 0  # since its user last spoke
+    waking_stopped: bool = False  # by the setting wake_limit
+    waking_cure: str | None = None
+
+    @property
+    def needs_person(self) -> bool:
+        """Whether it has mail that nothing will wake it for."""
+        return self.waking_stopped and bool(self.unread)
 
 
 class Me(Frozen):
@@ -66,7 +76,8 @@ def agents_of(tx: Transaction) -> tuple[Agent, ...]:
 
 
 def agent_of(tx: Transaction, member: Member) -> Agent:
-    bell, failure = presence.bell(tx, member.name)
+    bell = presence.bell(tx, member.name)
+    stopped = not member.left_at and not wakes.may_wake(tx, member.name)
     line = Progress(
         member.name, member.progress_state, member.progress, member.progress_task or None, member.progress_at
     )
@@ -86,11 +97,15 @@ def agent_of(tx: Transaction, member: Member) -> Agent:
         stamp(presence.last_seen(tx, member)),
         presence.is_present(tx, member),
         bool(member.left_at),
-        bell or None,
-        failure or None,
+        bell.kind or None,
+        bell.failure or None,
         unread_count(tx, member.name),
         open_count(tx, member.name),
         line if line.text else None,
+        bell_held=bell.held or None,
+        wakes=wakes.so_far(tx.location, member.name),
+        waking_stopped=stopped,
+        waking_cure=WAKING_CURE if stopped else None,
     )
 
 

@@ -121,6 +121,8 @@ def status_fields(desk: Desk, board: Board | None = None) -> dict[str, Any]:
     stamps = [parse_time(state.get("updated_at")) for _, state in states]
     steps, agents, for_user = next_steps(desk), agents_of(desk.tx), unread_count(desk.tx, USER)
     to_answer = open_count(desk.tx, USER)
+    crashed = qa.state in (slot.EXPIRED, slot.ABANDONED)
+    unwoken = any(agent.needs_person for agent in agents)
     return {
         "bus": desk.bus,
         "checkout": desk.checkout.path,
@@ -140,9 +142,7 @@ def status_fields(desk: Desk, board: Board | None = None) -> dict[str, Any]:
         "unread_for_user": for_user,
         "open_for_user": to_answer,
         "board": task_summary(board or Board(desk.tx)),
-        "needs_person": bool(
-            questions or for_user or to_answer or desk.tx.damage or qa.state in (slot.EXPIRED, slot.ABANDONED)
-        ),
+        "needs_person": bool(questions or for_user or to_answer or desk.tx.damage or crashed or unwoken),
         "stalled": at_work and desk.tx.now - _last_activity(desk, stamps) > STALLED_SECONDS,
         "folder_lost": desk.checkout.path is not None and not desk.checkout.path.is_dir(),
         "next": steps,

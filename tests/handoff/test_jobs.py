@@ -1,3 +1,8 @@
+import errno
+import shlex
+import subprocess
+import tempfile
+
 import pytest
 
 from bulma_bus import BadInput, Bus, Refused
@@ -45,6 +50,26 @@ def test_a_refused_job_leaves_no_worktree(bus, worker, home):
     with pytest.raises(Refused):
         bus.job.add("late", "qa", pr_url=pr(3), worktree=True)
     assert not (home / "workspaces").exists()
+
+
+def test_a_read_only_git_folder_gets_the_command_to_run_outside(bus, worker, home, checkout, monkeypatch):
+    def read_only(**_):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(tempfile, "TemporaryFile", read_only)  # permissions would not stop root
+    with pytest.raises(Refused, match="sandbox") as refusal:
+        bus.job.add("late", "developer", worktree=True)
+    assert not (home / "workspaces").exists() and "late" not in git(checkout, "branch") and "late" not in statuses(bus)
+    subprocess.run(shlex.split(str(refusal.value).splitlines()[-1]), check=True, capture_output=True)
+    bus.job.add("late", "developer", worktree=True)
+    assert bus.job.list()[-1].worktree == str(home / "workspaces" / "app-late")
+
+
+def test_a_worktree_that_git_fails_to_make_leaves_no_branch(bus, checkout):
+    (checkout / ".git" / "worktrees").symlink_to("nowhere")
+    with pytest.raises(Refused, match="could not create"):
+        bus.job.add("late", "developer", worktree=True)
+    assert "late" not in git(checkout, "branch")
 
 
 def test_a_workers_qa_request_joins_the_admitting_queue_and_only_qa_next_starts_it(bus, side, worker):

@@ -11,8 +11,10 @@ import pytest
 from bulma_bus import BadInput, Refused
 from bulma_bus.api import attending
 from bulma_bus.hosts import tmux
-from bulma_bus.hosts.bells import NotNow, Webhook
-from support import cli, eventually, outcome, put, spawn
+from bulma_bus.hosts.bells import Webhook
+from bulma_bus.hosts.ringing import BellFailed, NotNow
+from bulma_bus.hosts.screens import Screen, read_input
+from support import as_person, cli, eventually, outcome, put, spawn
 
 
 @pytest.fixture(autouse=True)
@@ -63,23 +65,45 @@ def test_a_backlog_is_one_ring_with_no_text_and_an_arrival_is_another(ada, bob, 
     assert bob.agents()[1].bell is None
 
 
-def test_a_failed_ring_is_retried_three_times_and_shown_and_no_redirect_is_followed(ada, bob, server, warned):
+def test_a_failed_ring_is_retried_until_it_arrives_and_no_redirect_is_followed(ada, bob, server, warned):
     server.status = 307
     ada.send("bob", "Hello.")
     with attended(bob, "webhook", url=server.url):
-        eventually(lambda: warned)
+        eventually(lambda: len(server.rings) > 5)
         assert "webhook FAILING: the webhook answered 307" in cli("agents").out
-    assert [path for path, _ in server.rings] == ["/mail"] * 4
+        server.status = 204
+        eventually(lambda: not bob.agents()[1].bell_failure)
+    assert {path for path, _ in server.rings} == {"/mail"} and len(warned) == 1
 
 
-def test_rings_are_capped(ada, bob, server, monkeypatch):
-    looks, look = [], attending.Attendant._look
-    monkeypatch.setattr(attending.Attendant, "_look", lambda self: looks.append(found := look(self)) or found)
+def test_waking_stops_at_the_limit_until_the_person_writes(ada, bob, server, home):
+    put(home / "config.yaml", "wake_limit: 1\n")
+    ada.send("bob", "One.")
+    with attended(bob, "webhook", url=server.url):
+        eventually(lambda: bob.agents()[1].waking_stopped)
+        ada.send("bob", "Two.")
+        eventually(lambda: bob.agents()[1].bell_held == "wake limit")
+        assert len(server.rings) == 1 and bob.status().needs_person
+        assert "bob is no longer woken" in cli("agents").out and "Type a prompt" in cli("status").out
+        as_person("send bob Continue.")
+        eventually(lambda: len(server.rings) == 2)
+
+
+def test_a_command_does_not_inherit_the_agents_identity(ada, bob, checkout):
+    ada.send("bob", "Hello.")
+    script = 'echo "[$BULMA_AGENT$CODEX_THREAD_ID]" > tmp; mv tmp rung'
+    attendant = spawn("attend --bell command -- sh -c", script, env={"BULMA_AGENT": "bob", "CODEX_THREAD_ID": "bob"})
+    eventually((checkout / "rung").exists)
+    bob.leave()
+    assert outcome(attendant).code == 0 and (checkout / "rung").read_text() == "[]\n"
+
+
+def test_rings_are_capped(ada, bob, server):
     ada.send("bob", "One.")
     with attended(bob, "webhook", url=server.url, per_minute=1):
         eventually(lambda: server.rings)
         ada.send("bob", "Two.")
-        eventually(lambda: sum(len(unread) == 2 for unread, _ in looks) > 5)
+        eventually(lambda: "held back: rate limit" in cli("agents").out)
     assert len(server.rings) == 1
 
 
@@ -171,6 +195,43 @@ def test_it_rings_at_an_empty_prompt(pane, prompt):
 def test_it_does_not_ring_into_a_dialog_or_half_typed_input(pane, prompt):
     with pytest.raises(NotNow):
         pane.agent(prompt).ring("bob", 1, ["ada"])
+
+
+@pytest.mark.parametrize(
+    ("text", "y", "obstacle"),
+    [
+        ("Do you want to proceed? (y/n)\n> 1. Yes\n───\n> \n───", 3, ""),
+        ("Would you like me to open a PR?\n> ", 1, ""),
+        ('───\n> \x1b[7mT\x1b[0;2mry "fix <filepath>"\x1b[0m\n───', 1, ""),
+        ("───\n> \n───\nesc to interrupt", 1, "busy"),
+        ("───\n> \n\n───", 2, "half-typed input"),
+        ("───\n> \n───\nreverse-i-search:", 3, "dialog"),
+        ("Instructions\n\n> \n\nenter submit · esc back", 2, "dialog"),
+    ],
+)
+def test_the_conversation_is_told_from_a_dialog(text, y, obstacle):
+    found = read_input(Screen(tuple(text.split("\n")), 2, y, cursor_shown=True))
+    assert (found.text, found.obstacle) == ("", obstacle)
+
+
+def test_a_line_that_was_not_submitted_is_not_typed_again(pane, monkeypatch):
+    monkeypatch.setattr(tmux, "ARRIVAL_SECONDS", 0.5)
+    deaf_once = """
+import os, sys, tty
+tty.setraw(0)
+os.write(1, b"> ")
+for _ in range(2):
+    while (key := os.read(0, 1)) != b"\\r":
+        os.write(1, key)
+os.write(1, b"\\r\\n> ")
+os.read(0, 1)
+"""
+    pane.show(sys.executable, "-c", deaf_once)
+    bell = tmux.Pane("%0", pane.socket)
+    with pytest.raises(BellFailed, match="did not submit"):
+        bell.ring("bob", 1, ["ada"])
+    bell.ring("bob", 1, ["ada"])
+    assert pane("capture-pane", "-p").count("Bulma Bus") == 1
 
 
 def test_it_does_not_ring_in_copy_mode(pane):

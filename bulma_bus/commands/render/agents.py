@@ -50,7 +50,7 @@ def listing(agents: Sequence[Agent]) -> str:
         for a in agents
     ]
     titles = ("name", "nickname", "type", "version", "role", "presence", "last seen", "unread", "bell", "folder")
-    return table(titles, rows) or "No agent has joined yet. One does with join NAME."
+    return lines(table(titles, rows), *not_woken(agents)) or "No agent has joined yet. One does with join NAME."
 
 
 def brief(agents: Sequence[Agent], limit: int) -> str:
@@ -60,7 +60,17 @@ def brief(agents: Sequence[Agent], limit: int) -> str:
     return lines(
         table(("agent", "presence", "unread", "to answer", "bell", "says"), rows),
         hidden and f"and {hidden} more; agents shows them",
+        *some(not_woken(agents), limit, "agents"),
     )
+
+
+def not_woken(agents: Sequence[Agent]) -> list[str]:
+    return [
+        f"{agent.name} is no longer woken, after {count(agent.wakes, 'wake-up')} with no word from the user. "
+        f"{agent.waking_cure}"
+        for agent in agents
+        if agent.waking_stopped
+    ]
 
 
 def left(agent: Agent) -> str:
@@ -76,7 +86,17 @@ def unread(agent: Agent) -> str:
 
 
 def _bell(agent: Agent) -> str:
-    return f"{agent.bell} FAILING: {agent.bell_failure}" if agent.bell_failure else agent.bell or ""
+    return f"{agent.bell or ''} {bell_trouble(agent)}".strip()
+
+
+def bell_trouble(agent: Agent) -> str:
+    if agent.waking_stopped:
+        return "STOPPED: wake limit"
+    if agent.bell_failure:
+        return f"FAILING: {agent.bell_failure}"
+    if agent.bell_held:
+        return f"held back: {agent.bell_held}"
+    return ""
 
 
 def progress(agent: Agent) -> str:

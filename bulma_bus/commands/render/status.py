@@ -107,6 +107,7 @@ def _all(overview: Overview) -> str:
         reasons += ["question"] if status.questions else []
         reasons += ["crashed QA"] if qa.state in ("expired", "abandoned") else []
         reasons += ["mail"] if status.unread_for_user or status.open_for_user else []
+        reasons += ["waking stopped"] if any(agent.needs_person for agent in status.agents) else []
         reasons += ["damaged file"] if status.problems else []
         marks = [f"needs a person ({', '.join(reasons)})"] if status.needs_person else []
         marks += ["stalled"] * status.stalled + ["folder lost"] * status.folder_lost

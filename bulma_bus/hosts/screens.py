@@ -1,0 +1,151 @@
+"""Reading an agent's terminal screen: what is in its input, and whether keys would go there.
+
+Claude Code and Codex draw their input between two rules, and a dialog takes the place of that box. So whatever is
+above the box is conversation, however much it reads like a question. A prompt with no box gives no such evidence, and
+there the lines above it count too.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+from bulma_bus.frozen import Frozen
+
+BUSY, DIALOG, HALF_TYPED, NO_PROMPT = "busy", "dialog", "half-typed input", "no prompt"
+
+_FRAME = " \u00a0│┃|▌"
+_PROMPTS = (">", "❯", "›", "→")
+_PROMPT_COLUMNS = 8
+_NEARBY_ROWS = 12
+_RULE = re.compile(r"\s*[╭╰┌└]?[─━-]{3,}")
+_STYLE = re.compile(r"\x1b\[([\d;:]*)m")
+_LINK = re.compile(r"\x1b\].*?(\x1b\\|\x07)")
+_CONTROLS = re.compile(
+    r"(?i)[>❯›→]\s*\d+[.)]\s|\besc (to )?(cancel|close|exit|quit|(go )?back)\b"
+    r"|\benter (to )?(confirm|select|continue|submit|open|return)\b"
+)
+_QUESTION = re.compile(
+    r"(?i)[(\[]y(es)?/no?\b|do you (want to|trust)|would you like to|press (enter|any key)"
+    r"|pass(word|phrase)[^:]*:\s*$|(allow|proceed|continue)\?"
+)
+_WORKING = "esc to interrupt"
+
+
+class Screen(Frozen):
+    lines: tuple[str, ...]  # with their colours
+    x: int
+    y: int
+    cursor_shown: bool  # some agents hide it, and draw one of their own
+
+
+class Input(Frozen):
+    text: str = ""  # without white space, since a long line is wrapped
+    obstacle: str = ""  # why keys would not go there, or should not now
+    end: int | None = None  # the row of its box's lower rule
+
+
+def read_input(screen: Screen) -> Input:
+    shown = [_STYLE.sub("", _LINK.sub("", line)).strip(_FRAME) for line in screen.lines]
+    typed = [line.strip(_FRAME) for line in _without_placeholders(screen.lines)]
+    rules = [row for row, line in enumerate(shown) if _RULE.match(line)]
+    prompts = [row for row, line in enumerate(typed) if line.startswith(_PROMPTS)]
+    for top, end in reversed(list(pairwise(rules))):
+        if top + 1 in prompts and not any(row > end and typed[row] in _PROMPTS for row in prompts):
+            return _boxed(screen, shown, typed, top, end)
+    if any(map(_CONTROLS.search, _filled(shown)[-_NEARBY_ROWS:])):
+        return Input(obstacle=DIALOG)
+    if not screen.cursor_shown and prompts and typed[prompts[-1]] in _PROMPTS and not typed[screen.y]:
+        if sum(row > prompts[-1] for row in rules) > 1:  # a box further down has the keys
+            return Input(obstacle=NO_PROMPT)
+        return _unboxed(shown, typed, prompts[-1], prompts[-1])
+    return _at_cursor(screen, shown, typed)
+
+
+def squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+def _boxed(screen: Screen, shown: Sequence[str], typed: Sequence[str], top: int, end: int) -> Input:
+    footer, inside = shown[end + 1 :], top < screen.y < end
+    if any(map(_asks, footer)) or (screen.cursor_shown and not inside) or _CONTROLS.match(shown[top + 1]):
+        return Input(obstacle=DIALOG)
+    if any(map(_RULE.match, footer)):  # this box is only part of the conversation
+        return Input(obstacle=NO_PROMPT)
+    spinner = _filled(shown[:top])[-3:]
+    if any(_WORKING in line for line in footer) or any(f"{_WORKING})" in line for line in spinner):
+        return Input(obstacle=BUSY)
+    text = squeezed("".join(typed[top + 1 : end])[1:])
+    if not text and inside and (screen.y > top + 1 or screen.x > _PROMPT_COLUMNS):
+        return Input(obstacle=HALF_TYPED)
+    return Input(text, end=end)
+
+
+def _at_cursor(screen: Screen, shown: Sequence[str], typed: Sequence[str]) -> Input:
+    """A prompt with no box, or a program that reads lines with no prompt at all."""
+    if not typed[screen.y]:
+        if screen.cursor_shown and screen.x == 0:
+            return _unboxed(shown, typed, screen.y, screen.y)
+        return Input(obstacle=NO_PROMPT)
+    if typed[screen.y] in _PROMPTS and screen.x > _PROMPT_COLUMNS:
+        return Input(obstacle=HALF_TYPED)
+    for first in range(screen.y, -1, -1):
+        if typed[first].startswith(_PROMPTS):
+            return _unboxed(shown, typed, first, screen.y)
+        if not typed[first] or _RULE.match(shown[first]):
+            break
+    return _unboxed(shown, typed, screen.y, screen.y)
+
+
+def _unboxed(shown: Sequence[str], typed: Sequence[str], first: int, last: int) -> Input:
+    text = "".join(typed[first : last + 1])
+    above = list(shown[max(0, first - _NEARBY_ROWS) : first])
+    if text.startswith(_PROMPTS):
+        text = text[1:]
+        while "" in above:  # a blank line parts an answer from the prompt for the next one
+            del above[: above.index("") + 1]
+    if any(map(_asks, (*above, *shown[first:]))):
+        return Input(obstacle=DIALOG)
+    if any(_WORKING in line for line in _filled(shown)[-4:]):
+        return Input(obstacle=BUSY)
+    if any(character.isalnum() for character in "".join(typed[last + 1 : last + 2])):  # the input's next line
+        return Input(obstacle=HALF_TYPED)
+    return Input(squeezed(text))
+
+
+def _asks(line: str) -> bool:
+    return bool(_CONTROLS.search(line) or _QUESTION.search(line))
+
+
+def _filled(lines: Sequence[str]) -> list[str]:
+    return [line for line in lines if line]
+
+
+def _without_placeholders(lines: Sequence[str]) -> Iterator[str]:
+    """The screen without its faint text, which is how agents show a suggestion in an empty prompt."""
+    for cells in _cells(lines):
+        text = ""
+        for at, (character, faint, inverse) in enumerate(cells):
+            is_prompt = character in _PROMPTS and not text.strip(_FRAME)
+            # A drawn cursor inverts the suggestion's first letter.
+            is_cursor = inverse and at + 1 < len(cells) and cells[at + 1][1]
+            if is_prompt or not (faint or is_cursor):
+                text += character
+        yield text
+
+
+def _cells(lines: Sequence[str]) -> Iterator[list[tuple[str, bool, bool]]]:
+    """Each line's characters, with whether they are faint and whether inverse. A style lasts across lines."""
+    dim = grey = inverse = False
+    for line in lines:
+        cells = []
+        for at, part in enumerate(_STYLE.split(_LINK.sub("", line))):
+            if at % 2 == 0:
+                cells += [(character, dim or grey, inverse) for character in part]
+                continue
+            for code in re.sub(r"\b([345]8);(5;\d+|2;\d+;\d+;\d+)", r"\1", part).split(";"):
+                dim = code == "2" or (dim and code not in ("", "0", "22"))
+                inverse = code == "7" or (inverse and code not in ("", "0", "27"))
+                grey = code == "90" or (grey and not re.fullmatch(r"0?|[39]\d", code))
+        yield cells
