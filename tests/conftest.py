@@ -30,7 +30,21 @@ def template(tmp_path_factory):
 def checkout(tmp_path, template, monkeypatch):
     """Every test runs in a new repository, with a scratch home and outside any agent host."""
     for name in list(os.environ):
-        if name.startswith(("CLAUDE", "CODEX_", "CURSOR_", "BULMA_", "GIT_", "TMUX", "XDG_")):
+        if name.startswith(
+            (
+                "CLAUDE",
+                "CODEX_",
+                "CURSOR_",
+                "COPILOT_",
+                "GEMINI_",
+                "GROK_",
+                "OPENCODE",
+                "BULMA_",
+                "GIT_",
+                "TMUX",
+                "XDG_",
+            )
+        ):
             monkeypatch.delenv(name)
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)  # or each process would compile the package anew
     (tmp_path / "home").mkdir()

@@ -19,11 +19,20 @@ class Actor(Frozen):
     trust: str = ""
     joined: bool = False
     worker: bool = False
+    subagent: bool = False  # it runs inside `session`, and must not pass for it
 
     def at(self, folder: str) -> Actor:
         return self.replace(folder=folder)
 
     def command(self, *words: str) -> str:
-        """A command line that this caller can run as it stands."""
-        flags = (*(("-C", self.folder) if self.folder else ()), *(("--as", self.voice) if self.voice else ()))
-        return shlex.join((*self.program, *flags, *words))
+        """A command line that this caller can run as it stands. The hosts' allow rules need the command first."""
+        folder = ("-C", self.folder) if self.folder else ()
+        voice = ("--as", self.voice) if self.voice else ()
+        return shlex.join((*self.program, *words, *folder, *voice))
+
+
+def command_line(program: str, *words: str) -> str:
+    """Put a command into a line that `Actor.command` made without one."""
+    parts = shlex.split(program)
+    at = next((at for at, part in enumerate(parts) if part in ("-C", "--as")), len(parts))
+    return shlex.join((*parts[:at], *words, *parts[at:]))

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import shlex
+
 from bulma_bus.agents import presence
 from bulma_bus.agents.actor import ASSERTED, BOUND, BUS, PERSON, USER, Actor
 from bulma_bus.agents.roster import Member, Roster
-from bulma_bus.errors import BadInput, Refused
-from bulma_bus.hosts.session import same_session, session_id
+from bulma_bus.agents.sessions import SessionRecord
+from bulma_bus.errors import BadInput, BusError, Refused
+from bulma_bus.hosts.session import label, process_of, same_session, session_id
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.names import check_handle
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
 from bulma_bus.text import did_you_mean, one_line
 
+SUBAGENT_RULE = (
+    "A subagent has no name or mail of its own, and leaves the hand-off to the session that started it. "
+    "If you were given a job, add --worker --job ID. Otherwise report back, and let that session do this."
+)
+
 
 def identify(tx: Transaction, caller: Actor, *, named: bool = True) -> Actor:
     """The caller with its checked name and trust. Unless it has to be `named`, it may have neither."""
-    return _identify(tx, caller, named)[0]
+    return _without_parents_name(_identify(tx, caller, named)[0])
 
 
 def admit(tx: Transaction, caller: Actor, *, named: bool) -> Actor:
@@ -29,7 +37,7 @@ def admit(tx: Transaction, caller: Actor, *, named: bool) -> Actor:
     if member and actor.trust == BOUND and _has_moved_on(member.session, actor.session):
         member.follow(actor.session)
         Roster(tx).save(member)
-    return actor
+    return _without_parents_name(actor)
 
 
 def whoever(tx: Transaction, caller: Actor) -> Actor:
@@ -50,6 +58,11 @@ def why_nameless(tx: Transaction, caller: Actor) -> str | None:
     return None
 
 
+def refuse_subagent(actor: Actor) -> None:
+    if actor.subagent:
+        raise Refused(SUBAGENT_RULE)
+
+
 def require_person(actor: Actor, what: str) -> None:
     if actor.trust != PERSON:
         raise Refused(f"Only a person may {what}, from their own terminal and with no --as. Ask the user to.")
@@ -67,7 +80,9 @@ def confirmation(actor: Actor) -> str:
 
 def impostor(caller: Actor, name: str, message: str) -> RecordedRefusal:
     def log(tx: Transaction) -> None:
-        line = f"{stamp(tx.now)} refused identity: session {one_line(caller.session, 100)} tried to act as {name}"
+        line = (
+            f"{stamp(tx.now)} refused identity: session {one_line(label(caller.session), 100)} tried to act as {name}"
+        )
         tx.append(tx.location.project.bus / "log.md", line)
 
     return RecordedRefusal(Refused(message), log, essential=False)
@@ -76,7 +91,9 @@ def impostor(caller: Actor, name: str, message: str) -> RecordedRefusal:
 def _identify(tx: Transaction, caller: Actor, named: bool) -> tuple[Actor, Member | None]:
     if caller.trust == PERSON:
         return caller.replace(name=USER), None
-    if not (caller.name or caller.session or named):
+    if named:
+        refuse_subagent(caller)
+    elif not (caller.name or caller.session):
         return caller, None
     roster, name = Roster(tx), check_own_name(caller.name) if caller.name else ""
     claimed = roster.get(name) if name else None
@@ -86,25 +103,46 @@ def _identify(tx: Transaction, caller: Actor, named: bool) -> tuple[Actor, Membe
     if own:
         return caller.replace(name=own.name, trust=BOUND, joined=True), own
     if claimed and caller.session and _is_someone_elses(tx, claimed, caller.session):
-        if not named:
-            return caller.replace(name="", voice=""), None
-        takeover = f"If they say that it is over:\n  {caller.command('join', name, '--takeover')}"
-        cause = f"{name} belongs to another session. Stop acting as {name}, and tell the user."
-        raise impostor(caller, name, cause if same_session(caller.session, claimed.ousted) else f"{cause} {takeover}")
-    if named and not name:
-        raise Refused(_nameless(roster, caller))
+        if named:
+            raise impostor(caller, name, _taken(caller, claimed))
+        return caller.replace(name="", voice=""), None
     if named and not claimed:
-        nearest = did_you_mean(name, roster.names())
-        raise BadInput(f"No agent has joined as {name}. {nearest} To join:\n  {caller.command('join', name)}")
+        raise _unknown(roster, caller, name)
     return caller.replace(name=name, trust=ASSERTED if name else "", joined=bool(claimed)), claimed
 
 
+def _without_parents_name(actor: Actor) -> Actor:
+    return actor.replace(name="", voice="", trust="", joined=False) if actor.subagent else actor
+
+
 def _has_moved_on(recorded: str, session: str) -> bool:
-    """Cleared or resumed since. A hook may know the id without the pid, which is no news."""
-    return session_id(recorded) != session_id(session) or session.partition("@")[2] not in (
-        "",
-        recorded.partition("@")[2],
-    )
+    """Cleared or resumed since. A caller may know the id without the process, which is no news."""
+    process = process_of(session)
+    return session_id(recorded) != session_id(session) or bool(process and not process.is_same(process_of(recorded)))
+
+
+def _taken(caller: Actor, member: Member) -> str:
+    cause = f"{member.name} belongs to another session. Stop acting as {member.name}, and tell the user."
+    if same_session(caller.session, member.ousted):
+        return cause
+    takeover = caller.command("join", member.name, "--takeover")
+    return f"{cause} If they give you another name, run join NAME. If they say that it is over:\n  {takeover}"
+
+
+def _unknown(roster: Roster, caller: Actor, name: str) -> BusError:
+    if not name:
+        return Refused(_nameless(roster, caller))
+    nearest = did_you_mean(name, roster.names())
+    advice = _name_elsewhere(roster.tx, caller) or f"{nearest} To join:\n  {caller.command('join', name)}"
+    return BadInput(f"No agent has joined as {name}. {advice}")
+
+
+def _name_elsewhere(tx: Transaction, caller: Actor) -> str:
+    """For a session that has changed into another repository, such as a submodule."""
+    record = SessionRecord.read(tx.location.home, caller.session) if caller.session else SessionRecord()
+    if not record.name or record.folder in map(str, tx.location.worktrees()):
+        return ""
+    return f"This session is {record.name} on the bus of another checkout. Add -C {shlex.quote(record.folder)}"
 
 
 def _is_someone_elses(tx: Transaction, member: Member, session: str) -> bool:
@@ -114,6 +152,8 @@ def _is_someone_elses(tx: Transaction, member: Member, session: str) -> bool:
 def _nameless(roster: Roster, caller: Actor) -> str:
     if lost := next((member for member in roster.all() if same_session(caller.session, member.ousted)), None):
         return f"Another session has taken over the name {lost.name}. Stop acting as {lost.name}; tell the user."
+    if elsewhere := _name_elsewhere(roster.tx, caller):
+        return elsewhere
     if caller.session:
         return "This session has no name on this bus. Run join NAME, with the name that the user gave you."
     return "Nothing says who is speaking. Run join NAME once, then give --as NAME or set BULMA_AGENT."

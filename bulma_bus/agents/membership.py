@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from bulma_bus.agents import identity, presence
 from bulma_bus.agents.actor import Actor
-from bulma_bus.agents.notes import note_path
 from bulma_bus.agents.roster import Member, Roster
 from bulma_bus.errors import BadInput, Refused
+from bulma_bus.hosts.session import label, process_of
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.document import Document
 from bulma_bus.store.transaction import Transaction
@@ -16,34 +16,28 @@ from bulma_bus.text import duration, one_line
 
 
 def join(tx: Transaction, caller: Actor, name: str, details: Mapping[str, str], takeover: bool) -> Member:
+    identity.refuse_subagent(caller)
     roster = Roster(tx)
     member = tx.salvage(roster.path(name), Member.parse) or Member(Document(roster.path(name), {"name": name}))
     own = roster.of_session(caller.session)
-    current = own.name if own else caller.name.lower() if caller.session else ""
-    if current not in ("", name):
-        cure = (
-            f"Keep that name, or first run:\n  {caller.replace(voice='').command('leave')}"
-            if own
-            else "Join under that name."
-        )
-        raise identity.impostor(caller, name, f"This session is {current}, and cannot also be {name}. {cure}")
+    _check_no_other_name(roster, caller, own, name)
     _check_unambiguous(roster, name, details.get("nickname", ""))
     if member.session and not own:
         if presence.is_present(tx, member) and not takeover:
             raise Refused(
-                f"{name} is held by {describe(tx, member)}. Ask the user what to do. If that session is over:\n"
-                f"  {caller.command('join', name, '--takeover')}"
+                f"{name} is held by {describe(tx, member)}. Ask the user for a name of your own. If they say that it "
+                f"is over:\n  {caller.command('join', name, '--takeover')}"
             )
         member.ousted = member.session
-        _forget_session(tx, member.session)
     if not own and (member.session or caller.session or member.left_at or not member.joined_at):
         member.joined_at, member.left_at, member.confirmed = stamp(tx.now), "", ""
         member.pid = member.pid_started = member.first_session = ""
-    member.session, member.folder = caller.session, str(tx.location.checkout)
+    if not own or process_of(caller.session):  # or what is known of its process would be lost
+        member.session = caller.session
+    member.folder = str(tx.location.checkout)
     member.type = member.type or caller.session.partition(":")[0]
     member.document.update(details)
     roster.save(member)
-    _forget_session(tx, caller.session)
     return member
 
 
@@ -51,18 +45,19 @@ def leave(tx: Transaction, actor: Actor) -> Member:
     member = own_record(tx, actor)
     if member.session and not member.is_session(actor.session) and presence.is_present(tx, member):
         raise Refused(f"{member.name} is held by {describe(tx, member)}, and only that session can make it leave.")
-    _forget_session(tx, member.session)
     member.left_at = member.left_at or stamp(tx.now)
     member.session = member.first_session = member.confirmed = member.worktree = member.pid = member.pid_started = ""
     Roster(tx).save(member)
     return member
 
 
-def hand_on(tx: Transaction, earlier: str, session: str) -> None:
-    """The same agent goes on under a new session id."""
+def hand_on(tx: Transaction, earlier: str, session: str, *, restarted: bool) -> None:
+    """The same agent goes on under a new session id, or if its host was `restarted`, in a new process."""
     roster = Roster(tx)
     if (member := roster.of_session(earlier)) and (member.is_session(session) or not roster.of_session(session)):
         member.follow(session)
+        if restarted:
+            member.first_session = ""
         roster.save(member)
 
 
@@ -99,7 +94,7 @@ def own_record(tx: Transaction, actor: Actor) -> Member:
 
 def describe(tx: Transaction, member: Member) -> str:
     age = duration(tx.now - presence.last_seen(tx, member))
-    return f"the session {one_line(member.session, 80)} in {one_line(member.folder, 200)}, last seen {age} ago"
+    return f"the session {one_line(label(member.session), 80)} in {one_line(member.folder, 200)}, last seen {age} ago"
 
 
 def _check_unambiguous(roster: Roster, name: str, nickname: str) -> None:
@@ -108,7 +103,15 @@ def _check_unambiguous(roster: Roster, name: str, nickname: str) -> None:
             raise BadInput(f"{taken.pop()} already means the agent {other.name}. Choose another.")
 
 
-def _forget_session(tx: Transaction, session: str) -> None:
-    """The hooks' note of this session holds its name, so it has to be made anew."""
-    if session:
-        tx.hints[tx.location.machinery / note_path(session)] = ""
+def _check_no_other_name(roster: Roster, caller: Actor, own: Member | None, name: str) -> None:
+    if own and own.name != name:
+        cure = f"Keep that name, or first run:\n  {caller.replace(voice='').command('leave')}"
+        raise identity.impostor(caller, name, f"This session is {own.name}, and cannot also be {name}. {cure}")
+    given = caller.name.lower()
+    if own or not caller.session or given in ("", name):
+        return
+    # A host can pass BULMA_AGENT on to a session that it was not meant for.
+    holder = next((each for each in roster.all() if each.name == given), None)
+    if caller.voice or not (holder and holder.session):
+        cause = f"This session is {given}, and cannot also be {name}."
+        raise identity.impostor(caller, name, f"{cause} Join under that name.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from bulma_bus.agents.roster import Member
 from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.processes import is_running
+from bulma_bus.hosts.session import has_died
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.lease import Lease
@@ -35,7 +36,7 @@ def last_seen(tx: Transaction, member: Member) -> float:
 
 def is_present(tx: Transaction, member: Member) -> bool:
     moment, gone = _sighting(tx, member)
-    if gone or member.left_at:
+    if gone or member.left_at or has_died(member.session):
         return False
     lease = Lease(member.name, "", member.session, moment, SECONDS)
     return not lease.expired(tx.now) or is_running(member.pid, member.pid_started)

@@ -21,7 +21,7 @@ class Member:
     folder = Key()
     worktree = Key()  # bound with `worktree bind`
     session = Key()
-    first_session = Key()  # before any /clear; an MCP server still goes by that one
+    first_session = Key()  # the one that its host began with; an MCP server still goes by that one
     ousted = Key()  # the session that lost this name to a takeover
     confirmed = Key()  # when a person vouched for the session
     pid = Key()

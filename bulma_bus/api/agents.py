@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bulma_bus.agents import identity, presence
+from bulma_bus.agents import identity, presence, sessions, wakes
 from bulma_bus.agents.actor import Actor
 from bulma_bus.api.context import Verbs
 from bulma_bus.errors import BadInput
@@ -46,6 +46,10 @@ class AgentVerbs(Verbs):
 
         me = context.write_unchecked(rule)
         presence.note(context.store, name)
+        wakes.reset(context.store, name)
+        if caller.session:
+            inherited = "" if caller.voice or caller.name.lower() == name else caller.name.lower()
+            sessions.note_name(context.store, caller.session, name, inherited)
         return me
 
     def leave(self) -> Agent:
@@ -53,9 +57,12 @@ class AgentVerbs(Verbs):
         from bulma_bus.agents import membership
 
         caller = self._context.caller()
-        return self._context.write_unchecked(
+        agent = self._context.write_unchecked(
             lambda tx: agent_of(tx, membership.leave(tx, identity.identify(tx, caller)))
         )
+        if caller.session:
+            sessions.note_name(self._context.store, caller.session, "")
+        return agent
 
     def whoami(self) -> Me:
         return self._context.read(me_of)

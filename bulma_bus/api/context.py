@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from bulma_bus.agents import identity, presence
-from bulma_bus.agents.actor import PERSON, Actor
+from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.caller import resolve
 from bulma_bus.errors import DiskError
-from bulma_bus.hosts.session import at_a_terminal, current_session
 from bulma_bus.store.store import Store
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
 
@@ -35,11 +35,11 @@ class Context:
 
     def caller(self) -> Actor:
         """What the caller says and the environment shows, before the bus has checked it."""
-        if self._caller.session:
-            return self._caller
-        if session := current_session():
-            return self._caller.replace(session=session)
-        return self._caller.replace(trust=PERSON) if not self._caller.name and at_a_terminal() else self._caller
+        return resolve(self.location.home, self._caller)
+
+    def leave_out_folder(self) -> None:
+        """The caller's commands run in this checkout, so those that it is shown need no -C."""
+        self._caller = self._caller.at("")
 
     def look(self, view: Callable[[Transaction], T], *, scan: bool = False) -> T:
         """Read as nobody in particular. Damaged files are warned of."""

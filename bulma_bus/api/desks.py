@@ -7,6 +7,7 @@ from functools import partial
 from typing import Protocol, TypeVar
 
 from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import refuse_subagent
 from bulma_bus.api.context import Context
 from bulma_bus.handoff import settle, workers
 from bulma_bus.handoff.desk import Desk
@@ -32,19 +33,21 @@ class Desks:
         actor = self._context.caller().replace(worker=worker)
         return self._context.store.read(lambda tx: view(Desk(tx, actor)))
 
-    def change(self, rule: Callable[[Desk], T], *, worker: bool = False) -> T:
+    def change(self, rule: Callable[[Desk], T], *, worker: bool = False, frameless: bool = False) -> T:
         def commit(tx: Transaction, actor: Actor) -> T:
-            result = rule(desk := Desk(tx, actor.replace(worker=worker)))
+            result = rule(desk := _desk_for_writing(tx, actor, worker, frameless))
             settle.close(desk)
             return result
 
         return self._context.write(commit, named=False)
 
-    def move(self, rule: Callable[[Desk], Move], *, worker: bool = False, rehearse: bool = False) -> Hop:
+    def move(
+        self, rule: Callable[[Desk], Move], *, worker: bool = False, frameless: bool = False, rehearse: bool = False
+    ) -> Hop:
         """Run a transition. A rehearsal is refused like the real thing, and commits nothing."""
 
         def commit(tx: Transaction, actor: Actor) -> Hop:
-            move = rule(desk := Desk(tx, actor.replace(worker=worker)))
+            move = rule(desk := _desk_for_writing(tx, actor, worker, frameless))
             move = move.replace(evicted=move.evicted + settle.close(desk))
             tx.seal()
             return hop_of(workers.find(desk, move.job)[0] if worker else desk, move)
@@ -66,3 +69,9 @@ class Desks:
                 return self.move(partial(rule, ask=ask), worker=worker, rehearse=rehearse)
             except HeadNeeded as need:
                 needed = need.args
+
+
+def _desk_for_writing(tx: Transaction, actor: Actor, worker: bool, frameless: bool) -> Desk:
+    if not (worker or frameless):
+        refuse_subagent(actor)
+    return Desk(tx, actor.replace(worker=worker))

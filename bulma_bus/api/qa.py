@@ -35,7 +35,7 @@ class Ran(Frozen):
 
 def keep_claim(context: Context, job: str, claim: str | None) -> AbstractContextManager[threading.Event]:
     seconds = context.desks.look(lambda desk: desk.board.lease_minutes * 60)
-    return renewing(lambda: context.desks.change(lambda desk: qa.renew(desk, job, claim)), seconds)
+    return renewing(lambda: context.desks.change(lambda desk: qa.renew(desk, job, claim), frameless=True), seconds)
 
 
 class Qa:
@@ -48,14 +48,16 @@ class Qa:
 
     def claim(self, job: str, *, wait: float | None = None) -> Hop:
         """Take the slot with no frame, or queue for it. Such a place lapses a minute after the last call."""
-        return self._until_started(lambda: self._context.desks.move(lambda desk: qa.claim(desk, job)), wait)
+        return self._until_started(
+            lambda: self._context.desks.move(lambda desk: qa.claim(desk, job), frameless=True), wait
+        )
 
     def renew(self, job: str, *, claim: str | None = None) -> Hop:
-        return self._context.desks.move(lambda desk: qa.renew(desk, job, claim))
+        return self._context.desks.move(lambda desk: qa.renew(desk, job, claim), frameless=True)
 
     def release(self, job: str, *, claim: str | None = None) -> Hop:
         """Give the slot up with no verdict. A qa frame is popped, and its job gets a BLOCKED result."""
-        return self._context.desks.move(lambda desk: qa.release(desk, job, claim))
+        return self._context.desks.move(lambda desk: qa.release(desk, job, claim), frameless=True)
 
     @contextmanager
     def hold(self, job: str, *, wait: float = HOLD_WAIT_SECONDS) -> Iterator[Hold]:

@@ -10,7 +10,7 @@ from bulma_bus.commands import all_commands
 from bulma_bus.commands.declare import BELL, Command, Param
 from bulma_bus.commands.render import setup, status
 from bulma_bus.errors import BadInput
-from bulma_bus.hosts.installing.values import Allowed
+from bulma_bus.hosts.setup import Allowed
 from bulma_bus.text import did_you_mean, one_line
 
 if TYPE_CHECKING:

@@ -4,60 +4,134 @@ from __future__ import annotations
 
 import json
 import sys
+from pathlib import Path
 
-from bulma_bus.api.sessions import HostSession
+from bulma_bus.agents import caller, identity
+from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.commands.render import notices
 from bulma_bus.errors import BusError
-from bulma_bus.hooks.event import END, PROMPT, START, STOP, Event
+from bulma_bus.hosts import processes
+from bulma_bus.hosts.event import BEFORE_TOOL, END, NAMES, PROMPT, START, STOP, Event
+from bulma_bus.hosts.host import Host
+from bulma_bus.hosts.known import HOSTS
+from bulma_bus.hosts.notices import is_notice
+from bulma_bus.hosts.program import absolute_program
+from bulma_bus.hosts.session import process_of, session_of
+from bulma_bus.services import launches
+from bulma_bus.services.host_session import HostSession
+from bulma_bus.store.repository import default_home
 from bulma_bus.text import printable
 
 WAKE = 2
 
+Output = dict[str, object] | None
 
-def answer(event: Event) -> int:
-    session = _session(event)
-    if event.name == END:
-        session.end(cleared=event.text("reason") == "clear")
-    elif event.name == STOP:
-        left = None if event.continued or event.in_subagent else session.stop(guarded=event.host_limits_loops)
-        if left:
-            reason = notices.unfinished(left)
-            _print({"followup_message": reason} if event.cursors_own else {"decision": "block", "reason": reason})
-    elif event.name == START:
-        _add_context(event, "" if event.in_subagent else _opening(event, session))
-    else:
-        # In Cursor, a turn that the bus continued may look like a new prompt.
-        mail = session.act(announce=not event.in_subagent, new_turn=event.name == PROMPT and not event.in_cursor)
-        _add_context(event, notices.mail(mail) if mail else "")
+
+def handle(fields: dict[str, object], *, wait: bool) -> int:
+    # Backwards, because the first host's form is the one that others copy.
+    host, event = next((host, event) for host in reversed(HOSTS.values()) if (event := host.read_event(fields)))
+    if event.name not in NAMES or not event.session_id:
+        return 0
+    if wait:
+        return _wait(host, event)
+    if output := _answer(host, event):
+        with open(1, "w", closefd=False) as stdout:
+            stdout.write(json.dumps(output) + "\n")
     return 0
 
 
-def wait(event: Event) -> int:
-    if event.in_cursor or event.in_subagent or not (mail := _session(event).await_mail(event.pid)):
+def _answer(host: Host, event: Event) -> Output:
+    if event.name == BEFORE_TOOL:
+        return _check_subagent(host, event) if event.in_subagent else None
+    if event.in_subagent and event.name in (START, STOP, END):
+        return None
+    if event.name == START:
+        return _context(host, event, _begin(host, event))
+    session = _session(event, caller.with_process(_home(), host.name, event.session_id))
+    if event.name == END:
+        session.end(cleared=event.text("reason") == "clear")
+        return None
+    if event.name == STOP:
+        return _stop(host, event, session)
+    return _context(host, event, _act(host, event, session))
+
+
+def _begin(host: Host, event: Event) -> str:
+    try:
+        record, launch = launches.register(HostSession(event.folder, event.session_id).store, host, event)
+        opening = _session(event, record.session).begin(record, event.source, may_repeat=event.may_repeat)
+    except BusError as error:
+        return f"Bulma Bus cannot be read here: {error}"
+    return notices.opening(opening, unsure_of_name=launch.agent is None) if opening else ""
+
+
+def _act(host: Host, event: Event, session: HostSession) -> str:
+    if event.name == PROMPT and not event.in_subagent:
+        session.begin_turn(from_user=event.from_user and not is_notice(event.text("prompt")))
+    if not session.in_folder:  # it may hold a claim there too
+        HostSession(event.folder, session.session).renew(None)
+    mail = session.act(announce=not event.in_subagent and host.can_add_context(event))
+    return notices.mail(mail) if mail else ""
+
+
+def _stop(host: Host, event: Event, session: HostSession) -> Output:
+    left = session.stop(may_continue=not (event.continued or event.aborted), limits_loops=event.limits_loops)
+    if left:
+        return host.continue_turn(event, notices.unfinished(left))
+    if host.takes_prompts and session.record().attended and process_of(session.session) and session.mail():
+        _start_waiter(event)
+    return None
+
+
+def _start_waiter(event: Event) -> None:
+    """Detached, for a host that would wait for it otherwise."""
+    import subprocess
+
+    nowhere = subprocess.DEVNULL
+    command = [*absolute_program(), "hook", "--wait"]
+    waiter = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, start_new_session=True)
+    assert waiter.stdin
+    with waiter.stdin:
+        short = {key: value for key, value in event.fields.items() if len(str(value)) < 4096}
+        waiter.stdin.write(json.dumps(short).encode())
+
+
+def _wait(host: Host, event: Event) -> int:
+    from bulma_bus.services.waiter import Waiter
+
+    if event.in_subagent:
         return 0
-    sys.stderr.write(notices.mail(mail) + "\n")
+    if host.wakes_on_exit:
+        launch = host.launch(event, {})
+        if not launch.attended:  # a headless run would wait for the waiter
+            return 0
+        session, process = session_of(host.name, event.session_id, launch.process), launch.process
+    elif host.takes_prompts:
+        session = caller.with_process(_home(), host.name, event.session_id)
+        process = process_of(session)
+    else:
+        return 0
+    mail = Waiter(_session(event, session), host, process or processes.starter()).run(at_start=event.name == START)
+    if not (mail and host.wakes_on_exit):
+        return 0
+    sys.stderr.write(notices.waking(mail) + "\n")
     return WAKE
 
 
-def _session(event: Event) -> HostSession:
-    return HostSession(event.folder, event.session)
+def _check_subagent(host: Host, event: Event) -> Output:
+    from bulma_bus.hooks.subagents import forbidden_command
+
+    command = forbidden_command(event)
+    return host.deny_tool(event, f"Bulma Bus refuses {command.name}. {identity.SUBAGENT_RULE}") if command else None
 
 
-def _opening(event: Event, session: HostSession) -> str:
-    try:
-        opening = session.begin(cleared=event.text("source") == "clear", may_repeat=event.in_cursor)
-    except BusError as error:
-        return f"Bulma Bus cannot be read here: {error}"
-    return notices.opening(opening) if opening else ""
+def _session(event: Event, session: str) -> HostSession:
+    return HostSession.find(session, event.folder, [SessionRecord.read(_home(), session).folder, event.project_folder])
 
 
-def _add_context(event: Event, text: str) -> None:
-    if text and event.cursors_own:
-        _print({"additional_context": printable(text)})
-    elif text:
-        _print({"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": printable(text)}})
+def _context(host: Host, event: Event, text: str) -> Output:
+    return host.add_context(event, printable(text)) if text else None
 
 
-def _print(output: dict[str, object]) -> None:
-    with open(1, "w", closefd=False) as stdout:
-        stdout.write(json.dumps(output) + "\n")
+def _home() -> Path:
+    return Path(default_home())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bulma_bus.errors import BusError, DiskError
-from bulma_bus.hosts.installing.hosts import HOSTS
+from bulma_bus.hosts.known import HOSTS
 from bulma_bus.hosts.session import current_session
 from bulma_bus.store.repository import default_home
 

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.installing.hosts import HOSTS
+from bulma_bus.hosts.known import HOSTS
 
 
 class GraphFiles(Frozen):
@@ -15,11 +15,6 @@ class GraphFiles(Frozen):
     name: str
     skill: Path | None
     graph: Path | None
-
-
-def host_folders() -> dict[str, Path]:
-    """Each host's own folder, which shows that the host is in use."""
-    return {name: host.folder() for name, host in HOSTS.items()}
 
 
 def skill_folders(checkout: Path | None = None) -> list[Path]:

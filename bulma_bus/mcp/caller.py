@@ -1,24 +1,21 @@
-"""Whose server this is. No host tells a server its session as plainly as it tells a shell."""
+"""The bus that each call gets: in the right folder, and as the right session."""
 
 from __future__ import annotations
 
 import os
 import threading
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 from bulma_bus.api.bus import Bus
-from bulma_bus.api.sessions import HostSession
 from bulma_bus.errors import BadInput, BusError, Refused
-from bulma_bus.hosts.session import current_session, same_session
 from bulma_bus.mcp.folder import Folder
-from bulma_bus.store.disk import unique
-from bulma_bus.store.waking import Cancellation, Cancelled, raise_if_cancelled
+from bulma_bus.mcp.session import ServerSession
+from bulma_bus.services.host_session import HostSession
+from bulma_bus.store.waking import Cancellation, Cancelled
 
 RETRY_SECONDS = 2
-_OWN = "mcp:"
 
 
 class Caller:
@@ -26,29 +23,28 @@ class Caller:
         self._folder, self._agent = folder, agent
         self._used: list[str | None] = []  # the folders so far, the present one last
         self._attending = Cancellation()
-        named = agent or os.environ.get("BULMA_AGENT")
-        # With neither, the server is a session of its own, so that `join` binds a name to it.
-        self._session = current_session() or ("" if named else _OWN + unique())
+        self._session = ServerSession(agent)
+        self._client = ""
 
-    def bus(self, warn: Callable[[str], None], meta: Mapping[str, Any] | None = None) -> Bus:
+    def bus(
+        self, warn: Callable[[str], None], meta: Mapping[str, Any] | None = None, *, main_thread: bool = True
+    ) -> Bus:
+        """`main_thread` says that it matters which session is calling."""
         folder = self._choose_folder()
-        if isinstance(thread := (meta or {}).get("threadId"), str) and thread:
-            self._session = f"codex:{thread}"
-        session = self._session
-        if session.startswith("claude:"):  # this goes stale at /clear, and the agent's record has the newer one
-            agents = Bus(folder, on_warning=warn).agents()
-            ours = (
-                a.session for a in agents if any(same_session(session, s or "") for s in (a.session, a.first_session))
-            )
-            session = next(filter(None, ours), session)
-        return Bus(folder, agent=self._agent, session=session, clock=_time_unless_cancelled, on_warning=warn)
+        session = self._session.of_call(folder, self._client, meta or {})
+        if session is None and main_thread:
+            raise Refused("Several of the host's sessions are at work here, and any could be calling. Use the shell.")
+        return Bus(folder, agent=self._agent, session=session, on_warning=warn)
+
+    def set_client(self, name: str) -> None:
+        self._client = name
 
     def end(self) -> None:
         """No hook ends a session that is the server's own, and its name should be free for the next server."""
-        if self._session.startswith(_OWN):
+        if self._session.own:
             for folder in set(self._used):
                 with suppress(BusError):
-                    HostSession(folder or os.curdir, self._session).end(cleared=False)
+                    HostSession(folder or os.curdir, self._session.own).end(cleared=False)
 
     def attend(self, bell: Mapping[str, Any], stop: threading.Event, warn: Callable[[str], None]) -> None:
         """Whenever the agent has a name, which it may take long after the server has started."""
@@ -78,9 +74,3 @@ class Caller:
             self._used.append(folder)
             self._attending.cancel()  # the bell moves along
         return folder
-
-
-def _time_unless_cancelled() -> float:
-    """A transaction reads the clock once it has the lock, so a call that was cancelled before then commits nothing."""
-    raise_if_cancelled()
-    return time.time()

@@ -72,8 +72,11 @@ def serve(given_folder: str | None, agent: str | None, bell: Mapping[str, Any], 
                 return question
             if (named := await roots.of_client(context, params)) is not None:
                 folder.set_roots(named)
-        open_bus = partial(caller.bus, meta=context.meta or params.meta)
-        call = Call(open_bus, commands[params.name], params.arguments or {})
+        if client := context.session.client_params:
+            caller.set_client(client.client_info.name)
+        command = commands[params.name]
+        open_bus = partial(caller.bus, meta=context.meta or params.meta, main_thread=command.main_thread)
+        call = Call(open_bus, command, params.arguments or {})
         answer = await _answer_of(call, wire)
         wire.calls[context.request_id] = call
         return answer

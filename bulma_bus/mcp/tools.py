@@ -50,7 +50,7 @@ def tools(chosen: str = "default") -> dict[str, Command]:
     commands = [command for command in all_commands() if _is_safe(command)]
     if chosen == "default":
         commands = [command for command in commands if command.name in _DEFAULT]
-    return {command.name.replace(" ", "_").replace("-", "_"): command for command in commands}
+    return {command.tool_name: command for command in commands}
 
 
 def _is_safe(command: Command) -> bool:

@@ -16,15 +16,16 @@ POLL_SECONDS = 0.002  # at filelock's default, one of many writers starves
 
 
 @contextmanager
-def locked(path: Path) -> Iterator[int]:
+def locked(path: Path, seconds: float | None = None) -> Iterator[int]:
     """For the length of a commit. A `FileLock` would cost a fifth of a send, and may empty its file."""
     from filelock import unlock_descriptor
 
+    seconds = LOCK_SECONDS if seconds is None else seconds
     descriptor = disk.open_to_lock(path)
     try:
-        if not _take(descriptor, LOCK_SECONDS):
+        if not _take(descriptor, seconds):
             cure = "A stopped process may hold it: continue or end that process, then try again."
-            raise TimedOut(f"{path} stayed locked for {LOCK_SECONDS:g} s. {disk.UNCHANGED} {cure}")
+            raise TimedOut(f"{path} stayed locked for {seconds:g} s. {disk.UNCHANGED} {cure}")
         try:
             yield descriptor
         finally:

@@ -15,6 +15,7 @@ from bulma_bus.store.location import Checkout, Location
 from bulma_bus.store.note import check_notes, is_first_write, write_note
 from bulma_bus.store.repository import MACHINERY
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.store.waking import raise_if_cancelled
 
 T = TypeVar("T")
 
@@ -32,6 +33,7 @@ class Store:
         self.location = location
         self.clock = clock
         self.warn = warn
+        self.lock_seconds: float | None = None  # how long to wait for the lock, if not the usual time
 
     def read(self, look: Callable[[Transaction], T]) -> T:
         """What `look` makes of one consistent state of the bus."""
@@ -48,7 +50,7 @@ class Store:
                         return self._report(tx, result)
                 time.sleep(0.0005 * attempt)
             # Writers are committing back to back. Queue with them rather than starve.
-            with locks.locked(self.location.lock):
+            with locks.locked(self.location.lock, self.lock_seconds):
                 tx, result = self._look(look, disk.read(self.location.journal))
             return self._report(tx, result)
         except OSError as error:
@@ -66,11 +68,15 @@ class Store:
         with suppress(OSError):
             disk.scribble(path, line)
 
+    def drop_hint(self, path: Path) -> None:
+        with suppress(OSError):
+            path.unlink()
+
     def replace_events(self, entries: Callable[[], list[events.Entry]]) -> None:
         """`entries` is called under the lock."""
         self.make_folder(self.location.staging)
         try:
-            with locks.locked(self.location.lock):
+            with locks.locked(self.location.lock, self.lock_seconds):
                 disk.create(
                     draft := self.location.staging / disk.unique(), events.COMPLETE + events.serialize(entries())
                 )
@@ -91,7 +97,7 @@ class Store:
                     if not self.location.staging.is_dir():
                         raise
                 disk.make_folder(self.location.staging)
-            with locks.locked(self.location.lock):
+            with locks.locked(self.location.lock, self.lock_seconds):
                 tx, result = self._commit(change, create)
             return self._report(tx, result)
         except OSError as error:
@@ -133,6 +139,7 @@ class Store:
         return tx, result, tx.changes()
 
     def _commit(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T]:
+        raise_if_cancelled()  # the lock may have been long in coming
         warnings: list[str] = []
         journal.recover(self.location, warnings.append)
         for _ in range(_WRITE_ATTEMPTS):

@@ -7,7 +7,7 @@ from typing import Any
 
 from bulma_bus.agents.actor import USER
 from bulma_bus.agents.identity import whoever, why_nameless
-from bulma_bus.agents.notes import Note
+from bulma_bus.agents.sessions import has_ended
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import workers
 from bulma_bus.handoff.board import WORKER, Job
@@ -17,7 +17,7 @@ from bulma_bus.handoff.jobfile import Verdict
 from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
-from bulma_bus.hosts.session import same_session
+from bulma_bus.hosts.session import label, same_session
 from bulma_bus.hosts.skills import GraphFiles, graph_files
 from bulma_bus.knowledge.decisions import Register, is_resolved
 from bulma_bus.knowledge.memory import Memories, is_archived
@@ -127,11 +127,12 @@ def _warnings(desk: Desk, state: State | None) -> tuple[str, ...]:
         and moved_at
         and abs(desk.tx.now - moved_at) < RECENT_SECONDS
         and not same_session(mover, desk.actor.session)
-        and not Note(str(desk.tx.location.machinery), mover).ended
+        and not has_ended(desk.tx.location, mover)
     ):
         found.append(
-            f"Another agent session ({one_line(mover, 60)}) moved this stack {duration(desk.tx.now - moved_at)} ago. "
-            "If it is still running, leave this work to it. If it has died, just go on."
+            f"Another agent session ({one_line(label(mover), 60)}) moved this stack "
+            f"{duration(desk.tx.now - moved_at)} ago. If it is still running, leave this work to it. "
+            "If it has died, just go on."
         )
     if state and desk.active and state.job and state.job.lower() != desk.active.job.lower():
         found.append(

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from bulma_bus.agents.actor import USER
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.transcripts import claude, codex
-from bulma_bus.hosts.transcripts.lines import Reader
+from bulma_bus.hosts.known import transcript_files
+from bulma_bus.hosts.transcripts import Reader
 from bulma_bus.masking import masked
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.location import Location, containing
@@ -41,7 +41,7 @@ def history_of(location: Location, bus: Transcript, wanted: Filter, limit: int, 
 
 def _prompts(location: Location, reader: Reader, wanted: Filter, limit: int) -> Iterator[Event]:
     """Newest file first, until the rest are too old to matter."""
-    readers = {path: host.prompts for host in (claude, codex) for path in host.files()}
+    readers = {path: host.prompts for host, paths in transcript_files() for path in paths}
     is_ours, found = containing(map(str, location.worktrees())), dict[tuple[str, str], Event]()
     for changed, path in sorted(((path.stat().st_mtime, path) for path in readers), reverse=True):
         if len(found) >= limit and stamp(changed) < sorted(found)[-limit][0]:

@@ -10,8 +10,8 @@ from functools import cache
 from itertools import accumulate
 
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.transcripts import claude, codex, grok
-from bulma_bus.hosts.transcripts.lines import Reader, Usage
+from bulma_bus.hosts.known import transcript_files
+from bulma_bus.hosts.transcripts import Reader, Usage
 from bulma_bus.ledger.spans import Span
 from bulma_bus.store.location import containing
 from bulma_bus.text import count
@@ -78,9 +78,7 @@ def tokens_of(
     checkouts: Mapping[str, NodeTimes], everywhere: bool, since: float | None, progress: Progress | None
 ) -> Tokens:
     """`checkouts` are by folder. Unless `everywhere`, only what was used inside one of them counts."""
-    files = {host: host.files() for host in (claude, codex, grok)}
-    # A Codex file from before `since` may still be the parent of a fork.
-    files[claude] = [path for path in files[claude] if not since or path.stat().st_mtime >= since]
+    files = dict(transcript_files(since or 0))
     total, done = sum(path.stat().st_size for paths in files.values() for path in paths), 0
 
     def advance(size: int) -> None:

@@ -34,9 +34,9 @@ def test_a_session_keeps_its_name_and_cannot_act_as_another(variable, monkeypatc
 
 
 def test_a_claude_session_keeps_its_name_through_clear_and_then_resume():
-    Bus(session="claude:one@7").join("ada")
-    Bus(session="claude:two@7").publish("notes", "After /clear.")
-    assert Bus(session="claude:two@8").whoami().name == "ada"
+    Bus(session="claude:one@7.100.0").join("ada")
+    Bus(session="claude:two@7.101.0").publish("notes", "After /clear.")
+    assert Bus(session="claude:two@8.200.0").whoami().name == "ada"
 
 
 def test_a_terminal_speaks_as_the_person_unless_an_agent_runs_in_it(ada):

@@ -203,7 +203,7 @@ def test_one_hosts_trouble_stops_no_other_and_the_last_lines_say_what_is_missing
         "Codex lacks the hooks",
     ]
     assert "hooks" in claude(user) and (user / ".codex/config.toml").exists()
-    assert "beforeMCPExecution" in (user / ".cursor/hooks.json").read_text()
+    assert "beforeSubmitPrompt" in (user / ".cursor/hooks.json").read_text()
 
 
 def test_a_project_install_commits_nobodys_paths(tmp_path, checkout):

@@ -11,10 +11,10 @@ from support import PROGRAM
 class RawClient:
     """Speaks the protocol line by line, so that a test decides what is sent when."""
 
-    def __init__(self, server, roots):
+    def __init__(self, server, roots, name):
         self.server, self.roots, self.last = server, roots, 0
         capabilities = {} if roots is None else {"roots": {"listChanged": True}}
-        hello = {"protocolVersion": "2025-06-18", "clientInfo": {"name": "test", "version": "1"}}
+        hello = {"protocolVersion": "2025-06-18", "clientInfo": {"name": name, "version": "1"}}
         self.answer(self.ask("initialize", capabilities=capabilities, **hello))
         self.say(method="notifications/initialized")
 
@@ -52,8 +52,10 @@ class RawClient:
 def connect():
     with ExitStack() as stack:
 
-        def start(*flags, cwd=None, roots=None):
+        def start(*flags, cwd=None, roots=None, name="test"):
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-            return RawClient(stack.enter_context(subprocess.Popen([*PROGRAM, "mcp", *flags], cwd=cwd, **pipes)), roots)
+            return RawClient(
+                stack.enter_context(subprocess.Popen([*PROGRAM, "mcp", *flags], cwd=cwd, **pipes)), roots, name
+            )
 
         yield start

@@ -71,8 +71,8 @@ def test_codex_names_its_session_in_each_call(bob):
 
 
 def test_in_claude_code_the_name_survives_clear_and_the_server_can_attend(bob, checkout):
-    Bus(session="claude:one@7").join("ada")
-    Bus(session="claude:two@7").publish("news", "After /clear.")
+    Bus(session="claude:one@7.100.0").join("ada")
+    Bus(session="claude:two@7.100.0").publish("news", "After /clear.")
 
     async def story(_, call):
         assert (await call("send", target="ada", body="Hello."))["to"] == ["ada"]

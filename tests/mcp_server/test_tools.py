@@ -27,7 +27,7 @@ def test_an_agent_with_no_shell_can_do_a_whole_task(connect, ada, bob, checkout,
     assert client.call("worktree_bind")["worktree"] == str(checkout)
     client.call("task_claim", task=1)
     assert client.call("artifact_add", kind="commit", ref="HEAD", task=1)["id"] == "art-0001"
-    monkeypatch.setattr("bulma_bus.api.context.at_a_terminal", lambda: True)
+    monkeypatch.setattr("bulma_bus.agents.caller.at_a_terminal", lambda: True)
     code = Bus().approval.grant("deploy", task="1").code
     assert "error" not in client.call("approval_use", code=code, task=1, operation="deploy")
     assert "error" in client.call("approval_use", code=code, task=1, operation="deploy")

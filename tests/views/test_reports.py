@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from bulma_bus.hosts.transcripts import lines
+from bulma_bus.hosts import transcripts as lines
 from bulma_bus.store.clock import stamp
 from support import PROGRAM, cli, eventually, pr, put
 from support.processes import race

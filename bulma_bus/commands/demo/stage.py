@@ -14,9 +14,10 @@ from pathlib import Path
 from bulma_bus.errors import BusError
 from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.program import NAME
+from bulma_bus.hosts.session import without_identity
 from bulma_bus.store.location import Location
 
-_FOREIGN = ("CLAUDE", "CODEX_", "CURSOR_", "BULMA_", "GIT_", "XDG_")
+_FOREIGN = ("BULMA_", "GIT_", "XDG_")
 
 
 class Shown(Frozen):
@@ -34,7 +35,7 @@ class Stage:
         self.home = home
         self.checkout = home / "app"
         self.scenes: list[Scene] = []
-        self.env = {key: value for key, value in os.environ.items() if not key.startswith(_FOREIGN)}
+        self.env = {key: value for key, value in without_identity(os.environ).items() if not key.startswith(_FOREIGN)}
         self.env |= {"HOME": str(home), "BULMA_HOME": str(home / ".bulma"), "GIT_CONFIG_NOSYSTEM": "1"}
         # A new HOME would hide packages that were installed for the user.
         self.env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)

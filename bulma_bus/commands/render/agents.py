@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bulma_bus.agents.actor import ASSERTED
+from bulma_bus.agents.actor import ASSERTED, command_line
 from bulma_bus.commands.render.layout import lines, some, table
 from bulma_bus.text import count, one_line
 from bulma_bus.views.agents import OPEN_CHECKED, Agent, Me
@@ -26,7 +26,8 @@ def mail(me: Me, items: int) -> str:
     return lines(
         me.confirm and f"Before you can write, a person must run this in their own terminal:\n  {me.confirm}",
         "Your inbox cannot be read." if me.unread is None else None,
-        f"You have {' and '.join(news)}:\n  {me.program} read" if news else me.unread == 0 and "No unread mail.",
+        news and f"You have {' and '.join(news)}:\n  {command_line(me.program, 'read')}",
+        not news and me.unread == 0 and "No unread mail.",
         asked and "Open until you ack them, or reply with --kind result:",
         *(f"  {each}" for each in some(asked, items, "transcript --pending")),
         me.open > OPEN_CHECKED and f"  and {me.open - OPEN_CHECKED} later ones in transcript --pending",

@@ -5,17 +5,20 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render.layout import lines, some
+from bulma_bus.hosts.notices import AUTOMATIC
 from bulma_bus.text import count, one_line
 
 if TYPE_CHECKING:
-    from bulma_bus.api.sessions import Opening, Unfinished
     from bulma_bus.mail.reading import Waiting
+    from bulma_bus.services.host_session import Opening, Unfinished
 
 
-def opening(found: Opening) -> str:
+def opening(found: Opening, *, unsure_of_name: bool) -> str:
     from bulma_bus.commands.render import briefing
 
     now, refusal = found.briefing, found.refusal and f"This session could not join: {one_line(found.refusal, 400)}"
+    if unsure_of_name and not now.me:
+        refusal = "It is unclear which terminal this session runs in, so it has no name. `join NAME` takes the user's."
     if found.rival:
         name = now.me and f"This session is {now.me.name}, with {count(now.me.unread or 0, 'unread message')}."
         rival = f"another live session ({one_line(found.rival, 60)}) runs this stack ({now.active}, {now.job})"
@@ -31,6 +34,10 @@ def mail(found: Waiting) -> str:
     return f"Bulma Bus: {_unread(found)}"
 
 
+def waking(found: Waiting) -> str:
+    return f"{AUTOMATIC} {_unread(found)}"
+
+
 def unfinished(left: Unfinished) -> str:
     """In Codex this becomes a user's prompt, so it holds counts and checked names alone."""
     held = ", ".join(some([each for each in left.tasks if each.removeprefix("task-").isdecimal()], 5))
@@ -38,7 +45,7 @@ def unfinished(left: Unfinished) -> str:
         left.mail.count and _unread(left.mail),
         left.tasks and f"{left.mail.agent} holds {count(len(left.tasks), 'task')} ({held}), not yet done or blocked.",
     )
-    return "Bulma Bus (an automatic notice, not the user): " + " ".join(str(part) for part in parts if part)
+    return f"{AUTOMATIC} " + " ".join(str(part) for part in parts if part)
 
 
 def _unread(found: Waiting) -> str:

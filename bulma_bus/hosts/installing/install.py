@@ -14,13 +14,23 @@ from pathlib import Path
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.bundle import BUS_SKILL, skill_files, skill_names
+from bulma_bus.hosts.host import Host
 from bulma_bus.hosts.installing.excluding import exclude, stop_excluding
 from bulma_bus.hosts.installing.files import Change, Site
-from bulma_bus.hosts.installing.hosts import HOSTS, HostInstall
 from bulma_bus.hosts.installing.settings import add_to, take_from
 from bulma_bus.hosts.installing.settings_file import read_settings
 from bulma_bus.hosts.installing.skill_folder import manifest_of, put_skill, remove_skill
-from bulma_bus.hosts.installing.values import (
+from bulma_bus.hosts.known import HOSTS
+from bulma_bus.hosts.program import (
+    HOOK_SCRIPT,
+    NAME,
+    NO_MCP,
+    absolute_program,
+    hook_script,
+    is_in_a_cache,
+    shortest_program,
+)
+from bulma_bus.hosts.setup import (
     HOOKS,
     MCP,
     MCP_PERMISSIONS,
@@ -30,15 +40,6 @@ from bulma_bus.hosts.installing.values import (
     Allowed,
     Program,
     Setup,
-)
-from bulma_bus.hosts.program import (
-    HOOK_SCRIPT,
-    NAME,
-    NO_MCP,
-    absolute_program,
-    hook_script,
-    is_in_a_cache,
-    shortest_program,
 )
 from bulma_bus.hosts.skills import skill_folders
 from bulma_bus.store import disk
@@ -138,14 +139,14 @@ def uninstall(home: Path, names: Sequence[str], project: Path | None, allowed: A
     return _result(site, hosts, to_do, [])
 
 
-def _named(names: Sequence[str]) -> list[HostInstall]:
+def _named(names: Sequence[str]) -> list[Host]:
     for name in names:
         if name.lower() not in HOSTS:
             raise BadInput(f"'{one_line(name, 40)}' is not a host. {did_you_mean(name, HOSTS)}")
     return [HOSTS[name] for name in dict.fromkeys(map(str.lower, names))]
 
 
-def _found(project: Path | None) -> list[HostInstall]:
+def _found(project: Path | None) -> list[Host]:
     hosts = [host for host in HOSTS.values() if os.path.isdir(host.folder()) or os.path.isdir(host.folder(project))]
     if not hosts:
         folders = ", ".join(str(host.folder()) for host in HOSTS.values())
@@ -192,8 +193,8 @@ def _make_home(site: Site) -> None:
     site.changes.append(Change(site.home, "create the home"))
 
 
-def _put_skills(site: Site, hosts: Sequence[HostInstall], setup: Setup, skills: Sequence[str]) -> None:
-    readers: dict[Path, list[HostInstall]] = {}
+def _put_skills(site: Site, hosts: Sequence[Host], setup: Setup, skills: Sequence[str]) -> None:
+    readers: dict[Path, list[Host]] = {}
     for host in hosts:
         readers.setdefault(host.skills_folder(setup.project), []).append(host)
     for top, sharing in readers.items():
@@ -207,7 +208,7 @@ def _put_skills(site: Site, hosts: Sequence[HostInstall], setup: Setup, skills: 
                     site.skills[str(folder)] = sorted(owners)
 
 
-def _skill(name: str, host: HostInstall, setup: Setup) -> dict[str, str]:
+def _skill(name: str, host: Host, setup: Setup) -> dict[str, str]:
     """Its files, with a command that works outside the virtual environment."""
     command = shlex.join(setup.shared_program.bus)
     files = skill_files(name)
@@ -219,7 +220,7 @@ def _skill(name: str, host: HostInstall, setup: Setup) -> dict[str, str]:
     return files
 
 
-def _put_settings(site: Site, host: HostInstall, setup: Setup) -> list[Addition]:
+def _put_settings(site: Site, host: Host, setup: Setup) -> list[Addition]:
     """Returns what is new."""
     added = []
     for path, additions in host.settings(setup, read_settings).items():
@@ -233,7 +234,7 @@ def _put_settings(site: Site, host: HostInstall, setup: Setup) -> list[Addition]
     return added
 
 
-def _register_server(site: Site, host: HostInstall, setup: Setup) -> list[str]:
+def _register_server(site: Site, host: Host, setup: Setup) -> list[str]:
     """Returns what is left to do."""
     commands = host.mcp_commands(setup)
     if not commands or _owner(host, setup) in site.registered:
@@ -244,7 +245,7 @@ def _register_server(site: Site, host: HostInstall, setup: Setup) -> list[str]:
     return to_do
 
 
-def _run(site: Site, host: HostInstall, command: list[str]) -> list[str]:
+def _run(site: Site, host: Host, command: list[str]) -> list[str]:
     """Returns what is left to do."""
     try:
         if not shutil.which(command[0]):
@@ -257,12 +258,12 @@ def _run(site: Site, host: HostInstall, command: list[str]) -> list[str]:
     return []
 
 
-def _owner(host: HostInstall, setup: Setup) -> str:
+def _owner(host: Host, setup: Setup) -> str:
     """Whom the record says that something was installed for."""
     return f"{host.name} {setup.project or ''}".strip()
 
 
-def _result(site: Site, hosts: Sequence[HostInstall], to_do: Sequence[str], notes: Sequence[str]) -> Installed:
+def _result(site: Site, hosts: Sequence[Host], to_do: Sequence[str], notes: Sequence[str]) -> Installed:
     return Installed(
         hosts=tuple(host.name for host in hosts),
         dry_run=site.dry_run,

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bulma_bus.hosts.notices import is_notice
-from bulma_bus.hosts.skills import host_folders
-from bulma_bus.hosts.transcripts.lines import Prompt, Reader, Usage, files_under, mapping, text_of, tokens
+from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, files_under, mapping, text_of, tokens
 from bulma_bus.store.clock import parse_time
 
 HOST = "claude"
@@ -43,8 +42,9 @@ class _Line(NamedTuple):
     place: str
 
 
-def files() -> list[Path]:
-    return files_under([host_folders()[HOST] / "projects"], lambda name: name.endswith(".jsonl"))
+def files(folder: Path, since: float) -> list[Path]:
+    paths = files_under([folder / "projects"], lambda name: name.endswith(".jsonl"))
+    return [path for path in paths if not since or path.stat().st_mtime >= since]
 
 
 def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:

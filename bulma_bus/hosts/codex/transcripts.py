@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bulma_bus.hosts.notices import is_notice
-from bulma_bus.hosts.skills import host_folders
-from bulma_bus.hosts.transcripts.lines import Prompt, Reader, Usage, files_under, mapping, text_of, tokens
+from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, files_under, mapping, text_of, tokens
 from bulma_bus.store.clock import parse_time
 
 HOST = "codex"
@@ -24,8 +23,9 @@ class _Event(NamedTuple):
     last: Counts  # of the latest response
 
 
-def files() -> list[Path]:
-    folders = [host_folders()[HOST] / name for name in ("sessions", "archived_sessions")]
+def files(folder: Path, since: float) -> list[Path]:
+    """The old ones too, since a fork is told from its replay by its parent's file."""
+    folders = [folder / name for name in ("sessions", "archived_sessions")]
     return files_under(folders, lambda name: name.startswith("rollout-") and name.endswith((".jsonl", ".jsonl.zst")))
 
 

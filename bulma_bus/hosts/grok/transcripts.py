@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from bulma_bus.hosts.transcripts.lines import Reader, Usage, mapping, tokens
+from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, mapping, tokens
 from bulma_bus.store.clock import parse_time
 
 HOST = "grok"
 _DONE = "shell.turn.inference_done"
 
 
-def files() -> list[Path]:
-    return [path] if (path := Path.home() / ".grok" / "logs" / "unified.jsonl").is_file() else []
+def files(folder: Path, since: float) -> list[Path]:
+    return [path] if (path := folder / "logs" / "unified.jsonl").is_file() else []
 
 
 def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
@@ -25,3 +25,8 @@ def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
                 used, cwd = mapping(record.get("ctx")), folders.get(str(record.get("sid")), "")
                 counts = (tokens(used, key) for key in ("prompt_tokens", "cached_prompt_tokens", "completion_tokens"))
                 yield Usage(HOST, cwd, parse_time(str(record.get("ts"))), *counts)
+
+
+def prompts(path: Path, reader: Reader) -> Iterator[Prompt]:
+    """The log holds none."""
+    return iter(())

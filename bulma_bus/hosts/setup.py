@@ -1,12 +1,14 @@
-"""What install tells a host's class, and what it gets back. Every command imports this, so it imports little."""
+"""What install tells a host, and what it gets back. Every command imports this, so it imports little."""
 
 from __future__ import annotations
 
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from bulma_bus.frozen import Frozen
+from bulma_bus.hosts.event import END, PROMPT, START, STOP, TOOL
 
 # The topics of additions. They are stored in installed.json.
 HOOKS = "hooks"
@@ -75,3 +77,20 @@ def value_at(settings: Any, keys: Sequence[str]) -> Any:
             return None
         settings = settings.get(key)
     return settings
+
+
+def common_hooks(program: Program) -> list[Addition]:
+    """In the form that Claude Code and Codex share."""
+    hooks = []
+    for event in (START, PROMPT, TOOL, STOP, END):
+        timeout = 1 if event == END else 10
+        hooks.append(Addition(HOOKS, ["hooks", event], hook_group(program, timeout=timeout), True))
+    return hooks
+
+
+def hook_group(program: Program, *flags: str, **options: Any) -> dict[str, Any]:
+    return {"hooks": [{"type": "command", "command": shlex.join((*program.hook, *flags)), **options}]}
+
+
+def server_entry(program: Program, *flags: str) -> dict[str, Any]:
+    return {"command": program.bus[0], "args": [*program.bus[1:], "mcp", *flags]}

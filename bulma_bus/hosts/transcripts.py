@@ -1,4 +1,4 @@
-"""Streaming JSON lines out of files that may be huge, compressed, half written or damaged."""
+"""Reading the hosts' transcripts: JSON lines in files that may be huge, compressed, half written or damaged."""
 
 from __future__ import annotations
 
@@ -6,11 +6,12 @@ import io
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, Any, NamedTuple, Protocol
 
+from bulma_bus.hosts.program import how_to_add
 from bulma_bus.text import count
 
 HEAD_BYTES = 1 << 20
@@ -32,6 +33,19 @@ class Prompt(NamedTuple):
     cwd: str
     at: float
     text: str
+
+
+class Transcripts(Protocol):
+    """One host's transcripts. Unknown fields and records are ignored."""
+
+    def files(self, folder: Path, since: float) -> list[Path]:
+        """`folder` is the host's own. Files that have nothing to say about the time `since` may be left out."""
+
+    def usage(self, paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
+        """Each response once, whichever files repeat it."""
+
+    def prompts(self, path: Path, reader: Reader) -> Iterator[Prompt]:
+        """What the user typed."""
 
 
 class Reader:
@@ -115,4 +129,4 @@ def _unpacked(path: Path, raw: IO[bytes]) -> IO[bytes]:
             return io.BufferedReader(import_module(module).ZstdFile(raw))
         except ImportError:
             continue
-    raise ValueError("it is compressed; pip install backports.zstd to read it")
+    raise ValueError(f"it is compressed. {how_to_add('backports.zstd')}")

@@ -1,0 +1,134 @@
+"""What the hooks remember about each session. Both records are hints: losing one costs a repeated notice at most."""
+
+from __future__ import annotations
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from bulma_bus.agents import quiet
+from bulma_bus.frozen import Frozen
+from bulma_bus.hosts.session import has_died, session_id
+from bulma_bus.store import disk
+from bulma_bus.store.location import Location, under
+from bulma_bus.store.repository import MACHINERY
+from bulma_bus.store.store import Store
+
+BEFORE_FIRST_TURN, IN_TURN, IDLE, ENDED = "", "in turn", "idle", "ended"
+_RECORD = "session-"
+
+
+class _Hint(Frozen):
+    """One line of `key=value` cells."""
+
+    @classmethod
+    def parse(cls, line: str) -> Self:
+        given = dict(cell.partition("=")[::2] for cell in line.split("\t"))
+        try:
+            return cls(**{key: type(usual)(given[key]) for key, usual in cls._defaults.items() if key in given})
+        except ValueError:
+            return cls()
+
+    def line(self) -> str:
+        return "\t".join(f"{key}={value}" for key, value in vars(self).items() if value and str(value).isprintable())
+
+
+class SessionRecord(_Hint):
+    """Who a session is. It lies in the home, so that it is found from any folder."""
+
+    session: str = ""  # with its host's process, which a sandboxed command cannot see
+    folder: str = ""  # the checkout in which it has its name, or else where it began
+    name: str = ""
+    to_join: str = ""  # the name that it was launched under, until it has joined
+    ignored_name: str = ""  # a BULMA_AGENT that it has from another session
+    launched_from: str = ""  # the ids of other hosts' sessions, whose variables it has inherited
+    attended: int = 0
+    turn: str = BEFORE_FIRST_TURN
+
+    @classmethod
+    def read(cls, home: Path, session: str) -> SessionRecord:
+        return cls.parse(disk.hint(_record_path(home, session)))
+
+    def save(self, store: Store) -> None:
+        store.hint(_record_path(store.location.home, self.session), self.line())
+
+
+class SessionState(_Hint):
+    """What one bus has told a session."""
+
+    name: str = ""
+    announced: str = ""  # the newest message that it was told of
+    stopped_for: str = ""  # the newest message that this turn was continued for
+    reminded_of: str = ""  # the claims on tasks that a turn was continued for
+    ended: int = 0
+    active_at: float = 0.0
+    briefed_at: float = 0.0
+    stopped_at: float = 0.0
+
+    @classmethod
+    def read(cls, location: Location, session: str) -> SessionState:
+        return cls.parse(disk.hint(_state_path(location, session)))
+
+    def save(self, store: Store, session: str) -> None:
+        store.hint(_state_path(store.location, session), self.line())
+
+    def is_due(self, now: float) -> bool:
+        """Whether its presence and its claims should be renewed."""
+        return bool(self.ended) or abs(now - self.active_at) >= quiet.RENEW_SECONDS
+
+    def is_news(self, message_id: str | None) -> bool:
+        return message_id is not None and (len(message_id), message_id) > (len(self.announced), self.announced)
+
+
+def has_ended(location: Location, session: str) -> bool:
+    return has_died(session) or bool(SessionState.read(location, session).ended)
+
+
+def all_records(home: Path) -> list[SessionRecord]:
+    found = (SessionRecord.parse(disk.hint(path)) for path in (home / MACHINERY).glob(f"{_RECORD}*"))
+    return [record for record in found if record.session]
+
+
+def record_age(home: Path, session: str, now: float) -> float:
+    try:
+        return abs(now - _record_path(home, session).stat().st_mtime)
+    except OSError:
+        return float("inf")
+
+
+def forget(store: Store, session: str) -> None:
+    store.drop_hint(_record_path(store.location.home, session))
+    unmark_quiet(store, session)
+
+
+def note_name(store: Store, session: str, name: str, ignored_name: str = "") -> None:
+    """Let the hooks know that a session has joined here, or with an empty `name`, that it has left."""
+    record, here = SessionRecord.read(store.location.home, session), str(store.location.checkout)
+    record = record.replace(
+        session=record.session or session, to_join="", ignored_name=ignored_name or record.ignored_name
+    )
+    if not (name and record.name):  # its first name stays the one that the hooks fall back on
+        record = record.replace(name=name, folder=here)
+    record.save(store)
+    unmark_quiet(store, session)
+
+
+def mark_quiet(store: Store, session: str, watched: Path, renewed_at: float, looked_at: float) -> None:
+    path = quiet.mark_path(str(store.location.home), session_id(session))
+    if str(watched).isprintable():
+        store.hint(Path(path), quiet.line(renewed_at, os.fspath(watched)))
+        with suppress(OSError):
+            quiet.backdate(path, looked_at)
+
+
+def unmark_quiet(store: Store, session: str) -> None:
+    store.drop_hint(Path(quiet.mark_path(str(store.location.home), session_id(session))))
+
+
+def _record_path(home: Path, session: str) -> Path:
+    return under(home, MACHINERY, _RECORD + quiet.file_name(session_id(session)))
+
+
+def _state_path(location: Location, session: str) -> Path:
+    return under(location.machinery, "sessions", quiet.file_name(session_id(session)))

@@ -1,0 +1,134 @@
+"""Codex."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bulma_bus.hosts.event import Event
+from bulma_bus.hosts.host import SUBAGENT, CannotWake, Host, Launch
+from bulma_bus.hosts.program import NAME, runs_server
+from bulma_bus.hosts.setup import (
+    MCP,
+    MCP_PERMISSIONS,
+    SANDBOX,
+    Addition,
+    Read,
+    Setup,
+    common_hooks,
+    server_entry,
+    value_at,
+)
+
+if TYPE_CHECKING:
+    from bulma_bus.hosts.processes import Process
+    from bulma_bus.hosts.transcripts import Transcripts
+
+QUEUE_SECONDS = 30
+
+
+class Codex(Host):
+    """Shell commands get no allow rules: the sandbox runs them unasked, and a rule would run them outside it."""
+
+    name = "codex"
+    title = "Codex"
+    folder_variable = "CODEX_HOME"
+    sandbox_setting = "writable_roots under [sandbox_workspace_write] in ~/.codex/config.toml"
+    first_prompt = f"type ${NAME}"
+    session_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
+    sandbox_program = "codex-linux-sandbox"
+    takes_prompts = True
+
+    def in_subagent(self, env: Mapping[str, str]) -> bool:
+        return env.get("CODEX_THREAD_ID", "") not in ("", self.session_id(env))
+
+    def session_of_call(self, meta: Mapping[str, object]) -> str:
+        thread, root = meta.get("threadId"), meta.get("sessionId")
+        if not (thread and isinstance(thread, str)):
+            return ""
+        return f"{self.name}:{root}{SUBAGENT}" if root and root != thread else f"{self.name}:{thread}"
+
+    def read_event(self, fields: dict[str, object]) -> Event | None:
+        event = Event(fields)
+        transcript = os.path.basename(event.text("transcript_path"))
+        unrecorded = fields.get("transcript_path", "") is None  # an ephemeral session
+        own_variable = event.session_id == self.session_id(os.environ)
+        return event if "turn_id" in fields or transcript.startswith("rollout-") or unrecorded or own_variable else None
+
+    def launch(self, event: Event, in_use: Mapping[str, Process]) -> Launch:
+        from bulma_bus.hosts.codex import terminals
+
+        return terminals.launch_of(event, in_use)
+
+    def prompt(self, session_id: str, text: str) -> None:
+        import subprocess
+
+        command = [self.name, "queue", "--thread", session_id, "--message", text]
+        try:
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=QUEUE_SECONDS)
+        except (OSError, subprocess.TimeoutExpired) as error:
+            raise CannotWake(f"codex queue: {error}") from None
+        if done.returncode:
+            raise CannotWake(f"codex queue: {done.stderr.decode(errors='replace').strip() or 'it failed'}")
+
+    def transcripts(self) -> Transcripts:
+        from bulma_bus.hosts.codex import transcripts
+
+        return transcripts
+
+    def settings(self, setup: Setup, read: Read) -> dict[Path, list[Addition]]:
+        folder = self.folder(setup.project)
+        config = read(folder / "config.toml")
+        additions = self._server(setup, config)
+        if not setup.project:
+            additions = [*self._sandbox(setup.home, config), *additions]
+        return {folder / "hooks.json": common_hooks(setup.shared_program), folder / "config.toml": additions}
+
+    def missing(self, setup: Setup, read: Read) -> list[str]:
+        path = self.folder() / "config.toml"
+        config = read(path)
+        profile = self._profile(config)
+        problem = f"Codex's sandbox cannot write to {setup.home}"
+        if "danger-full-access" in (profile.removeprefix(":"), config.get("sandbox_mode")):
+            return []
+        if profile.startswith(":"):
+            return [
+                f"{problem}, and its built-in profile {profile} cannot be changed. In {path}, set "
+                f'default_permissions = "mine", add [permissions.mine] with extends = "{profile}", '
+                f"and run install codex."
+            ]
+        if config.get("sandbox_mode") == "read-only":
+            return [f'{problem}. In {path}, set sandbox_mode = "workspace-write".']
+        if setup.project and not self._sandbox(setup.home, config)[0].is_in(config):
+            return [f"{problem}. That path is yours alone, so run install codex without --project as well."]
+        return []
+
+    def reminders(self, setup: Setup, changed: Collection[Path]) -> list[str]:
+        if self.folder(setup.project) / "hooks.json" not in changed:
+            return []
+        return ["In Codex, open /hooks and trust the new hooks. Until then it skips them."]
+
+    def _profile(self, config: Mapping[str, Any]) -> str:
+        """The permission profile in force, if any. With `sandbox_mode`, Codex goes by its older settings."""
+        if "sandbox_mode" in config:
+            return ""
+        return str(config.get("default_permissions", ""))
+
+    def _sandbox(self, home: Path, config: Mapping[str, Any]) -> list[Addition]:
+        profile = self._profile(config)
+        if not profile:
+            return [Addition(SANDBOX, ["sandbox_workspace_write", "writable_roots"], str(home), True)]
+        if profile.startswith(":"):  # Codex does not start if a built-in profile is defined
+            return []
+        return [Addition(SANDBOX, ["permissions", profile, "filesystem", str(home)], "write", False)]
+
+    def _server(self, setup: Setup, config: Mapping[str, Any]) -> list[Addition]:
+        keys = ["mcp_servers", NAME]
+        entry = server_entry(setup.shared_program) | {"env_vars": ["BULMA_HOME", "BULMA_AGENT"]}
+        additions = [Addition(MCP, keys, entry, False)]
+        # Under --project this would approve for the whole team.
+        if not setup.project and runs_server(value_at(config, keys) or entry):
+            additions.append(Addition(MCP_PERMISSIONS, [*keys, "default_tools_approval_mode"], "approve", False))
+        return additions

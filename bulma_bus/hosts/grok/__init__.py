@@ -1,0 +1,33 @@
+"""Grok. It has never been run with the bus."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bulma_bus.hosts.event import Event
+from bulma_bus.hosts.host import Host
+from bulma_bus.hosts.program import NAME
+
+if TYPE_CHECKING:
+    from bulma_bus.hosts.transcripts import Transcripts
+
+
+class Grok(Host):
+    name = "grok"
+    title = "Grok"
+    first_prompt = f"type /{NAME}"
+    session_variables = ("GROK_SESSION_ID",)
+
+    def read_event(self, fields: dict[str, object]) -> Event | None:
+        """It runs Claude Code's hooks too, and drops their output, so its events are passed over."""
+        return Event({}) if os.environ.get("GROK_HOOK_EVENT") else None
+
+    def transcripts(self) -> Transcripts:
+        from bulma_bus.hosts.grok import transcripts
+
+        return transcripts
+
+    def skills_folder(self, project: Path | None = None) -> Path:
+        return self.folder(project) / "skills"

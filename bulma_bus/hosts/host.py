@@ -1,0 +1,144 @@
+"""All that the bus needs to know about an agent host. Each host overrides what applies to it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bulma_bus.hosts.program import NAME
+from bulma_bus.hosts.setup import (
+    Addition,
+    Read,
+    Setup,
+)
+
+if TYPE_CHECKING:
+    from bulma_bus.hosts.event import Event
+    from bulma_bus.hosts.processes import Process
+    from bulma_bus.hosts.transcripts import Transcripts
+
+SUBAGENT = "#subagent"  # follows the session of its parent
+
+
+class CannotWake(Exception):
+    """The host refused to wake a session."""
+
+
+class Launch:
+    """How a session was started, as far as its hook can find out."""
+
+    def __init__(self, process: Process | None, agent: str | None, *, attended: bool) -> None:
+        self.process = process  # the program that the user started for this session
+        self.agent = agent  # its BULMA_AGENT; None if that cannot be known
+        self.attended = attended  # False for a headless run, which ends with its turn
+
+
+class Host:
+    """As it stands, a host that gets only the skills, in the folder that most hosts share."""
+
+    name: str
+    title: str
+
+    # In its agent's shell
+
+    session_variables: tuple[str, ...] = ()  # the first that is set holds the session's id
+    marks: tuple[str, ...] = ()  # further variables that show that its agent runs the command
+    pid_variable = ""  # holds the pid of the host itself
+    sandbox_program = ""  # the name of the first process inside its sandbox
+
+    def session_id(self, env: Mapping[str, str]) -> str:
+        return next(filter(None, map(env.get, self.session_variables)), "")
+
+    def in_subagent(self, env: Mapping[str, str]) -> bool:
+        return False
+
+    # In its MCP server
+
+    shares_server = False  # whether one server takes the calls of all its sessions, with nothing to tell them apart
+
+    def session_of_call(self, meta: Mapping[str, object]) -> str:
+        """The session that a call's `_meta` names, if it is this host's."""
+        return ""
+
+    def server_process(self) -> Process | None:
+        """The host's process, if it started this MCP server and serves one session at a time."""
+        return None
+
+    # In its hooks
+
+    wakes_on_exit = False  # whether it starts the waiter itself, and wakes the session when that exits 2
+
+    def read_event(self, fields: dict[str, object]) -> Event | None:
+        """None if this input is not from this host."""
+        return None
+
+    def launch(self, event: Event, in_use: Mapping[str, Process]) -> Launch:
+        """`in_use` has the processes of the sessions that are known, by session id."""
+        raise NotImplementedError
+
+    def can_add_context(self, event: Event) -> bool:
+        return True
+
+    def add_context(self, event: Event, text: str) -> dict[str, object]:
+        """The hook's output that shows `text` to the model."""
+        return {"hookSpecificOutput": {"hookEventName": event.name, "additionalContext": text}}
+
+    def continue_turn(self, event: Event, reason: str) -> dict[str, object]:
+        return {"decision": "block", "reason": reason}
+
+    def deny_tool(self, event: Event, reason: str) -> dict[str, object]:
+        decision = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+        return {"hookSpecificOutput": {"hookEventName": event.name, **decision}}
+
+    # From outside
+
+    takes_prompts = False  # whether `prompt` works
+
+    def prompt(self, session_id: str, text: str) -> None:
+        """Give an idle session a prompt. Raises CannotWake."""
+        raise NotImplementedError
+
+    def transcripts(self) -> Transcripts | None:
+        return None
+
+    # For install
+
+    folder_variable = ""  # the environment variable that moves its folder
+    sandbox_setting = ""  # where a person lets its sandbox write to a folder
+    skill_header = ""  # front matter beyond the Agent Skills specification, for the bus's own skill
+    first_prompt = f"ask for the {NAME} skill"
+
+    def folder(self, project: Path | None = None) -> Path:
+        """Its settings, for the user or for one project. That this exists shows that the host is in use."""
+        if project:
+            return project / f".{self.name}"
+        return Path(os.environ.get(self.folder_variable) or Path.home() / f".{self.name}")
+
+    def skills_folder(self, project: Path | None = None) -> Path:
+        return (project or Path.home()) / ".agents" / "skills"
+
+    def other_skills_folders(self) -> tuple[Path, ...]:
+        """Where else its user may keep a graph."""
+        return ()
+
+    def settings(self, setup: Setup, read: Read) -> dict[Path, list[Addition]]:
+        """The additions of every topic. A file that is listed with none loses those of an earlier install."""
+        return {}
+
+    def personal_files(self, project: Path) -> tuple[Path, ...]:
+        """The settings files in a project that hold this user's paths, and must stay out of git."""
+        return ()
+
+    def mcp_commands(self, setup: Setup) -> tuple[list[str], list[str]] | None:
+        """The commands that register the server and remove it, where that is not done in a settings file."""
+        return None
+
+    def missing(self, setup: Setup, read: Read) -> list[str]:
+        """What the bus needs in this host and install cannot add, each with its cure."""
+        return []
+
+    def reminders(self, setup: Setup, changed: Collection[Path]) -> list[str]:
+        """What the user has to do now that these files have changed."""
+        return []

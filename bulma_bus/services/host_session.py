@@ -1,0 +1,277 @@
+"""What happens on the bus as an agent's session begins, works, stops and ends. None of it consumes mail."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bulma_bus.agents import identity, membership, presence, quiet, sessions, wakes
+from bulma_bus.agents.actor import BOUND
+from bulma_bus.agents.roster import Roster
+from bulma_bus.agents.sessions import ENDED, IDLE, IN_TURN, SessionRecord, SessionState
+from bulma_bus.api.bus import Bus
+from bulma_bus.errors import BusError, TimedOut
+from bulma_bus.frozen import Frozen
+from bulma_bus.hosts.session import label, process_of, same_session, session_id
+from bulma_bus.mail import reading
+from bulma_bus.mail.messages import UNREAD
+from bulma_bus.mail.reading import Waiting
+from bulma_bus.store import disk
+from bulma_bus.store.clock import parse_time
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.tasks.board import Board
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.desk import Desk
+    from bulma_bus.views.briefing import Briefing
+
+LOCK_SECONDS = 0.4  # the host waits for a hook, and a stopped writer can hold a lock for good
+CLEAR_SECONDS = 60
+REPEAT_SECONDS = 10
+UNGUARDED_STOP_SECONDS = 600
+
+
+class Opening(Frozen):
+    briefing: Briefing
+    rival: str | None  # another live session that runs this stack
+    refusal: str | None  # why it could not join
+    resume: str  # the command
+
+
+class Unfinished(Frozen):
+    mail: Waiting
+    tasks: tuple[str, ...]
+
+
+class HostSession:
+    """One session on one bus."""
+
+    def __init__(self, folder: str, session: str, *, in_folder: bool = True) -> None:
+        """Unless its commands run `in_folder`, the ones that it is shown name that folder."""
+        self.session = session
+        self.in_folder = in_folder
+        self.bus = Bus(folder, session=session, on_warning=lambda _: None)
+        self.context = self.bus._context
+        self.store = self.context.store
+        self.store.lock_seconds = LOCK_SECONDS
+        if in_folder:
+            self.context.leave_out_folder()
+        self.location = self.store.location
+
+    @classmethod
+    def find(cls, session: str, folder: str, fallbacks: Sequence[str]) -> HostSession:
+        """On the bus of `folder`, unless the session has its name on another, as when it has entered a submodule."""
+        here = cls(folder, session)
+        elsewhere = (cls(each, session, in_folder=False) for each in fallbacks if os.path.isdir(each))
+        others = [each for each in elsewhere if each.location.project.root != here.location.project.root]
+        if others and not here.mail():
+            return next((each for each in others if each.mail()), here)
+        return here
+
+    def record(self) -> SessionRecord:
+        return SessionRecord.read(self.location.home, self.session).replace(session=self.session)
+
+    def state(self) -> SessionState:
+        return SessionState.read(self.location, self.session)
+
+    def mail(self) -> Waiting | None:
+        """None if no name is bound to this session."""
+        caller = self.context.caller()
+
+        def look(tx: Transaction) -> Waiting | None:
+            actor = identity.whoever(tx, caller)
+            return reading.waiting(tx, actor) if actor.trust == BOUND else None
+
+        return self.context.look(look)
+
+    def begin(self, record: SessionRecord, source: str, *, may_repeat: bool) -> Opening | None:
+        if self.location.machinery.is_dir():
+            self._take_name_up(source)
+        refusal = self._join(record)
+        if not (self.location.project.bus.is_dir() or self.bus.path.is_dir() or refusal):
+            return None
+        mail, now = self.mail(), self.store.clock()
+        with self._only_hook():
+            state = self.state()
+            if may_repeat and abs(now - state.briefed_at) < REPEAT_SECONDS:
+                return None
+            state = self._seen(state, mail).replace(briefed_at=now, announced=(mail and mail.newest) or "")
+            state.save(self.store, self.session)
+        self.renew(mail)
+        resume = self.context.caller().command("resume")
+        return Opening(self.bus.resume(), self.context.desks.look(self._rival), refusal, resume)
+
+    def begin_turn(self, *, from_user: bool) -> None:
+        self._set_turn(IN_TURN)
+        if from_user and (mail := self.mail()):
+            wakes.reset(self.store, mail.agent)
+            with self._only_hook():
+                self.state().replace(stopped_for="").save(self.store, self.session)
+
+    def act(self, *, announce: bool) -> Waiting | None:
+        """The unread mail, if the session has not been told of its newest."""
+        if (record := self.record()).to_join:
+            self._join(record)
+        looked_at = time.time()
+        mail = self._look_and_renew()
+        news = self.announce(mail) if announce else None
+        state = self.state()
+        if not (mail and state.is_news(mail.newest)) and not self.record().to_join:
+            renewed_at = state.active_at or self.store.clock()
+            sessions.mark_quiet(self.store, self.session, self._source_of_news(mail), renewed_at, looked_at)
+        return news
+
+    def announce(self, mail: Waiting | None) -> Waiting | None:
+        """`mail`, if it has a message that the session was not told of. From now on it was."""
+        if not (mail and self.state().is_news(mail.newest)):
+            return None
+        with self._only_hook():
+            if not (state := self.state()).is_news(mail.newest):
+                return None
+            state.replace(announced=mail.newest).save(self.store, self.session)
+        return mail
+
+    def stop(self, *, may_continue: bool, limits_loops: bool) -> Unfinished | None:
+        """What the turn should be continued for. `limits_loops` says that the host tells when it already was."""
+        mail = self._look_and_renew()
+        left = self._unfinished(mail, limits_loops) if mail and may_continue else None
+        if left is None:
+            self._set_turn(IDLE)
+        return left
+
+    def end(self, *, cleared: bool) -> None:
+        """Hints alone, and no lock: the host allows one second."""
+        self.state().replace(ended=1).save(self.store, self.session)
+        self._set_turn(ENDED)
+        sessions.unmark_quiet(self.store, self.session)
+        if cleared and not process_of(self.session):
+            self.store.hint(self._cleared_path(), f"{self.store.clock()}\t{self.session}\t{self.location.checkout}")
+        if mail := self.mail():
+            presence.note(self.store, mail.agent, gone=True)
+        self.store.hint(self.location.stamp, disk.unique())  # so that its waiter ends too
+
+    def renew(self, mail: Waiting | None) -> None:
+        from bulma_bus.api.renewing import renew_own_leases
+
+        if mail:
+            presence.note(self.store, mail.agent)
+        with suppress(BusError), self._waiting_once():  # the notice matters more, and the next minute tries again
+            renew_own_leases(self.context)
+
+    def _look_and_renew(self) -> Waiting | None:
+        mail = self.mail()
+        if not self.location.machinery.is_dir():
+            return mail
+        with self._only_hook():
+            state = self.state()
+            due = state.is_due(self.store.clock()) or state.name != (mail.agent if mail else "")
+            if due:
+                self._seen(state, mail).save(self.store, self.session)
+        if due:
+            self.renew(mail)
+        return mail
+
+    def _seen(self, state: SessionState, mail: Waiting | None) -> SessionState:
+        name = mail.agent if mail else ""
+        if name != state.name:
+            state = SessionState(name=name, briefed_at=state.briefed_at)
+        return state.replace(active_at=self.store.clock(), ended=0)
+
+    def _source_of_news(self, mail: Waiting | None) -> Path:
+        """A session with no name has none until there is a bus. Once there is, `join` removes its mark."""
+        if mail:
+            return self.location.project.bus / "mail" / mail.agent / UNREAD
+        return self.location.machinery / "no-news" if self.location.machinery.is_dir() else self.location.machinery
+
+    def _unfinished(self, mail: Waiting, limits_loops: bool) -> Unfinished | None:
+        held = self.context.look(lambda tx: {task.id: task.claim or task.id for task in Board(tx).held_by(mail.agent)})
+        with self._only_hook():
+            state, now = self.state(), self.store.clock()
+            new_mail = mail.count and mail.newest != state.stopped_for
+            new_claims = set(held.values()) - set(state.reminded_of.split())
+            too_soon = not limits_loops and abs(now - state.stopped_at) < UNGUARDED_STOP_SECONDS
+            if too_soon or not (new_mail or new_claims):
+                return None
+            state = state.replace(stopped_for=mail.newest or "", reminded_of=" ".join(held.values()), stopped_at=now)
+            state.replace(announced=mail.newest or state.announced).save(self.store, self.session)
+        return Unfinished(mail, tuple(held))
+
+    def _join(self, record: SessionRecord) -> str | None:
+        """Take the name that the session was launched under. Returns why that was refused, if it was."""
+        if not record.to_join:
+            return None
+        own = self.context.look(lambda tx: Roster(tx).of_session(self.session))
+        if own and own.name != record.to_join.lower():  # it joined under another before it was cleared or resumed
+            sessions.note_name(self.store, self.session, own.name, ignored_name=_inherited_name())
+            return None
+        try:
+            with self._waiting_once():
+                self.bus.join(record.to_join)
+        except TimedOut:
+            return f"The bus is locked. It joins as {record.to_join} once the lock is free."
+        except BusError as error:
+            record.replace(to_join="", ignored_name=_inherited_name()).save(self.store)
+            return str(error)
+        return None
+
+    def _take_name_up(self, source: str) -> None:
+        """After /clear or a resume, the agent is the same and its id or its process is new."""
+        if source not in ("clear", "resume"):
+            return
+        earlier = self._just_cleared() if source == "clear" else None
+
+        def hand_on(tx: Transaction) -> None:
+            membership.hand_on(tx, earlier or self.session, self.session, restarted=source == "resume")
+
+        with suppress(BusError), self._waiting_once():  # its next write does the same
+            self.context.write_unchecked(hand_on)
+
+    def _just_cleared(self) -> str | None:
+        """The session that ended with /clear a moment ago, where the host's process is not known."""
+        moment, earlier, checkout = (*disk.hint(self._cleared_path()).split("\t"), "", "")[:3]
+        if process_of(self.session) or checkout != str(self.location.checkout):
+            return None
+        self.store.drop_hint(self._cleared_path())
+        return earlier if abs(self.store.clock() - float(moment)) < CLEAR_SECONDS else None
+
+    def _cleared_path(self) -> Path:
+        return self.location.machinery / "cleared"
+
+    def _set_turn(self, turn: str) -> None:
+        record = self.record()
+        record.replace(turn=turn, folder=record.folder or str(self.location.checkout)).save(self.store)
+
+    def _rival(self, desk: Desk) -> str | None:
+        mover = desk.stack.moved_by
+        if not (mover and desk.active) or same_session(mover, self.session) or sessions.has_ended(self.location, mover):
+            return None
+        last = max(SessionState.read(self.location, mover).active_at, parse_time(desk.stack.moved_at) or 0)
+        return label(mover) if abs(desk.tx.now - last) < presence.SECONDS else None
+
+    @contextmanager
+    def _only_hook(self) -> Iterator[None]:
+        """A host runs several of a session's hooks at once. If one is stuck, a repeated notice is better than none."""
+        name = f"hooks-{quiet.file_name(session_id(self.session))}"
+        with ExitStack() as stack:
+            if self.location.machinery.is_dir():
+                with suppress(BusError), self._waiting_once():
+                    seconds = self.store.lock_seconds or 0
+                    stack.enter_context(self.store.exclusive(name, seconds, TimedOut("Another hook is slow.")))
+            yield
+
+    @contextmanager
+    def _waiting_once(self) -> Iterator[None]:
+        """Once one lock has kept this hook waiting, it waits for no other."""
+        try:
+            yield
+        except TimedOut:
+            self.store.lock_seconds = 0
+            raise
+
+
+def _inherited_name() -> str:
+    return os.environ.get("BULMA_AGENT", "").lower()
