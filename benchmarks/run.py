@@ -148,7 +148,7 @@ class Run:
             {"hook_event_name": "PostToolUse", "session_id": "s0", "cwd": str(checkout), "tool_input": BODY}
         )
         return {
-            "hook": Timed([self.bus, "hook"], stdin=event, **by(0)),
+            "hook": Timed([f"{self.bus}-hook"], stdin=event, **by(0)),
             "status": Timed([self.bus, "status"], **by(0)),
             "resume": Timed([self.bus, "resume"], **by(0)),
             "send": Timed([self.bus, "send", "a2", BODY], **by(0)),

@@ -27,6 +27,10 @@ def reset(store: Store, name: str) -> None:
         store.hint(_path(store.location, name), "0")
 
 
+def reset_on_commit(tx: Transaction, name: str) -> None:
+    tx.hints[_path(tx.location, name)] = "0"
+
+
 def so_far(location: Location, name: str) -> int:
     try:
         return max(0, int(disk.hint(_path(location, name))))

@@ -8,7 +8,7 @@ from collections import deque
 from contextlib import closing
 
 from bulma_bus.agents import membership, presence, wakes
-from bulma_bus.agents.actor import USER, Actor
+from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.roster import Member
 from bulma_bus.api.context import Context
 from bulma_bus.errors import BadInput, Refused
@@ -36,7 +36,6 @@ class Attended(Frozen):
 
 class _Mail(Frozen):
     unread: frozenset[str]
-    from_user: frozenset[str]
     waiting: Waiting
     may_wake: bool
 
@@ -47,8 +46,6 @@ class Attendant:
         self._member = context.read(membership.own_record)
         self._process = _process(self._member, pid)
         self._recent: deque[float] = deque(maxlen=check_limit(per_minute))
-        self._seen: frozenset[str] = frozenset()
-        self._from_user: frozenset[str] = frozenset()
         self._announced: frozenset[str] = frozenset()
         self._failure = self._held = ""
         self._failures = 0  # in a row
@@ -98,7 +95,7 @@ class Attendant:
         if mail.unread <= self._announced:
             self._rest()
             return False
-        if not (mail.may_wake or mail.from_user - self._announced):
+        if not mail.may_wake:
             self._hold("wake limit")
             return False
         if (pause := self._retry_at - time.monotonic()) > 0:
@@ -158,27 +155,16 @@ class Attendant:
         def look(tx: Transaction, actor: Actor) -> _Mail:
             box = Mailbox(tx, actor.name)
             unread = frozenset(box.ids(UNREAD))
-            new = {each for each in unread - self._seen if _is_from_user(box, each)}
-            from_user = (self._from_user & unread) | new
-            mail = _Mail(unread, from_user, reading.waiting(tx, actor), wakes.may_wake(tx, actor.name))
+            mail = _Mail(unread, reading.waiting(tx, actor), wakes.may_wake(tx, actor.name))
             tx.damage.clear()  # `read` reports it, once
             return mail
 
-        mail = self._context.read(look)
-        if mail.from_user - self._from_user:
-            wakes.reset(self._context.store, self._member.name)
-        self._seen, self._from_user = mail.unread, mail.from_user
-        return mail
+        return self._context.read(look)
 
     def _report(self) -> None:
         self._reported = time.monotonic()
         presence.note(self._context.store, self._member.name)
         presence.note_bell(self._context.store, self._member.name, self._bell.kind, self._failure, self._held)
-
-
-def _is_from_user(box: Mailbox, message_id: str) -> bool:
-    message = box.get(UNREAD, message_id)
-    return message is not None and message.sender == USER
 
 
 def _process(member: Member, pid: int | None) -> tuple[str, str] | None:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from bulma_bus.agents import presence
-from bulma_bus.agents.actor import BUS, USER, Actor
+from bulma_bus.agents import presence, wakes
+from bulma_bus.agents.actor import BUS, PERSON, USER, Actor
 from bulma_bus.agents.roster import Member, Roster
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
@@ -81,6 +81,9 @@ def send(tx: Transaction, actor: Actor, checked: Addressed) -> Sent:
     message_id = _deliver(tx, actor.name, actor.trust, list(to), draft.kind, draft.body, fields)
     if parent and draft.kind == "result" and parent.sender in to and parent.path.parent.parent.name == actor.name:
         Mailbox(tx, actor.name).file(parent, DONE)
+    if actor.trust == PERSON:
+        for name in to:
+            wakes.reset_on_commit(tx, name)
     away = tuple(name for name, member in to.items() if member and not presence.is_present(tx, member))
     return Sent(message_id, tuple(to), away, fields["thread"] or message_id)
 
