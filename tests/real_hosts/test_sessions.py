@@ -24,8 +24,7 @@ def test_a_crashed_hand_off_is_resumed_and_finished_with_no_prompt(world, host):
     host.install()
 
     def crash(turn):
-        for process in world.network.processes():
-            process.kill()
+        world.network.kill_processes()
         return "true"
 
     prompt, first = host.prepare(

@@ -1,4 +1,8 @@
-"""A network namespace that has only loopback. Run as a script, this file is the process that holds it open."""
+"""A network namespace that has only loopback.
+
+Run as a script, this file is the process that holds the namespace. When the test lets go, even by being killed, the
+holder ends every process that was started in there.
+"""
 
 import os
 import socket
@@ -18,50 +22,55 @@ class Network:
             create, join = ["--map-current-user", "--keep-caps"], ["--user", "--preserve-credentials"]
         self._line, theirs = socket.socketpair()
         with theirs:
-            self._holder = subprocess.Popen(["unshare", "--net", *create, sys.executable, "-P", __file__], stdin=theirs)
+            command = ["unshare", "--net", *create, sys.executable, "-P", __file__, _namespace(os.getpid())]
+            self._holder = subprocess.Popen(command, stdin=theirs, start_new_session=True)
         _, descriptors, _, _ = socket.recv_fds(self._line, 1, 1)
         if not descriptors:
+            self.close()
             raise RuntimeError("The hosts run only in a network namespace, and `unshare --net` could not make one.")
         self.listener = socket.socket(fileno=descriptors[0])
         self.listener.set_inheritable(False)
         self.enter = ["nsenter", f"--target={self._holder.pid}", "--net", *join]
-        self._id = _namespace(self._holder.pid)
-        assert self._id not in (None, _namespace(os.getpid()))
 
-    def processes(self):
-        """Everything that was started in here, daemons too. A host's sandbox has a namespace of its own."""
-        found = set()
-        for process in psutil.process_iter():
-            if process.pid != self._holder.pid and _namespace(process.pid) == self._id:
-                with suppress(psutil.NoSuchProcess):
-                    found.update([process, *process.children(recursive=True)])
-        return found
+    def kill_processes(self):
+        _kill_beside(self._holder.pid)
 
     def close(self):
-        while processes := self.processes():
-            for process in processes:
-                with suppress(psutil.NoSuchProcess):
-                    process.kill()
         self._line.close()
         self._holder.wait()
 
 
 def _namespace(pid):
-    try:
-        return os.readlink(f"/proc/{pid}/ns/net")
-    except OSError:
-        return None
+    return os.readlink(f"/proc/{pid}/ns/net")
 
 
-def _hold():
-    if [name for _, name in socket.if_nameindex()] != ["lo"]:
-        sys.exit("This network has more than loopback.")
+def _processes_beside(holder):
+    """Daemons are found by their namespace. A host's sandbox has one of its own, so descendants count too."""
+    namespace, found = _namespace(holder), []
+    for process in psutil.process_iter():
+        with suppress(OSError, psutil.NoSuchProcess):
+            if process.pid != holder and _namespace(process.pid) == namespace:
+                found += [process, *process.children(recursive=True)]
+    return found
+
+
+def _kill_beside(holder):
+    while processes := _processes_beside(holder):
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def _hold(outside):
+    if _namespace(os.getpid()) == outside or [name for _, name in socket.if_nameindex()] != ["lo"]:
+        sys.exit("This is not a new network with only loopback.")
     subprocess.run(["ip", "link", "set", "lo", "up"], env={"PATH": "/usr/sbin:/sbin:/usr/bin:/bin"}, check=True)
     line = socket.socket(fileno=0)
     with socket.create_server(("127.0.0.1", 0)) as listener:
         socket.send_fds(line, [b"."], [listener.fileno()])
     line.recv(1)
+    _kill_beside(os.getpid())
 
 
 if __name__ == "__main__":
-    _hold()
+    _hold(sys.argv[1])
