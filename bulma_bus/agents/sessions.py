@@ -9,7 +9,8 @@ from typing import Self
 
 from bulma_bus.agents import quiet
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.session import has_died, session_id
+from bulma_bus.hosts.processes import Process
+from bulma_bus.hosts.session import has_died, process_of, session_id
 from bulma_bus.store import disk
 from bulma_bus.store.location import Location, under
 from bulma_bus.store.repository import MACHINERY
@@ -88,6 +89,11 @@ def has_ended(location: Location, session: str) -> bool:
 def all_records(home: Path) -> list[SessionRecord]:
     found = (SessionRecord.parse(disk.hint(path)) for path in (home / MACHINERY).glob(f"{_RECORD}*"))
     return [record for record in found if record.session]
+
+
+def processes_in_use(home: Path) -> dict[str, Process]:
+    """The hosts' processes, by the id of the session that each runs."""
+    return {session_id(each.session): process for each in all_records(home) if (process := process_of(each.session))}
 
 
 def record_age(home: Path, session: str, now: float) -> float:

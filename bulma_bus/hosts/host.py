@@ -96,6 +96,10 @@ class Host:
 
     takes_prompts = False  # whether `prompt` works
 
+    def may_be_off_screen(self, session_id: str, in_use: Mapping[str, Process]) -> bool:
+        """Whether its user may have left the session, though the host has not ended it yet."""
+        return False
+
     def prompt(self, session_id: str, text: str) -> None:
         """Give an idle session a prompt. Raises CannotWake."""
         raise NotImplementedError

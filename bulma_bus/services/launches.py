@@ -17,8 +17,7 @@ KEPT_SECONDS = 7 * DAY
 
 def register(store: Store, host: Host, event: Event) -> tuple[SessionRecord, Launch]:
     records = _without_old_ones(store, event.session_id)
-    in_use = {session_id(each.session): process for each in records if (process := process_of(each.session))}
-    launch = host.launch(event, in_use)
+    launch = host.launch(event, sessions.processes_in_use(store.location.home))
     record = SessionRecord.read(store.location.home, event.session_id)
     for other in records:
         replaced = launch.process and launch.process.is_same(process_of(other.session))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from contextlib import closing
 
-from bulma_bus.agents import presence, quiet, wakes
+from bulma_bus.agents import presence, quiet, sessions, wakes
 from bulma_bus.agents.sessions import BEFORE_FIRST_TURN, IN_TURN
 from bulma_bus.errors import Refused
 from bulma_bus.hosts.host import CannotWake, Host
@@ -75,10 +75,11 @@ class Waiter:
     def _wake(self, mail: Waiting) -> bool:
         if self._host.wakes_on_exit:
             return bool(self._session.announce(mail)) or self._session.record().turn == BEFORE_FIRST_TURN
-        if time.monotonic() - self._failed_at < RETRY_SECONDS:
+        own_id, in_use = session_id(self._session.session), sessions.processes_in_use(self._session.location.home)
+        if time.monotonic() - self._failed_at < RETRY_SECONDS or self._host.may_be_off_screen(own_id, in_use):
             return False
         try:
-            self._host.prompt(session_id(self._session.session), WAKE_LINE)
+            self._host.prompt(own_id, WAKE_LINE)
         except CannotWake as error:
             self._failed_at = time.monotonic()
             presence.note_bell(self._store, mail.agent, self._host.name, one_line(str(error), 200))

@@ -62,6 +62,11 @@ class Codex(Host):
 
         return terminals.launch_of(event, in_use)
 
+    def may_be_off_screen(self, session_id: str, in_use: Mapping[str, Process]) -> bool:
+        from bulma_bus.hosts.codex import terminals
+
+        return terminals.may_have_cleared(self.folder(), session_id, in_use)
+
     def prompt(self, session_id: str, text: str) -> None:
         import subprocess
 

@@ -11,6 +11,7 @@ import os
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from uuid import UUID
 
 import psutil
@@ -23,6 +24,7 @@ from bulma_bus.hosts.processes import Process
 PROGRAM = "codex"
 TYPED_SECONDS = 15  # Linux notes a terminal's input only every eight seconds
 DRAWING_SECONDS = 0.3
+LATE_END_SECONDS = 90  # Codex ends a session about a minute after its terminal has left it
 
 _HEADLESS = {"exec", "e", "review"}
 _NO_SESSION = {"app-server", "mcp-server", "exec-server", "queue", "mcp", "login", "--no-daemon", *_HEADLESS}
@@ -42,6 +44,9 @@ class _Terminal:
         with suppress(OSError):
             last = max(last, os.stat(self.device).st_atime)
         return time.time() - last < TYPED_SECONDS
+
+    def has_session(self, in_use: Mapping[str, Process]) -> bool:
+        return any(map(self.process.is_same, in_use.values()))
 
     def bytes_written(self) -> int:
         try:
@@ -65,6 +70,17 @@ def launch_of(event: Event, in_use: Mapping[str, Process]) -> Launch:
     return Launch(process, names.pop() if len(names) == 1 else None, attended=True)
 
 
+def may_have_cleared(folder: Path, session_id: str, in_use: Mapping[str, Process]) -> bool:
+    """After /clear no hook runs until the next prompt, and the old session would answer a wake-up unseen.
+
+    The only sign is a newer session that has had no prompt, and that no new terminal accounts for.
+    """
+    since = max(_creation_time(session_id) or 0, time.time() - LATE_END_SECONDS)
+    opened = (path.name for path in folder.glob("tui-thread-reference-capabilities/*"))
+    unprompted = [each for each in opened if each not in in_use and (_creation_time(each) or 0) > since]
+    return bool(unprompted) and len(unprompted) > sum(not each.has_session(in_use) for each in _terminals())
+
+
 def _terminals() -> list[_Terminal]:
     """Those that use this daemon."""
     found = []
@@ -83,10 +99,6 @@ def _likeliest(terminals: list[_Terminal], event: Event, in_use: Mapping[str, Pr
     """Each test narrows the choice, unless none passes it. The surest come first."""
     made = _creation_time(event.session_id) if event.source != "resume" else None
     known = in_use.get(event.session_id)
-
-    def has_session(terminal: _Terminal) -> bool:
-        return any(map(terminal.process.is_same, in_use.values()))
-
     tests: list[Callable[[_Terminal], bool]] = [
         lambda each: each.process.is_same(known),
         lambda each: made is None or each.process.started <= made + processes.DRIFT_SECONDS,
@@ -97,7 +109,7 @@ def _likeliest(terminals: list[_Terminal], event: Event, in_use: Mapping[str, Pr
         terminals = list(filter(test, terminals)) or terminals
     if len(terminals) > 1:
         terminals = _drawing(terminals) or terminals
-    return [each for each in terminals if has_session(each) == (event.source == "clear")] or terminals
+    return [each for each in terminals if each.has_session(in_use) == (event.source == "clear")] or terminals
 
 
 def _drawing(terminals: list[_Terminal]) -> list[_Terminal]:
