@@ -12,7 +12,7 @@ FAULTS = "tests/faults/test_every_command.py"
 
 # What is removed, from which file, by which replacement, and the tests that have to fail.
 MUTATIONS = [
-    ("the lock", "store/locks.py", "_take(descriptor, LOCK_SECONDS)", "True", "tests/handoff/test_slot.py"),
+    ("the lock", "store/locks.py", "_take(descriptor, seconds)", "True", "tests/handoff/test_slot.py"),
     ("the sync of a file", "store/disk.py", "if sync:", "if False:", FAULTS),
     ("the sync of a folder", "store/journal.py", "    _sync_folders(changes)\n", "", FAULTS),
     (
