@@ -105,3 +105,15 @@ def test_the_tmux_bell_waits_for_a_permission_dialog_to_close(world, host):
     asking.wait()
     terminal.finish(woken)
     assert made.exists()
+
+
+def test_the_codex_session_that_clear_left_behind_is_not_woken(world, codex):
+    codex.install()
+    terminal = codex.open(BULMA_AGENT="ada")
+    terminal.turn("bulma-bus whoami")
+    terminal.clear()
+    until(lambda: len(list(world.home.glob(".codex/tui-thread-*/*"))) == 2, "the new session to open")
+
+    world.mail("ada", "For the new session.")
+    never(lambda: world.model.unscripted, "a turn that nobody sees")
+    assert "For the new session." in terminal.turn("bulma-bus read").results[0]
