@@ -24,14 +24,14 @@ MUTATIONS = [
     ),
     (
         "the lease's holder check",
-        "store/lease.py",
+        "leases/lease.py",
         "return holder == self.holder and",
         "return True or",
         "tests/handoff/test_slot.py",
     ),
     (
         "the lease's expiry",
-        "store/lease.py",
+        "leases/lease.py",
         "abs(now - self.renewed_at) > self.seconds",
         "False",
         "tests/tasks/test_board.py",

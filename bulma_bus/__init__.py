@@ -1,19 +1,20 @@
 """Bulma Bus: a coordination bus for coding agents, made of plain files. Start with `Bus`."""
 
-# Names are imported on first use, so that a command pays only for what it needs.
+from bulma_bus.lazy import load_on_use
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
-    from bulma_bus.api.runner import Finish, Stopped, Switch, Wait
     from bulma_bus.errors import BadInput, BusError, BusWarning, DamagedFile, DiskError, LeaseLost, Refused, TimedOut
-    from bulma_bus.handoff.board import Job
     from bulma_bus.handoff.envelopes import Envelope
+    from bulma_bus.handoff.job_table import Job
     from bulma_bus.handoff.state import State
     from bulma_bus.knowledge.decisions import Decision
     from bulma_bus.knowledge.memory import Memory
     from bulma_bus.mail.messages import Message
     from bulma_bus.mail.reading import Inbox
     from bulma_bus.mail.sending import Sent
+    from bulma_bus.services.runner import Finish, Stopped, Switch, Wait
     from bulma_bus.views.agents import Agent
     from bulma_bus.views.briefing import Briefing
     from bulma_bus.views.hop import Hop
@@ -51,11 +52,11 @@ __all__ = [
     "Wait",
 ]
 
-_HOMES = {
+_EXPORTS = {
     "api.bus": "Bus",
-    "api.runner": "Finish Stopped Switch Wait",
+    "services.runner": "Finish Stopped Switch Wait",
     "errors": "BadInput BusError BusWarning DamagedFile DiskError LeaseLost Refused TimedOut",
-    "handoff.board": "Job",
+    "handoff.job_table": "Job",
     "handoff.envelopes": "Envelope",
     "handoff.state": "State",
     "knowledge.decisions": "Decision",
@@ -70,15 +71,8 @@ _HOMES = {
     "views.tasks": "Task",
 }
 
-if not TYPE_CHECKING:
+load_on_use(__name__, _EXPORTS)
 
-    def __getattr__(name: str) -> object:
-        from importlib import import_module
 
-        for module, names in _HOMES.items():
-            if name in names.split():
-                return getattr(import_module(f"{__name__}.{module}"), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-
-    def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,1 +1,5 @@
 """Who is calling."""
+
+from bulma_bus.lazy import load_on_use
+
+load_on_use(__name__)

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from bulma_bus.agents.actor import PERSON, Actor
 from bulma_bus.agents.sessions import SessionRecord
-from bulma_bus.hosts import processes
 from bulma_bus.hosts.host import SUBAGENT, Host
 from bulma_bus.hosts.session import at_a_terminal, hosts_in, innermost, process_of, session_of
+from bulma_bus.system import processes
 
 # Cached, because a process keeps its ancestors and looking them up is slow.
 _ancestor = cache(processes.ancestor)

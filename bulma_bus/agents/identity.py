@@ -6,7 +6,7 @@ import shlex
 
 from bulma_bus.agents import presence
 from bulma_bus.agents.actor import ASSERTED, BOUND, BUS, PERSON, USER, Actor
-from bulma_bus.agents.roster import Member, Roster
+from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.errors import BadInput, BusError, Refused
 from bulma_bus.hosts.session import label, process_of, same_session, session_id
@@ -88,7 +88,7 @@ def impostor(caller: Actor, name: str, message: str) -> RecordedRefusal:
     return RecordedRefusal(Refused(message), log, essential=False)
 
 
-def _identify(tx: Transaction, caller: Actor, named: bool) -> tuple[Actor, Member | None]:
+def _identify(tx: Transaction, caller: Actor, named: bool) -> tuple[Actor, AgentFile | None]:
     if caller.trust == PERSON:
         return caller.replace(name=USER), None
     if named:
@@ -121,7 +121,7 @@ def _has_moved_on(recorded: str, session: str) -> bool:
     return session_id(recorded) != session_id(session) or bool(process and not process.is_same(process_of(recorded)))
 
 
-def _taken(caller: Actor, member: Member) -> str:
+def _taken(caller: Actor, member: AgentFile) -> str:
     cause = f"{member.name} belongs to another session. Stop acting as {member.name}, and tell the user."
     if same_session(caller.session, member.ousted):
         return cause
@@ -145,7 +145,7 @@ def _name_elsewhere(tx: Transaction, caller: Actor) -> str:
     return f"This session is {record.name} on the bus of another checkout. Add -C {shlex.quote(record.folder)}"
 
 
-def _is_someone_elses(tx: Transaction, member: Member, session: str) -> bool:
+def _is_someone_elses(tx: Transaction, member: AgentFile, session: str) -> bool:
     return same_session(session, member.ousted) or (bool(member.session) and presence.is_present(tx, member))
 
 

@@ -6,19 +6,21 @@ from collections.abc import Mapping
 
 from bulma_bus.agents import identity, presence
 from bulma_bus.agents.actor import Actor
-from bulma_bus.agents.roster import Member, Roster
+from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.hosts.session import label, process_of
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import duration, one_line
 
 
-def join(tx: Transaction, caller: Actor, name: str, details: Mapping[str, str], takeover: bool) -> Member:
+def join(tx: Transaction, caller: Actor, name: str, details: Mapping[str, str], takeover: bool) -> AgentFile:
     identity.refuse_subagent(caller)
     roster = Roster(tx)
-    member = tx.salvage(roster.path(name), Member.parse) or Member(Document(roster.path(name), {"name": name}))
+    member = tx.read_or_set_aside(roster.path(name), AgentFile.parse) or AgentFile(
+        Document(roster.path(name), {"name": name})
+    )
     own = roster.of_session(caller.session)
     _check_no_other_name(roster, caller, own, name)
     _check_unambiguous(roster, name, details.get("nickname", ""))
@@ -41,7 +43,7 @@ def join(tx: Transaction, caller: Actor, name: str, details: Mapping[str, str], 
     return member
 
 
-def leave(tx: Transaction, actor: Actor) -> Member:
+def leave(tx: Transaction, actor: Actor) -> AgentFile:
     member = own_record(tx, actor)
     if member.session and not member.is_session(actor.session) and presence.is_present(tx, member):
         raise Refused(f"{member.name} is held by {describe(tx, member)}, and only that session can make it leave.")
@@ -61,7 +63,7 @@ def hand_on(tx: Transaction, earlier: str, session: str, *, restarted: bool) -> 
         roster.save(member)
 
 
-def confirm(tx: Transaction, actor: Actor, name: str, session: str | None) -> Member:
+def confirm(tx: Transaction, actor: Actor, name: str, session: str | None) -> AgentFile:
     identity.require_person(actor, "confirm a name")
     member = Roster(tx).known(name)
     if not member.session:
@@ -73,7 +75,7 @@ def confirm(tx: Transaction, actor: Actor, name: str, session: str | None) -> Me
     return member
 
 
-def bind_worktree(tx: Transaction, actor: Actor, folder: str) -> Member:
+def bind_worktree(tx: Transaction, actor: Actor, folder: str) -> AgentFile:
     roster, member = Roster(tx), own_record(tx, actor)
     for other in roster.all():
         if other.name != member.name and other.worktree == folder:
@@ -86,13 +88,13 @@ def bind_worktree(tx: Transaction, actor: Actor, folder: str) -> Member:
     return member
 
 
-def own_record(tx: Transaction, actor: Actor) -> Member:
+def own_record(tx: Transaction, actor: Actor) -> AgentFile:
     if not actor.joined:
         raise Refused(f"This is for agents that have joined, and this terminal speaks as {actor.name}. Give --as NAME.")
     return Roster(tx).known(actor.name)
 
 
-def describe(tx: Transaction, member: Member) -> str:
+def describe(tx: Transaction, member: AgentFile) -> str:
     age = duration(tx.now - presence.last_seen(tx, member))
     return f"the session {one_line(label(member.session), 80)} in {one_line(member.folder, 200)}, last seen {age} ago"
 
@@ -103,7 +105,7 @@ def _check_unambiguous(roster: Roster, name: str, nickname: str) -> None:
             raise BadInput(f"{taken.pop()} already means the agent {other.name}. Choose another.")
 
 
-def _check_no_other_name(roster: Roster, caller: Actor, own: Member | None, name: str) -> None:
+def _check_no_other_name(roster: Roster, caller: Actor, own: AgentFile | None, name: str) -> None:
     if own and own.name != name:
         cure = f"Keep that name, or first run:\n  {caller.replace(voice='').command('leave')}"
         raise identity.impostor(caller, name, f"This session is {own.name}, and cannot also be {name}. {cure}")

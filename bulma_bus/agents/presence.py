@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from bulma_bus.agents.roster import Member
+from bulma_bus.agents.roster import AgentFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.processes import is_running
 from bulma_bus.hosts.session import has_died
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time, stamp
-from bulma_bus.store.lease import Lease
 from bulma_bus.store.location import Location, under
 from bulma_bus.store.store import Store
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.system.processes import is_running
 
 SECONDS = 600
 BELL_SECONDS = 120  # a bell that has not reported for this long has died
@@ -26,36 +25,35 @@ class BellState(Frozen):
     held: str = ""  # why a ring that is due has to wait
 
 
-def note(store: Store, name: str, *, gone: bool = False) -> None:
-    store.hint(_path(store.location, "seen", name), f"{stamp(store.clock())} {_GONE if gone else 'here'}")
+def mark_seen(store: Store, name: str, *, gone: bool = False) -> None:
+    store.write_hint(_path(store.location, "seen", name), f"{stamp(store.clock())} {_GONE if gone else 'here'}")
 
 
-def last_seen(tx: Transaction, member: Member) -> float:
+def last_seen(tx: Transaction, member: AgentFile) -> float:
     return _sighting(tx, member)[0]
 
 
-def is_present(tx: Transaction, member: Member) -> bool:
+def is_present(tx: Transaction, member: AgentFile) -> bool:
     moment, gone = _sighting(tx, member)
     if gone or member.left_at or has_died(member.session):
         return False
-    lease = Lease(member.name, "", member.session, moment, SECONDS)
-    return not lease.expired(tx.now) or is_running(member.pid, member.pid_started)
+    return abs(tx.now - moment) <= SECONDS or is_running(member.pid, member.pid_started)
 
 
-def note_bell(store: Store, name: str, kind: str, failure: str = "", held: str = "") -> None:
+def report_bell(store: Store, name: str, kind: str, failure: str = "", held: str = "") -> None:
     """An empty `kind` says that the bell has stopped."""
-    store.hint(_path(store.location, "bells", name), "\t".join((stamp(store.clock()), kind, failure, held)))
+    store.write_hint(_path(store.location, "bells", name), "\t".join((stamp(store.clock()), kind, failure, held)))
 
 
 def bell(tx: Transaction, name: str) -> BellState:
-    moment, *fields = disk.hint(_path(tx.location, "bells", name)).split("\t")
+    moment, *fields = disk.read_hint(_path(tx.location, "bells", name)).split("\t")
     if abs(tx.now - (parse_time(moment) or 0)) > BELL_SECONDS:
         return BellState()
     return BellState(*fields[:3])
 
 
-def _sighting(tx: Transaction, member: Member) -> tuple[float, bool]:
-    moment, _, state = disk.hint(_path(tx.location, "seen", member.name)).partition(" ")
+def _sighting(tx: Transaction, member: AgentFile) -> tuple[float, bool]:
+    moment, _, state = disk.read_hint(_path(tx.location, "seen", member.name)).partition(" ")
     return parse_time(moment) or parse_time(member.joined_at) or 0, state == _GONE
 
 

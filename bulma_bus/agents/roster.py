@@ -6,14 +6,14 @@ from pathlib import Path
 
 from bulma_bus.errors import BadInput
 from bulma_bus.hosts.session import same_session
-from bulma_bus.store.document import Document, Key
+from bulma_bus.store.formats.document import Document, Key
 from bulma_bus.store.location import under
 from bulma_bus.store.names import check_handle, is_handle
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean
 
 
-class Member:
+class AgentFile:
     type = Key()
     role = Key()
     nickname = Key()
@@ -38,7 +38,7 @@ class Member:
         self.name = document.path.stem
 
     @classmethod
-    def parse(cls, path: Path, data: bytes) -> Member:
+    def parse(cls, path: Path, data: bytes) -> AgentFile:
         return cls(Document.parse(path, data))
 
     def is_session(self, session: str) -> bool:
@@ -56,11 +56,11 @@ class Roster:
     def path(self, name: str) -> Path:
         return under(self.folder, f"{check_handle(name, 'agent name')}.md")
 
-    def get(self, name: str) -> Member | None:
+    def get(self, name: str) -> AgentFile | None:
         document = self.tx.document(self.path(name))
-        return Member(document) if document else None
+        return AgentFile(document) if document else None
 
-    def known(self, name: str) -> Member:
+    def known(self, name: str) -> AgentFile:
         if (member := self.get(name)) is None:
             raise BadInput(f"No agent has joined as {name}. {did_you_mean(name, self.names())}")
         return member
@@ -68,11 +68,11 @@ class Roster:
     def names(self) -> list[str]:
         return [name[:-3] for name in self.tx.names(self.folder) if name.endswith(".md") and is_handle(name[:-3])]
 
-    def all(self) -> list[Member]:
-        return list(filter(None, (self.tx.glance(self.path(name), Member.parse) for name in self.names())))
+    def all(self) -> list[AgentFile]:
+        return list(filter(None, (self.tx.read_or_report(self.path(name), AgentFile.parse) for name in self.names())))
 
-    def of_session(self, session: str) -> Member | None:
+    def of_session(self, session: str) -> AgentFile | None:
         return next((member for member in self.all() if member.is_session(session)), None) if session else None
 
-    def save(self, member: Member) -> None:
+    def save(self, member: AgentFile) -> None:
         self.tx.save(member.document)

@@ -9,12 +9,12 @@ from typing import Self
 
 from bulma_bus.agents import quiet
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.processes import Process
 from bulma_bus.hosts.session import has_died, process_of, session_id
 from bulma_bus.store import disk
 from bulma_bus.store.location import Location, under
 from bulma_bus.store.repository import MACHINERY
 from bulma_bus.store.store import Store
+from bulma_bus.system.processes import Process
 
 BEFORE_FIRST_TURN, IN_TURN, IDLE, ENDED = "", "in turn", "idle", "ended"
 _RECORD = "session-"
@@ -49,10 +49,10 @@ class SessionRecord(_Hint):
 
     @classmethod
     def read(cls, home: Path, session: str) -> SessionRecord:
-        return cls.parse(disk.hint(_record_path(home, session)))
+        return cls.parse(disk.read_hint(_record_path(home, session)))
 
     def save(self, store: Store) -> None:
-        store.hint(_record_path(store.location.home, self.session), self.line())
+        store.write_hint(_record_path(store.location.home, self.session), self.line())
 
 
 class SessionState(_Hint):
@@ -69,10 +69,10 @@ class SessionState(_Hint):
 
     @classmethod
     def read(cls, location: Location, session: str) -> SessionState:
-        return cls.parse(disk.hint(_state_path(location, session)))
+        return cls.parse(disk.read_hint(_state_path(location, session)))
 
     def save(self, store: Store, session: str) -> None:
-        store.hint(_state_path(store.location, session), self.line())
+        store.write_hint(_state_path(store.location, session), self.line())
 
     def is_due(self, now: float) -> bool:
         """Whether its presence and its claims should be renewed."""
@@ -87,7 +87,7 @@ def has_ended(location: Location, session: str) -> bool:
 
 
 def all_records(home: Path) -> list[SessionRecord]:
-    found = (SessionRecord.parse(disk.hint(path)) for path in (home / MACHINERY).glob(f"{_RECORD}*"))
+    found = (SessionRecord.parse(disk.read_hint(path)) for path in (home / MACHINERY).glob(f"{_RECORD}*"))
     return [record for record in found if record.session]
 
 
@@ -108,7 +108,7 @@ def forget(store: Store, session: str) -> None:
     unmark_quiet(store, session)
 
 
-def note_name(store: Store, session: str, name: str, ignored_name: str = "") -> None:
+def record_name(store: Store, session: str, name: str, ignored_name: str = "") -> None:
     """Let the hooks know that a session has joined here, or with an empty `name`, that it has left."""
     record, here = SessionRecord.read(store.location.home, session), str(store.location.checkout)
     record = record.replace(
@@ -123,7 +123,7 @@ def note_name(store: Store, session: str, name: str, ignored_name: str = "") -> 
 def mark_quiet(store: Store, session: str, watched: Path, renewed_at: float, looked_at: float) -> None:
     path = quiet.mark_path(str(store.location.home), session_id(session))
     if str(watched).isprintable():
-        store.hint(Path(path), quiet.line(renewed_at, os.fspath(watched)))
+        store.write_hint(Path(path), quiet.line(renewed_at, os.fspath(watched)))
         with suppress(OSError):
             quiet.backdate(path, looked_at)
 

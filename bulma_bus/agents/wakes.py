@@ -19,12 +19,12 @@ def may_wake(tx: Transaction, name: str) -> bool:
 
 def count(store: Store, name: str) -> None:
     """Note one wake-up."""
-    store.hint(_path(store.location, name), str(so_far(store.location, name) + 1))
+    store.write_hint(_path(store.location, name), str(so_far(store.location, name) + 1))
 
 
 def reset(store: Store, name: str) -> None:
     if so_far(store.location, name):
-        store.hint(_path(store.location, name), "0")
+        store.write_hint(_path(store.location, name), "0")
 
 
 def reset_on_commit(tx: Transaction, name: str) -> None:
@@ -33,7 +33,7 @@ def reset_on_commit(tx: Transaction, name: str) -> None:
 
 def so_far(location: Location, name: str) -> int:
     try:
-        return max(0, int(disk.hint(_path(location, name))))
+        return max(0, int(disk.read_hint(_path(location, name))))
     except ValueError:
         return 0
 

@@ -10,31 +10,27 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bulma_bus.agents.actor import Actor
 from bulma_bus.api.agents import AgentVerbs
-from bulma_bus.api.context import Context
 from bulma_bus.api.handoff import HandOffVerbs
 from bulma_bus.api.mail import MailVerbs
+from bulma_bus.context import Context
 from bulma_bus.errors import BusWarning
-from bulma_bus.hosts.program import shortest_program
-from bulma_bus.store import repository
+from bulma_bus.hosts.session import without_identity
 from bulma_bus.store.clock import Clock
-from bulma_bus.store.location import Location
-from bulma_bus.store.store import Store
 
 if TYPE_CHECKING:
     import threading
 
-    from bulma_bus.api.attending import Attended
     from bulma_bus.api.insights import Insights
     from bulma_bus.api.jobs import Jobs
     from bulma_bus.api.knowledge import DecisionVerbs, HistoryVerbs, MemoryVerbs
     from bulma_bus.api.nodes import Nodes
-    from bulma_bus.api.pruning import Pruned
     from bulma_bus.api.qa import Qa
-    from bulma_bus.api.runner import GraphFunction, Stopped
     from bulma_bus.api.tasks import Tasks
     from bulma_bus.api.team import Approvals, Artifacts, Worktrees
+    from bulma_bus.services.attending import Attended
+    from bulma_bus.services.pruning import Pruned
+    from bulma_bus.services.runner import GraphFunction, Stopped
     from bulma_bus.views.doctor import Diagnosis
     from bulma_bus.views.report import Report
     from bulma_bus.views.status import Status
@@ -59,12 +55,7 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         clock: Clock = time.time,
         on_warning: Callable[[str], None] | None = None,
     ) -> None:
-        location = Location.find(checkout, home)
-        own_home = () if str(location.home) == repository.default_home() else ("env", f"BULMA_HOME={location.home}")
-        folder = str(location.checkout.path) if checkout else ""
-        name = agent or os.environ.get("BULMA_AGENT", "")
-        caller = Actor(name, session or "", (*own_home, *shortest_program()), folder, agent or "")
-        super().__init__(Context(Store(location, clock, on_warning or _warn), caller))
+        super().__init__(Context.open(checkout, home, agent, session, clock, on_warning or _warn))
 
     def __repr__(self) -> str:
         return f"<Bus {self.path}>"
@@ -100,19 +91,19 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
 
         `progress` is told how many bytes of transcripts have been read, and of how many.
         """
-        from bulma_bus.api.reporting import report
+        from bulma_bus.services.reporting import report
 
         return report(self._context, all, since, tokens, Path(html) if html else None, progress)
 
     def doctor(self, *, fix: bool = False) -> Diagnosis:
         """Check every invariant. `fix` repairs only what loses nothing."""
-        from bulma_bus.api.checking import doctor
+        from bulma_bus.services.doctor import doctor
 
         return doctor(self._context, fix)
 
     def prune(self, older_than: float | str, *, dry_run: bool = False) -> Pruned:
         """Remove the finished records that are more than `older_than` days old."""
-        from bulma_bus.api.pruning import prune
+        from bulma_bus.services.pruning import prune
 
         return prune(self._context, older_than, dry_run)
 
@@ -127,7 +118,7 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         limit: int = 50,
     ) -> Transcript:
         """The newest hand-offs, messages and posts that match."""
-        from bulma_bus.api import timeline
+        from bulma_bus.services import timeline
         from bulma_bus.views.timeline import Filter
 
         return timeline.transcript(self._context, Filter(pending, thread, agent, words=(grep or "",)), since, limit)
@@ -141,7 +132,7 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         timeout: float | None = None,
     ) -> Iterator[Event]:
         """Hand-offs, messages and posts from now on, as they happen."""
-        from bulma_bus.api import timeline
+        from bulma_bus.services import timeline
         from bulma_bus.views.timeline import Filter
 
         return timeline.watch(self._context, Filter(False, thread, agent, words=(grep or "",)), timeout)
@@ -161,10 +152,10 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         """Keep this agent present and ring its bell for mail, until it ends or leaves, or `stop` is set."""
         import threading
 
-        from bulma_bus.api.attending import Attendant
-        from bulma_bus.hosts.bells import bell_for
+        from bulma_bus.services.attending import Attendant
+        from bulma_bus.system.bells import bell_for
 
-        chosen = bell_for(bell, pane=pane, socket=socket, url=url, command=command)
+        chosen = bell_for(bell, pane=pane, socket=socket, url=url, command=command, env=without_identity(os.environ))
         return Attendant(self._context, chosen, pid, per_minute, stop or threading.Event()).run()
 
     def run(self, graphs: Mapping[str, GraphFunction], *, wait: float = 0, max_steps: int = 1000) -> Stopped:
@@ -172,7 +163,7 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
 
         `wait` is how many seconds to wait for a QA slot that someone else holds.
         """
-        from bulma_bus.api.runner import Runner
+        from bulma_bus.services.runner import Runner
 
         return Runner(self, self._context, graphs, wait).run(max_steps)
 

@@ -5,22 +5,23 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
-from bulma_bus.api.context import Verbs
+from bulma_bus.api.group import Group
 from bulma_bus.errors import BadInput
-from bulma_bus.store.document import check_fields
+from bulma_bus.services import handoff as handoff_service
+from bulma_bus.store.formats.document import check_fields
 
 if TYPE_CHECKING:
-    from bulma_bus.api.everywhere import Overview
     from bulma_bus.handoff.desk import Desk
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.moves import Move
     from bulma_bus.handoff.state import State
+    from bulma_bus.services.everywhere import Overview
     from bulma_bus.views.briefing import Briefing
     from bulma_bus.views.hop import Hop
     from bulma_bus.views.status import Status
 
 
-class HandOffVerbs(Verbs):
+class HandOffVerbs(Group):
     def start(
         self,
         graph: str,
@@ -36,7 +37,7 @@ class HandOffVerbs(Verbs):
         from bulma_bus.handoff.requests import Ask
 
         ask = Ask.of(graph, job=job, pr_url=pr_url, branch=branch, fields=fields, body=body)
-        return self._context.desks.send(switching.start, ask)
+        return handoff_service.Desks(self._context).send(switching.start, ask)
 
     def switch(
         self,
@@ -56,7 +57,9 @@ class HandOffVerbs(Verbs):
         from bulma_bus.handoff.requests import Ask
 
         ask = Ask.of(graph, job=job, pr_url=pr_url, branch=branch, sender=sender, fields=fields, body=body, claim=claim)
-        return self._context.desks.send(workers.switch if worker else switching.switch, ask, worker=worker)
+        return handoff_service.Desks(self._context).send(
+            workers.switch if worker else switching.switch, ask, worker=worker
+        )
 
     def finish(
         self,
@@ -81,8 +84,8 @@ class HandOffVerbs(Verbs):
             return workers.finish(desk, ask, verdict)
 
         if worker:
-            return self._context.desks.send(as_worker, ask, worker=True)
-        return self._context.desks.move(lambda desk: switching.finish(desk, ask, verdict))
+            return handoff_service.Desks(self._context).send(as_worker, ask, worker=True)
+        return handoff_service.Desks(self._context).move(lambda desk: switching.finish(desk, ask, verdict))
 
     def state(
         self,
@@ -98,9 +101,11 @@ class HandOffVerbs(Verbs):
         from bulma_bus.handoff.state import RESERVED
 
         if not fields:
-            return self._context.desks.look(lambda desk: progress.read_state(desk, graph, job), worker=worker)
+            return handoff_service.Desks(self._context).look(
+                lambda desk: progress.read_state(desk, graph, job), worker=worker
+            )
         checked = check_fields(fields, RESERVED)
-        return self._context.desks.change(
+        return handoff_service.Desks(self._context).change(
             lambda desk: progress.update_state(desk, graph, job, claim, checked), worker=worker
         )
 
@@ -112,12 +117,12 @@ class HandOffVerbs(Verbs):
             raise BadInput(
                 "resume takes --job only with --worker. To take a job up on the main thread, use job continue."
             )
-        return self._context.desks.look(lambda desk: briefing_of(desk, job), worker=worker)
+        return handoff_service.Desks(self._context).look(lambda desk: briefing_of(desk, job), worker=worker)
 
     def status(self) -> Status:
         from bulma_bus.views.status import status_of
 
-        return self._context.desks.look(status_of)
+        return handoff_service.Desks(self._context).look(status_of)
 
     def status_live(self) -> Iterator[Status]:
         """The status now, after each commit, and every few seconds."""
@@ -127,13 +132,13 @@ class HandOffVerbs(Verbs):
 
     def status_all(self) -> Overview:
         """The status of every checkout under the home."""
-        from bulma_bus.api.everywhere import overview
+        from bulma_bus.services.everywhere import overview
 
         return overview(self._context)
 
     def envelope(self, envelope_id: str | None = None) -> Envelope | None:
         """One envelope of the trail, or else ENVELOPE.md, which is None before the first hop."""
-        return self._context.desks.look(lambda desk: desk.trail.find(envelope_id))
+        return handoff_service.Desks(self._context).look(lambda desk: desk.trail.find(envelope_id))
 
     def envelopes(self) -> tuple[Envelope, ...]:
         """The trail, oldest first."""
@@ -143,4 +148,4 @@ class HandOffVerbs(Verbs):
             desk.tx.warnings += map(str, desk.tx.damage)
             return tuple(found)
 
-        return self._context.desks.look(trail)
+        return handoff_service.Desks(self._context).look(trail)

@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 
-from bulma_bus.api.context import Verbs
+from bulma_bus.api.group import Group
 from bulma_bus.errors import BadInput
 from bulma_bus.handoff.pulls import check_pull
 from bulma_bus.ledger import observations
@@ -17,7 +17,7 @@ from bulma_bus.store.clock import check_time, stamp
 from bulma_bus.text import as_tuple
 
 
-class Insights(Verbs):
+class Insights(Group):
     def add(
         self,
         id: str,
@@ -46,7 +46,7 @@ class Insights(Verbs):
         given = Observation(str(id), source, *where, *what, "", "", stamp(context.store.clock()))
         new = observations.checked(given, reviewed, as_tuple(flagged))
         context.write(
-            lambda tx, actor: None, named=False, rehearse=True
+            lambda tx, actor: None, who="anyone", rehearse=True
         )  # the same callers may write here as on the bus
         added = shared_log.append_unless(
             observations.file_in(context.location.home),

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from bulma_bus.api.context import Context
+from bulma_bus.context import Context
 from bulma_bus.errors import BadInput
 from bulma_bus.handoff import jobs
-from bulma_bus.handoff.board import Job
 from bulma_bus.handoff.desk import Desk
+from bulma_bus.handoff.job_table import Job
 from bulma_bus.handoff.moves import Move
 from bulma_bus.handoff.requests import Ask
-from bulma_bus.hosts import git
+from bulma_bus.services import handoff as handoff_service
+from bulma_bus.system import git
 from bulma_bus.views.hop import Hop
 
 
@@ -42,9 +43,11 @@ class Jobs:
                 raise BadInput(f"--worktree needs a git repository, and {location.checkout} is not in one.")
             path = location.home / "workspaces" / f"{location.project.path.name.removesuffix('.git')}-{job}"
             target = str(path)
-            self._context.desks.send(admit, ask, rehearse=True)  # a refusal must not leave a checkout behind
+            handoff_service.Desks(self._context).send(
+                admit, ask, rehearse=True
+            )  # a refusal must not leave a checkout behind
             git.add_worktree(location.checkout.path, path, branch or job, self._context.store.make_folder)
-        return self._context.desks.send(admit, ask)
+        return handoff_service.Desks(self._context).send(admit, ask)
 
     def list(self, *, all: bool = False) -> tuple[Job, ...]:
         """The rows of JOBS.md; with `all`, the archived ones before them."""
@@ -54,19 +57,19 @@ class Jobs:
                 raise desk.tx.damage[0]
             return (*(desk.board.archived() if all else ()), *desk.board.jobs())
 
-        return self._context.desks.look(rows)
+        return handoff_service.Desks(self._context).look(rows)
 
     def set(self, job: str, fields: Mapping[str, object]) -> Job:
-        return self._context.desks.change(lambda desk: jobs.set_cells(desk, job, fields))
+        return handoff_service.Desks(self._context).change(lambda desk: jobs.set_cells(desk, job, fields))
 
     def continue_(self, job: str) -> Hop:
         """Put a paused job, or one with a parked envelope or an unapplied result, on the main thread."""
-        return self._context.desks.move(lambda desk: jobs.carry_on(desk, job))
+        return handoff_service.Desks(self._context).move(lambda desk: jobs.carry_on(desk, job))
 
     def pause(self, job: str) -> Hop:
         """Free the main thread. The job keeps everything, its place in the queue too."""
-        return self._context.desks.move(lambda desk: jobs.pause(desk, job))
+        return handoff_service.Desks(self._context).move(lambda desk: jobs.pause(desk, job))
 
     def abort(self, job: str, *, reason: str = "") -> Hop:
         """Remove the job's frames, claim, place in the queue and unapplied results. Its files stay."""
-        return self._context.desks.move(lambda desk: jobs.abort(desk, job, reason))
+        return handoff_service.Desks(self._context).move(lambda desk: jobs.abort(desk, job, reason))

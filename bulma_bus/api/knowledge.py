@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import Actor
-from bulma_bus.api.context import Verbs
+from bulma_bus.api.group import Group
 from bulma_bus.errors import BadInput
 from bulma_bus.knowledge import search
 from bulma_bus.knowledge.decisions import Decision, Decisions, Register
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 PROMPT_BUDGET = 7000
 
 
-class DecisionVerbs(Verbs):
+class DecisionVerbs(Group):
     def new(
         self, title: str, *, body: str = "", context: str = "", implications: str = "", key: str | None = None
     ) -> Decision:
@@ -32,19 +32,21 @@ class DecisionVerbs(Verbs):
             new, repeat = once(tx, f"decision {actor.name}", key, texts, lambda: Register(tx).new(actor, *texts))
             return Register(tx).get(new).replace(already_done=repeat)
 
-        return self._context.write(rule, named=False)
+        return self._context.write(rule, who="anyone")
 
     def list(self, *, status: str | None = None, limit: int = 20) -> Decisions:
-        return self._context.look(lambda tx: Register(tx).list(status and status.lower(), check_limit(limit)))
+        return self._context.read(
+            lambda tx, _: Register(tx).list(status and status.lower(), check_limit(limit)), who="unchecked"
+        )
 
     def show(self, decision: str | int) -> Decision:
-        return self._context.look(lambda tx: Register(tx).get(str(decision)))
+        return self._context.read(lambda tx, _: Register(tx).get(str(decision)), who="unchecked")
 
     def resolve(self, decision: str | int) -> Decision:
         return self._context.write(lambda tx, actor: Register(tx).resolve(actor, str(decision)))
 
 
-class MemoryVerbs(Verbs):
+class MemoryVerbs(Group):
     def add(self, title: str, *, tags: Sequence[str] = (), body: str = "", key: str | None = None) -> Memory:
         """`Memory.similar` names the near-duplicates, if there are any."""
 
@@ -54,14 +56,14 @@ class MemoryVerbs(Verbs):
             memory = memories.get(new)
             return memory.replace(similar=search.near_duplicates(memories.all(), memory), already_done=repeat)
 
-        return self._context.write(rule, named=False)
+        return self._context.write(rule, who="anyone")
 
     def list(self, *, tag: str | None = None, all: bool = False) -> tuple[Memory, ...]:
-        found = self._context.look(lambda tx: Memories(tx).all(archived=all))
+        found = self._context.read(lambda tx, _: Memories(tx).all(archived=all), who="unchecked")
         return tuple(memory for memory in found if set(tags_of(tag or "")) <= set(memory.tags))
 
     def show(self, memory: str) -> Memory:
-        return self._context.look(lambda tx: Memories(tx).get(memory))
+        return self._context.read(lambda tx, _: Memories(tx).get(memory), who="unchecked")
 
     def search(self, words: Sequence[str]) -> tuple[Memory, ...]:
         """The best match first."""
@@ -78,21 +80,21 @@ class MemoryVerbs(Verbs):
     ) -> Memory:
         """With `if_rev`, refuse if anyone has changed it since that revision was read."""
         return self._context.write(
-            lambda tx, actor: Memories(tx).edit(actor, memory, title, tags, body, if_rev), named=False
+            lambda tx, actor: Memories(tx).edit(actor, memory, title, tags, body, if_rev), who="anyone"
         )
 
     def forget(self, memory: str) -> Memory:
         """Move it to the archive."""
-        return self._context.write(lambda tx, actor: Memories(tx).forget(actor, memory), named=False)
+        return self._context.write(lambda tx, actor: Memories(tx).forget(actor, memory), who="anyone")
 
     def audit(self, memory: str) -> tuple[Change, ...]:
-        return self._context.look(lambda tx: Memories(tx).audit(memory))
+        return self._context.read(lambda tx, _: Memories(tx).audit(memory), who="unchecked")
 
     def rebuild_index(self) -> Path:
-        return self._context.write(lambda tx, _: Memories(tx).write_index(), named=False)
+        return self._context.write(lambda tx, _: Memories(tx).write_index(), who="anyone")
 
 
-class HistoryVerbs(Verbs):
+class HistoryVerbs(Group):
     def show(self, limit: int = 20) -> History:
         return self._history((), limit)
 
@@ -109,7 +111,9 @@ class HistoryVerbs(Verbs):
         from bulma_bus.views.timeline import Filter, transcript_of
 
         wanted = Filter(words=words)
-        on_the_bus = self._context.look(lambda tx: transcript_of(tx, wanted, check_limit(limit)), scan=True)
+        on_the_bus = self._context.read(
+            lambda tx, _: transcript_of(tx, wanted, check_limit(limit)), who="unchecked", scan=True
+        )
         return history_of(self._context.location, on_the_bus, wanted, limit, budget or BUDGET)
 
 

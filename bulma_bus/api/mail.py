@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.agents import identity
-from bulma_bus.api.context import Verbs
+from bulma_bus.api.group import Group
 from bulma_bus.mail.messages import EVERYONE, Message, check_kind
 from bulma_bus.mail.topics import Posted, Topic, Topics
 from bulma_bus.store.clock import check_seconds
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 WAIT_SECONDS = 100  # under the two minutes that Claude Code gives a command
 
 
-class MailVerbs(Verbs):
+class MailVerbs(Group):
     def send(
         self,
         target: str,
@@ -36,8 +36,8 @@ class MailVerbs(Verbs):
         wait: float | None = None,
     ) -> Sent:
         """Send to a name, a nickname, a type or `*`. With `wait`, `Sent.reply` is the reply, or TimedOut is raised."""
-        from bulma_bus.api.outbox import send_once
         from bulma_bus.mail.sending import Draft
+        from bulma_bus.services.outbox import send_once
 
         if wait is not None:
             check_seconds(wait)
@@ -53,19 +53,19 @@ class MailVerbs(Verbs):
 
     def read(self, *, peek: bool = False, limit: int | None = None) -> AbstractContextManager[Inbox]:
         """The oldest unread mail. It is marked read only if the block ends cleanly; until then other readers wait."""
-        from bulma_bus.api import inbox
+        from bulma_bus.services import inbox
 
         return inbox.read(self._context, peek, limit)
 
     def reply(self, message_id: str, *, timeout: float = WAIT_SECONDS) -> AbstractContextManager[Message]:
         """Wait for the reply to a message. Like `read`, it is marked read only if the block ends cleanly."""
-        from bulma_bus.api import inbox
+        from bulma_bus.services import inbox
 
         return inbox.reply(self._context, message_id, timeout)
 
     def wait(self, *, timeout: float = WAIT_SECONDS, reply_to: str | None = None) -> Waiting:
         """Block until there is unread mail, or a reply to that message. Nothing is consumed."""
-        from bulma_bus.api import inbox
+        from bulma_bus.services import inbox
 
         return inbox.wait(self._context, timeout, reply_to)
 
@@ -77,11 +77,11 @@ class MailVerbs(Verbs):
 
     def publish(self, topic: str, body: str, *, kind: str = "note", key: str | None = None) -> Posted:
         """Post for everyone to read. A post wakes nobody."""
-        from bulma_bus.api import outbox
+        from bulma_bus.services import outbox
 
         topic, kind = check_handle(topic.removeprefix("#"), "topic"), check_kind(kind)
         return self._context.write(lambda tx, actor: outbox.publish(tx, actor, topic, kind, body, key))
 
     def topics(self) -> tuple[Topic, ...]:
         caller = self._context.caller()
-        return self._context.look(lambda tx: Topics(tx).summary(identity.whoever(tx, caller).name))
+        return self._context.read(lambda tx, _: Topics(tx).summary(identity.whoever(tx, caller).name), who="unchecked")

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from bulma_bus.api.context import Context
+from bulma_bus.context import Context
 from bulma_bus.errors import BusError
 from bulma_bus.handoff import progress
 from bulma_bus.ledger.laps import Node
+from bulma_bus.services import handoff as handoff_service
 
 
 class Nodes:
@@ -25,14 +26,22 @@ class Nodes:
             yield entered
         except BaseException:
             with suppress(BusError):  # the block's own error matters more
-                self._context.desks.change(lambda desk: progress.leave_entered(desk, entered, "error"), worker=worker)
+                handoff_service.Desks(self._context).change(
+                    lambda desk: progress.leave_entered(desk, entered, "error"), worker=worker
+                )
             raise
-        self._context.desks.change(lambda desk: progress.leave_entered(desk, entered, "ok"), worker=worker)
+        handoff_service.Desks(self._context).change(
+            lambda desk: progress.leave_entered(desk, entered, "ok"), worker=worker
+        )
 
     def enter(self, node: str, *, job: str | None = None, claim: str | None = None, worker: bool = False) -> Node:
-        return self._context.desks.change(lambda desk: progress.enter(desk, node, job, claim), worker=worker)
+        return handoff_service.Desks(self._context).change(
+            lambda desk: progress.enter(desk, node, job, claim), worker=worker
+        )
 
     def exit(
         self, node: str, *, result: str = "", job: str | None = None, claim: str | None = None, worker: bool = False
     ) -> Node:
-        return self._context.desks.change(lambda desk: progress.leave(desk, node, job, claim, result), worker=worker)
+        return handoff_service.Desks(self._context).change(
+            lambda desk: progress.leave(desk, node, job, claim, result), worker=worker
+        )

@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import IO
 
-from bulma_bus.api.context import Context
-from bulma_bus.api.heartbeat import renewing
+from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, BusError, LeaseLost, TimedOut
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import qa
 from bulma_bus.handoff.moves import Eviction
 from bulma_bus.handoff.protocol import QA
+from bulma_bus.leases.renewing import renewing
+from bulma_bus.services import handoff as handoff_service
 from bulma_bus.store.names import check_name
 from bulma_bus.store.waking import wait_for
 from bulma_bus.views.hop import Hop
@@ -34,8 +35,10 @@ class Ran(Frozen):
 
 
 def keep_claim(context: Context, job: str, claim: str | None) -> AbstractContextManager[threading.Event]:
-    seconds = context.desks.look(lambda desk: desk.board.lease_minutes * 60)
-    return renewing(lambda: context.desks.change(lambda desk: qa.renew(desk, job, claim), frameless=True), seconds)
+    seconds = handoff_service.Desks(context).look(lambda desk: desk.board.lease_minutes * 60)
+    return renewing(
+        lambda: handoff_service.Desks(context).change(lambda desk: qa.renew(desk, job, claim), frameless=True), seconds
+    )
 
 
 class Qa:
@@ -44,20 +47,20 @@ class Qa:
 
     def next(self, *, wait: float | None = None) -> Hop:
         """Clear a dead run, and start the first waiter if it can. With `wait`, raise TimedOut if it still cannot."""
-        return self._until_started(lambda: self._context.desks.move(qa.start_next), wait)
+        return self._until_started(lambda: handoff_service.Desks(self._context).move(qa.start_next), wait)
 
     def claim(self, job: str, *, wait: float | None = None) -> Hop:
         """Take the slot with no frame, or queue for it. Such a place lapses a minute after the last call."""
         return self._until_started(
-            lambda: self._context.desks.move(lambda desk: qa.claim(desk, job), frameless=True), wait
+            lambda: handoff_service.Desks(self._context).move(lambda desk: qa.claim(desk, job), frameless=True), wait
         )
 
     def renew(self, job: str, *, claim: str | None = None) -> Hop:
-        return self._context.desks.move(lambda desk: qa.renew(desk, job, claim), frameless=True)
+        return handoff_service.Desks(self._context).move(lambda desk: qa.renew(desk, job, claim), frameless=True)
 
     def release(self, job: str, *, claim: str | None = None) -> Hop:
         """Give the slot up with no verdict. A qa frame is popped, and its job gets a BLOCKED result."""
-        return self._context.desks.move(lambda desk: qa.release(desk, job, claim), frameless=True)
+        return handoff_service.Desks(self._context).move(lambda desk: qa.release(desk, job, claim), frameless=True)
 
     @contextmanager
     def hold(self, job: str, *, wait: float = HOLD_WAIT_SECONDS) -> Iterator[Hold]:

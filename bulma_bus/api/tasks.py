@@ -8,18 +8,18 @@ from pathlib import Path
 
 from bulma_bus.agents import identity
 from bulma_bus.agents.actor import Actor
-from bulma_bus.api.context import Verbs
-from bulma_bus.api.working import on_the_board, worktree_of
+from bulma_bus.api.group import Group
 from bulma_bus.errors import BadInput, Refused, TimedOut
 from bulma_bus.frozen import Frozen, jsonable
-from bulma_bus.hosts import git
 from bulma_bus.masking import refuse_approval_codes
+from bulma_bus.services.task_mail import on_the_board, worktree_of
 from bulma_bus.store.keys import once
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import wait_for
+from bulma_bus.system import git
 from bulma_bus.tasks import adding, artifacts, claims
 from bulma_bus.tasks.adding import Plan
-from bulma_bus.tasks.board import FINISHED, STATES, SYNONYMS, Board, TaskFile
+from bulma_bus.tasks.board import FINISHED, STATES, SYNONYMS, TaskBoard, TaskFile
 from bulma_bus.tasks.claims import NothingToClaim
 from bulma_bus.tasks.paths import covers
 from bulma_bus.text import as_tuple, did_you_mean, one_line
@@ -40,7 +40,7 @@ class PathCheck(Frozen):
     outside: tuple[str, ...]
 
 
-class Tasks(Verbs):
+class Tasks(Group):
     def add(
         self,
         title: str,
@@ -95,16 +95,19 @@ class Tasks(Verbs):
             raise BadInput(f"'{one_line(state, 40)}' is not a state. {did_you_mean(state, STATES)}")
         everything = all or state in FINISHED
 
-        def view(tx: Transaction) -> tuple[Task, ...]:
-            board = Board(tx)
+        def view(tx: Transaction, _: Actor) -> tuple[Task, ...]:
+            board = TaskBoard(tx)
             tasks = board.everything() if everything else board.live
             return tuple(task_of(board, task, whole=False) for task in tasks if not state or board.state(task) == state)
 
-        return self._context.look(view, scan=everything)
+        return self._context.read(view, who="unchecked", scan=everything)
 
     def show(self, task: str) -> Task:
         caller = self._context.caller()
-        return self._context.look(lambda tx: task_of(board := Board(tx), board.get(task), identity.whoever(tx, caller)))
+        return self._context.read(
+            lambda tx, _: task_of(board := TaskBoard(tx), board.get(task), identity.whoever(tx, caller)),
+            who="unchecked",
+        )
 
     def claim(self, task: str | None = None, *, next: bool = False, wait: float | None = None) -> Task:
         """Claim one task, or with `next` the oldest that is free. A caller that holds one gets that again."""
@@ -129,7 +132,7 @@ class Tasks(Verbs):
             keep_present()
             try:
                 if wait:  # idle waiters must not crowd the lock at each commit, and the next one wakes them anyway
-                    context.read(lambda tx, actor: claims.next_for(Board(tx), actor), scan=True)
+                    context.read(lambda tx, actor: claims.next_for(TaskBoard(tx), actor), scan=True)
                 return take((folder, git.head(Path(folder))[1] if context.location.git else ""))
             except NothingToClaim as error:
                 return error
@@ -183,7 +186,7 @@ class Tasks(Verbs):
         given = {name: amount for name, amount in (("tokens", tokens), ("cost", cost)) if amount}
         amounts = adding.check_amounts(given, tuple(given))
 
-        def rule(board: Board, actor: Actor, found: TaskFile) -> bool:
+        def rule(board: TaskBoard, actor: Actor, found: TaskFile) -> bool:
             def charge() -> str:
                 claims.check_holder(board, actor, found, claim)
                 claims.spend(board, found, amounts)
@@ -198,7 +201,7 @@ class Tasks(Verbs):
         """Which of the files changed since the claim lie outside the paths of that task, or of all the caller's."""
 
         def view(tx: Transaction, actor: Actor) -> tuple[Sequence[TaskFile], str]:
-            board = Board(tx)
+            board = TaskBoard(tx)
             if not (held := [board.get(task)] if task else board.held_by(actor.name)):
                 raise Refused(f"{actor.name} holds no task, so there are no paths to check. Claim one first.")
             claims.check_holder(board, actor, held[0], None)
@@ -212,7 +215,7 @@ class Tasks(Verbs):
         outside = [file for file in changed if paths and not any(covers(path, file) for path in paths)]
         return PathCheck(tuple(each.id for each in held), paths, changed, tuple(outside))
 
-    def _change(self, task: str, change: Callable[[Board, Actor, TaskFile], bool | None]) -> Task:
+    def _change(self, task: str, change: Callable[[TaskBoard, Actor, TaskFile], bool | None]) -> Task:
         def rule(tx: Transaction, actor: Actor) -> Task:
             with on_the_board(tx, actor) as board:
                 repeat = change(board, actor, found := board.get(task))

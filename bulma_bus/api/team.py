@@ -8,28 +8,29 @@ from bulma_bus.agents import membership
 from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.identity import require_person
 from bulma_bus.agents.roster import Roster
-from bulma_bus.api.context import Context, Verbs
-from bulma_bus.api.outbox import send_once
-from bulma_bus.api.working import on_the_board, worktree_of
+from bulma_bus.api.group import Group
+from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, LeaseLost
 from bulma_bus.mail.sending import Draft
 from bulma_bus.masking import refuse_approval_codes
+from bulma_bus.services.outbox import send_once
+from bulma_bus.services.task_mail import on_the_board, worktree_of
 from bulma_bus.store import repository
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import check_title
+from bulma_bus.store.formats.document import check_title
 from bulma_bus.store.keys import once
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import approvals, artifacts, claims
 from bulma_bus.tasks.approvals import Approval
 from bulma_bus.tasks.artifacts import Artifact
-from bulma_bus.tasks.board import CLAIMED, Board
+from bulma_bus.tasks.board import CLAIMED, TaskBoard
 from bulma_bus.text import did_you_mean, one_line
 from bulma_bus.views.agents import Agent, Progress, agent_of
 
 PROGRESS_STATES = ("start", "update", "done", "error")
 
 
-def note_progress(
+def record_progress(
     context: Context, state: str, text: str, task: str | None, private: bool, to: str | None, key: str | None
 ) -> Progress:
     if (state := state.lower()) not in PROGRESS_STATES:
@@ -39,7 +40,7 @@ def note_progress(
 
     def rule(tx: Transaction, actor: Actor) -> Progress:
         member = membership.own_record(tx, actor)
-        line = Progress(actor.name, state, text, Board(tx).get(task).id if task else None, stamp(tx.now))
+        line = Progress(actor.name, state, text, TaskBoard(tx).get(task).id if task else None, stamp(tx.now))
 
         def record() -> str:
             _renew_for_progress(tx, actor, line)
@@ -72,7 +73,7 @@ def _renew_for_progress(tx: Transaction, actor: Actor, line: Progress) -> None:
                 tx.warnings.append(str(error))
 
 
-class Worktrees(Verbs):
+class Worktrees(Group):
     def bind(self, path: os.PathLike[str] | str | None = None) -> Agent:
         """Take a checkout of this repository, by default the current one, for the caller alone."""
         location = self._context.location
@@ -85,14 +86,14 @@ class Worktrees(Verbs):
         return self._context.write(lambda tx, actor: agent_of(tx, membership.bind_worktree(tx, actor, top)))
 
 
-class Artifacts(Verbs):
+class Artifacts(Group):
     def add(self, kind: str, ref: str, *, task: str | None = None, key: str | None = None) -> Artifact:
         """Pin a commit, or a file in the caller's worktree."""
         context = self._context
         pinned = artifacts.pin(kind.lower(), str(ref), context.read(worktree_of), context.location.start)
 
         def rule(tx: Transaction, actor: Actor) -> Artifact:
-            records, fields = artifacts.records(tx), pinned | {"task": Board(tx).get(task).id if task else ""}
+            records, fields = artifacts.records(tx), pinned | {"task": TaskBoard(tx).get(task).id if task else ""}
             origin = {"agent": actor.name, "trust": actor.trust, "created_at": stamp(tx.now)}
             new, repeat = once(
                 tx, f"artifact {actor.name}", key, fields, lambda: records.create(fields | origin, "").path.stem
@@ -102,29 +103,31 @@ class Artifacts(Verbs):
         return context.write(rule)
 
     def list(self, *, task: str | None = None) -> tuple[Artifact, ...]:
-        def view(tx: Transaction) -> tuple[Artifact, ...]:
-            wanted = Board(tx).get(task).id if task else None
+        def view(tx: Transaction, _: Actor) -> tuple[Artifact, ...]:
+            wanted = TaskBoard(tx).get(task).id if task else None
             return tuple(
                 each for each in map(Artifact.of, artifacts.records(tx).documents()) if wanted in (None, each.task)
             )
 
-        return self._context.look(view, scan=True)
+        return self._context.read(view, who="unchecked", scan=True)
 
     def show(self, artifact: str) -> Artifact:
         """Also says whether it has changed since it was added."""
-        return artifacts.compare(self._context.look(lambda tx: Artifact.of(artifacts.records(tx).get(artifact))))
+        return artifacts.compare(
+            self._context.read(lambda tx, _: Artifact.of(artifacts.records(tx).get(artifact)), who="unchecked")
+        )
 
 
-class Approvals(Verbs):
+class Approvals(Group):
     def grant(self, operation: str, *, task: str) -> Approval:
         """As a person, make a one-time code for the task's holder."""
         operation = approvals.check_operation(operation)
 
         def rule(tx: Transaction, actor: Actor) -> Approval:
             require_person(actor, "grant an approval")
-            return approvals.grant(board := Board(tx), board.get(task), operation)
+            return approvals.grant(board := TaskBoard(tx), board.get(task), operation)
 
-        return self._context.write(rule, named=False)
+        return self._context.write(rule, who="anyone")
 
     def use(self, code: str, *, task: str, operation: str) -> Approval:
         """Spend a code. Do the operation only if this returns."""

@@ -3,6 +3,10 @@
 import gc
 import sys
 
+from bulma_bus.lazy import load_on_use
+
+load_on_use(__name__)
+
 
 def main(argv: list[str] | None = None) -> int:
     if argv is not None:

@@ -11,8 +11,8 @@ from typing import Any
 
 from bulma_bus.commands.declare import GLOBALS, Command, Param
 from bulma_bus.errors import BadInput
-from bulma_bus.hosts.program import NAME
-from bulma_bus.store.encoding import MAX_BODY_BYTES, encoding_of
+from bulma_bus.store.formats.encoding import MAX_BODY_BYTES, encoding_of
+from bulma_bus.system.program import NAME
 from bulma_bus.text import one_line
 
 BODY_FILE = "--body-file"

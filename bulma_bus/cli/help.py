@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from bulma_bus.commands import GROUPS, commands_in
 from bulma_bus.commands.declare import GLOBALS, Command, Param
-from bulma_bus.hosts.program import NAME
+from bulma_bus.system.program import NAME
 
 EXIT_STATUSES = "Exit: 0 done or queued, 1 disk or damaged file, 2 bad input, 3 refused by a rule, 4 timed out."
 

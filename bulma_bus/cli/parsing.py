@@ -9,7 +9,7 @@ from bulma_bus.cli.arguments import bind, flags_of
 from bulma_bus.commands import GROUPS, commands_for
 from bulma_bus.commands.declare import Command
 from bulma_bus.errors import BadInput
-from bulma_bus.hosts.program import NAME
+from bulma_bus.system.program import NAME
 from bulma_bus.text import did_you_mean, one_line
 
 

@@ -14,8 +14,8 @@ from bulma_bus.api.bus import Bus
 from bulma_bus.cli.parsing import Invocation
 from bulma_bus.commands.declare import Command, json_of
 from bulma_bus.errors import BadInput, BusError, DiskError
-from bulma_bus.hosts.program import NAME, NO_MCP
 from bulma_bus.hosts.sandbox import explained
+from bulma_bus.system.program import NAME, NO_MCP
 from bulma_bus.text import printable, printable_json
 
 
@@ -99,10 +99,10 @@ def _opened(command: Command, bus: Bus, arguments: dict[str, Any]) -> AbstractCo
 
 def _stream(invocation: Invocation, command: Command, results: Iterator[Any]) -> None:
     if command.name == "status" and os.isatty(1) and not invocation.json:
-        from bulma_bus.cli.terminal import live_board
+        from bulma_bus.cli.terminal import live_status
 
         _unwind_on_signals()
-        return live_board(results)
+        return live_status(results)
     last = None
     for result in results:
         if last != (last := _text(invocation, command, result, one_line=True)):

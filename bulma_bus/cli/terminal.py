@@ -21,7 +21,7 @@ _SLOT_STYLES = {"free": "green", "held": "yellow"}
 _TASK_STYLES = {"claimed": "yellow", "blocked": "red", "open": "green"}
 
 
-def live_board(states: Iterable[Status]) -> None:
+def live_status(states: Iterable[Status]) -> None:
     console = Console(highlight=False)
     with suppress(KeyboardInterrupt), Live(console=console, screen=True, auto_refresh=False) as live:
         for state in states:

@@ -5,6 +5,10 @@ from __future__ import annotations
 from importlib import import_module
 
 from bulma_bus.commands.declare import Command
+from bulma_bus.lazy import load_on_use
+
+load_on_use(__name__)
+
 
 # Module, heading and first words, in the order of the help. Only the module of the chosen command is imported.
 GROUPS = (

@@ -1,1 +1,5 @@
 """The rules of the hand-off. PROTOCOL.md and JOBS.md are their reference."""
+
+from bulma_bus.lazy import load_on_use
+
+load_on_use(__name__)

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput, DamagedFile
-from bulma_bus.handoff.board import FOREGROUND, Board, Job
 from bulma_bus.handoff.envelopes import Envelope, Trail
+from bulma_bus.handoff.job_table import FOREGROUND, Job, JobTable
 from bulma_bus.handoff.jobfile import JobFile
 from bulma_bus.handoff.owners import identify_frames
 from bulma_bus.handoff.protocol import GRAPHS, QA, graph_of_job
@@ -35,10 +35,10 @@ class Desk:
         self.trail = Trail(tx, self.bus)
         self.states = States(tx, self.checkout)
         try:
-            self.board = Board(tx, self.bus, tx.read(self.bus / "JOBS.md"))
+            self.board = JobTable(tx, self.bus, tx.read(self.bus / "JOBS.md"))
         except DamagedFile as error:
             tx.complain(error)
-            self.board = Board(tx, self.bus, None)
+            self.board = JobTable(tx, self.bus, None)
         # Judged once, because a rule may create the missing folder or reopen the row before the claim is looked at.
         self.abandoned = self.looks_abandoned()
         self.files: dict[str, JobFile] = {}

@@ -14,8 +14,8 @@ from bulma_bus.handoff.protocol import GRAPHS, graph_name
 from bulma_bus.handoff.pulls import Pull, find_pull
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time, stamp
-from bulma_bus.store.document import Document
-from bulma_bus.store.encoding import check_body
+from bulma_bus.store.formats.document import Document
+from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.names import is_name
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
@@ -111,7 +111,7 @@ class Trail:
         self.records = Records(tx, bus / "envelopes", "env")
 
     def read(self, path: Path) -> Envelope | None:
-        return self.tx.salvage(path, lambda path, data: Envelope.parse(path, data) if data.strip() else None)
+        return self.tx.read_or_set_aside(path, lambda path, data: Envelope.parse(path, data) if data.strip() else None)
 
     def latest(self) -> Envelope | None:
         return self.read(self.latest_path)

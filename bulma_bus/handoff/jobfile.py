@@ -7,9 +7,9 @@ from pathlib import Path
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.protocol import GRAPHS
-from bulma_bus.store.document import Document, Key
+from bulma_bus.store.formats.document import Document, Key
+from bulma_bus.store.formats.table import Table
 from bulma_bus.store.names import check_name
-from bulma_bus.store.table import Table
 from bulma_bus.store.transaction import Transaction
 
 _RESULT_COLUMNS = ("at", "graph", "status", "envelope")
@@ -40,7 +40,10 @@ class JobFile:
         self.tx = tx
         self.folder = bus / "jobs" / check_name(job, "job id")
         path = self.folder / "job.md"
-        self.document, self._results = tx.salvage(path, _parse) or (Document(path), Table(path, "", _RESULT_COLUMNS))
+        self.document, self._results = tx.read_or_set_aside(path, _parse) or (
+            Document(path),
+            Table(path, "", _RESULT_COLUMNS),
+        )
         self.parked = self._graphs("parked")  # requests that a worker left for the main thread to send
         self.unapplied = self._graphs("unapplied")  # results that no frame of this job has received
         self._as_found = self._render()

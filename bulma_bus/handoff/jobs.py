@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.handoff import qa, slot, switching, workers
-from bulma_bus.handoff.board import ALIASES, FINISHED, FOREGROUND, WORKER, Job
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
+from bulma_bus.handoff.job_table import ALIASES, FINISHED, FOREGROUND, WORKER, Job
 from bulma_bus.handoff.moves import Eviction, Move
 from bulma_bus.handoff.protocol import DEVELOPER, GRAPHS, QA, graph_named
 from bulma_bus.handoff.pulls import check_pull

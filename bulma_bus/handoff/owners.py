@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from bulma_bus.handoff.board import WORKER, Board
 from bulma_bus.handoff.envelopes import Trail
+from bulma_bus.handoff.job_table import WORKER, JobTable
 from bulma_bus.handoff.protocol import GRAPHS, QA, TRIAGE
 from bulma_bus.handoff.stack import Frame, Stack
 from bulma_bus.handoff.state import States
 
 
-def identify_frames(stack: Stack, board: Board, trail: Trail, states: States) -> list[Frame]:
+def identify_frames(stack: Stack, board: JobTable, trail: Trail, states: States) -> list[Frame]:
     frames: list[Frame] = []
     news = trail.by_hand if stack.graphs and stack.is_news(trail.by_hand) else None
     for graph in stack.graphs:
@@ -34,7 +34,7 @@ def identify_frames(stack: Stack, board: Board, trail: Trail, states: States) ->
     return frames
 
 
-def _likely_job(graph: str, below: Frame | None, board: Board, trail: Trail, states: States) -> str:
+def _likely_job(graph: str, below: Frame | None, board: JobTable, trail: Trail, states: States) -> str:
     state, latest = states.read(graph), trail.latest()
     noted = state.job if state else ""
     addressed = latest.job if latest and graph in (latest.sender, latest.to) else ""

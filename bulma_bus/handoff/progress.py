@@ -12,7 +12,7 @@ from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.ledger.laps import Node
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 
 
 def read_state(here: Desk, graph: str | None, job: str | None) -> State:

@@ -12,8 +12,8 @@ from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope, pull_facts
 from bulma_bus.handoff.protocol import QA, REVIEWER, Graph, graph_named
 from bulma_bus.handoff.pulls import Pull, check_pull, find_pull
-from bulma_bus.store.document import check_fields
-from bulma_bus.store.encoding import check_body
+from bulma_bus.store.formats.document import check_fields
+from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.names import check_name, name_from
 from bulma_bus.text import one_line
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from bulma_bus.handoff.board import FINISHED
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
+from bulma_bus.handoff.job_table import FINISHED
 from bulma_bus.handoff.moves import Move, summary_of
 from bulma_bus.handoff.protocol import GRAPHS
 from bulma_bus.handoff.pulls import find_pull

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from bulma_bus.handoff import slot
-from bulma_bus.handoff.board import Job
 from bulma_bus.handoff.desk import RUNNING, Desk
+from bulma_bus.handoff.job_table import Job
 from bulma_bus.handoff.moves import Eviction
 
 PAUSED, PARKED, UNAPPLIED, QUEUED, TESTING = "paused", "parked", "unapplied", "queued", "testing"

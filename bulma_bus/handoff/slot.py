@@ -10,9 +10,9 @@ from bulma_bus.handoff.requests import has_subject
 from bulma_bus.handoff.results import deliver
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.hosts.session import same_session
+from bulma_bus.leases.lease import Lease, new_token
 from bulma_bus.ledger.rows import append_row
 from bulma_bus.store.clock import parse_time
-from bulma_bus.store.lease import Lease, new_token
 
 FREE, HELD, EXPIRED, ABANDONED = "free", "held", "expired", "abandoned"
 RELEASED, ABORTED, NO_SLOT = "released", "aborted", "no_slot"

@@ -12,10 +12,10 @@ from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.protocol import GRAPHS, graph_name
 from bulma_bus.hosts.session import same_session
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import Document, Key
-from bulma_bus.store.encoding import decode, encode, with_lf
+from bulma_bus.store.formats.document import Document, Key
+from bulma_bus.store.formats.encoding import decode, encode, with_lf
+from bulma_bus.store.formats.table import Table
 from bulma_bus.store.names import is_name
-from bulma_bus.store.table import Table
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, one_line
 
@@ -48,7 +48,7 @@ class Stack:
         except DamagedFile as error:
             tx.complain(error)
         side = bus / "FRAMES.md"
-        self.document, self._table = tx.salvage(side, _parse_side) or _parse_side(side, b"---\n---\n\n")
+        self.document, self._table = tx.read_or_set_aside(side, _parse_side) or _parse_side(side, b"---\n---\n\n")
         self.recorded = [Frame(*(row[key] for key in _COLUMNS)) for row in self._table.rows]
 
     def move(self, frames: list[Frame], session: str) -> None:

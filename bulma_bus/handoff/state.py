@@ -9,7 +9,7 @@ from typing import Any
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.protocol import GRAPHS
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 from bulma_bus.store.location import Checkout
 from bulma_bus.store.names import is_name
 from bulma_bus.store.transaction import Transaction
@@ -60,7 +60,7 @@ class States:
         return self.checkout.bus / "jobs" / job / "STATE.md"
 
     def read(self, graph: str, path: Path | None = None) -> State | None:
-        document = self.tx.salvage(path or self.path(graph), Document.parse)
+        document = self.tx.read_or_set_aside(path or self.path(graph), Document.parse)
         return State.of(graph, document) if document else None
 
     def of_job(self, graph: str, job: str) -> State | None:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.handoff import qa, slot
-from bulma_bus.handoff.board import WORKER
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
+from bulma_bus.handoff.job_table import WORKER
 from bulma_bus.handoff.moves import WHY, Move, summary_of
 from bulma_bus.handoff.protocol import DEVELOPER, MAX_DEPTH, QA, TRIAGE, Graph
 from bulma_bus.handoff.requests import Ask, compose, facts_for, is_repeat, new_job_id, pull_of, remember

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.handoff import qa, switching
-from bulma_bus.handoff.board import WORKER, Job
 from bulma_bus.handoff.desk import RUNNING, Desk
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
+from bulma_bus.handoff.job_table import WORKER, Job
 from bulma_bus.handoff.moves import Move
 from bulma_bus.handoff.protocol import DEVELOPER, GRAPHS, QA
 from bulma_bus.handoff.requests import Ask, facts_for, is_repeat, remember

@@ -8,7 +8,10 @@ import sys
 import time
 
 from bulma_bus.agents import quiet
+from bulma_bus.lazy import load_on_use
 from bulma_bus.store.repository import default_home
+
+load_on_use(__name__)
 
 
 def main(wait: bool) -> int:

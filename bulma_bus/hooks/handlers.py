@@ -10,16 +10,16 @@ from bulma_bus.agents import caller, identity
 from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.commands.render import notices
 from bulma_bus.errors import BusError
-from bulma_bus.hosts import processes
 from bulma_bus.hosts.event import BEFORE_TOOL, END, NAMES, PROMPT, START, STOP, Event
 from bulma_bus.hosts.host import Host
 from bulma_bus.hosts.known import HOSTS
-from bulma_bus.hosts.notices import is_notice
-from bulma_bus.hosts.program import absolute_program
 from bulma_bus.hosts.session import process_of, session_of
 from bulma_bus.services import launches
 from bulma_bus.services.host_session import HostSession
 from bulma_bus.store.repository import default_home
+from bulma_bus.system import processes
+from bulma_bus.system.notices import is_notice
+from bulma_bus.system.program import absolute_program
 from bulma_bus.text import printable
 
 WAKE = 2

@@ -12,7 +12,7 @@ from itertools import pairwise, takewhile
 from bulma_bus.commands import all_commands
 from bulma_bus.commands.declare import Command
 from bulma_bus.hosts.event import Event
-from bulma_bus.hosts.program import NAME
+from bulma_bus.system.program import NAME
 
 _TOOL_PREFIX = f"mcp__{NAME}__"
 _OPERATORS = "();<>|&`\n"

@@ -1,1 +1,5 @@
-"""What is known about the agent hosts and about git. Nothing here knows the bus."""
+"""What is known about each agent host. Nothing here knows the bus."""
+
+from bulma_bus.lazy import load_on_use
+
+load_on_use(__name__)

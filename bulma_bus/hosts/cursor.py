@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.hosts.event import END, PROMPT, START, STOP, TOOL, Event
 from bulma_bus.hosts.host import Host, Launch
-from bulma_bus.hosts.program import NAME
 from bulma_bus.hosts.setup import (
     HOOKS,
     MCP,
@@ -20,9 +19,10 @@ from bulma_bus.hosts.setup import (
     Setup,
     server_entry,
 )
+from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
-    from bulma_bus.hosts.processes import Process
+    from bulma_bus.system.processes import Process
 
 _EVENTS = {"sessionStart": START, "beforeSubmitPrompt": PROMPT, "postToolUse": TOOL, "stop": STOP, "sessionEnd": END}
 

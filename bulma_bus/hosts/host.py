@@ -7,17 +7,17 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bulma_bus.hosts.program import NAME
 from bulma_bus.hosts.setup import (
     Addition,
     Read,
     Setup,
 )
+from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
     from bulma_bus.hosts.event import Event
-    from bulma_bus.hosts.processes import Process
     from bulma_bus.hosts.transcripts import Transcripts
+    from bulma_bus.system.processes import Process
 
 SUBAGENT = "#subagent"  # follows the session of its parent
 

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import os
 
-from bulma_bus.hosts import processes
 from bulma_bus.hosts.known import HOSTS
-from bulma_bus.hosts.processes import Process
+from bulma_bus.system import processes
+from bulma_bus.system.processes import Process
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

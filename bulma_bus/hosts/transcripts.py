@@ -11,7 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
-from bulma_bus.hosts.program import how_to_add
+from bulma_bus.system.program import how_to_add
 from bulma_bus.text import count
 
 HEAD_BYTES = 1 << 20

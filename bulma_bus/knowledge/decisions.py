@@ -10,8 +10,8 @@ from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.masking import refuse_secrets
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import Document, check_title, title_of
-from bulma_bus.store.encoding import check_body
+from bulma_bus.store.formats.document import Document, check_title, title_of
+from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, folded, one_line

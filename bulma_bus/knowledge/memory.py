@@ -10,10 +10,10 @@ from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.masking import refuse_secrets
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import Document, check_title, title_of
-from bulma_bus.store.encoding import check_body, encode
+from bulma_bus.store.formats.document import Document, check_title, title_of
+from bulma_bus.store.formats.encoding import check_body, encode
+from bulma_bus.store.formats.table import table_line
 from bulma_bus.store.records import INDEX, Records, revision
-from bulma_bus.store.table import table_line
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import folded, one_line
 

@@ -8,8 +8,8 @@ from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.ledger.rows import append_row
 from bulma_bus.store.clock import parse_time, stamp
-from bulma_bus.store.encoding import decode, encode
-from bulma_bus.store.table import Row, Table, cell_text
+from bulma_bus.store.formats.encoding import decode, encode
+from bulma_bus.store.formats.table import Row, Table, cell_text
 from bulma_bus.store.transaction import Transaction
 
 _COLUMNS = ("graph", "node", "lap", "state", "since")
@@ -36,7 +36,7 @@ class Laps:
         self._path = folder / "nodes.md"
         self._job = folder.name
         self._graph = graph
-        found = tx.salvage(self._path, lambda path, data: Table(path, decode(path, data), _COLUMNS))
+        found = tx.read_or_set_aside(self._path, lambda path, data: Table(path, decode(path, data), _COLUMNS))
         self._table = found or Table(self._path, "", _COLUMNS)
 
     def open_node(self) -> Node | None:

@@ -11,7 +11,7 @@ from typing import Any
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.masking import refuse_secrets
-from bulma_bus.store.document import check_title
+from bulma_bus.store.formats.document import check_title
 from bulma_bus.text import did_you_mean, folded, one_line
 
 OWN_GATES = "fd"

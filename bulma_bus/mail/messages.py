@@ -9,8 +9,8 @@ from bulma_bus.agents.actor import ASSERTED, BOUND, BUS, PERSON
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.store.clock import parse_time, stamp
-from bulma_bus.store.document import Document
-from bulma_bus.store.encoding import check_body
+from bulma_bus.store.formats.document import Document
+from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.location import under
 from bulma_bus.store.names import check_handle, is_handle, is_name
 from bulma_bus.store.transaction import Transaction
@@ -89,7 +89,7 @@ class Mailbox:
 
     def get(self, state: str, message_id: str) -> Message | None:
         """None if it is not there, or damaged, which is reported."""
-        return self.tx.glance(self.path(state, message_id), Message.parse)
+        return self.tx.read_or_report(self.path(state, message_id), Message.parse)
 
     def messages(self, state: str, limit: int | None = None) -> list[Message]:
         return list(filter(None, (self.get(state, each) for each in self.ids(state)[:limit])))

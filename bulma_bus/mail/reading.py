@@ -82,9 +82,9 @@ def set_aside(tx: Transaction, damage: Sequence[DamagedFile]) -> None:
     """Of the files that a reader found damaged, those that still are."""
     tx.damage.clear()
     for error in damage:
-        tx.glance(Path(error.path), Message.parse)
+        tx.read_or_report(Path(error.path), Message.parse)
     for error in tx.damage:
-        tx.banish(error)
+        tx.set_aside(error)
     tx.damage.clear()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 
 from bulma_bus.agents import presence, wakes
 from bulma_bus.agents.actor import BUS, PERSON, USER, Actor
-from bulma_bus.agents.roster import Member, Roster
+from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.mail.messages import (
@@ -23,7 +23,7 @@ from bulma_bus.mail.messages import (
 from bulma_bus.mail.threads import Thread
 from bulma_bus.store import disk
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import Document, joined
+from bulma_bus.store.formats.document import Document, joined
 from bulma_bus.store.location import under
 from bulma_bus.store.names import is_handle
 from bulma_bus.store.transaction import Transaction
@@ -55,7 +55,7 @@ class Addressed(Frozen):
     """A draft that was found to be deliverable."""
 
     draft: Draft
-    to: Mapping[str, Member | None]
+    to: Mapping[str, AgentFile | None]
     parent: Message | None
     task: str = ""
 
@@ -108,7 +108,7 @@ def report(tx: Transaction, actor: Actor, name: str, body: str, task: str) -> No
     _deliver(tx, actor.name, actor.trust, [name], "result", body, {"thread": task, "task": task}, counted=False)
 
 
-def recipients(tx: Transaction, actor: Actor, target: str) -> dict[str, Member | None]:
+def recipients(tx: Transaction, actor: Actor, target: str) -> dict[str, AgentFile | None]:
     """A name, else a nickname, else a type or `*`, which leave the sender out. The person has no record."""
     roster, wanted = Roster(tx), target.lower().removeprefix("@")
     if wanted == USER:
@@ -160,7 +160,7 @@ def _new_id(tx: Transaction) -> str:
     A counter would be a second synced file in every send. This hint can be lost, and the time makes up for it.
     """
     hint = under(tx.location.machinery, "last-message")
-    last = _number(tx.hints.get(hint) or disk.hint(hint))
+    last = _number(tx.hints.get(hint) or disk.read_hint(hint))
     last = last or max((_number(each) for box in mailboxes(tx) for each in box.ids(UNREAD)), default=0)
     number, digits = max(last + 1, int(tx.now * 1000)), ""
     while number:

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from bulma_bus.agents.actor import BUS
 from bulma_bus.errors import Refused
-from bulma_bus.store.encoding import decode, encode
+from bulma_bus.store.formats.encoding import decode, encode
+from bulma_bus.store.formats.table import Table
 from bulma_bus.store.names import check_name
-from bulma_bus.store.table import Table
 from bulma_bus.store.transaction import Transaction
 
 FOLDER = "threads"

@@ -47,7 +47,7 @@ class Topics:
 
     def sweep(self) -> None:
         for path in self.records.paths()[:REMOVED_IN_PASSING]:
-            if (post := self.tx.salvage(path, Message.parse)) and not self.is_expired(post):
+            if (post := self.tx.read_or_set_aside(path, Message.parse)) and not self.is_expired(post):
                 return
             if post:
                 self.tx.delete(path)
@@ -58,7 +58,7 @@ class Topics:
 
     def posts(self, after: int = 0) -> Iterator[Message]:
         ids = (each for each in self.records.ids() if self.records.number(each) > after)
-        found = (self.tx.glance(self.records.path(each), Message.parse) for each in ids)
+        found = (self.tx.read_or_report(self.records.path(each), Message.parse) for each in ids)
         return (post for post in found if post and not self.is_expired(post))
 
     def unread(self, name: str) -> Iterator[Message]:

@@ -13,10 +13,10 @@ from mcp import types
 from bulma_bus.api.bus import Bus
 from bulma_bus.commands.declare import Command, json_of
 from bulma_bus.errors import BusError
-from bulma_bus.hosts.program import NAME
 from bulma_bus.hosts.sandbox import explained
 from bulma_bus.mcp import tools
 from bulma_bus.store.waking import Cancellation, Cancelled
+from bulma_bus.system.program import NAME
 from bulma_bus.text import printable
 
 WRITE_SECONDS = 10

@@ -20,11 +20,11 @@ from mcp.server.stdio import stdio_server
 from bulma_bus import __version__
 from bulma_bus.commands.declare import Command
 from bulma_bus.errors import BadInput
-from bulma_bus.hosts.program import NAME
 from bulma_bus.mcp import roots, tools
 from bulma_bus.mcp.call import Call, failure, warn
 from bulma_bus.mcp.caller import Caller
 from bulma_bus.mcp.folder import Folder
+from bulma_bus.system.program import NAME
 from bulma_bus.text import did_you_mean
 
 _INSTRUCTIONS = (

@@ -10,20 +10,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bulma_bus.agents import identity, membership, presence, quiet, sessions, wakes
-from bulma_bus.agents.actor import BOUND
+from bulma_bus.agents.actor import BOUND, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.agents.sessions import ENDED, IDLE, IN_TURN, SessionRecord, SessionState
-from bulma_bus.api.bus import Bus
+from bulma_bus.context import Context
 from bulma_bus.errors import BusError, TimedOut
 from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.session import label, process_of, same_session, session_id
 from bulma_bus.mail import reading
 from bulma_bus.mail.messages import UNREAD
 from bulma_bus.mail.reading import Waiting
+from bulma_bus.services import handoff as handoff_service
+from bulma_bus.services import joining, own_claims
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.tasks.board import Board
+from bulma_bus.tasks.board import TaskBoard
+from bulma_bus.views import briefing
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.desk import Desk
@@ -54,12 +57,10 @@ class HostSession:
         """Unless its commands run `in_folder`, the ones that it is shown name that folder."""
         self.session = session
         self.in_folder = in_folder
-        self.bus = Bus(folder, session=session, on_warning=lambda _: None)
-        self.context = self.bus._context
-        self.store = self.context.store
+        context = Context.open(folder, None, None, session, time.time, lambda _: None)
+        self.context = context.with_folder("") if in_folder else context
+        self.store = context.store
         self.store.lock_seconds = LOCK_SECONDS
-        if in_folder:
-            self.context.leave_out_folder()
         self.location = self.store.location
 
     @classmethod
@@ -82,17 +83,17 @@ class HostSession:
         """None if no name is bound to this session."""
         caller = self.context.caller()
 
-        def look(tx: Transaction) -> Waiting | None:
+        def look(tx: Transaction, _: Actor) -> Waiting | None:
             actor = identity.whoever(tx, caller)
             return reading.waiting(tx, actor) if actor.trust == BOUND else None
 
-        return self.context.look(look)
+        return self.context.read(look, who="unchecked")
 
     def begin(self, record: SessionRecord, source: str, *, may_repeat: bool) -> Opening | None:
         if self.location.machinery.is_dir():
             self._take_name_up(source)
         refusal = self._join(record)
-        if not (self.location.project.bus.is_dir() or self.bus.path.is_dir() or refusal):
+        if not (self.location.project.bus.is_dir() or self.location.checkout.bus.is_dir() or refusal):
             return None
         mail, now = self.mail(), self.store.clock()
         with self._only_hook():
@@ -103,7 +104,12 @@ class HostSession:
             state.save(self.store, self.session)
         self.renew(mail)
         resume = self.context.caller().command("resume")
-        return Opening(self.bus.resume(), self.context.desks.look(self._rival), refusal, resume)
+        return Opening(
+            handoff_service.Desks(self.context).look(lambda desk: briefing.briefing_of(desk, None)),
+            handoff_service.Desks(self.context).look(self._rival),
+            refusal,
+            resume,
+        )
 
     def begin_turn(self, *, from_user: bool) -> None:
         self._set_turn(IN_TURN)
@@ -149,18 +155,18 @@ class HostSession:
         self._set_turn(ENDED)
         sessions.unmark_quiet(self.store, self.session)
         if cleared and not process_of(self.session):
-            self.store.hint(self._cleared_path(), f"{self.store.clock()}\t{self.session}\t{self.location.checkout}")
+            self.store.write_hint(
+                self._cleared_path(), f"{self.store.clock()}\t{self.session}\t{self.location.checkout}"
+            )
         if mail := self.mail():
-            presence.note(self.store, mail.agent, gone=True)
-        self.store.hint(self.location.stamp, disk.unique())  # so that its waiter ends too
+            presence.mark_seen(self.store, mail.agent, gone=True)
+        self.store.write_hint(self.location.stamp, disk.unique())  # so that its waiter ends too
 
     def renew(self, mail: Waiting | None) -> None:
-        from bulma_bus.api.renewing import renew_own_leases
-
         if mail:
-            presence.note(self.store, mail.agent)
+            presence.mark_seen(self.store, mail.agent)
         with suppress(BusError), self._waiting_once():  # the notice matters more, and the next minute tries again
-            renew_own_leases(self.context)
+            own_claims.renew_own_leases(self.context)
 
     def _look_and_renew(self) -> Waiting | None:
         mail = self.mail()
@@ -188,7 +194,10 @@ class HostSession:
         return self.location.machinery / "no-news" if self.location.machinery.is_dir() else self.location.machinery
 
     def _unfinished(self, mail: Waiting, limits_loops: bool) -> Unfinished | None:
-        held = self.context.look(lambda tx: {task.id: task.claim or task.id for task in Board(tx).held_by(mail.agent)})
+        held = self.context.read(
+            lambda tx, _: {task.id: task.claim or task.id for task in TaskBoard(tx).held_by(mail.agent)},
+            who="unchecked",
+        )
         with self._only_hook():
             state, now = self.state(), self.store.clock()
             new_mail = mail.count and mail.newest != state.stopped_for
@@ -204,13 +213,13 @@ class HostSession:
         """Take the name that the session was launched under. Returns why that was refused, if it was."""
         if not record.to_join:
             return None
-        own = self.context.look(lambda tx: Roster(tx).of_session(self.session))
+        own = self.context.read(lambda tx, _: Roster(tx).of_session(self.session), who="unchecked")
         if own and own.name != record.to_join.lower():  # it joined under another before it was cleared or resumed
-            sessions.note_name(self.store, self.session, own.name, ignored_name=_inherited_name())
+            sessions.record_name(self.store, self.session, own.name, ignored_name=_inherited_name())
             return None
         try:
             with self._waiting_once():
-                self.bus.join(record.to_join)
+                joining.join(self.context, record.to_join, {})
         except TimedOut:
             return f"The bus is locked. It joins as {record.to_join} once the lock is free."
         except BusError as error:
@@ -224,15 +233,15 @@ class HostSession:
             return
         earlier = self._just_cleared() if source == "clear" else None
 
-        def hand_on(tx: Transaction) -> None:
+        def hand_on(tx: Transaction, _: Actor) -> None:
             membership.hand_on(tx, earlier or self.session, self.session, restarted=source == "resume")
 
         with suppress(BusError), self._waiting_once():  # its next write does the same
-            self.context.write_unchecked(hand_on)
+            self.context.write(hand_on, who="unchecked")
 
     def _just_cleared(self) -> str | None:
         """The session that ended with /clear a moment ago, where the host's process is not known."""
-        moment, earlier, checkout = (*disk.hint(self._cleared_path()).split("\t"), "", "")[:3]
+        moment, earlier, checkout = (*disk.read_hint(self._cleared_path()).split("\t"), "", "")[:3]
         if process_of(self.session) or checkout != str(self.location.checkout):
             return None
         self.store.drop_hint(self._cleared_path())

@@ -9,12 +9,12 @@ from bulma_bus.agents import presence, quiet, sessions, wakes
 from bulma_bus.agents.sessions import BEFORE_FIRST_TURN, IN_TURN
 from bulma_bus.errors import Refused
 from bulma_bus.hosts.host import CannotWake, Host
-from bulma_bus.hosts.notices import WAKE_LINE
-from bulma_bus.hosts.processes import Process
 from bulma_bus.hosts.session import session_id
 from bulma_bus.mail.reading import Waiting
 from bulma_bus.services.host_session import HostSession
 from bulma_bus.store.waking import commits
+from bulma_bus.system.notices import WAKE_LINE
+from bulma_bus.system.processes import Process
 from bulma_bus.text import one_line
 
 WAIT_SECONDS = 86_000  # just under the timeout that install gives it
@@ -70,7 +70,7 @@ class Waiter:
             return False
         # The model sees a briefing only in its first turn, so the mail that is named there is still news.
         unseen = self._session.state().is_news(mail.newest) or (turn == BEFORE_FIRST_TURN and mail.count > 0)
-        return unseen and self._session.context.look(lambda tx: wakes.may_wake(tx, mail.agent))
+        return unseen and self._session.context.read(lambda tx, _: wakes.may_wake(tx, mail.agent), who="unchecked")
 
     def _wake(self, mail: Waiting) -> bool:
         if self._host.wakes_on_exit:
@@ -82,8 +82,8 @@ class Waiter:
             self._host.prompt(own_id, WAKE_LINE)
         except CannotWake as error:
             self._failed_at = time.monotonic()
-            presence.note_bell(self._store, mail.agent, self._host.name, one_line(str(error), 200))
+            presence.report_bell(self._store, mail.agent, self._host.name, one_line(str(error), 200))
             return False
         if self._failed_at > 0:
-            presence.note_bell(self._store, mail.agent, "")
+            presence.report_bell(self._store, mail.agent, "")
         return True

@@ -60,7 +60,7 @@ def append(path: Path, data: bytes, *, sync: bool = True) -> None:
     _write(path, os.O_APPEND, data, sync=sync)
 
 
-def scribble(path: Path, line: str | None = None) -> None:
+def write_hint(path: Path, line: str | None = None) -> None:
     """Overwrite the first line of a hint, by default with something new. In place, so that it is never seen empty."""
     data = f"{unique() if line is None else line}\n".encode(errors="replace")
     try:
@@ -70,8 +70,8 @@ def scribble(path: Path, line: str | None = None) -> None:
         _write(path, 0, data, sync=False)
 
 
-def hint(path: Path) -> str:
-    """What was last scribbled, or nothing if that cannot be read."""
+def read_hint(path: Path) -> str:
+    """Its first line, or nothing if that cannot be read."""
     try:
         return (read(path) or b"").partition(b"\n")[0].decode(errors="replace")
     except (OSError, DamagedFile):

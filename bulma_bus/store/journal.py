@@ -126,7 +126,7 @@ def parse(location: Location, journal: bytes | None) -> list[Change]:
 
 
 def _commit_one(location: Location, change: Change) -> None:
-    disk.scribble(location.token)
+    disk.write_hint(location.token)
     if change.edited_since():
         raise EditedMeanwhile(change.path)
     if change.source:
@@ -143,7 +143,7 @@ def _commit_several(location: Location, changes: Sequence[Change], warn: Warn) -
     draft = location.staging / disk.unique()
     disk.create(draft, _serialize(location, changes))
     disk.sync_folder(location.staging)  # the staged files must exist wherever the journal does
-    disk.scribble(location.token)  # or a token that cannot be written would only show once it is too late
+    disk.write_hint(location.token)  # or a token that cannot be written would only show once it is too late
     for change in changes:
         if change.edited_since():
             raise EditedMeanwhile(change.path)
@@ -155,7 +155,7 @@ def _commit_several(location: Location, changes: Sequence[Change], warn: Warn) -
             os.unlink(location.journal)
         except OSError:
             raise disk.refusal(error, "The change was made, but may not survive a power cut.", draft) from None
-        disk.scribble(location.token)
+        disk.write_hint(location.token)
         raise
     try:
         _finish(location, changes, warn)
@@ -169,7 +169,7 @@ def _finish(location: Location, changes: Sequence[Change], warn: Warn) -> None:
     for change in changes:
         _apply(location, change, warn)
     _sync_folders(changes)
-    disk.scribble(location.token)
+    disk.write_hint(location.token)
     os.unlink(location.journal)
     disk.sync_folder(location.staging)  # or a power cut could replay it over later commits
 
@@ -193,7 +193,7 @@ def _apply(location: Location, change: Change, warn: Warn) -> None:
 
 def _wake_waiters(location: Location) -> None:
     with suppress(OSError):  # they also look every few seconds
-        disk.scribble(location.stamp)
+        disk.write_hint(location.stamp)
 
 
 def _sync_folders(changes: Sequence[Change]) -> None:

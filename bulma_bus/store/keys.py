@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 from bulma_bus.store.journal import digest
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import one_line

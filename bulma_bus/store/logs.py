@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bulma_bus.store import disk
-from bulma_bus.store.encoding import encoding_of
+from bulma_bus.store.formats.encoding import encoding_of
 
 
 class Log:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from bulma_bus.errors import BadInput
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 from bulma_bus.store.names import check_name, is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, one_line, undecorated
@@ -38,7 +38,7 @@ class Records:
 
     def documents(self, *, finished: bool = False) -> Iterator[Document]:
         """Those that can be read. The others are reported."""
-        return filter(None, (self.tx.glance(path, Document.parse) for path in self.paths(finished=finished)))
+        return filter(None, (self.tx.read_or_report(path, Document.parse) for path in self.paths(finished=finished)))
 
     def find(self, record_id: str) -> Path | None:
         paths = (self.path(record_id, finished=finished) for finished in (False, True) if is_name(record_id))

@@ -10,7 +10,7 @@ from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.store import disk
 from bulma_bus.store.clock import DAY, parse_span
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 from bulma_bus.text import did_you_mean, one_line
 
 

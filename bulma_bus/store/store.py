@@ -10,9 +10,9 @@ from typing import TypeVar
 
 from bulma_bus.errors import BusError, TimedOut
 from bulma_bus.store import disk, events, journal, locks
+from bulma_bus.store.bus_file import check_bus_files, is_first_write, write_bus_file
 from bulma_bus.store.clock import Clock
 from bulma_bus.store.location import Checkout, Location
-from bulma_bus.store.note import check_notes, is_first_write, write_note
 from bulma_bus.store.repository import MACHINERY
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import raise_if_cancelled
@@ -63,10 +63,10 @@ class Store:
         except OSError as error:
             raise disk.refusal(error, "The bus could not be read.", self.location.checkout.bus) from None
 
-    def hint(self, path: Path, line: str) -> None:
-        """Note something that may be lost, with no lock and no sync."""
+    def write_hint(self, path: Path, line: str) -> None:
+        """Write something that may be lost, with no lock and no sync."""
         with suppress(OSError):
-            disk.scribble(path, line)
+            disk.write_hint(path, line)
 
     def drop_hint(self, path: Path) -> None:
         with suppress(OSError):
@@ -123,7 +123,7 @@ class Store:
     ) -> tuple[Transaction, T]:
         tx = Transaction(self.location, self.clock(), writing=False, pending=journal.parse(self.location, pending))
         tx.caching = caching
-        check_notes(tx)
+        check_bus_files(tx)
         return tx, look(tx)
 
     def _undisturbed(self, token: bytes | None, pending: bytes | None) -> bool:
@@ -131,11 +131,11 @@ class Store:
 
     def _prepare(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T, list[journal.Change]]:
         tx = Transaction(self.location, self.clock(), writing=True)
-        stale = check_notes(tx)
+        stale = check_bus_files(tx)
         result = change(tx)
         if stale and (create or tx.changes()):
             for checkout in stale:
-                write_note(tx, checkout)
+                write_bus_file(tx, checkout)
         return tx, result, tx.changes()
 
     def _commit(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T]:
@@ -157,7 +157,7 @@ class Store:
 
     def _write_hints(self, tx: Transaction) -> None:
         for path, line in tx.hints.items():
-            disk.scribble(path, line)
+            disk.write_hint(path, line)
         if is_first_write(tx) and not disk.read(self.location.events):
             disk.append(self.location.events, events.COMPLETE, sync=False)
         if tx.events:

@@ -16,8 +16,8 @@ from typing import TypeVar
 from bulma_bus.errors import BusError, DamagedFile
 from bulma_bus.store import disk, events
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import Document
-from bulma_bus.store.encoding import decode, encode, encoding_of
+from bulma_bus.store.formats.document import Document
+from bulma_bus.store.formats.encoding import decode, encode, encoding_of
 from bulma_bus.store.journal import Change, Kind, digest
 from bulma_bus.store.location import Location
 from bulma_bus.store.logs import Log, start_of
@@ -44,7 +44,7 @@ class Transaction:
         self.writing = writing
         self.warnings: list[str] = []
         self.damage: list[DamagedFile] = []
-        self.hints: dict[Path, str] = {}  # scribbled just before the commit
+        self.hints: dict[Path, str] = {}  # written just before the commit
         self.events: list[events.Entry] = []
         self.caching = True
         self._found: dict[Path, bytes | None] = {}
@@ -55,7 +55,7 @@ class Transaction:
         self._on_disk: dict[str, bool] = {}
         self._logs: dict[Path, Log] = {}
         self._urgent: set[Path] = set()
-        self._banished: list[Change] = []
+        self._set_aside: list[Change] = []
         for change in pending:
             self._see_through(change)
 
@@ -70,7 +70,7 @@ class Transaction:
         data = self.read(path)
         return None if data is None else Document.parse(path, data)
 
-    def salvage(self, path: Path, parse: Callable[[Path, bytes], T]) -> T | None:
+    def read_or_set_aside(self, path: Path, parse: Callable[[Path, bytes], T]) -> T | None:
         """Read a file that work can go on without. If it is damaged, a reader reports it and a writer sets it aside."""
         try:
             data = self.read(path)
@@ -82,27 +82,27 @@ class Transaction:
             self.move(path, self._aside(error))
             return None
 
-    def glance(self, path: Path, parse: Callable[[Path, bytes], T]) -> T | None:
+    def read_or_report(self, path: Path, parse: Callable[[Path, bytes], T]) -> T | None:
         """Read one file of many. If it is damaged, it is reported and left where it is."""
         try:
             data = self.read(path)
             return None if data is None else parse(path, data)
         except DamagedFile as error:
-            self._note(error)
+            self._report_damage(error)
             return None
 
-    def banish(self, error: DamagedFile) -> None:
+    def set_aside(self, error: DamagedFile) -> None:
         """Set aside a damaged record without reading it, since it may be a link, a FIFO or too large."""
         if os.path.lexists(error.path):
             aside = self._aside(error)
             self.make_folder(aside.parent)
-            self._banished.append(Change("move", aside, source=Path(error.path)))
+            self._set_aside.append(Change("move", aside, source=Path(error.path)))
 
     def complain(self, error: DamagedFile) -> None:
         """Damage that stops a writer, and that a reader reports while showing the rest."""
         if self.writing:
             raise error
-        self._note(error)
+        self._report_damage(error)
 
     def exists(self, path: Path) -> bool:
         return self._changed[path] is not None if path in self._changed else disk.mode_of(path) is not None
@@ -198,7 +198,7 @@ class Transaction:
     def changes(self) -> list[Change]:
         """What a commit has to do, in order."""
         files = {path: data for path, data in self._changed.items() if data != self._found[path]}
-        changes = list(self._banished)
+        changes = list(self._set_aside)
         for target, source in self._moved_from.items():
             untouched = self._found[target] is None and files.get(target) == self._found[source]
             if untouched and target in files and files.get(source, b"") is None:
@@ -213,7 +213,7 @@ class Transaction:
         ]
         return [*(Change("folder", path) for path in self._new_folders), *changes, *appends]
 
-    def _note(self, error: DamagedFile) -> None:
+    def _report_damage(self, error: DamagedFile) -> None:
         if not any(seen.path == error.path and seen.line == error.line for seen in self.damage):
             self.damage.append(error)
 

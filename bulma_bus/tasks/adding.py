@@ -11,9 +11,9 @@ from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.document import check_title, joined
-from bulma_bus.store.encoding import check_body
-from bulma_bus.tasks.board import BUDGETS, OPEN, Board, Notice, TaskFile
+from bulma_bus.store.formats.document import check_title, joined
+from bulma_bus.store.formats.encoding import check_body
+from bulma_bus.tasks.board import BUDGETS, OPEN, Notice, TaskBoard, TaskFile
 from bulma_bus.tasks.paths import check_path
 from bulma_bus.text import did_you_mean, one_line
 
@@ -29,7 +29,9 @@ class Plan(Frozen):
     body: str = ""
 
 
-def add(board: Board, actor: Actor, plan: Plan, task_id: str = "", local: Mapping[str, str] | None = None) -> TaskFile:
+def add(
+    board: TaskBoard, actor: Actor, plan: Plan, task_id: str = "", local: Mapping[str, str] | None = None
+) -> TaskFile:
     tx = board.tx
     refuse_approval_codes(plan.title, plan.body)
     check_body(plan.body)
@@ -51,7 +53,7 @@ def add(board: Board, actor: Actor, plan: Plan, task_id: str = "", local: Mappin
     return task
 
 
-def add_graph(board: Board, actor: Actor, plans: Mapping[str, Plan]) -> dict[str, str]:
+def add_graph(board: TaskBoard, actor: Actor, plans: Mapping[str, Plan]) -> dict[str, str]:
     """The new ids by local name. They follow the file's order."""
     if cycle := find_cycle({name: plan.needs for name, plan in plans.items()}):
         raise BadInput(f"These tasks need each other: {cycle}. Take one of those needs out.")
@@ -76,7 +78,7 @@ def find_cycle(needs: Mapping[str, Sequence[str]]) -> str | None:
     return None
 
 
-def tell_if_open(board: Board, task: TaskFile) -> bool:
+def tell_if_open(board: TaskBoard, task: TaskFile) -> bool:
     if is_open := task.status == OPEN and not board.waits_on(task):
         text = f"{task.id} is open, and assigned to you: {task.title}\nTake it with: task claim {task.id}"
         board.notices += [Notice(task.assignee, text, task.id)] if task.assignee else []

@@ -7,15 +7,15 @@ import os
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
+from bulma_bus.leases.lease import Lease
 from bulma_bus.masking import APPROVAL_PREFIX
 from bulma_bus.store.clock import parse_time, stamp
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 from bulma_bus.store.journal import digest
-from bulma_bus.store.lease import Lease
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import claims
-from bulma_bus.tasks.board import FINISHED, Board, TaskFile
+from bulma_bus.tasks.board import FINISHED, TaskBoard, TaskFile
 from bulma_bus.text import did_you_mean, one_line
 
 OPERATIONS = ("delete", "deploy", "production", "spend", "force-push", "public-contract", "scope")
@@ -36,7 +36,7 @@ def records(tx: Transaction) -> Records:
     return Records(tx, tx.location.project.bus / "approvals", "approval")
 
 
-def grant(board: Board, task: TaskFile, operation: str) -> Approval:
+def grant(board: TaskBoard, task: TaskFile, operation: str) -> Approval:
     if task.status in FINISHED:
         raise Refused(f"{task.id} is {task.status}, so there is nothing left to approve.")
     letters = "".join(_ALPHABET[byte % 32] for byte in os.urandom(15))
@@ -46,7 +46,7 @@ def grant(board: Board, task: TaskFile, operation: str) -> Approval:
     return Approval(approval.path.stem, operation, task.id, stamp(board.tx.now + SECONDS), code, None)
 
 
-def use(board: Board, actor: Actor, task: TaskFile, code: str, operation: str) -> Approval:
+def use(board: TaskBoard, actor: Actor, task: TaskFile, code: str, operation: str) -> Approval:
     claims.renew(board, actor, task, None)
     tx, cure = board.tx, "Ask the user for a new one, and block the task if there is none."
     found = next((each for each in records(tx).documents() if each.get("hash") == _hash(code)), None)

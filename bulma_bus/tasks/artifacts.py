@@ -7,12 +7,12 @@ from pathlib import Path
 
 from bulma_bus.errors import BadInput, BusError
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts import git
 from bulma_bus.store import disk
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 from bulma_bus.store.journal import digest
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.system import git
 from bulma_bus.text import did_you_mean, one_line
 
 COMMIT = "commit"

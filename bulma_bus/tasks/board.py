@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
+from bulma_bus.leases.lease import Lease
 from bulma_bus.store.clock import parse_time, stamp
-from bulma_bus.store.document import Document, Key
-from bulma_bus.store.lease import Lease
+from bulma_bus.store.formats.document import Document, Key
 from bulma_bus.store.names import is_handle
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
@@ -73,7 +73,7 @@ class TaskFile:
         return name
 
 
-class Board:
+class TaskBoard:
     def __init__(self, tx: Transaction) -> None:
         self.tx = tx
         self.records = Records(tx, tx.location.project.bus / "tasks", "task")
@@ -94,7 +94,7 @@ class Board:
         return self._files[task_id]
 
     def read(self, path: Path) -> TaskFile | None:
-        return self.tx.glance(path, lambda path, data: TaskFile(Document.parse(path, data), self.records))
+        return self.tx.read_or_report(path, lambda path, data: TaskFile(Document.parse(path, data), self.records))
 
     @cached_property
     def live(self) -> list[TaskFile]:

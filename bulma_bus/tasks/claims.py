@@ -8,9 +8,9 @@ from bulma_bus.agents import presence
 from bulma_bus.agents.actor import PERSON, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.errors import LeaseLost, Refused
+from bulma_bus.leases.lease import new_token
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.encoding import check_body
-from bulma_bus.store.lease import new_token
+from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.tasks.adding import tell_if_open
 from bulma_bus.tasks.board import (
     BLOCKED,
@@ -21,8 +21,8 @@ from bulma_bus.tasks.board import (
     FINISHED,
     OPEN,
     WAITING,
-    Board,
     Notice,
+    TaskBoard,
     TaskFile,
 )
 from bulma_bus.tasks.paths import overlap
@@ -44,7 +44,7 @@ class Overspent(Exception):
         self.result = b""  # of a `task done` that came too late, which is kept all the same
 
 
-def claim(board: Board, actor: Actor, task: TaskFile, place: tuple[str, str]) -> bool:
+def claim(board: TaskBoard, actor: Actor, task: TaskFile, place: tuple[str, str]) -> bool:
     """`place` is the holder's worktree and its commit."""
     if task.status == CLAIMED and task.holder == actor.name:
         renew(board, actor, task, None)
@@ -63,7 +63,7 @@ def claim(board: Board, actor: Actor, task: TaskFile, place: tuple[str, str]) ->
     return False
 
 
-def next_for(board: Board, actor: Actor) -> TaskFile:
+def next_for(board: TaskBoard, actor: Actor) -> TaskFile:
     """What it holds already, so that a retry takes no second task; else its own oldest; else the oldest."""
     if held := board.held_by(actor.name):
         return held[0]
@@ -77,7 +77,7 @@ def next_for(board: Board, actor: Actor) -> TaskFile:
     raise NothingToClaim(f"No task is open for {actor.name}: {cause}.")
 
 
-def obstacle(board: Board, actor: Actor, task: TaskFile, *, asked_for: bool) -> str | None:
+def obstacle(board: TaskBoard, actor: Actor, task: TaskFile, *, asked_for: bool) -> str | None:
     state = board.state(task)
     if state == WAITING:
         return f"{task.id} waits on {', '.join(board.waits_on(task))}"
@@ -93,7 +93,7 @@ def obstacle(board: Board, actor: Actor, task: TaskFile, *, asked_for: bool) -> 
     return _clash(board, actor.name, task)
 
 
-def renew(board: Board, actor: Actor, task: TaskFile, token: str | None) -> None:
+def renew(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
     _check_standing(board, actor, task, token)
     if not board.is_held(task):
         task.spent, task.claimed_at = board.spent(task), stamp(board.tx.now)
@@ -102,7 +102,7 @@ def renew(board: Board, actor: Actor, task: TaskFile, token: str | None) -> None
     board.save(task)
 
 
-def check_holder(board: Board, actor: Actor, task: TaskFile, token: str | None) -> None:
+def check_holder(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
     if (lease := board.lease(task)) and lease.held_by(actor.name, token):
         return
     if lease:
@@ -114,7 +114,7 @@ def check_holder(board: Board, actor: Actor, task: TaskFile, token: str | None) 
     raise LeaseLost(f"{task.id} {cause}. {_retrying(actor, task) or 'It is not yours to work on, so stop.'}")
 
 
-def spend(board: Board, task: TaskFile, extra: Mapping[str, float]) -> None:
+def spend(board: TaskBoard, task: TaskFile, extra: Mapping[str, float]) -> None:
     """Charge the task, which the caller then saves."""
     for key, used in board.spent(task).items():
         if key in task.budget and (total := round(used + extra.get(key, 0), 9)) > task.budget[key]:
@@ -122,7 +122,7 @@ def spend(board: Board, task: TaskFile, extra: Mapping[str, float]) -> None:
     _charge(task, extra)
 
 
-def take_turn(board: Board, task: TaskFile) -> None:
+def take_turn(board: TaskBoard, task: TaskFile) -> None:
     if task.status == EXHAUSTED:
         raise Refused(f"{task.id} is exhausted ({one_line(task.reason, 200)}). Stop, and tell the user.")
     if task.status not in FINISHED:
@@ -130,7 +130,7 @@ def take_turn(board: Board, task: TaskFile) -> None:
         board.save(task)
 
 
-def exhaust(board: Board, overspent: Overspent) -> None:
+def exhaust(board: TaskBoard, overspent: Overspent) -> None:
     if (task := board.get(overspent.task)).status not in FINISHED:
         told = dict.fromkeys((task.creator, task.holder if task.status == CLAIMED else ""))
         _charge(task, overspent.extra)
@@ -144,7 +144,7 @@ def exhaust(board: Board, overspent: Overspent) -> None:
 
 
 def complete(
-    board: Board, actor: Actor, task: TaskFile, token: str | None, body: str, artifacts: Sequence[str]
+    board: TaskBoard, actor: Actor, task: TaskFile, token: str | None, body: str, artifacts: Sequence[str]
 ) -> bool:
     path, data = board.result_path(task.id), check_body(body)
     if (task.status, task.holder) == (COMPLETED, actor.name) and token in (None, task.claim):
@@ -172,11 +172,11 @@ def complete(
     return False
 
 
-def open_dependents(board: Board, task: TaskFile) -> tuple[str, ...]:
+def open_dependents(board: TaskBoard, task: TaskFile) -> tuple[str, ...]:
     return tuple(each.id for each in board.live if task.id in each.needs and tell_if_open(board, each))
 
 
-def block(board: Board, actor: Actor, task: TaskFile, token: str | None, reason: str) -> bool:
+def block(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None, reason: str) -> bool:
     if (task.status, task.holder, task.reason) == (BLOCKED, actor.name, reason):
         return True
     check_holder(board, actor, task, token)
@@ -185,7 +185,7 @@ def block(board: Board, actor: Actor, task: TaskFile, token: str | None, reason:
     return False
 
 
-def cancel(board: Board, actor: Actor, task: TaskFile, reason: str) -> bool:
+def cancel(board: TaskBoard, actor: Actor, task: TaskFile, reason: str) -> bool:
     if actor.name != task.creator and actor.trust != PERSON:
         raise Refused(f"Only {task.creator or 'its creator'} or a person may cancel {task.id}. Ask them to.")
     if task.status in FINISHED:
@@ -200,7 +200,7 @@ def cancel(board: Board, actor: Actor, task: TaskFile, reason: str) -> bool:
     return False
 
 
-def retry(board: Board, actor: Actor, task: TaskFile) -> bool:
+def retry(board: TaskBoard, actor: Actor, task: TaskFile) -> bool:
     if root := board.stopped_by(task):
         reopens = (found := board.find(root)) and found.status == BLOCKED
         cure = f"Reopen that one:\n  {actor.command('task', 'retry', root)}" if reopens else "Cancel it, and plan anew."
@@ -220,7 +220,7 @@ def retry(board: Board, actor: Actor, task: TaskFile) -> bool:
     return False
 
 
-def _check_standing(board: Board, actor: Actor, task: TaskFile, token: str | None) -> None:
+def _check_standing(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
     check_holder(board, actor, task, token)
     if not board.is_held(task) and (clash := _clash(board, actor.name, task)):
         raise LeaseLost(f"Your claim expired, and now {clash}. Stop, and end it with task block.")
@@ -231,7 +231,7 @@ def _retrying(actor: Actor, task: TaskFile) -> str:
     return f"Once that is put right, reopen it and claim it again:\n  {retry}" if task.status == BLOCKED else ""
 
 
-def _clash(board: Board, name: str, task: TaskFile) -> str | None:
+def _clash(board: TaskBoard, name: str, task: TaskFile) -> str | None:
     for other in board.live if task.paths else ():
         if (
             other.holder != name
@@ -247,12 +247,12 @@ def _charge(task: TaskFile, extra: Mapping[str, float]) -> None:
     task.spent = {key: round(used + extra.get(key, 0), 9) for key, used in task.spent.items()}
 
 
-def _release(board: Board, task: TaskFile, status: str, reason: str = "") -> None:
+def _release(board: TaskBoard, task: TaskFile, status: str, reason: str = "") -> None:
     task.spent = board.spent(task)
     task.status, task.reason = status, reason
     board.save(task)
 
 
-def _report(board: Board, task: TaskFile, text: str) -> None:
+def _report(board: TaskBoard, task: TaskFile, text: str) -> None:
     if task.creator:
         board.notices.append(Notice(task.creator, text, task.id, is_result=True))

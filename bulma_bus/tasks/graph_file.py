@@ -8,8 +8,8 @@ from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.store import disk
-from bulma_bus.store.encoding import decode
-from bulma_bus.store.header import load_yaml
+from bulma_bus.store.formats.encoding import decode
+from bulma_bus.store.formats.header import load_yaml
 from bulma_bus.tasks.adding import Plan
 from bulma_bus.text import did_you_mean, folded, one_line, undecorated
 

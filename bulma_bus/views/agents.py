@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bulma_bus.agents import identity, presence, wakes
 from bulma_bus.agents.actor import BOUND, Actor
-from bulma_bus.agents.roster import Member, Roster
+from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.mail.messages import NEEDS_ANSWER, OPEN, UNREAD, Mailbox, Message
@@ -75,7 +75,7 @@ def agents_of(tx: Transaction) -> tuple[Agent, ...]:
     return tuple(agent_of(tx, member) for member in Roster(tx).all())
 
 
-def agent_of(tx: Transaction, member: Member) -> Agent:
+def agent_of(tx: Transaction, member: AgentFile) -> Agent:
     bell = presence.bell(tx, member.name)
     stopped = not member.left_at and not wakes.may_wake(tx, member.name)
     line = Progress(

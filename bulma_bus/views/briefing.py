@@ -10,9 +10,9 @@ from bulma_bus.agents.identity import whoever, why_nameless
 from bulma_bus.agents.sessions import has_ended
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import workers
-from bulma_bus.handoff.board import WORKER, Job
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.job_table import WORKER, Job
 from bulma_bus.handoff.jobfile import Verdict
 from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
@@ -23,9 +23,9 @@ from bulma_bus.knowledge.decisions import Register, is_resolved
 from bulma_bus.knowledge.memory import Memories, is_archived
 from bulma_bus.ledger.laps import Node
 from bulma_bus.store.clock import parse_time
-from bulma_bus.store.document import Document, title_of
+from bulma_bus.store.formats.document import Document, title_of
 from bulma_bus.store.records import Records
-from bulma_bus.tasks.board import Board
+from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.text import duration, one_line
 from bulma_bus.views.agents import Me, me_of
 from bulma_bus.views.hop import worktree_of
@@ -65,7 +65,7 @@ class Briefing(Status):
 
 def briefing_of(here: Desk, job: str | None) -> Briefing:
     fields: dict[str, Any]
-    board = Board(here.tx)
+    board = TaskBoard(here.tx)
     if here.actor.worker:
         desk, row = workers.find(here, job)
         frame: Frame | None = Frame(graph := workers.graph_of(row), row.id)
@@ -98,7 +98,7 @@ def briefing_of(here: Desk, job: str | None) -> Briefing:
 
 def _titles(records: Records, is_finished: Callable[[Document], bool]) -> Titles:
     paths = records.paths()
-    newest = [records.tx.glance(path, Document.parse) for path in paths[::-1][:TITLES_READ]]
+    newest = [records.tx.read_or_report(path, Document.parse) for path in paths[::-1][:TITLES_READ]]
     titles = {each.path.stem: title_of(each) for each in newest if each and not is_finished(each)}
     return Titles(len(paths) - len(newest) + len(titles), titles)
 

@@ -13,12 +13,12 @@ from bulma_bus.knowledge.memory import Memories, is_archived
 from bulma_bus.mail import threads
 from bulma_bus.mail.messages import OPEN, STATES, UNREAD, mailboxes
 from bulma_bus.store import events, keys
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import approvals, artifacts
 from bulma_bus.tasks.adding import find_cycle
-from bulma_bus.tasks.board import CLAIMED, COMPLETED, FINISHED, Board, TaskFile
+from bulma_bus.tasks.board import CLAIMED, COMPLETED, FINISHED, TaskBoard, TaskFile
 from bulma_bus.tasks.paths import overlap
 from bulma_bus.text import one_line
 from bulma_bus.views import timeline
@@ -42,7 +42,7 @@ def read_everything(tx: Transaction) -> tuple[list[Problem], list[Problem]]:
         Roster(tx).all()
         for folder, parse in ((threads.FOLDER, threads.parse), (keys.FOLDER, Document.parse)):
             for name in tx.names(tx.location.project.bus / folder):
-                tx.glance(tx.location.project.bus / folder / name, parse)
+                tx.read_or_report(tx.location.project.bus / folder / name, parse)
         filing = list(_filing_problems(tx))
         notes = list(_timeline_notes(tx))
     except DamagedFile as error:
@@ -54,12 +54,14 @@ def repair(tx: Transaction, misfiled: Collection[str]) -> None:
     """Move the records at these paths to the folder that their front matter says."""
     for records, is_finished in _kinds(tx):
         for path in map(Path, misfiled):
-            if path.parent in (records.folder, records.finished) and (document := tx.glance(path, Document.parse)):
+            if path.parent in (records.folder, records.finished) and (
+                document := tx.read_or_report(path, Document.parse)
+            ):
                 records.file(document, finished=is_finished(document))
 
 
 def _kinds(tx: Transaction) -> list[tuple[Records, Callable[[Document], bool]]]:
-    tasks = Board(tx).records
+    tasks = TaskBoard(tx).records
     return [
         (tasks, lambda document: TaskFile(document, tasks).status in FINISHED),
         (approvals.records(tx), approvals.is_used),
@@ -74,7 +76,7 @@ def _filing_problems(tx: Transaction) -> Iterator[Problem]:
         live = {path.name for path in records.paths()}
         for finished in (False, True):
             for path in records.paths(finished=finished):
-                belongs = tx.glance(path, lambda path, data: is_finished(Document.parse(path, data)))  # noqa: B023
+                belongs = tx.read_or_report(path, lambda path, data: is_finished(Document.parse(path, data)))  # noqa: B023
                 if finished and path.name in live and tx.exists(records.folder / path.name):
                     yield Problem(str(path), 0, f"it is also in {records.folder}", "Delete the wrong one.")
                 elif belongs is not None and belongs != finished:
@@ -82,7 +84,7 @@ def _filing_problems(tx: Transaction) -> Iterator[Problem]:
 
 
 def _task_problems(tx: Transaction) -> Iterator[Problem]:
-    board = Board(tx)
+    board = TaskBoard(tx)
     if cycle := find_cycle({task.id: task.needs for task in board.live}):
         yield Problem(
             str(board.records.folder), 0, f"these tasks need each other: {cycle}", "Take one of the needs out."

@@ -9,9 +9,9 @@ from bulma_bus.agents.actor import USER
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import jobs, slot
-from bulma_bus.handoff.board import WORKER, Job
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.job_table import WORKER, Job
 from bulma_bus.handoff.moves import summary_of
 from bulma_bus.handoff.protocol import GRAPHS
 from bulma_bus.handoff.qa import next_waits_for
@@ -19,7 +19,7 @@ from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.names import is_name
-from bulma_bus.tasks.board import Board
+from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.views.agents import Agent, agents_of, open_count, unread_count
 from bulma_bus.views.step import Step
 from bulma_bus.views.steps import next_steps
@@ -109,7 +109,7 @@ def status_of(desk: Desk) -> Status:
     return Status(**fields, problems=problems_of(desk))
 
 
-def status_fields(desk: Desk, board: Board | None = None) -> dict[str, Any]:
+def status_fields(desk: Desk, board: TaskBoard | None = None) -> dict[str, Any]:
     """All but `problems`, which is only complete once everything has been read."""
     active, latest, qa = desk.active, desk.trail.latest(), slot_of(desk)
     states = [(frame, state) for frame in desk.frames if (state := desk.states.read(frame.graph))]
@@ -141,7 +141,7 @@ def status_fields(desk: Desk, board: Board | None = None) -> dict[str, Any]:
         "agents": agents,
         "unread_for_user": for_user,
         "open_for_user": to_answer,
-        "board": task_summary(board or Board(desk.tx)),
+        "board": task_summary(board or TaskBoard(desk.tx)),
         "needs_person": bool(questions or for_user or to_answer or desk.tx.damage or crashed or unwoken),
         "stalled": at_work and desk.tx.now - _last_activity(desk, stamps) > STALLED_SECONDS,
         "folder_lost": desk.checkout.path is not None and not desk.checkout.path.is_dir(),

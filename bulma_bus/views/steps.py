@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bulma_bus.handoff import jobs, slot, workers
-from bulma_bus.handoff.board import WORKER, Job
 from bulma_bus.handoff.desk import Desk
+from bulma_bus.handoff.job_table import WORKER, Job
 from bulma_bus.handoff.protocol import DEVELOPER, GRAPHS, QA, REVIEWER, TRIAGE
 from bulma_bus.handoff.qa import next_waits_for
 from bulma_bus.handoff.requests import has_subject

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.frozen import Frozen
-from bulma_bus.tasks.board import BLOCKED, CLAIMED, FINISHED, OPEN, STATES, Board, TaskFile
+from bulma_bus.tasks.board import BLOCKED, CLAIMED, FINISHED, OPEN, STATES, TaskBoard, TaskFile
 from bulma_bus.views.step import Step
 
 SHOWN = 8
@@ -45,7 +45,7 @@ class TaskSummary(Frozen):
     first: tuple[Task, ...]  # the claimed, then the blocked, then the open
 
 
-def task_of(board: Board, task: TaskFile, viewer: Actor | None = None, *, whole: bool = True) -> Task:
+def task_of(board: TaskBoard, task: TaskFile, viewer: Actor | None = None, *, whole: bool = True) -> Task:
     result = board.tx.read(board.result_path(task.id)) if whole and task.status in FINISHED else None
     return Task(
         task.id,
@@ -71,7 +71,7 @@ def task_of(board: Board, task: TaskFile, viewer: Actor | None = None, *, whole:
     )
 
 
-def task_summary(board: Board) -> TaskSummary:
+def task_summary(board: TaskBoard) -> TaskSummary:
     states = [(board.state(task), task) for task in board.live]
     counts = Counter(state for state, _ in states)
     first = [task for wanted in (CLAIMED, BLOCKED, OPEN) for state, task in states if state == wanted == task.status]

@@ -86,10 +86,10 @@ def event_of(tx: Transaction, entry: events.Entry) -> Event | None:
     """None if the record is not there."""
     moment, kind, path = entry[0], entry[1], tx.location.home / entry[2]
     if kind == envelopes.EVENT:
-        envelope = tx.glance(path, Envelope.parse)
+        envelope = tx.read_or_report(path, Envelope.parse)
         return _hand_off(envelope, moment) if envelope else None
     if kind == topics.EVENT:
-        post = tx.glance(path, Message.parse)
+        post = tx.read_or_report(path, Message.parse)
         return _mail(post, kind, moment) if post and not topics.Topics(tx).is_expired(post) else None
     owner = path.parent.parent.name
     first = Mailbox(tx, owner).find(path.stem) if kind == messages.EVENT and is_handle(owner) else None
@@ -107,7 +107,7 @@ def listed(tx: Transaction) -> list[events.Entry]:
     found += [_entry(tx, topics.EVENT, post.path, post.created_at) for post in topics.Topics(tx).posts()]
     for checkout in tx.location.worktrees():
         for path in _envelope_paths(tx, checkout.bus):
-            envelope = tx.glance(path, Envelope.parse)
+            envelope = tx.read_or_report(path, Envelope.parse)
             # Beside a job lie copies of envelopes from the trail too, which have the trail's ids.
             if envelope and envelope.id in (path.stem, f"{envelope.job}-request", f"{envelope.job}-result"):
                 found.append(_entry(tx, envelopes.EVENT, path, envelope.get("created_at")))

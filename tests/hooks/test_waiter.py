@@ -3,7 +3,7 @@ import time
 import pytest
 
 from bulma_bus import Bus
-from bulma_bus.hosts.notices import WAKE_LINE
+from bulma_bus.system.notices import WAKE_LINE
 from support import eventually, outcome, put, taken
 from support.hooks import hook, waiter
 

@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 import pytest
 
 from bulma_bus.commands import all_commands
-from bulma_bus.hosts.program import how_to_add
+from bulma_bus.system.program import how_to_add
 from support import cli, edit, files, git, put
 
 

@@ -1,4 +1,4 @@
-from bulma_bus.hosts.notices import AUTOMATIC, WAKE_LINE
+from bulma_bus.system.notices import AUTOMATIC, WAKE_LINE
 from support import cli
 from support.transcripts import AT, asked, claude, codex, counted
 

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bulma_bus import DamagedFile
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 
 PATH = Path("note.md")
 KEYS = st.from_regex(r"[a-z][a-z0-9]{0,5}(_[a-z0-9]{1,3})?", fullmatch=True)

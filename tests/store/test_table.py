@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bulma_bus import DamagedFile
-from bulma_bus.store.table import Table, cell_text
+from bulma_bus.store.formats.table import Table, cell_text
 
 COLUMNS = ("id", "kind", "status")
 ROWS = st.lists(st.fixed_dictionaries({"id": st.just("a"), "kind": st.text(), "status": st.text()}), max_size=4)

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from bulma_bus.errors import BusError
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.program import NAME
 from bulma_bus.hosts.session import without_identity
 from bulma_bus.store.location import Location
+from bulma_bus.system.program import NAME
 
 _FOREIGN = ("BULMA_", "GIT_", "XDG_")
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render.layout import lines, some
-from bulma_bus.hosts.notices import AUTOMATIC
+from bulma_bus.system.notices import AUTOMATIC
 from bulma_bus.text import count, one_line
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from bulma_bus.commands.render.layout import lines, paragraphs
 from bulma_bus.text import count
 
 if TYPE_CHECKING:
-    from bulma_bus.api.pruning import Pruned
     from bulma_bus.commands.demo.stage import Scene
     from bulma_bus.hosts.installing.install import Installed
+    from bulma_bus.services.pruning import Pruned
     from bulma_bus.views.doctor import Diagnosis
 
 

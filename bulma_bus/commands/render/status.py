@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import agents, parts, tasks
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some, steps, table
-from bulma_bus.handoff.board import Job
+from bulma_bus.handoff.job_table import Job
 from bulma_bus.text import count
 from bulma_bus.views.status import Status
 
 if TYPE_CHECKING:
-    from bulma_bus.api.everywhere import Overview
+    from bulma_bus.services.everywhere import Overview
 
 UNFINISHED_SHOWN = 15
 FINISHED_SHOWN = 3

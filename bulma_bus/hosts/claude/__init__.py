@@ -8,10 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bulma_bus.hosts import processes
 from bulma_bus.hosts.event import Event
 from bulma_bus.hosts.host import Host, Launch
-from bulma_bus.hosts.program import NAME
 from bulma_bus.hosts.setup import (
     HOOKS,
     MCP,
@@ -26,10 +24,15 @@ from bulma_bus.hosts.setup import (
     hook_group,
     server_entry,
 )
+from bulma_bus.lazy import load_on_use
+from bulma_bus.system import processes
+from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
-    from bulma_bus.hosts.processes import Process
     from bulma_bus.hosts.transcripts import Transcripts
+    from bulma_bus.system.processes import Process
+
+load_on_use(__name__)
 
 
 class Claude(Host):

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bulma_bus.hosts.notices import is_notice
 from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, files_under, mapping, text_of, tokens
 from bulma_bus.store.clock import parse_time
+from bulma_bus.system.notices import is_notice
 
 HOST = "claude"
 _INPUTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")

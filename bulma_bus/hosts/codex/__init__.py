@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from bulma_bus.hosts.event import Event
 from bulma_bus.hosts.host import SUBAGENT, CannotWake, Host, Launch
-from bulma_bus.hosts.program import NAME, runs_server
 from bulma_bus.hosts.setup import (
     MCP,
     MCP_PERMISSIONS,
@@ -21,10 +20,15 @@ from bulma_bus.hosts.setup import (
     server_entry,
     value_at,
 )
+from bulma_bus.lazy import load_on_use
+from bulma_bus.system.program import NAME, runs_server
 
 if TYPE_CHECKING:
-    from bulma_bus.hosts.processes import Process
     from bulma_bus.hosts.transcripts import Transcripts
+    from bulma_bus.system.processes import Process
+
+load_on_use(__name__)
+
 
 QUEUE_SECONDS = 30
 

@@ -16,10 +16,10 @@ from uuid import UUID
 
 import psutil
 
-from bulma_bus.hosts import processes
 from bulma_bus.hosts.event import Event
 from bulma_bus.hosts.host import Launch
-from bulma_bus.hosts.processes import Process
+from bulma_bus.system import processes
+from bulma_bus.system.processes import Process
 
 PROGRAM = "codex"
 TYPED_SECONDS = 15  # Linux notes a terminal's input only every eight seconds

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bulma_bus.hosts.notices import is_notice
 from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, files_under, mapping, text_of, tokens
 from bulma_bus.store.clock import parse_time
+from bulma_bus.system.notices import is_notice
 
 HOST = "codex"
 Counts = tuple[int, int, int]  # prompt, cached, output

@@ -8,10 +8,13 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.hosts.event import Event
 from bulma_bus.hosts.host import Host
-from bulma_bus.hosts.program import NAME
+from bulma_bus.lazy import load_on_use
+from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
     from bulma_bus.hosts.transcripts import Transcripts
+
+load_on_use(__name__)
 
 
 class Grok(Host):

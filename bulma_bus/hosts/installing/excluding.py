@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from bulma_bus.hosts import git
 from bulma_bus.hosts.installing.files import Change, Site, Unusable
 from bulma_bus.store import repository
+from bulma_bus.system import git
 
 
 def exclude(site: Site, checkout: Path, path: Path) -> None:

@@ -7,7 +7,7 @@ import re
 import shlex
 from typing import Any, NamedTuple
 
-from bulma_bus.hosts.program import HOOK_SCRIPT, program_length
+from bulma_bus.system.program import HOOK_SCRIPT, program_length
 
 _VARIABLE = re.compile(r"env|\w+=.*")
 _FLAG_OR_REDIRECTION = re.compile(r"--[a-z-]+|\d?>>?(&\d|[^;&|]+)")

@@ -21,15 +21,6 @@ from bulma_bus.hosts.installing.settings import add_to, take_from
 from bulma_bus.hosts.installing.settings_file import read_settings
 from bulma_bus.hosts.installing.skill_folder import manifest_of, put_skill, remove_skill
 from bulma_bus.hosts.known import HOSTS
-from bulma_bus.hosts.program import (
-    HOOK_SCRIPT,
-    NAME,
-    NO_MCP,
-    absolute_program,
-    hook_script,
-    is_in_a_cache,
-    shortest_program,
-)
 from bulma_bus.hosts.setup import (
     HOOKS,
     MCP,
@@ -43,6 +34,15 @@ from bulma_bus.hosts.setup import (
 )
 from bulma_bus.hosts.skills import skill_folders
 from bulma_bus.store import disk
+from bulma_bus.system.program import (
+    HOOK_SCRIPT,
+    NAME,
+    NO_MCP,
+    absolute_program,
+    hook_script,
+    is_in_a_cache,
+    shortest_program,
+)
 from bulma_bus.text import did_you_mean, one_line
 
 _TOPICS = {

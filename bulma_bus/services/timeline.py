@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from bulma_bus.agents.actor import USER
+from bulma_bus.agents.actor import USER, Actor
 from bulma_bus.agents.roster import Roster
-from bulma_bus.api.context import Context
+from bulma_bus.context import Context
 from bulma_bus.mail.messages import find_anywhere
 from bulma_bus.store import events
 from bulma_bus.store.clock import check_seconds, check_time
@@ -22,13 +22,13 @@ from bulma_bus.views.timeline import Event, Filter, Transcript, event_of, transc
 def transcript(context: Context, wanted: Filter, since: str | None, limit: int) -> Transcript:
     check_limit(limit)
     wanted = wanted.replace(since=check_time(since, context.store.clock()) if since else None)
-    return context.look(lambda tx: transcript_of(tx, _resolved(tx, wanted), limit), scan=True)
+    return context.read(lambda tx, _: transcript_of(tx, _resolved(tx, wanted), limit), who="unchecked", scan=True)
 
 
 def watch(context: Context, wanted: Filter, timeout: float | None) -> Iterator[Event]:
     """Starts from this moment, not from the first `next`."""
     deadline = float("inf") if timeout is None else time.monotonic() + check_seconds(timeout)
-    wanted = context.look(lambda tx: _resolved(tx, wanted))
+    wanted = context.read(lambda tx, _: _resolved(tx, wanted), who="unchecked")
     return _follow(context, wanted, events.Tail(context.location), int(context.store.clock()), deadline)
 
 
@@ -46,7 +46,7 @@ def _follow(context: Context, wanted: Filter, tail: events.Tail, began: int, dea
     shown: set[tuple[int, str]] = set()
     awaited: dict[events.Entry, float] = {}  # a line comes before its record, which may never come
 
-    def look_up(tx: Transaction) -> list[tuple[events.Entry, Event | None]]:
+    def look_up(tx: Transaction, _: Actor) -> list[tuple[events.Entry, Event | None]]:
         return [(entry, event_of(tx, entry)) for entry in awaited]
 
     with closing(commits(context.location, deadline)) as moments:
@@ -54,7 +54,7 @@ def _follow(context: Context, wanted: Filter, tail: events.Tail, began: int, dea
             now = time.monotonic()
             entries, rebuilt = tail.more()
             awaited |= {entry: now for entry in entries if not rebuilt or entry[0] >= began}
-            for entry, event in context.look(look_up, scan=True):
+            for entry, event in context.read(look_up, who="unchecked", scan=True):
                 if event or now - awaited[entry] > LOCK_SECONDS:
                     del awaited[entry]
                 if event and wanted.admits(event) and (key := (hash((event.at, event.body)), entry[2])) not in shown:

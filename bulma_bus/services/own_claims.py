@@ -5,23 +5,23 @@ from __future__ import annotations
 from contextlib import suppress
 
 from bulma_bus.agents.actor import BOUND, Actor
-from bulma_bus.api.context import Context
+from bulma_bus.context import Context
 from bulma_bus.errors import LeaseLost
 from bulma_bus.handoff import settle, slot
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.hosts.session import same_session
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import claims
-from bulma_bus.tasks.board import Board
+from bulma_bus.tasks.board import TaskBoard
 
 
 def renew_own_leases(context: Context) -> None:
     if context.location.machinery.is_dir():
-        context.write(_renew, named=False)
+        context.write(_renew, who="anyone")
 
 
 def _renew(tx: Transaction, actor: Actor) -> None:
-    board = Board(tx)
+    board = TaskBoard(tx)
     for task in board.held_by(actor.name) if actor.trust == BOUND else ():
         # Overspending is left for the agent's own next call to find, where it is told.
         with suppress(LeaseLost, claims.Overspent):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from bulma_bus.agents.actor import Actor
-from bulma_bus.api.context import Context
-from bulma_bus.api.pruning import rebuild_events
+from bulma_bus.context import Context
 from bulma_bus.errors import DamagedFile
 from bulma_bus.hosts.installing.files import RECORD
+from bulma_bus.services import handoff as handoff_service
+from bulma_bus.services.pruning import rebuild_events
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.views import doctor as handoff
 from bulma_bus.views import shared_checks as shared
@@ -25,7 +26,7 @@ def doctor(context: Context, fix: bool) -> Diagnosis:
         shared.repair(tx, [problem.path for problem in fixable if problem.cause == shared.MISFILED])
         tx.damage.clear()  # the diagnosis names it
 
-    context.write(repair, named=False)
+    context.write(repair, who="anyone")
     if any(problem.path == str(context.location.events) for problem in fixable):
         rebuild_events(context)
     after = _diagnose(context)
@@ -33,7 +34,7 @@ def doctor(context: Context, fix: bool) -> Diagnosis:
 
 
 def _diagnose(context: Context) -> Diagnosis:
-    found = context.desks.look(handoff.diagnose)
+    found = handoff_service.Desks(context).look(handoff.diagnose)
     live, (damage, notes) = context.store.read(shared.live_problems), context.store.scan(shared.read_everything)
     problems = tuple(dict.fromkeys((*found.problems, *damage, *live, *_installation(context))))
     return found.replace(ok=not problems, problems=problems, notes=(*found.notes, *notes))

@@ -12,15 +12,15 @@ from bulma_bus.errors import Refused
 from bulma_bus.mail import sending
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
 from bulma_bus.tasks import claims
-from bulma_bus.tasks.board import Board
+from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.tasks.claims import Overspent
 
 
 @contextmanager
-def on_the_board(tx: Transaction, actor: Actor) -> Iterator[Board]:
+def on_the_board(tx: Transaction, actor: Actor) -> Iterator[TaskBoard]:
     """Afterwards the notices go out in the same commit. Overspending refuses the call, and is recorded."""
     try:
-        yield (board := Board(tx))
+        yield (board := TaskBoard(tx))
     except Overspent as error:
         overspent = error
 

@@ -7,13 +7,12 @@ import json
 import os
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from bulma_bus.errors import BadInput
-from bulma_bus.hosts.ringing import RING_SECONDS, Bell, BellFailed
-from bulma_bus.hosts.session import without_identity
-from bulma_bus.hosts.tmux import Pane
+from bulma_bus.system.ringing import RING_SECONDS, Bell, BellFailed
+from bulma_bus.system.tmux import Pane
 from bulma_bus.text import did_you_mean, one_line
 
 
@@ -57,7 +56,8 @@ class Webhook(Bell):
 class Program(Bell):
     kind = "command"
 
-    def __init__(self, command: Sequence[str]) -> None:
+    def __init__(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+        self._env = env
         self._command = command
 
     def ring(self, agent: str, count: int, senders: Sequence[str]) -> None:
@@ -67,7 +67,7 @@ class Program(Bell):
                 self._command,
                 input=_notice(agent, count, senders),
                 stdout=2,  # the caller's own stdout may be JSON, or an MCP connection
-                env=without_identity(os.environ) | told,
+                env={**self._env, **told},
                 timeout=RING_SECONDS,
             )
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -76,7 +76,10 @@ class Program(Bell):
             raise BellFailed(f"{self._command[0]} exited with {done.returncode}")
 
 
-def bell_for(kind: str, *, pane: str | None, socket: str | None, url: str | None, command: Sequence[str]) -> Bell:
+def bell_for(
+    kind: str, *, pane: str | None, socket: str | None, url: str | None, command: Sequence[str], env: Mapping[str, str]
+) -> Bell:
+    """`env` is for the command."""
     if kind == "tmux" and (pane := pane or os.environ.get("TMUX_PANE")):
         return Pane(pane, socket)
     if kind == "webhook" and url:
@@ -84,7 +87,7 @@ def bell_for(kind: str, *, pane: str | None, socket: str | None, url: str | None
     if kind == "command" and command and not isinstance(command, str):
         if not shutil.which(command[0]):
             raise BadInput(f"Cannot run {one_line(command[0], 80)}. Check its name and path.")
-        return Program(command)
+        return Program(command, env)
     needs = {"tmux": "--pane ID", "webhook": "--url URL", "command": "-- COMMAND"}
     if kind not in needs:
         raise BadInput(f"'{one_line(kind, 40)}' is not a bell. {did_you_mean(kind, needs)}")

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 from bulma_bus.agents import identity
 from bulma_bus.agents.actor import Actor
-from bulma_bus.api.context import Context
+from bulma_bus.context import Context
 from bulma_bus.errors import DamagedFile, TimedOut
 from bulma_bus.mail import reading
 from bulma_bus.mail.messages import Message

@@ -12,10 +12,10 @@ from bulma_bus.handoff.protocol import graph_name
 from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.store import names
 from bulma_bus.store.clock import parse_time, stamp
-from bulma_bus.store.document import Document
-from bulma_bus.store.encoding import with_lf
+from bulma_bus.store.formats.document import Document
+from bulma_bus.store.formats.encoding import with_lf
+from bulma_bus.store.formats.table import Row, Table, table_line
 from bulma_bus.store.settings import positive_number
-from bulma_bus.store.table import Row, Table, table_line
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import folded, one_line, undecorated
 
@@ -63,7 +63,7 @@ class Job(Frozen):
         return {column: getattr(self, column) for column in COLUMNS} | dict(self.other)
 
 
-class Board:
+class JobTable:
     """Change `holder`, `claimed_at` and `waiting` freely, and rows through `put`; then `save`."""
 
     def __init__(self, tx: Transaction, bus: Path, data: bytes | None) -> None:

@@ -8,7 +8,7 @@ from typing import Protocol, TypeVar
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.identity import refuse_subagent
-from bulma_bus.api.context import Context
+from bulma_bus.context import Context
 from bulma_bus.handoff import settle, workers
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.moves import Move
@@ -39,7 +39,7 @@ class Desks:
             settle.close(desk)
             return result
 
-        return self._context.write(commit, named=False)
+        return self._context.write(commit, who="anyone")
 
     def move(
         self, rule: Callable[[Desk], Move], *, worker: bool = False, frameless: bool = False, rehearse: bool = False
@@ -52,11 +52,11 @@ class Desks:
             tx.seal()
             return hop_of(workers.find(desk, move.job)[0] if worker else desk, move)
 
-        return self._context.write(commit, named=False, rehearse=rehearse)
+        return self._context.write(commit, who="anyone", rehearse=rehearse)
 
     def send(self, rule: Rule, ask: Ask, *, worker: bool = False, rehearse: bool = False) -> Hop:
         """Run a transition that writes a request, asking git outside the transaction whatever it needs to know."""
-        from bulma_bus.hosts import git
+        from bulma_bus.system import git
 
         location = self._context.location
         here = location.checkout.path

@@ -9,17 +9,17 @@ from contextlib import closing
 
 from bulma_bus.agents import membership, presence, wakes
 from bulma_bus.agents.actor import Actor
-from bulma_bus.agents.roster import Member
-from bulma_bus.api.context import Context
+from bulma_bus.agents.roster import AgentFile
+from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.processes import is_running, start_time
-from bulma_bus.hosts.ringing import Bell, BellFailed, NotNow
 from bulma_bus.mail import reading
 from bulma_bus.mail.messages import UNREAD, Mailbox
 from bulma_bus.mail.reading import Waiting
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import commits
+from bulma_bus.system.processes import is_running, start_time
+from bulma_bus.system.ringing import Bell, BellFailed, NotNow
 from bulma_bus.text import check_limit, one_line
 
 SETTLE_SECONDS = 0.25  # a burst becomes one ring
@@ -64,7 +64,7 @@ class Attendant:
             except (Refused, BadInput):
                 reason = f"{name} has left, or was taken over"
             finally:
-                presence.note_bell(store, name, "")
+                presence.report_bell(store, name, "")
         return Attended(name, self._rings, reason)
 
     def _attend(self) -> str:
@@ -163,11 +163,11 @@ class Attendant:
 
     def _report(self) -> None:
         self._reported = time.monotonic()
-        presence.note(self._context.store, self._member.name)
-        presence.note_bell(self._context.store, self._member.name, self._bell.kind, self._failure, self._held)
+        presence.mark_seen(self._context.store, self._member.name)
+        presence.report_bell(self._context.store, self._member.name, self._bell.kind, self._failure, self._held)
 
 
-def _process(member: Member, pid: int | None) -> tuple[str, str] | None:
+def _process(member: AgentFile, pid: int | None) -> tuple[str, str] | None:
     """The agent's process, if one is known and can be seen from here."""
     if pid is None:
         return (member.pid, member.pid_started) if is_running(member.pid, member.pid_started) else None

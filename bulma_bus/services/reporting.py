@@ -4,14 +4,15 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from bulma_bus.api.context import Context
-from bulma_bus.api.everywhere import each_bus
+from bulma_bus.context import Context
 from bulma_bus.errors import BadInput
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import Trail
 from bulma_bus.ledger import rows
 from bulma_bus.ledger.rows import Events
 from bulma_bus.ledger.spans import Spans
+from bulma_bus.services import handoff as handoff_service
+from bulma_bus.services.everywhere import each_bus
 from bulma_bus.store import disk
 from bulma_bus.store.clock import check_time, stamp
 from bulma_bus.store.logs import Log
@@ -33,7 +34,7 @@ def report(
     if html and (html.is_dir() or not html.absolute().parent.is_dir()):
         raise BadInput(f"Cannot write the page to {html}. Give a file's name, in a folder that exists.")
     skipped: list[str] = []
-    here = context.desks.look(_ledger)
+    here = handoff_service.Desks(context).look(_ledger)
     ledgers = list(each_bus(context, _ledger, skipped)) if everywhere else [here]
     times = {each.folder: NodeTimes() for each in ledgers} if with_tokens else {}
     try:

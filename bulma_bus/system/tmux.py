@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.notices import WAKE_LINE
-from bulma_bus.hosts.processes import SHELLS
-from bulma_bus.hosts.ringing import RING_SECONDS, Bell, BellFailed, NotNow
-from bulma_bus.hosts.screens import BUSY, HALF_TYPED, Screen, read_input, squeezed
+from bulma_bus.system.notices import WAKE_LINE
+from bulma_bus.system.processes import SHELLS
+from bulma_bus.system.ringing import RING_SECONDS, Bell, BellFailed, NotNow
+from bulma_bus.system.screens import BUSY, HALF_TYPED, Screen, read_input, squeezed
 
 QUIET_SECONDS = 1.0
 ENTER_SECONDS = 0.2  # an Enter that follows the text at once is taken for part of a paste

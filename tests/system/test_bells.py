@@ -9,11 +9,11 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from bulma_bus import BadInput, Refused
-from bulma_bus.api import attending
-from bulma_bus.hosts import tmux
-from bulma_bus.hosts.bells import Webhook
-from bulma_bus.hosts.ringing import BellFailed, NotNow
-from bulma_bus.hosts.screens import Screen, read_input
+from bulma_bus.services import attending
+from bulma_bus.system import tmux
+from bulma_bus.system.bells import Webhook
+from bulma_bus.system.ringing import BellFailed, NotNow
+from bulma_bus.system.screens import Screen, read_input
 from support import as_person, cli, eventually, outcome, put, spawn
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
-from bulma_bus.store.encoding import decode, encode
-from bulma_bus.store.header import Entry, index_entries, key_of, parse_entries, written_entries
+from bulma_bus.store.formats.encoding import decode, encode
+from bulma_bus.store.formats.header import Entry, index_entries, key_of, parse_entries, written_entries
 from bulma_bus.text import one_line, undecorated
 
 MAX_TITLE = 300

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
-from bulma_bus.api.context import Context
+from bulma_bus.context import Context
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.desk import Desk
@@ -16,10 +16,10 @@ from bulma_bus.mail.messages import DONE, STATES, Message, mailboxes, state_of
 from bulma_bus.mail.topics import Topics
 from bulma_bus.store import events, keys
 from bulma_bus.store.clock import parse_span, parse_time
-from bulma_bus.store.document import Document
+from bulma_bus.store.formats.document import Document
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import approvals, artifacts
-from bulma_bus.tasks.board import FINISHED, Board
+from bulma_bus.tasks.board import FINISHED, TaskBoard
 from bulma_bus.views import timeline
 
 FILES_PER_COMMIT = 200  # so that others get the lock in between
@@ -34,7 +34,7 @@ def prune(context: Context, older_than: float | str, dry_run: bool) -> Pruned:
     if (age := parse_span(str(older_than))) is None:
         raise BadInput(f"Cannot prune what is older than {older_than}. Give a number of days, zero or more.")
     caller = context.caller()
-    plan = context.look(lambda tx: list(_Plan(tx, caller, tx.now - age)), scan=True)
+    plan = context.read(lambda tx, _: list(_Plan(tx, caller, tx.now - age)), who="unchecked", scan=True)
     for at in range(0, 0 if dry_run else len(plan), FILES_PER_COMMIT):
         batch = plan[at : at + FILES_PER_COMMIT]
 
@@ -42,7 +42,7 @@ def prune(context: Context, older_than: float | str, dry_run: bool) -> Pruned:
             for _kind, path in batch:
                 tx.delete(path)
 
-        context.write(delete, named=False)
+        context.write(delete, who="anyone")
     if plan and not dry_run:
         rebuild_events(context)
     return Pruned(dry_run, dict(Counter(kind for kind, _ in plan)))
@@ -70,7 +70,7 @@ class _Plan:
             if path.stem not in self._kept:
                 yield "threads", path
         for path in self._files(bus / keys.FOLDER):
-            key = self._tx.glance(path, Document.parse)
+            key = self._tx.read_or_report(path, Document.parse)
             mail_or_task = key and key.get("scope").startswith(("send ", "publish ", "task "))
             if (
                 key
@@ -93,14 +93,14 @@ class _Plan:
 
     def _posts(self) -> Iterator[tuple[str, Path]]:
         topics = Topics(self._tx)
-        for post in (self._tx.glance(path, Message.parse) for path in topics.records.paths()):
+        for post in (self._tx.read_or_report(path, Message.parse) for path in topics.records.paths()):
             if post and topics.is_expired(post):
                 yield "posts", post.path
             elif post:
                 self._kept.add(post.id)
 
     def _tasks(self) -> Iterator[tuple[str, Path]]:
-        board, gone = Board(self._tx), set()
+        board, gone = TaskBoard(self._tx), set()
         needed = {need for task in board.live for need in task.needs}
         for task in filter(None, map(board.read, board.records.paths(finished=True))):
             if (

@@ -18,7 +18,7 @@ def send_once(tx: Transaction, actor: Actor, draft: Draft, key: str | None) -> S
     def add() -> str:
         checked = sending.check(tx, actor, draft)  # first, as a message that is no good costs no turn
         if draft.task:
-            from bulma_bus.api.working import take_turn
+            from bulma_bus.services.task_mail import take_turn
 
             checked = checked.replace(task=take_turn(tx, actor, draft.task))
         fresh.append(sending.send(tx, actor, checked))

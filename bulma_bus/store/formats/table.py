@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bulma_bus.errors import DamagedFile
-from bulma_bus.store.encoding import with_lf
+from bulma_bus.store.formats.encoding import with_lf
 from bulma_bus.text import folded, printable
 
 

@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
-from bulma_bus.api.context import Context
 from bulma_bus.api.qa import keep_claim
+from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, DamagedFile, LeaseLost, Refused, TimedOut
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import slot

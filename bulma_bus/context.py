@@ -1,0 +1,117 @@
+"""The one way to read the bus and the one way to write to it, each in a transaction that knows who is calling."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Literal, TypeVar
+
+from bulma_bus.agents import identity, presence
+from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.caller import resolve
+from bulma_bus.errors import DiskError
+from bulma_bus.store.clock import Clock
+from bulma_bus.store.location import Location
+from bulma_bus.store.repository import default_home
+from bulma_bus.store.store import Store
+from bulma_bus.store.transaction import RecordedRefusal, Transaction
+from bulma_bus.system.program import shortest_program
+
+T = TypeVar("T")
+
+# named: the caller must be an agent that has joined, or the person.
+# anyone: it needs no name, but one that it gives must be its own.
+# unchecked: it is taken as it presents itself, for listings, and for joining and leaving.
+Who = Literal["named", "anyone", "unchecked"]
+
+
+class Context:
+    def __init__(self, store: Store, caller: Actor) -> None:
+        self.store = store
+        self.location = store.location
+        self._caller = caller
+
+    @classmethod
+    def open(
+        cls,
+        checkout: os.PathLike[str] | str | None,
+        home: os.PathLike[str] | str | None,
+        agent: str | None,
+        session: str | None,
+        clock: Clock,
+        warn: Callable[[str], None],
+    ) -> Context:
+        """From `Bus`'s arguments. The commands that the caller is shown repeat the ones that it gave."""
+        location, program = Location.find(checkout, home), shortest_program()
+        if str(location.home) != default_home():
+            program = ("env", f"BULMA_HOME={location.home}", *program)
+        folder = str(location.checkout.path) if checkout else ""
+        name = agent or os.environ.get("BULMA_AGENT", "")
+        return cls(Store(location, clock, warn), Actor(name, session or "", program, folder, agent or ""))
+
+    def caller(self) -> Actor:
+        """What the caller says and the environment shows, before the bus has checked it."""
+        return resolve(self.location.home, self._caller)
+
+    def with_folder(self, folder: str) -> Context:
+        """The same, for a caller who must give `folder` as -C; or no -C, if it is empty."""
+        return Context(self.store, self._caller.at(folder))
+
+    def read(self, view: Callable[[Transaction, Actor], T], *, who: Who = "named", scan: bool = False) -> T:
+        """What `view` makes of one state of the bus. Damaged files that it leaves in `tx.damage` are warned of.
+
+        With `scan` it may read more files than fit between two commits. Each is whole, but their ages may differ.
+        """
+        caller = self.caller()
+
+        def look(tx: Transaction) -> T:
+            actor = caller if who == "unchecked" else identity.identify(tx, caller, named=who == "named")
+            return _warning_of_damage(tx, view(tx, actor))
+
+        with self._recording_refusals():
+            return self.store.scan(look) if scan else self.store.read(look)
+
+    def write(self, rule: Callable[[Transaction, Actor], T], *, who: Who = "named", rehearse: bool = False) -> T:
+        """Run `rule` under the lock, and commit what it did. A rehearsal is refused alike, and commits nothing."""
+        caller = self.caller()
+
+        def commit(tx: Transaction) -> tuple[Actor, T]:
+            actor = caller if who == "unchecked" else identity.admit(tx, caller, named=who == "named")
+            return actor, _warning_of_damage(tx, rule(tx, actor))
+
+        with self._recording_refusals():
+            actor, result = self.store.read(commit) if rehearse else self.store.write(commit)
+        self.seen(actor)
+        return result
+
+    def heartbeat(self, actor: Actor) -> Callable[[], None]:
+        """A function that a long wait calls as often as it likes, to stay present."""
+        noted = -float("inf")
+
+        def beat() -> None:
+            nonlocal noted
+            if time.monotonic() - noted > 60:
+                noted = time.monotonic()
+                self.seen(actor)
+
+        return beat
+
+    def seen(self, actor: Actor) -> None:
+        if actor.joined:
+            presence.mark_seen(self.store, actor.name)
+
+    @contextmanager
+    def _recording_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except RecordedRefusal as refusal:
+            with suppress(*() if refusal.essential else (DiskError,)):
+                self.store.write(refusal.record)
+            raise refusal.error from None
+
+
+def _warning_of_damage(tx: Transaction, result: T) -> T:
+    tx.warnings += map(str, tx.damage)
+    return result
