@@ -87,7 +87,7 @@ class Cursor(Host):
             return []
         return [
             f"Cursor's sandbox cannot write to {setup.home}. "
-            "That path is yours alone, so run install cursor without --project as well."
+            f"That path is yours alone, so also run: {NAME} install cursor --no-hooks --no-graphs"
         ]
 
     def _sandbox(self, home: Path) -> Addition:

@@ -17,19 +17,20 @@ class GraphFiles(Frozen):
     graph: Path | None
 
 
-def skill_folders(checkout: Path | None = None) -> list[Path]:
-    """Where graphs are looked for, in order: the checkout's folders, then the user's."""
+def skill_folders(checkout: Path | None = None, session: str = "") -> list[Path]:
+    """Where graphs are looked for, in order: the checkout's folders, then the user's; the session's own host first."""
+    hosts = sorted(HOSTS.values(), key=lambda host: not session.startswith(f"{host.name}:"))
     folders = []
     if checkout:
-        folders += [host.skills_folder(checkout) for host in HOSTS.values()]
-    for host in HOSTS.values():
+        folders += [host.skills_folder(checkout) for host in hosts]
+    for host in hosts:
         folders += [host.skills_folder(), *host.other_skills_folders()]
     return list(dict.fromkeys(folders))
 
 
-def graph_files(graph: str, checkout: Path | None) -> GraphFiles:
+def graph_files(graph: str, checkout: Path | None, session: str) -> GraphFiles:
     name = f"bulma-{graph}"
-    for folder in skill_folders(checkout):
+    for folder in skill_folders(checkout, session):
         skill, steps = (
             path if os.path.isfile(path) else None for path in (folder / name / "SKILL.md", folder / name / "GRAPH.md")
         )

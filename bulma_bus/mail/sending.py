@@ -124,7 +124,10 @@ def recipients(tx: Transaction, actor: Actor, target: str) -> dict[str, AgentFil
     if group or wanted == EVERYONE:
         raise BadInput(f"'{wanted}' means nobody but the sender. Others have to join first.")
     known = [USER, *(word for each in members for word in (each.name, each.nickname, each.type) if word)]
-    raise BadInput(f"'{one_line(target, 40)}' is no agent's name, nickname or type. {did_you_mean(wanted, known)}")
+    raise BadInput(
+        f"'{one_line(target, 40)}' is no agent's name, nickname or type. {did_you_mean(wanted, known)} "
+        "An agent has to join once before mail can be held for it."
+    )
 
 
 def _deliver(

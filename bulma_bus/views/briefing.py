@@ -110,7 +110,7 @@ def _about(desk: Desk, frame: Frame | None) -> dict[str, Any]:
     if result and verdicts and verdicts[-1].envelope == result.id:
         verdicts.pop()
     return {
-        "load": None if desk.actor.worker else graph_files(frame.graph, desk.checkout.path),
+        "load": None if desk.actor.worker else graph_files(frame.graph, desk.checkout.path, desk.actor.session),
         "worktree": worktree_of(desk, frame.job),
         "request": desk.request_of(frame),
         "result": result,

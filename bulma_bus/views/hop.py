@@ -29,7 +29,7 @@ def hop_of(desk: Desk, move: Move) -> Hop:
     return hop.replace(
         active=desk.active.graph if desk.active else None,
         stack=tuple(frame.graph for frame in desk.frames),
-        load=graph_files(desk.active.graph, desk.checkout.path) if desk.active else None,
+        load=graph_files(desk.active.graph, desk.checkout.path, desk.actor.session) if desk.active else None,
         worktree=worktree_of(desk, desk.active.job) if desk.active else None,
         next=next_steps(desk),
     )

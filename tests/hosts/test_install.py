@@ -6,6 +6,7 @@ import tomllib
 
 import pytest
 
+from bulma_bus import Bus
 from bulma_bus.hosts.installing.skill_folder import MANIFEST
 from support import cli, edit, files, put
 
@@ -138,3 +139,16 @@ def test_doctor_notices_a_program_that_has_gone_and_install_replaces_it(user, bu
 
 def test_with_no_host_in_sight_it_asks_for_one():
     assert "Name a host" in cli("install", code=2).err
+
+
+def test_each_host_loads_its_own_copy_of_a_graph(bus):
+    cli("install claude codex")
+    bus.start("developer")
+    for host, folder in (("claude", ".claude"), ("codex", ".agents")):
+        assert folder in Bus(session=f"{host}:one").resume().load.graph.parts
+
+
+def test_uninstall_names_a_project_that_still_has_the_bus(checkout):
+    cli("install claude --project")
+    assert f"uninstall --project -C {checkout}" in cli("uninstall").out
+    assert "Still to do" not in cli("uninstall --project").out

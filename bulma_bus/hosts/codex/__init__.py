@@ -111,7 +111,7 @@ class Codex(Host):
         if config.get("sandbox_mode") == "read-only":
             return [f'{problem}. In {path}, set sandbox_mode = "workspace-write".']
         if setup.project and not self._sandbox(setup.home, config)[0].is_in(config):
-            return [f"{problem}. That path is yours alone, so run install codex without --project as well."]
+            return [f"{problem}. That path is yours alone, so also run: {NAME} install codex --no-hooks --no-graphs"]
         return []
 
     def reminders(self, setup: Setup, changed: Collection[Path]) -> list[str]:

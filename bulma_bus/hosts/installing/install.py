@@ -52,9 +52,13 @@ _TOPICS = {
     PERMISSIONS: "allow rules",
     MCP_PERMISSIONS: "allow rules",
 }
+_WHAT_HOOKS_DO = (
+    "The hooks brief a new session, announce mail, renew its claims, and keep a subagent from acting as its parent. "
+    "Beside a session that has a name, one waits in the background to wake it when mail comes."
+)
 _WHAT_RULES_ALLOW = (
     "{host} now runs the bus's own commands, and reads its files and skills, without asking. "
-    "Whatever runs a program, writes outside the home, installs or prunes still asks.\n"
+    "Whatever runs a program, writes outside the bus's folder, installs or prunes still asks.\n"
     "With --body-file PATH, an agent can copy any text file that its shell can read into the bus, and so read it, "
     "unasked. To be asked each time, run uninstall and then install --no-permissions."
 )
@@ -90,9 +94,11 @@ def install(
     site = Site(home, dry_run)
     _make_home(site)
     _put_skills(site, hosts, setup, skill_names() if graphs else [BUS_SKILL])
-    to_do, notes = [], []
+    to_do, notes = [], list[str]()
     for host in hosts:
         added = _put_settings(site, host, setup)
+        if any(each.topic == HOOKS for each in added) and _WHAT_HOOKS_DO not in notes:
+            notes.append(_WHAT_HOOKS_DO)
         if any(each.topic == PERMISSIONS for each in added):
             notes.append(_WHAT_RULES_ALLOW.format(host=host.title))
         if mcp:
@@ -136,7 +142,15 @@ def uninstall(home: Path, names: Sequence[str], project: Path | None, allowed: A
             remove_skill(site, folder)
     site.remove_empty_folders()
     site.save()
-    return _result(site, hosts, to_do, [])
+    return _result(site, hosts, to_do + _other_projects(site, project), [])
+
+
+def _other_projects(site: Site, project: Path | None) -> list[str]:
+    owners = (owner.partition(" ")[2] for owners in site.skills.values() for owner in owners)
+    others = [each for each in dict.fromkeys(owners) if each not in ("", str(project)) and os.path.isdir(each)]
+    return [
+        f"It is still installed in a project. Run: {NAME} uninstall --project -C {shlex.quote(each)}" for each in others
+    ]
 
 
 def _named(names: Sequence[str]) -> list[Host]:

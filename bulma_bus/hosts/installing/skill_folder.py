@@ -42,7 +42,9 @@ def remove_skill(site: Site, folder: Path) -> None:
         return
     found = {name: checksum for name in ours if (checksum := _checksum(folder / name))}
     edited = [name for name in found if found[name] != ours[name]]
-    site.left_alone += [Change(folder / name, "you have edited it") for name in edited]
+    site.left_alone += [
+        Change(folder / name, "you have edited it. Delete its folder once you no longer need it") for name in edited
+    ]
     # The manifest stays beside an edited file, so that a later install can complete the skill.
     removed = [name for name in found if name not in edited] + [MANIFEST] * (not edited)
     for name in removed:
