@@ -3,9 +3,12 @@
 import gc
 import sys
 
+from bulma_bus.hooks import entry as hook
 from bulma_bus.lazy import load_on_use
 
 load_on_use(__name__)
+
+from bulma_bus.cli import run  # noqa: E402 (lazy only after load_on_use)
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -22,9 +25,5 @@ def main(argv: list[str] | None = None) -> int:
 def _dispatch(words: list[str]) -> int:
     # A hook runs on every tool call, and must not exit 2 on a flag that it does not know.
     if words[:1] == ["hook"] and "--help" not in words:
-        from bulma_bus import hooks
-
-        return hooks.main(wait="--wait" in words)
-    from bulma_bus.cli.run import run
-
-    return run(words)
+        return hook.main(wait="--wait" in words)
+    return run.run(words)

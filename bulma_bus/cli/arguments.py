@@ -28,19 +28,9 @@ def bind(
     command: Command, flagged: Sequence[tuple[str, str | None]], words: Sequence[str], rest: Sequence[str]
 ) -> dict[str, Any]:
     """`rest` is what followed `--`. Reads --body-file."""
-    flags, given = flags_of(command), dict[str, list[str]]()
-    for flag, value in flagged:
-        if flag not in flags:
-            raise _misuse(command, _unknown(flag, list(flags)))
-        if flags[flag].kind == "switch" and value is not None:
-            raise _misuse(command, f"{flag} takes no value.")
-        if flags[flag].kind == "body" and flags[flag].name in given:
-            raise BadInput(_TWO_BODIES)
-        given.setdefault(flags[flag].name, []).append(
-            _read_body(value or "") if flag == BODY_FILE else _text(value or "")
-        )
-
-    left = [*map(_text, words), *(() if any(param.kind == "rest" for param in command.params) else map(_text, rest))]
+    given = _flag_values(command, flagged)
+    takes_rest = any(param.kind == "rest" for param in command.params)
+    left = list(map(_text, words if takes_rest else [*words, *rest]))
     arguments: dict[str, Any] = {}
     for param in command.params:
         values = given.get(param.name, [])
@@ -60,9 +50,27 @@ def bind(
     return arguments
 
 
+def _flag_values(command: Command, flagged: Sequence[tuple[str, str | None]]) -> dict[str, list[str]]:
+    """By the name of their parameter."""
+    flags, given = flags_of(command), dict[str, list[str]]()
+    for flag, value in flagged:
+        if flag not in flags:
+            raise _misuse(command, _unknown(flag, list(flags)))
+        param = flags[flag]
+        if param.kind == "switch" and value is not None:
+            raise _misuse(command, f"{flag} takes no value.")
+        if param.kind == "body" and param.name in given:
+            raise BadInput(_TWO_BODIES)
+        read = _read_body if flag == BODY_FILE else _text
+        given.setdefault(param.name, []).append(read(value or ""))
+    return given
+
+
 def _value(command: Command, param: Param, values: list[str]) -> Any:
-    if param.kind in ("list", "pairs"):
-        return _pairs(values) if param.kind == "pairs" else values
+    if param.kind == "list":
+        return values
+    if param.kind == "pairs":
+        return _pairs(values)
     if param.kind == "body" and len(values) > 1:
         raise BadInput(_TWO_BODIES)
     if param.kind == "switch":
@@ -70,9 +78,7 @@ def _value(command: Command, param: Param, values: list[str]) -> Any:
     if len(set(values)) > 1:
         raise _misuse(command, f"{param.flag} is given twice, with different values. Give it once.")
     try:
-        return (
-            float(values[-1]) if param.kind == "number" else int(values[-1]) if param.kind == "integer" else values[-1]
-        )
+        return {"number": float, "integer": int}.get(param.kind, str)(values[-1])
     except ValueError:
         what = "a whole number" if param.kind == "integer" else "a number"
         raise _misuse(command, f"{param.flag or param.usage} takes {what}, not '{one_line(values[-1], 40)}'.") from None

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bulma_bus.commands import GROUPS, commands_in
 from bulma_bus.commands.declare import GLOBALS, Command, Param
+from bulma_bus.commands.registry import GROUPS
 from bulma_bus.system.program import NAME
 
 EXIT_STATUSES = "Exit: 0 done or queued, 1 disk or damaged file, 2 bad input, 3 refused by a rule, 4 timed out."
@@ -13,7 +13,7 @@ EXIT_STATUSES = "Exit: 0 done or queued, 1 disk or damaged file, 2 bad input, 3 
 
 def overview() -> str:
     blocks = [f"{NAME}: coding agents hand work to each other through plain files."]
-    blocks += [f"{heading}\n{listing(commands_in(module))}" for module, heading, _ in GROUPS]
+    blocks += [f"{group.heading}\n{listing(group.commands())}" for group in GROUPS]
     flags = (*GLOBALS, Param("", "--help", "explain a command"), Param("", "--version", "print the version"))
     return "\n\n".join([*blocks, f"Before or after any command\n{_params(flags)}", EXIT_STATUSES])
 
@@ -52,16 +52,17 @@ def reference() -> str:
         "and an error is "
         '`{"error": {"code": ..., "message": ...}}`. Flags are not abbreviated.',
     ]
-    for module, heading, _ in GROUPS:
-        blocks.append(f"## {heading}")
-        for command in commands_in(module):
+    for group in GROUPS:
+        blocks.append(f"## {group.heading}")
+        for command in group.commands():
             blocks += [f"### {command.name}", f"{_summary(command)}.", f"```sh\n{NAME} {command.example}\n```"]
-            blocks += [_rows(command.params)] if command.params else []
+            if command.params:
+                blocks.append(_rows(command.params))
     return "\n\n".join(blocks) + "\n"
 
 
 def _summary(command: Command) -> str:
-    return command.summary + (" (a person only)" if command.person_only else "")
+    return command.summary + (" (a person only)" if command.access.person_only else "")
 
 
 def _params(params: Sequence[Param]) -> str:

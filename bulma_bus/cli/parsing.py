@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from bulma_bus.cli.arguments import bind, flags_of
-from bulma_bus.commands import GROUPS, commands_for
 from bulma_bus.commands.declare import Command
+from bulma_bus.commands.registry import GROUPS, commands_for
 from bulma_bus.errors import BadInput
 from bulma_bus.system.program import NAME
 from bulma_bus.text import did_you_mean, one_line
@@ -23,63 +23,89 @@ class Invocation:
         self.folder: str | None = None
         self.agent: str | None = None
         self.command: Command | None = None
-        self.family: list[Command] = []
+        self.family: list[Command] = []  # the commands that begin with the first word
         self._argv = argv
+        self._names: list[str] = []  # the words of the command's name so far
         self._flagged: list[tuple[str, str | None]] = []
         self._words: list[str] = []
         self._rest: list[str] = []
 
     def find_command(self) -> None:
         """Take the global flags out, wherever they stand, and find the command."""
-        names: list[str] = []
         words = iter(self._argv)
         for word in words:
-            flag, equals, value = word.partition("=")
             if word == "--":
                 self._rest = list(words)
-            elif word in ("--json", "--help", "-h", "--version"):
-                setattr(self, "help" if word == "-h" else word[2:], True)
-            elif flag in ("-C", "--as"):
-                setattr(self, "folder" if flag == "-C" else "agent", value if equals else _value_of(flag, words))
-            elif self.command and _looks_like_flag(flag):
-                takes_value = (param := flags_of(self.command).get(flag)) and param.kind != "switch"
-                given = _value_of(flag, words) if takes_value and not equals else None
-                if given and flag != "--body" and given.startswith("--") and _looks_like_flag(given):
-                    raise BadInput(
-                        f"{flag} needs a value, and {given} is a flag. If it is the value, join them with =."
-                    )
-                self._flagged.append((flag, value if equals else given))
-            elif self.command:
-                self._words.append(word)
-            elif word in ("help", "version") and not names:
-                setattr(self, word, True)
-            else:
-                self._choose([*names, word])
-                names.append(word)
-        if not self.command:
-            self.command = next((command for command in self.family if command.name == " ".join(names)), None)
-        if self._rest and not self.family:
-            raise BadInput(f"The command comes before the --. See {NAME} --help.")
-        if self.family and not self.command and not self.help:
-            verbs = ", ".join(command.name.split()[1] for command in self.family)
-            raise BadInput(f"{names[0]} needs one of: {verbs}.")
+            elif not self._take_global(word, words):
+                self._take(word, words)
+        self._check_command()
 
     def arguments(self) -> dict[str, Any]:
         """The keywords for the command's method."""
         assert self.command
         return bind(self.command, self._flagged, self._words, self._rest)
 
-    def _choose(self, names: list[str]) -> None:
-        self.family = commands_for(names[0])
+    def _take_global(self, word: str, following: Iterator[str]) -> bool:
+        """Whether `word` is a global flag. Before any command, `help` and `version` need no dashes."""
+        flag, equals, value = word.partition("=")
+        if word in ("help", "version") and not self._names:
+            word = f"--{word}"
+        if word == "--json":
+            self.json = True
+        elif word in ("--help", "-h"):
+            self.help = True
+        elif word == "--version":
+            self.version = True
+        elif flag == "-C":
+            self.folder = value if equals else _value_of(flag, following)
+        elif flag == "--as":
+            self.agent = value if equals else _value_of(flag, following)
+        else:
+            return False
+        return True
+
+    def _take(self, word: str, following: Iterator[str]) -> None:
+        flag, equals, value = word.partition("=")
+        if not self.command:
+            self._extend_name(word)
+        elif not _looks_like_flag(flag):
+            self._words.append(word)
+        elif equals:
+            self._flagged.append((flag, value))
+        else:
+            self._flagged.append((flag, _own_value(self.command, flag, following)))
+
+    def _extend_name(self, word: str) -> None:
+        self._names.append(word)
+        first, name = self._names[0], " ".join(self._names)
+        self.family = commands_for(first)
         if not self.family:
-            known = [word for _, _, words in GROUPS for word in words]
-            hint = "A command's flags come after it." if names[0].startswith("-") else did_you_mean(names[0], known)
-            raise BadInput(f"'{one_line(names[0], 40)}' is not a command. {hint} See {NAME} --help.")
-        self.command = next((command for command in self.family if command.name == " ".join(names)), None)
-        if not self.command and len(names) > 1:
-            known = [command.name for command in self.family]
-            hint = f"{did_you_mean(' '.join(names), known)} {NAME} {names[0]} --help lists them."
-            raise BadInput(f"'{one_line(' '.join(names), 40)}' is not a command. {hint}")
+            known = [word for group in GROUPS for word in group.first_words.split()]
+            hint = "A command's flags come after it." if first.startswith("-") else did_you_mean(first, known)
+            raise BadInput(f"'{one_line(first, 40)}' is not a command. {hint} See {NAME} --help.")
+        by_name = {command.name: command for command in self.family}
+        self.command = by_name.get(name)
+        if not self.command and len(self._names) > 1:
+            hint = f"{did_you_mean(name, by_name)} {NAME} {first} --help lists them."
+            raise BadInput(f"'{one_line(name, 40)}' is not a command. {hint}")
+
+    def _check_command(self) -> None:
+        if self._rest and not self.family:
+            raise BadInput(f"The command comes before the --. See {NAME} --help.")
+        if self.family and not self.command and not self.help:
+            verbs = ", ".join(command.name.split()[1] for command in self.family)
+            raise BadInput(f"{self._names[0]} needs one of: {verbs}.")
+
+
+def _own_value(command: Command, flag: str, following: Iterator[str]) -> str | None:
+    """The next word, if this flag of the command takes one."""
+    param = flags_of(command).get(flag)
+    if not param or param.kind == "switch":
+        return None
+    value = _value_of(flag, following)
+    if flag != "--body" and value.startswith("--") and _looks_like_flag(value):
+        raise BadInput(f"{flag} needs a value, and {value} is a flag. If it is the value, join them with =.")
+    return value
 
 
 def _value_of(flag: str, words: Iterator[str]) -> str:

@@ -7,14 +7,18 @@ import os
 import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
+from itertools import groupby
 from typing import Any
 
 from bulma_bus import __version__
 from bulma_bus.api.bus import Bus
+from bulma_bus.cli import help, terminal
 from bulma_bus.cli.parsing import Invocation
-from bulma_bus.commands.declare import Command, json_of
+from bulma_bus.commands.declare import Command, Server, json_of
 from bulma_bus.errors import BadInput, BusError, DiskError
-from bulma_bus.hosts.sandbox import explained
+from bulma_bus.hooks import entry
+from bulma_bus.hosts import sandbox
+from bulma_bus.mcp import server
 from bulma_bus.system.program import NAME, NO_MCP
 from bulma_bus.text import printable, printable_json
 
@@ -42,11 +46,22 @@ def _execute(invocation: Invocation, command: Command) -> int:
     arguments = invocation.arguments()
     if any(param.kind == "rest" for param in command.params):
         _unwind_on_signals()
-        if invocation.json and command.name == "qa run":
-            arguments["stdout"] = sys.stderr
-    if not command.method:
-        return _serve(invocation, command, arguments)
+    if isinstance(command.method, Server):
+        return command.method.method(_Servers(invocation))(**arguments)
+    if command.takes_stdout and invocation.json:
+        arguments["stdout"] = sys.stderr
     bus = Bus(invocation.folder, agent=invocation.agent, on_warning=lambda text: _tell(f"warning: {text}"))
+    try:
+        return _call_and_print(invocation, command, bus, arguments)
+    except _Unprintable as failure:
+        error = failure.args[0]
+        if not isinstance(error, BrokenPipeError):
+            stands = " Its change stands, but no mail was marked read." if command.access.writes else ""
+            _tell(f"Cannot print the output of {command.name}: {error.strerror}.{stands}")
+        return 1
+
+
+def _call_and_print(invocation: Invocation, command: Command, bus: Bus, arguments: dict[str, Any]) -> int:
     printed = False
     try:
         with _opened(command, bus, arguments) as result:
@@ -55,11 +70,6 @@ def _execute(invocation: Invocation, command: Command) -> int:
             else:
                 _show(_text(invocation, command, result))
             printed = True
-    except _Unprintable as failure:
-        if not isinstance(error := failure.args[0], BrokenPipeError):
-            stands = " Its change stands, but no mail was marked read." if command.writes else ""
-            _tell(f"Cannot print the output of {command.name}: {error.strerror}.{stands}")
-        return 1
     except BusError as error:
         if not printed:
             raise
@@ -74,40 +84,38 @@ class _Unprintable(Exception):
     pass
 
 
-def _serve(invocation: Invocation, command: Command, arguments: dict[str, Any]) -> int:
-    if command.name == "hook":
-        from bulma_bus import hooks
+class _Servers:
+    def __init__(self, invocation: Invocation) -> None:
+        self._invocation = invocation
 
-        return hooks.main(wait=bool(arguments.get("wait")))
-    try:
-        from bulma_bus.mcp.server import serve
-    except ImportError:
-        raise BadInput(NO_MCP) from None
-    tool_set = arguments.pop("tools", "default")
-    serve(invocation.folder, invocation.agent, arguments if "bell" in arguments else {}, tool_set)
-    return 0
+    def hook(self, wait: bool = False, at_start: bool = False) -> int:
+        """`at_start` only tells two entries in a host's settings apart."""
+        return entry.main(wait)
+
+    def mcp(self, tools: str = "default", **bell: Any) -> int:
+        try:
+            serve = server.serve  # loads the SDK, which is an extra
+        except ImportError:
+            raise BadInput(NO_MCP) from None
+        serve(self._invocation.folder, self._invocation.agent, bell if "bell" in bell else {}, tools)
+        return 0
 
 
 def _opened(command: Command, bus: Bus, arguments: dict[str, Any]) -> AbstractContextManager[Any]:
-    if command.name != "report" or not os.isatty(2):
+    if not (command.progress_title and os.isatty(2)):
         return command.open(bus, arguments)
-    from bulma_bus.cli.terminal import progress_bar
-
-    with progress_bar("Reading transcripts") as progress:
+    with terminal.progress_bar(command.progress_title) as progress:
         return command.open(bus, arguments | {"progress": progress})
 
 
 def _stream(invocation: Invocation, command: Command, results: Iterator[Any]) -> None:
-    if command.name == "status" and os.isatty(1) and not invocation.json:
-        from bulma_bus.cli.terminal import live_status
-
+    if command.live_screen and os.isatty(1) and not invocation.json:
         _unwind_on_signals()
-        return live_status(results)
-    last = None
-    for result in results:
-        if last != (last := _text(invocation, command, result, one_line=True)):
-            _show(last)
-    return None
+        terminal.live_status(results)
+        return
+    texts = (_text(invocation, command, result, one_line=True) for result in results)
+    for text, _ in groupby(texts):  # without repeats
+        _show(text)
 
 
 def _text(invocation: Invocation, command: Command, result: Any, one_line: bool = False) -> str:
@@ -132,8 +140,6 @@ def _unwind_on_signals() -> None:
 def _about(invocation: Invocation) -> str:
     if invocation.version:
         return _json({"version": __version__}) if invocation.json else f"{NAME} {__version__}"
-    from bulma_bus.cli import help
-
     if invocation.command:
         text = help.of_command(invocation.command)
     else:
@@ -150,8 +156,8 @@ def _json(result: Any, key: str = "", one_line: bool = False) -> str:
 def _fail(error: BusError, as_json: bool) -> int:
     if as_json:
         with suppress(OSError):
-            _print(_json({"error": {"code": error.code, "message": explained(error)}}))
-    _tell(explained(error))
+            _print(_json({"error": {"code": error.code, "message": sandbox.explained(error)}}))
+    _tell(sandbox.explained(error))
     return error.exit_status
 
 

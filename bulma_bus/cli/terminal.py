@@ -1,4 +1,4 @@
-"""What only a terminal gets: the live board, and a progress bar."""
+"""What only a terminal gets: the live status, and a progress bar."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ from bulma_bus.commands.render import agents, parts, status, tasks
 from bulma_bus.text import count, one_line
 from bulma_bus.views.agents import Agent
 from bulma_bus.views.status import Status
+from bulma_bus.views.tasks import Task
 
 _SLOT_STYLES = {"free": "green", "held": "yellow"}
 _TASK_STYLES = {"claimed": "yellow", "blocked": "red", "open": "green"}
@@ -25,7 +26,7 @@ def live_status(states: Iterable[Status]) -> None:
     console = Console(highlight=False)
     with suppress(KeyboardInterrupt), Live(console=console, screen=True, auto_refresh=False) as live:
         for state in states:
-            live.update(_board(state, console.height), refresh=True)
+            live.update(_screen(state, console.height), refresh=True)
 
 
 @contextmanager
@@ -36,52 +37,55 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)
 
 
-def _board(now: Status, height: int) -> RenderableType:
-    alerts = [f"{asked.graph} ({asked.job}) asks the user: {asked.text}" for asked in now.questions]
-    alerts += [f"Damaged: {problem.path}" for problem in now.problems]
-    alerts += [f"{count(now.unread_for_user, 'unread message')} for user"] if now.unread_for_user else []
-    alerts += [f"To wake {each.name} again: {each.waking_cure}" for each in now.agents if each.needs_person]
-    verdict = now.envelope.status if now.envelope and (now.summary or "").endswith(now.envelope.type) else ""
-    head: list[RenderableType] = [
-        _rule(f"Bulma Bus: {now.checkout and now.checkout.name}"),
-        _line(status.stack_line(now), "bold"),
-        _line(f"Last: {now.summary or 'nothing yet'} {verdict}", "dim"),
-        *(_line(line, _SLOT_STYLES.get(now.qa.state, "bold red")) for line in parts.slot(now.qa, 6).splitlines()),
-        *(_line(alert, "bold red") for alert in alerts[:2]),
-    ]
+def _screen(now: Status, height: int) -> RenderableType:
+    head = _head(now)
     room = max(2, height - len(head) - 5)
     members = sorted(now.agents, key=lambda agent: not agent.present)
     members = members[: max(room // 2, room - len(now.board.first))]
     shown = now.board.first[: room - len(members)]
-    people = [
-        (
-            _line(each.name, "bold"),
-            _line(agents.presence(each), "green" if each.present else "dim"),
-            _line(f"{agents.unread(each)} unread" if each.unread != 0 else "", "yellow"),
-            _remark(each),
-        )
-        for each in members
-    ]
-    work = [
-        (_line(e.id, "bold"), _line(tasks.standing(e), _TASK_STYLES.get(e.state, "")), _line(e.title, ""))
-        for e in shown
-    ]
-    present, counts = (
-        sum(each.present for each in now.agents),
-        ", ".join(f"{n} {state}" for state, n in now.board.counts.items()),
-    )
-    hidden = (len(now.agents) - len(members), sum(now.board.counts.values()) - len(shown))
-    left_out = " and ".join(count(n, noun) for n, noun in zip(hidden, ("agent", "task"), strict=True) if n)
+    present = sum(each.present for each in now.agents)
+    counts = ", ".join(f"{n} {state}" for state, n in now.board.counts.items())
+    hidden = {"agent": len(now.agents) - len(members), "task": sum(now.board.counts.values()) - len(shown)}
+    left_out = " and ".join(count(n, noun) for noun, n in hidden.items() if n)
     return Group(
         *head,
         Text(),
         _rule(f"Agents: {present} of {len(now.agents)} present"),
-        *_rows(people),
+        *_rows(list(map(_agent_row, members))),
         Text(),
         _rule(f"Tasks: {counts or 'none unfinished'}"),
-        *_rows(work),
+        *_rows(list(map(_task_row, shown))),
         _line((f"Not shown: {left_out}. " if left_out else "") + "Ctrl-C quits.", "dim"),
     )
+
+
+def _head(now: Status) -> list[RenderableType]:
+    verdict = now.envelope.status if now.envelope and (now.summary or "").endswith(now.envelope.type) else ""
+    return [
+        _rule(f"Bulma Bus: {now.checkout and now.checkout.name}"),
+        _line(status.stack_line(now), "bold"),
+        _line(f"Last: {now.summary or 'nothing yet'} {verdict}", "dim"),
+        *(_line(line, _SLOT_STYLES.get(now.qa.state, "bold red")) for line in parts.slot(now.qa, 6).splitlines()),
+        *(_line(alert, "bold red") for alert in _alerts(now)[:2]),
+    ]
+
+
+def _alerts(now: Status) -> list[str]:
+    alerts = [f"{asked.graph} ({asked.job}) asks the user: {asked.text}" for asked in now.questions]
+    alerts += [f"Damaged: {problem.path}" for problem in now.problems]
+    if now.unread_for_user:
+        alerts.append(f"{count(now.unread_for_user, 'unread message')} for user")
+    return alerts + [f"To wake {each.name} again: {each.waking_cure}" for each in now.agents if each.needs_person]
+
+
+def _agent_row(agent: Agent) -> Sequence[Text]:
+    presence = _line(agents.presence(agent), "green" if agent.present else "dim")
+    unread = _line(f"{agents.unread(agent)} unread" if agent.unread != 0 else "", "yellow")
+    return _line(agent.name, "bold"), presence, unread, _remark(agent)
+
+
+def _task_row(task: Task) -> Sequence[Text]:
+    return _line(task.id, "bold"), _line(tasks.standing(task), _TASK_STYLES.get(task.state, "")), _line(task.title, "")
 
 
 def _remark(agent: Agent) -> Text:

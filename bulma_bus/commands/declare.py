@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
-from operator import attrgetter
-from typing import Any, Literal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
+from bulma_bus.commands.access import Access
 from bulma_bus.frozen import Frozen, jsonable
+
+if TYPE_CHECKING:
+    from bulma_bus.api.bus import Bus
 
 # pairs: KEY=VALUE, repeatable. body: --body or --body-file, or a positional if it has no flag. rest: all after `--`.
 Kind = Literal["text", "number", "integer", "switch", "list", "pairs", "body", "rest"]
-# Whether install lets a host run the command without asking its user. Only what stays inside the bus may be allowed. A
-# host's rules cannot tell one flag from another, so a command with a flag that reaches further is at most allowed bare.
-Permission = Literal["asks", "without arguments", "allowed"]
 
 
 class Param(Frozen):
@@ -23,6 +23,7 @@ class Param(Frozen):
     help: str
     kind: Kind = "text"
     required: bool = False  # for a flag; a positional says so by having no brackets
+    in_tools: bool = True  # whether the command's MCP tool has it too
 
     @property
     def flag(self) -> str | None:
@@ -33,31 +34,49 @@ class Param(Frozen):
         return self.usage.startswith("[") or (self.flag is not None and not self.required)
 
 
+class Servers(Protocol):
+    """The other front ends. The command line offers them, since nothing here may import them."""
+
+    def hook(self, wait: bool = False, at_start: bool = False) -> int: ...
+
+    def mcp(self, tools: str = "default", **bell: Any) -> int: ...
+
+
+class Server(Frozen):
+    """Stands for the method of a command that starts another front end. That returns the exit status."""
+
+    method: Callable[[Servers], Callable[..., int]]
+
+
 class Command(Frozen):
     name: str
     summary: str
-    method: str | Callable[..., Any]  # a path from `Bus`, or a function of the bus; empty if a front end serves it
-    params: tuple[Param, ...]
+    method: Callable[[Bus], Callable[..., object]] | Server  # finds what is called, with `params` as its keywords
     example: str
-    render: Callable[[Any], str]
-    writes: bool = False
-    person_only: bool = False  # the API enforces it; this is for the help, and keeps it from being a tool
+    access: Access
+    params: tuple[Param, ...] = ()
+    render: Callable[[Any], str] = str
     key: str = "items"  # under which the JSON holds a result that is not a record
     exit_status: Callable[[Any], int] | None = None
     complaint: Callable[[Any], str] | None = None  # for stderr, beside the normal output
-    main_thread: bool = False  # it speaks as the agent, reads its mail or changes the hand-off; not for a subagent
-    permission: Permission = "asks"
+    in_tools: bool = True  # False if it streams, since a tool call has only one answer
+    takes_stdout: bool = False  # its method takes `stdout`, for a child's output that must not mix with the JSON
+    progress_title: str = ""  # its method takes `progress`, which a terminal shows as a bar with this title
+    live_screen: bool = False  # a terminal shows its stream as the live status
 
     @property
     def tool_name(self) -> str:
         """Its name as an MCP tool."""
         return self.name.replace(" ", "_").replace("-", "_")
 
-    def open(self, bus: object, arguments: dict[str, Any]) -> AbstractContextManager[Any]:
+    def open(self, bus: Bus, arguments: dict[str, Any]) -> AbstractContextManager[Any]:
         """The result, to be handed on inside the block. Mail is marked read only if that block ends cleanly."""
-        method = attrgetter(self.method)(bus) if isinstance(self.method, str) else partial(self.method, bus)
-        result = method(**arguments)
-        return result if isinstance(result, AbstractContextManager) else nullcontext(result)
+        assert not isinstance(self.method, Server)
+        result = self.method(bus)(**arguments)
+        # Before Python 3.13 a Path is a context manager too.
+        if isinstance(result, AbstractContextManager) and not isinstance(result, Path):
+            return result
+        return nullcontext(result)
 
 
 def json_of(result: Any, key: str) -> dict[str, Any]:
@@ -79,6 +98,7 @@ KEY = Param("key", "--key KEY", "makes a repeat return the first result instead 
 TASK = Param("task", "--task ID", "the task that this is about")
 SINCE = Param("since", "--since DATE", "an ISO date or time, or an age such as 2d")
 ALL = Param("all", "--all", "every checkout under the home", "switch")
+DRY_RUN = Param("dry_run", "--dry-run", "only say what would change", "switch")
 BELL = (
     Param("bell", "--bell KIND", "tmux, webhook or command"),
     Param("pane", "--pane ID", "tmux: the agent's pane (default: $TMUX_PANE)"),

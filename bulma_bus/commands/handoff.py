@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from bulma_bus.commands.access import READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, GRAPH, JOB, PR, WORKER, Command, Param
 from bulma_bus.commands.render import briefing, handoff, status
 from bulma_bus.errors import BadInput
@@ -16,7 +18,9 @@ if TYPE_CHECKING:
 def _status(bus: Bus, all: bool = False, live: bool = False) -> object:
     if all and live:
         raise BadInput("--live shows one checkout. Leave out --all.")
-    return bus.status_all() if all else bus.status_live() if live else bus.status()
+    if all:
+        return bus.status_all()
+    return bus.status_live() if live else bus.status()
 
 
 def _envelope(bus: Bus, envelope_id: str | None = None, list: bool = False) -> object:
@@ -37,41 +41,43 @@ COMMANDS = (
     Command(
         "resume",
         "Show where the work stopped, and the commands that can come next",
-        "resume",
-        (WORKER, JOB),
-        "resume",
-        briefing.render,
+        method=lambda bus: bus.resume,
+        params=(WORKER, JOB),
+        example="resume",
+        render=briefing.render,
         exit_status=_damaged,
         complaint=_damage,
-        permission="allowed",
+        access=READS,
     ),
     Command(
         "status",
         "Show who is working, what waits and what is stuck",
-        _status,
-        (ALL, Param("live", "--live", "keep a board on the screen, redrawn as things change", "switch")),
-        "status --all",
-        status.render,
+        method=lambda bus: partial(_status, bus),
+        params=(
+            ALL,
+            Param("live", "--live", "keep a board on the screen, redrawn as things change", "switch", in_tools=False),
+        ),
+        example="status --all",
+        render=status.render,
         exit_status=_damaged,
         complaint=_damage,
-        permission="allowed",
+        live_screen=True,
+        access=READS,
     ),
     Command(
         "start",
         "Begin a job on the empty stack",
-        "start",
-        (GRAPH, JOB, PR, BRANCH, FIELDS, BODY),
-        "start developer --job dev-abc-123 --body-file ticket.md",
-        handoff.hop,
-        writes=True,
-        main_thread=True,
-        permission="allowed",
+        method=lambda bus: bus.start,
+        params=(GRAPH, JOB, PR, BRANCH, FIELDS, BODY),
+        example="start developer --job dev-abc-123 --body-file ticket.md",
+        render=handoff.hop,
+        access=WRITES_AS_AGENT,
     ),
     Command(
         "switch",
         "Hand over to another graph, or queue for QA",
-        "switch",
-        (
+        method=lambda bus: bus.switch,
+        params=(
             GRAPH.replace(help="qa, triage, reviewer or lstm"),
             PR,
             BRANCH,
@@ -82,17 +88,15 @@ COMMANDS = (
             CLAIM,
             WORKER,
         ),
-        "switch qa --pr https://github.com/acme/app/pull/7 --body 'Check the login form.'",
-        handoff.hop,
-        writes=True,
-        main_thread=True,
-        permission="allowed",
+        example="switch qa --pr https://github.com/acme/app/pull/7 --body 'Check the login form.'",
+        render=handoff.hop,
+        access=WRITES_AS_AGENT,
     ),
     Command(
         "finish",
         "End the active graph, and give its result to the one below",
-        "finish",
-        (
+        method=lambda bus: bus.finish,
+        params=(
             GRAPH,
             Param(
                 "status",
@@ -106,31 +110,30 @@ COMMANDS = (
             CLAIM,
             WORKER,
         ),
-        "finish qa FAIL --job dev-abc-123 --body-file findings.md",
-        handoff.hop,
-        writes=True,
-        main_thread=True,
-        permission="allowed",
+        example="finish qa FAIL --job dev-abc-123 --body-file findings.md",
+        render=handoff.hop,
+        access=WRITES_AS_AGENT,
     ),
     Command(
         "state",
         "Read or update a graph's STATE.md",
-        "state",
-        (GRAPH.replace(usage="[GRAPH]", help="default: the active graph"), FIELDS, JOB, CLAIM, WORKER),
-        "state --set status=testing",
-        handoff.state,
-        writes=True,
-        main_thread=True,
-        permission="allowed",
+        method=lambda bus: bus.state,
+        params=(GRAPH.replace(usage="[GRAPH]", help="default: the active graph"), FIELDS, JOB, CLAIM, WORKER),
+        example="state --set status=testing",
+        render=handoff.state,
+        access=WRITES_AS_AGENT,
     ),
     Command(
         "envelope",
         "Show the latest envelope, an earlier one, or the whole trail",
-        _envelope,
-        (Param("envelope_id", "[ID]", "default: ENVELOPE.md"), Param("list", "--list", "list the trail", "switch")),
-        "envelope --list",
-        handoff.envelopes,
+        method=lambda bus: partial(_envelope, bus),
+        params=(
+            Param("envelope_id", "[ID]", "default: ENVELOPE.md"),
+            Param("list", "--list", "list the trail", "switch"),
+        ),
+        example="envelope --list",
+        render=handoff.envelopes,
         key="envelope",
-        permission="allowed",
+        access=READS,
     ),
 )

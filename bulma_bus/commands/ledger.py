@@ -2,54 +2,63 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from bulma_bus.commands.access import READS, WRITES, WRITES_AS_AGENT
 from bulma_bus.commands.declare import ALL, CLAIM, JOB, PR, SINCE, WORKER, Command, Param
 from bulma_bus.commands.render import ledger
 from bulma_bus.commands.render.layout import repeat
 
+if TYPE_CHECKING:
+    from bulma_bus.api.bus import Bus
+
 _NODE = Param("node", "NODE", "a step of the active graph, such as plan")
+
+
+def _report(bus: Bus, no_tokens: bool = False, **options: Any) -> object:
+    return bus.report(tokens=not no_tokens, **options)
+
 
 COMMANDS = (
     Command(
         "node enter",
         "Note that the active graph begins a step",
-        "node.enter",
-        (_NODE, JOB, CLAIM, WORKER),
-        "node enter plan",
-        ledger.node,
-        writes=True,
-        main_thread=True,
-        permission="allowed",
+        method=lambda bus: bus.node.enter,
+        params=(_NODE, JOB, CLAIM, WORKER),
+        example="node enter plan",
+        render=ledger.node,
+        access=WRITES_AS_AGENT,
     ),
     Command(
         "node exit",
         "Note that it has ended that step",
-        "node.exit",
-        (_NODE, Param("result", "--result R", "how it went"), JOB, CLAIM, WORKER),
-        "node exit plan --result ok",
-        ledger.node,
-        writes=True,
-        main_thread=True,
-        permission="allowed",
+        method=lambda bus: bus.node.exit,
+        params=(_NODE, Param("result", "--result R", "how it went"), JOB, CLAIM, WORKER),
+        example="node exit plan --result ok",
+        render=ledger.node,
+        access=WRITES_AS_AGENT,
     ),
     Command(
         "report",
         "Show where the time and the tokens went",
-        lambda bus, no_tokens=False, **options: bus.report(tokens=not no_tokens, **options),
-        (
+        method=lambda bus: partial(_report, bus),
+        params=(
             ALL,
             SINCE,
-            Param("html", "--html FILE", "also write it as one self-contained page, with a timeline"),
+            Param("html", "--html FILE", "also write it as one self-contained page, with a timeline", in_tools=False),
             Param("no_tokens", "--no-tokens", "do not read the hosts' transcripts", "switch"),
         ),
-        "report --since 7d --html report.html",
-        ledger.report,
-        permission="without arguments",  # --html writes any file
+        example="report --since 7d --html report.html",
+        render=ledger.report,
+        progress_title="Reading transcripts",
+        access=READS.replace(permission="without arguments"),  # --html writes any file
     ),
     Command(
         "insight add",
         "Record a review observation",
-        "insight.add",
-        (
+        method=lambda bus: bus.insight.add,
+        params=(
             Param("id", "ID", "the review comment's id, or for fd the finding's"),
             Param("pattern", "PATTERN", "the lesson, in one general sentence"),
             Param(
@@ -76,18 +85,18 @@ COMMANDS = (
             Param("flagged", "--flagged PATH:LINE", "a finding of the agents' own review; repeatable", "list"),
             Param("reviewed", "--reviewed", "the agents reviewed it, even if they flagged nothing", "switch"),
         ),
-        "insight add 4711 'An error path has no test.' --source lstm --pr acme/app#7 --axis tests --reviewer LOGIN",
-        lambda done: repeat(done.already_done, f"Recorded {done.id}."),
-        writes=True,
-        permission="allowed",
+        example="insight add 4711 'An error path has no test.' --source lstm --pr acme/app#7 --axis tests "
+        "--reviewer LOGIN",
+        render=lambda done: repeat(done.already_done, f"Recorded {done.id}."),
+        access=WRITES,
     ),
     Command(
         "insight lookback",
         "Show the review misses per PR, against the time before",
-        "insight.lookback",
-        (SINCE.replace(help=SINCE.help + " (default: 30d)"),),
-        "insight lookback",
-        ledger.lookback,
-        permission="allowed",
+        method=lambda bus: bus.insight.lookback,
+        params=(SINCE.replace(help=SINCE.help + " (default: 30d)"),),
+        example="insight lookback",
+        render=ledger.lookback,
+        access=READS,
     ),
 )

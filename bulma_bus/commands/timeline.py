@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bulma_bus.commands.access import READS, READS_AS_AGENT
 from bulma_bus.commands.declare import BELL, SINCE, Command, Param
 from bulma_bus.commands.render import timeline
 
@@ -15,33 +16,34 @@ COMMANDS = (
     Command(
         "transcript",
         "Show who sent what, and whether it was read and done",
-        "transcript",
-        (
+        method=lambda bus: bus.transcript,
+        params=(
             Param("pending", "--pending", "only messages that are unread or not done", "switch"),
             *_FILTERS,
             SINCE,
             Param("limit", "--limit N", "the newest N (default: 50)", "integer"),
         ),
-        "transcript --agent ada --since 1d",
-        timeline.transcript,
-        permission="allowed",
+        example="transcript --agent ada --since 1d",
+        render=timeline.transcript,
+        access=READS,
     ),
     Command(
         "watch",
         "Stream hand-offs, messages and posts as they happen",
-        "watch",
-        (*_FILTERS, Param("timeout", "--timeout SECONDS", "then stop (default: when interrupted)", "number")),
-        "watch",
-        timeline.event,
-        permission="allowed",
+        method=lambda bus: bus.watch,
+        params=(*_FILTERS, Param("timeout", "--timeout SECONDS", "then stop (default: when interrupted)", "number")),
+        example="watch",
+        render=timeline.event,
+        in_tools=False,
+        access=READS,
     ),
     Command(
         "attend",
         "Keep an agent present, and ring its bell when mail comes",
-        "attend",
-        (BELL[0].replace(required=True), *BELL[1:]),
-        "attend --as ada --bell tmux --pane %3",
-        lambda done: f"Stopped attending {done.agent}: {done.reason}.",
-        main_thread=True,
+        method=lambda bus: bus.attend,
+        params=(BELL[0].replace(required=True), *BELL[1:]),
+        example="attend --as ada --bell tmux --pane %3",
+        render=lambda done: f"Stopped attending {done.agent}: {done.reason}.",
+        access=READS_AS_AGENT.asking(),
     ),
 )

@@ -1,36 +1,5 @@
 """`bulma-bus hook`: what the hosts run at each event. docs/hosts.md is its reference."""
 
-from __future__ import annotations
-
-import json
-import os
-import sys
-import time
-
-from bulma_bus.agents import quiet
 from bulma_bus.lazy import load_on_use
-from bulma_bus.store.repository import default_home
 
 load_on_use(__name__)
-
-
-def main(wait: bool) -> int:
-    """Exit 2 would block the user's prompt, so whatever goes wrong is exit 0. Only a waiter that has mail exits 2."""
-    try:
-        fields = None if os.isatty(0) else json.loads(sys.stdin.buffer.read().decode("utf-8-sig", "replace"))
-        if not isinstance(fields, dict) or (not wait and _is_quiet(fields)):
-            return 0
-        from bulma_bus.hooks import handlers
-
-        return handlers.handle(fields, wait=wait)
-    except BaseException:
-        if os.environ.get("BULMA_HOOK_DEBUG"):
-            sys.excepthook(*sys.exc_info())
-        return 0
-
-
-def _is_quiet(fields: dict[str, object]) -> bool:
-    """Whether this is a tool call with surely nothing to say and nothing to renew."""
-    session = fields.get("conversation_id") or fields.get("session_id")
-    is_tool_call = fields.get("hook_event_name") in ("PostToolUse", "postToolUse")
-    return is_tool_call and quiet.is_quiet(default_home(), str(session), time.time())

@@ -10,11 +10,12 @@ from bulma_bus.agents import caller, identity
 from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.commands.render import notices
 from bulma_bus.errors import BusError
+from bulma_bus.hooks import subagents
 from bulma_bus.hosts.event import BEFORE_TOOL, END, NAMES, PROMPT, START, STOP, Event
 from bulma_bus.hosts.host import Host
 from bulma_bus.hosts.known import HOSTS
 from bulma_bus.hosts.session import process_of, session_of
-from bulma_bus.services import launches
+from bulma_bus.services import launches, waiter
 from bulma_bus.services.host_session import HostSession
 from bulma_bus.store.repository import default_home
 from bulma_bus.system import processes
@@ -89,16 +90,14 @@ def _start_waiter(event: Event) -> None:
 
     nowhere = subprocess.DEVNULL
     command = [*absolute_program(), "hook", "--wait"]
-    waiter = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, start_new_session=True)
-    assert waiter.stdin
-    with waiter.stdin:
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=nowhere, stderr=nowhere, start_new_session=True)
+    assert child.stdin
+    with child.stdin:
         short = {key: value for key, value in event.fields.items() if len(str(value)) < 4096}
-        waiter.stdin.write(json.dumps(short).encode())
+        child.stdin.write(json.dumps(short).encode())
 
 
 def _wait(host: Host, event: Event) -> int:
-    from bulma_bus.services.waiter import Waiter
-
     if event.in_subagent:
         return 0
     if host.wakes_on_exit:
@@ -111,7 +110,9 @@ def _wait(host: Host, event: Event) -> int:
         process = process_of(session)
     else:
         return 0
-    mail = Waiter(_session(event, session), host, process or processes.starter()).run(at_start=event.name == START)
+    mail = waiter.Waiter(_session(event, session), host, process or processes.starter()).run(
+        at_start=event.name == START
+    )
     if not (mail and host.wakes_on_exit):
         return 0
     sys.stderr.write(notices.waking(mail) + "\n")
@@ -119,9 +120,7 @@ def _wait(host: Host, event: Event) -> int:
 
 
 def _check_subagent(host: Host, event: Event) -> Output:
-    from bulma_bus.hooks.subagents import forbidden_command
-
-    command = forbidden_command(event)
+    command = subagents.forbidden_command(event)
     return host.deny_tool(event, f"Bulma Bus refuses {command.name}. {identity.SUBAGENT_RULE}") if command else None
 
 

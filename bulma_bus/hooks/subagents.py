@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import pairwise, takewhile
 
-from bulma_bus.commands import all_commands
 from bulma_bus.commands.declare import Command
+from bulma_bus.commands.registry import all_commands
 from bulma_bus.hosts.event import Event
 from bulma_bus.system.program import NAME
 
@@ -22,9 +22,11 @@ _HERE_DOCUMENT = r"(?<!<)<<-?[ \t]*['\"\\]?(\w+)"
 def forbidden_command(event: Event) -> Command | None:
     tool, given = event.text("tool_name"), event.fields.get("tool_input")
     arguments = given if isinstance(given, dict) else {}
-    reserved = [command for command in all_commands() if command.main_thread]
+    reserved = [command for command in all_commands() if command.access.as_agent]
     if tool.startswith(_TOOL_PREFIX):
-        calls = [[*tool.removeprefix(_TOOL_PREFIX).split("_"), *(["--worker"] if arguments.get("worker") else [])]]
+        if arguments.get("worker"):
+            return None
+        calls = [tool.removeprefix(_TOOL_PREFIX).split("_")]
     else:
         calls = list(_calls(str(arguments.get("command", ""))))
     for words in calls:

@@ -26,13 +26,11 @@ class Caller:
         self._session = ServerSession(agent)
         self._client = ""
 
-    def bus(
-        self, warn: Callable[[str], None], meta: Mapping[str, Any] | None = None, *, main_thread: bool = True
-    ) -> Bus:
-        """`main_thread` says that it matters which session is calling."""
+    def bus(self, warn: Callable[[str], None], meta: Mapping[str, Any] | None = None, *, as_agent: bool = True) -> Bus:
+        """`as_agent` says that it matters which session is calling."""
         folder = self._choose_folder()
         session = self._session.of_call(folder, self._client, meta or {})
-        if session is None and main_thread:
+        if session is None and as_agent:
             raise Refused("Several of the host's sessions are at work here, and any could be calling. Use the shell.")
         return Bus(folder, agent=self._agent, session=session, on_warning=warn)
 
@@ -63,7 +61,8 @@ class Caller:
             except Cancelled:
                 continue
             except BusError as error:
-                if told != (told := str(error)):
+                if str(error) != told:
+                    told = str(error)
                     warn(told)
             if stop.wait(RETRY_SECONDS):
                 return

@@ -47,14 +47,19 @@ class Folder:
             return self._chosen
         if current and any(os.path.commonpath([root, current]) == root for root in roots):
             return current
-        places = [Location.find(root, None) for root in roots]
-        own = Location.find(current, None).project.root if current else None
-        in_own_repository = [place for place in places if place.project.root == own]
-        with_a_bus = [place for place in places if place.project.bus.is_dir()]
-        for candidates in (places, in_own_repository, with_a_bus):
-            if len({place.checkout.root for place in candidates}) == 1:
-                return candidates[0].start
-        raise BadInput(f"The host has several folders open, and any could be meant: {', '.join(roots)}. {_CURE}")
+        return _evident_root(roots, current)
+
+
+def _evident_root(roots: list[str], current: str | None) -> str:
+    """The only checkout among the roots, else the only one of the server's repository, else the only one with a bus."""
+    places = [Location.find(root, None) for root in roots]
+    own = Location.find(current, None).project.root if current else None
+    in_own_repository = [place for place in places if place.project.root == own]
+    with_a_bus = [place for place in places if place.project.bus.is_dir()]
+    for candidates in (places, in_own_repository, with_a_bus):
+        if len({place.checkout.root for place in candidates}) == 1:
+            return candidates[0].start
+    raise BadInput(f"The host has several folders open, and any could be meant: {', '.join(roots)}. {_CURE}")
 
 
 def _current_folder() -> str | None:

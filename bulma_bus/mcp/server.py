@@ -75,7 +75,7 @@ def serve(given_folder: str | None, agent: str | None, bell: Mapping[str, Any], 
         if client := context.session.client_params:
             caller.set_client(client.client_info.name)
         command = commands[params.name]
-        open_bus = partial(caller.bus, meta=context.meta or params.meta, main_thread=command.main_thread)
+        open_bus = partial(caller.bus, meta=context.meta or params.meta, as_agent=command.access.as_agent)
         call = Call(open_bus, command, params.arguments or {})
         answer = await _answer_of(call, wire)
         wire.calls[context.request_id] = call
@@ -116,7 +116,7 @@ async def _answer_of(call: Call, wire: _Wire) -> types.CallToolResult:
 
 
 def _tool(name: str, command: Command) -> types.Tool:
-    hints = None if command.writes else types.ToolAnnotations(read_only_hint=True)
+    hints = None if command.access.writes else types.ToolAnnotations(read_only_hint=True)
     return types.Tool(
         name=name, description=tools.description(command), input_schema=tools.schema(command), annotations=hints
     )

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from bulma_bus.commands import all_commands
 from bulma_bus.commands.declare import Command, Param
+from bulma_bus.commands.registry import all_commands
 from bulma_bus.errors import BadInput
 from bulma_bus.text import did_you_mean, one_line
 
@@ -36,9 +36,6 @@ _DEFAULT = {
     "memory search": "",
 }
 _SETS = ("default", "all")
-_STREAMS = ("watch",)  # harmless in a shell, but a call has only one answer
-# The first two are a shell's business, `live` never ends, and `html` writes any file.
-_LEFT_OUT = ("pid", "host_version", "live", "html")
 _TYPES = {"number": "number", "integer": "integer", "switch": "boolean", "list": "array", "pairs": "object"}
 _CLASSES: dict[str, Any] = {"number": int | float, "integer": int, "boolean": bool, "array": list, "object": dict}
 
@@ -54,7 +51,7 @@ def tools(chosen: str = "default") -> dict[str, Command]:
 
 
 def _is_safe(command: Command) -> bool:
-    return command.permission != "asks" and not command.person_only and command.name not in _STREAMS
+    return command.access.permission != "asks" and command.in_tools
 
 
 def description(command: Command) -> str:
@@ -65,7 +62,9 @@ def schema(command: Command) -> dict[str, Any]:
     params = _params(command)
     required = [name for name, param in params.items() if not param.optional]
     found = {"type": "object", "properties": {name: _property(param) for name, param in params.items()}}
-    return found | ({"required": required} if required else {})
+    if required:
+        found["required"] = required
+    return found
 
 
 def arguments_for(command: Command, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -82,7 +81,7 @@ def arguments_for(command: Command, given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _params(command: Command) -> dict[str, Param]:
-    return {param.name: param for param in command.params if param.name not in _LEFT_OUT}
+    return {param.name: param for param in command.params if param.in_tools}
 
 
 def _property(param: Param) -> dict[str, Any]:

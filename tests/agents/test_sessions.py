@@ -105,7 +105,7 @@ def test_a_codex_subagent_is_refused_exactly_what_is_declared_the_main_threads(a
     for command in all_commands():
         if command.name not in ("install", "uninstall", "demo", "hook", "mcp"):
             ran = cli(examples.get(command.name, command.example), code=None)
-            assert ("A subagent" in ran.err) == command.main_thread, (command.name, ran)
+            assert ("A subagent" in ran.err) == command.access.as_agent, (command.name, ran)
     assert "Hello" not in cli("resume").out and taken(ada) == ["Hello."]
     cli("state --worker --job dev-2 --set status=building")
     cli("finish developer done --worker --job dev-2")

@@ -65,8 +65,10 @@ def test_the_bus_is_allowed_by_name_and_by_path_and_nothing_that_reaches_further
 
 
 def test_no_command_that_takes_a_program_or_is_for_a_person_is_allowed():
-    risky = [each for each in all_commands() if each.person_only or any(param.kind == "rest" for param in each.params)]
-    assert {each.permission for each in risky} == {"asks"}
+    risky = [
+        each for each in all_commands() if each.access.person_only or any(param.kind == "rest" for param in each.params)
+    ]
+    assert {each.access.permission for each in risky} == {"asks"}
 
 
 def test_only_the_skills_and_the_buses_may_be_read_and_tools_need_mcp(user, home):

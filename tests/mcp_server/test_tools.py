@@ -12,7 +12,7 @@ def test_all_tools_leave_out_whatever_reaches_beyond_the_bus():
     assert not set(unsafe.split()) & set(everything)
     assert "live" not in tools.schema(everything["status"])["properties"]
     # These have arguments that a host must ask about, so a new one needs a decision.
-    partly_safe = {name: each for name, each in everything.items() if each.permission == "without arguments"}
+    partly_safe = {name: each for name, each in everything.items() if each.access.permission == "without arguments"}
     assert {name: list(tools.schema(each)["properties"]) for name, each in partly_safe.items()} == {
         "report": ["all", "since", "no_tokens"],
         "task_check": ["task"],
@@ -38,5 +38,5 @@ def test_an_agent_with_no_shell_can_do_a_whole_task(connect, ada, bob, checkout,
     assert client.call("report", html="page.html")["error"]["code"] == "bad_input"
     assert not (checkout / "page.html").exists()
     for name, command in tools.tools("all").items():
-        if not command.writes and "required" not in tools.schema(command) and name not in ("wait", "envelope"):
+        if not command.access.writes and "required" not in tools.schema(command) and name not in ("wait", "envelope"):
             assert "error" not in client.call(name), name
