@@ -29,6 +29,7 @@ _PAIR = (
 )
 _NAMES = r"(?i)[a-z_.]*[_.][a-z_.]*|[a-z0-9]+_[a-z]+|argon2i?d?|pbkdf2|sha\d+|base64|1password"
 _PLACEHOLDER = r"(?i)[$<{%\[(…].*|[*x.•_-]+|none|null|nil|true|false|undefined|redacted|example|(?:your|my)[_ -].*"
+_COMMON_KEYS = {"token": 12, "pass": 6}  # too common to go by alone, so the value has to be this long
 
 
 def secrets_in(text: str) -> Iterator[tuple[int, int, str]]:
@@ -70,12 +71,17 @@ def _is_secret(key: str, separator: str, value: str) -> bool:
     value = value[1:-1] if quoted else value.rstrip(".)]}")
     if len(value) < 4 or re.fullmatch(_PLACEHOLDER, value):
         return False
-    mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
     is_name = re.fullmatch(_NAMES, value) or (value.isalpha() and key[:4].lower() in value.lower())
     if not quoted and (is_name or re.match(r"[\w.]+[(\[]", value)):
         return False
     if value[0] == "-" and separator == " ":
         return False
-    if key.lower() in ("token", "pass"):  # too common words to go by alone
-        return mixed and len(value) >= (12 if key.lower() == "token" else 6)
-    return (quoted and " " not in value and not is_name) or separator == "=" or len(value) >= (6 if mixed else 18)
+    return _is_telling(key.lower(), separator, value, literal=quoted and not is_name)
+
+
+def _is_telling(key: str, separator: str, value: str, *, literal: bool) -> bool:
+    """Whether a value that is neither code nor a placeholder is evidence enough."""
+    mixed = any(map(str.isdigit, value)) and any(map(str.isalpha, value))
+    if key in _COMMON_KEYS:
+        return mixed and len(value) >= _COMMON_KEYS[key]
+    return (literal and " " not in value) or separator == "=" or len(value) >= (6 if mixed else 18)

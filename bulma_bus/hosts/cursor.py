@@ -10,15 +10,7 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.hosts.event import END, PROMPT, START, STOP, TOOL, Event
 from bulma_bus.hosts.host import Host, Launch
-from bulma_bus.hosts.setup import (
-    HOOKS,
-    MCP,
-    SANDBOX,
-    Addition,
-    Read,
-    Setup,
-    server_entry,
-)
+from bulma_bus.hosts.setup import HOOKS, MCP, SANDBOX, Addition, Read, Setup, server_entry
 from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:

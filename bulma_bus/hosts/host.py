@@ -7,15 +7,11 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bulma_bus.hosts.setup import (
-    Addition,
-    Read,
-    Setup,
-)
 from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
     from bulma_bus.hosts.event import Event
+    from bulma_bus.hosts.setup import Addition, Read, Setup
     from bulma_bus.hosts.transcripts import Transcripts
     from bulma_bus.system.processes import Process
 

@@ -19,9 +19,8 @@ def register(store: Store, host: Host, event: Event) -> tuple[SessionRecord, Lau
     records = _without_old_ones(store, event.session_id)
     launch = host.launch(event, sessions.processes_in_use(store.location.home))
     record = SessionRecord.read(store.location.home, event.session_id)
-    for other in records:
-        replaced = launch.process and launch.process.is_same(process_of(other.session))
-        if replaced and session_id(other.session) != event.session_id:
+    for other in _in_process(records, launch):
+        if session_id(other.session) != event.session_id:
             # Codex ends the earlier session a minute late, and it must not be taken for this one meanwhile.
             other.replace(session=label(other.session), turn=ENDED).save(store)
             record = record.replace(name=other.name, folder=other.folder)
@@ -41,6 +40,10 @@ def register(store: Store, host: Host, event: Event) -> tuple[SessionRecord, Lau
         record = record.replace(to_join=launch.agent or "", ignored_name=ignored)
     record.save(store)
     return record, launch
+
+
+def _in_process(records: list[SessionRecord], launch: Launch) -> list[SessionRecord]:
+    return [each for each in records if launch.process and launch.process.is_same(process_of(each.session))]
 
 
 def _without_old_ones(store: Store, own_id: str) -> list[SessionRecord]:

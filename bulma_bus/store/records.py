@@ -46,7 +46,9 @@ class Records:
 
     def get(self, given: str) -> Document:
         """The record that a caller names, by its id or its number."""
-        if (path := self.find(self.id_from(given := str(given)))) is None:
+        given = str(given)
+        path = self.find(self.id_from(given))
+        if path is None:
             known = {path.stem.lower(): path for path in self.paths()}
             if (path := known.get(given.lower().removesuffix(".md"))) is None:
                 raise BadInput(f"There is no {self.noun} '{one_line(given, 40)}'. {did_you_mean(given, known)}")

@@ -197,6 +197,14 @@ class Transaction:
 
     def changes(self) -> list[Change]:
         """What a commit has to do, in order."""
+        folders = [Change("folder", path) for path in self._new_folders]
+        files = sorted(self._file_changes(), key=lambda change: change.path not in self._urgent)
+        appends = [
+            Change("append", path, data=data, offset=self.log(path).size) for path, data in self._appended.items()
+        ]
+        return [*folders, *files, *appends]
+
+    def _file_changes(self) -> list[Change]:
         files = {path: data for path, data in self._changed.items() if data != self._found[path]}
         changes = list(self._set_aside)
         for target, source in self._moved_from.items():
@@ -207,11 +215,7 @@ class Transaction:
         for path, data in files.items():
             kind: Kind = "delete" if data is None else "write"
             changes.append(Change(kind, path, data=data or b"", before=digest(self._found[path])))
-        changes.sort(key=lambda change: change.path not in self._urgent)
-        appends = [
-            Change("append", path, data=data, offset=self.log(path).size) for path, data in self._appended.items()
-        ]
-        return [*(Change("folder", path) for path in self._new_folders), *changes, *appends]
+        return changes
 
     def _report_damage(self, error: DamagedFile) -> None:
         if not any(seen.path == error.path and seen.line == error.line for seen in self.damage):

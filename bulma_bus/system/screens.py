@@ -51,20 +51,36 @@ def read_input(screen: Screen) -> Input:
     typed = [line.strip(_FRAME) for line in _without_placeholders(screen.lines)]
     rules = [row for row, line in enumerate(shown) if _RULE.match(line)]
     prompts = [row for row, line in enumerate(typed) if line.startswith(_PROMPTS)]
-    for top, end in reversed(list(pairwise(rules))):
-        if top + 1 in prompts and not any(row > end and typed[row] in _PROMPTS for row in prompts):
-            return _boxed(screen, shown, typed, top, end)
+    if box := _input_box(typed, rules, prompts):
+        return _boxed(screen, shown, typed, *box)
     if any(map(_CONTROLS.search, _filled(shown)[-_NEARBY_ROWS:])):
         return Input(obstacle=DIALOG)
-    if not screen.cursor_shown and prompts and typed[prompts[-1]] in _PROMPTS and not typed[screen.y]:
-        if sum(row > prompts[-1] for row in rules) > 1:  # a box further down has the keys
-            return Input(obstacle=NO_PROMPT)
-        return _unboxed(shown, typed, prompts[-1], prompts[-1])
+    if prompts and _hides_cursor_at(screen, typed, prompts[-1]):
+        return _at_empty_prompt(shown, typed, rules, prompts[-1])
     return _at_cursor(screen, shown, typed)
 
 
 def squeezed(text: str) -> str:
     return "".join(text.split())
+
+
+def _input_box(typed: Sequence[str], rules: Sequence[int], prompts: Sequence[int]) -> tuple[int, int] | None:
+    """The rows of the last two rules around a prompt, unless an empty prompt follows them."""
+    for top, end in reversed(list(pairwise(rules))):
+        if top + 1 in prompts and not any(row > end and typed[row] in _PROMPTS for row in prompts):
+            return top, end
+    return None
+
+
+def _hides_cursor_at(screen: Screen, typed: Sequence[str], prompt: int) -> bool:
+    """Whether the prompt is empty, and the real cursor is hidden on an empty row."""
+    return not screen.cursor_shown and typed[prompt] in _PROMPTS and not typed[screen.y]
+
+
+def _at_empty_prompt(shown: Sequence[str], typed: Sequence[str], rules: Sequence[int], prompt: int) -> Input:
+    if sum(row > prompt for row in rules) > 1:  # a box further down has the keys
+        return Input(obstacle=NO_PROMPT)
+    return _unboxed(shown, typed, prompt, prompt)
 
 
 def _boxed(screen: Screen, shown: Sequence[str], typed: Sequence[str], top: int, end: int) -> Input:
@@ -74,7 +90,7 @@ def _boxed(screen: Screen, shown: Sequence[str], typed: Sequence[str], top: int,
     if any(map(_RULE.match, footer)):  # this box is only part of the conversation
         return Input(obstacle=NO_PROMPT)
     spinner = _filled(shown[:top])[-3:]
-    if any(_WORKING in line for line in footer) or any(f"{_WORKING})" in line for line in spinner):
+    if _WORKING in "\n".join(footer) or f"{_WORKING})" in "\n".join(spinner):
         return Input(obstacle=BUSY)
     text = squeezed("".join(typed[top + 1 : end])[1:])
     if not text and inside and (screen.y > top + 1 or screen.x > _PROMPT_COLUMNS):
@@ -145,7 +161,12 @@ def _cells(lines: Sequence[str]) -> Iterator[list[tuple[str, bool, bool]]]:
                 cells += [(character, dim or grey, inverse) for character in part]
                 continue
             for code in re.sub(r"\b([345]8);(5;\d+|2;\d+;\d+;\d+)", r"\1", part).split(";"):
-                dim = code == "2" or (dim and code not in ("", "0", "22"))
-                inverse = code == "7" or (inverse and code not in ("", "0", "27"))
-                grey = code == "90" or (grey and not re.fullmatch(r"0?|[39]\d", code))
+                dim = _is_on(dim, code, on="2", off="22")
+                inverse = _is_on(inverse, code, on="7", off="27")
+                grey = _is_on(grey, code, on="90", off=r"[39]\d")
         yield cells
+
+
+def _is_on(was_on: bool, code: str, *, on: str, off: str) -> bool:
+    """Whether a style holds after `code`. An empty code or 0 ends every style."""
+    return code == on or (was_on and not re.fullmatch(f"0?|{off}", code))

@@ -36,7 +36,9 @@ class Pane(Bell):
     kind = "tmux"
 
     def __init__(self, pane: str, socket: str | None) -> None:
-        self._tmux = ["tmux", "-u", *(("-S" if "/" in socket else "-L", socket) if socket else ())]
+        self._tmux = ["tmux", "-u"]
+        if socket:
+            self._tmux += ["-S" if "/" in socket else "-L", socket]
         self._pane = pane
         self._typed_at: Screen | None = None  # the screen that a line was typed at, until the line is seen
         try:

@@ -49,29 +49,34 @@ class Chart:
         for event in events:
             moment, _, _, kind, _, result, detail = event
             if kind == "switch" and moment >= since:
-                route, _, label = detail.partition(" ")
-                sender, _, to = route.lower().replace("→", ">").replace("->", ">").partition(">")
-                if sender and to:
-                    self.arrows.append(Arrow(moment, sender, to, f"{label} {result}".strip()))
-                    self.marks, self.hand_offs = self.marks + 1, self.hand_offs + 1
+                self._add_arrow(moment, detail, result)
             elif kind in ("claim", "release", "reclaim"):
                 if claim and claim.start >= since:
-                    self._add(
-                        claim._replace(
-                            end=max(moment, claim.start), label="taken over" if kind == "reclaim" else "held"
-                        )
-                    )
-                claim = Bar(SLOT, "held", detail, moment, None) if kind == "claim" else None
-                # The ledger has no row for joining the queue, but the request has its time.
-                times, first = asked.get(detail, deque()), moment
-                while claim and times and times[0] <= moment:
-                    first = min(first, times.popleft())
-                if since <= first < moment:
-                    self.waits.append(Bar(QUEUE, "waiting", detail, first, moment))
-                    self._add(self.waits[-1])
+                    label = "taken over" if kind == "reclaim" else "held"
+                    self._add(claim._replace(end=max(moment, claim.start), label=label))
+                claim = None
+                if kind == "claim":
+                    claim = Bar(SLOT, "held", detail, moment, None)
+                    self._add_wait(claim, asked.get(detail, deque()), since)
             yield event
         if claim and claim.start >= since:
             self._add(claim)
+
+    def _add_arrow(self, moment: float, detail: str, result: str) -> None:
+        route, _, label = detail.partition(" ")
+        sender, _, to = route.lower().replace("→", ">").replace("->", ">").partition(">")
+        if sender and to:
+            self.arrows.append(Arrow(moment, sender, to, f"{label} {result}".strip()))
+            self.marks, self.hand_offs = self.marks + 1, self.hand_offs + 1
+
+    def _add_wait(self, claim: Bar, requested_at: deque[float], since: float) -> None:
+        """The ledger has no row for joining the queue, but the request has its time."""
+        first = claim.start
+        while requested_at and requested_at[0] <= claim.start:
+            first = min(first, requested_at.popleft())
+        if since <= first < claim.start:
+            self.waits.append(Bar(QUEUE, "waiting", claim.job, first, claim.start))
+            self._add(self.waits[-1])
 
     def _add(self, bar: Bar) -> None:
         self.bars.append(bar)

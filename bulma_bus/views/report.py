@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -19,17 +20,21 @@ UNEXITED_KEPT = 100
 
 
 class NodeTime(Frozen):
+    """The time that all visits to one node of a graph took."""
+
     graph: str
     node: str
     runs: int  # visits that exited
     total_seconds: int
     longest_seconds: int
-    max_lap: int
+    max_lap: int  # the most visits by one job
     repeated: bool  # whether some job came through here more than once
-    never_exited: int
+    never_exited: int  # visits that have no exit, and so add no time
 
 
 class Unexited(Frozen):
+    """A visit to a node that was entered at `since`, and has no exit."""
+
     graph: str
     node: str
     job: str
@@ -37,14 +42,16 @@ class Unexited(Frozen):
 
 
 class Report(Frozen):
-    ledgers: tuple[str, ...]
-    nodes: tuple[NodeTime, ...]  # widest first
+    """Where the time and the tokens went."""
+
+    ledgers: tuple[str, ...]  # the paths of the run logs that were read
+    nodes: tuple[NodeTime, ...]  # the most time first
     never_exited: tuple[Unexited, ...]  # the newest; `nodes` counts them all
-    skipped: tuple[str, ...]
-    qa: Slot
+    skipped: tuple[str, ...]  # what could not be counted, and why
+    qa: Slot  # of this checkout
     claims: tuple[Slot, ...]  # the slots that are taken, in every checkout covered
-    tokens: Tokens | None = None
-    html: Path | None = None
+    tokens: Tokens | None = None  # None if the transcripts were not read
+    html: Path | None = None  # the page, if one was written
 
 
 class Ledger(NamedTuple):
@@ -72,21 +79,22 @@ def report_of(
     qa: Slot, ledgers: Iterable[Ledger], skipped: list[str], since: float, times: Mapping[str, NodeTimes]
 ) -> Report:
     """Fills `times` in passing, so that each ledger is read once."""
-    tallies: dict[tuple[str, str], _Tally] = {}
+    tallies = defaultdict[tuple[str, str], _Tally](_Tally)
     unexited: list[Span] = []
     paths, claims = [], []
     for folder, log, slot in ledgers:
-        paths += [str(log.path)] if log.size or log.pending else []
-        claims += [slot] if slot.active else []
-        spans = Spans(events := Events(log))
+        if log.size or log.pending:
+            paths.append(str(log.path))
+        if slot.active:
+            claims.append(slot)
+        events = Events(log)
+        spans = Spans(events)
         for span in spans:
             if folder in times:
                 times[folder].add(span)
             if span.start < since:
                 continue
-            if (key := (span.graph, span.node)) not in tallies:
-                tallies[key] = _Tally()
-            tallies[key].add(span)
+            tallies[span.graph, span.node].add(span)
             if span.end is None:
                 unexited.append(span)
                 if len(unexited) > 10 * UNEXITED_KEPT:

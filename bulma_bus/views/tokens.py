@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from array import array
 from bisect import bisect_right
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
-from itertools import accumulate
+from itertools import accumulate, chain
+from pathlib import Path
 
 from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.known import transcript_files
@@ -17,23 +18,28 @@ from bulma_bus.store.location import containing
 from bulma_bus.text import count
 
 Progress = Callable[[int, int], None]  # bytes read, and bytes in all
+_Sums = dict[tuple[str, str], list[int]]  # by kind of group and name: responses, prompt, cached and output
 _CLASSES = {"lstm": "lstm", "reviewer": "review|rev-pr-", "fd": r"feature-?dev|/dev-\d"}
 _LOOKED_BACK = 200
 
 
 class Counts(Frozen):
+    """The tokens of some of a model's responses."""
+
     responses: int
     prompt: int
     cached: int  # a part of `prompt`
-    uncached: int
+    uncached: int  # the rest of `prompt`
     output: int
 
 
 class Tokens(Counts):
+    """The tokens of all responses, and the same split in three ways, the largest first."""
+
     by_host: Mapping[str, Counts]
-    by_class: Mapping[str, Counts]
+    by_class: Mapping[str, Counts]  # lstm, reviewer, fd or other, by the name of the session's folder
     by_node: Mapping[str, Counts]  # only what fell inside a node of one job
-    skipped: tuple[str, ...]
+    skipped: tuple[str, ...]  # what could not be counted, and why
 
 
 class NodeTimes:
@@ -79,7 +85,22 @@ def tokens_of(
 ) -> Tokens:
     """`checkouts` are by folder. Unless `everywhere`, only what was used inside one of them counts."""
     files = dict(transcript_files(since or 0))
-    total, done = sum(path.stat().st_size for paths in files.values() for path in paths), 0
+    reader, checkout_of = _reader(chain(*files.values()), progress), containing(checkouts)
+    sums: _Sums = {}
+    lacking = {"folder": 0, "time": 0}
+    for used in chain.from_iterable(host.usage(paths, reader) for host, paths in files.items()):
+        checkout = checkout_of(used.cwd)
+        if not (checkout or everywhere):
+            lacking["folder"] += not used.cwd
+        elif since and used.at is None:
+            lacking["time"] += 1
+        elif not since or (used.at or 0) >= since:
+            _add(sums, used, checkouts.get(checkout or ""))
+    return _tokens(sums, reader.skipped(), lacking)
+
+
+def _reader(paths: Iterable[Path], progress: Progress | None) -> Reader:
+    total, done = sum(path.stat().st_size for path in paths), 0
 
     def advance(size: int) -> None:
         nonlocal done
@@ -87,29 +108,15 @@ def tokens_of(
         if progress:
             progress(done, total)
 
-    reader, checkout_of = Reader(advance), containing(checkouts)
-    sums: dict[tuple[str, str], list[int]] = {}
-    homeless = timeless = 0
-    for used in (each for host, paths in files.items() for each in host.usage(paths, reader)):
-        checkout = checkout_of(used.cwd)
-        if not (checkout or everywhere):
-            homeless += not used.cwd
-        elif since and used.at is None:
-            timeless += 1
-        elif not since or (used.at or 0) >= since:
-            node = checkouts[checkout].node_at(used.at) if checkout and used.at else None
-            _add(sums, used, node)
-    skipped = reader.skipped()
-    skipped += [
-        f"{count(number, 'response')} with no {what}"
-        for number, what in ((homeless, "folder"), (timeless, "time"))
-        if number
-    ]
+    return Reader(advance)
 
+
+def _tokens(sums: _Sums, skipped: list[str], lacking: Mapping[str, int]) -> Tokens:
     def group(kind: str) -> dict[str, Counts]:
         found = {name: _counts(values) for (each, name), values in sums.items() if each == kind}
         return dict(sorted(found.items(), key=lambda item: -item[1].prompt))
 
+    skipped += [f"{count(number, 'response')} with no {what}" for what, number in lacking.items() if number]
     whole = _counts(sums.get(("", ""), [0] * 4))
     return Tokens(
         **vars(whole), by_host=group("host"), by_class=group("class"), by_node=group("node"), skipped=tuple(skipped)
@@ -121,8 +128,11 @@ def class_of(folder: str) -> str:
     return next((name for name, pattern in _CLASSES.items() if re.search(pattern, folder.lower())), "other")
 
 
-def _add(sums: dict[tuple[str, str], list[int]], used: Usage, node: str | None) -> None:
-    for key in (("", ""), ("host", used.host), ("class", class_of(used.cwd)), *([("node", node)] if node else [])):
+def _add(sums: _Sums, used: Usage, times: NodeTimes | None) -> None:
+    keys = [("", ""), ("host", used.host), ("class", class_of(used.cwd))]
+    if times and used.at and (node := times.node_at(used.at)):
+        keys.append(("node", node))
+    for key in keys:
         values = sums.setdefault(key, [0] * 4)
         for at, amount in enumerate((1, used.prompt, used.cached, used.output)):
             values[at] += amount

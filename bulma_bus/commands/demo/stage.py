@@ -21,11 +21,15 @@ _FOREIGN = ("BULMA_", "GIT_", "XDG_")
 
 
 class Shown(Frozen):
+    """A command of a demo, and what it printed."""
+
     command: str
     output: str
 
 
 class Scene(Frozen):
+    """One step of a demo: what it is about, and the commands that show it."""
+
     title: str
     shown: tuple[Shown, ...]
 

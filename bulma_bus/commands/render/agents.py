@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bulma_bus.agents.actor import ASSERTED, command_line
-from bulma_bus.commands.render.layout import lines, some, table
+from bulma_bus.commands.render.layout import joined, lines, some, table
 from bulma_bus.text import count, one_line
 from bulma_bus.views.agents import OPEN_CHECKED, Agent, Me
 
@@ -16,9 +16,7 @@ def me(me: Me, items: int = 20) -> str:
 
 
 def mail(me: Me, items: int) -> str:
-    senders = f" from {', '.join(some(me.senders, 8))}" if me.senders else ""
-    news = [count(me.unread, "unread message") + senders] if me.unread else []
-    news += [count(me.unread_posts, "unread post")] if me.unread_posts else []
+    news = _news(me)
     asked = [
         f"{one_line(each.id, 60)} {each.kind} from {each.sender}\n  > {one_line(each.body, 100)}"
         for each in me.to_answer
@@ -26,12 +24,18 @@ def mail(me: Me, items: int) -> str:
     return lines(
         me.confirm and f"Before you can write, a person must run this in their own terminal:\n  {me.confirm}",
         "Your inbox cannot be read." if me.unread is None else None,
-        news and f"You have {' and '.join(news)}:\n  {command_line(me.program, 'read')}",
+        news and f"You have {news}:\n  {command_line(me.program, 'read')}",
         not news and me.unread == 0 and "No unread mail.",
         asked and "Open until you ack them, or reply with --kind result:",
         *(f"  {each}" for each in some(asked, items, "transcript --pending")),
         me.open > OPEN_CHECKED and f"  and {me.open - OPEN_CHECKED} later ones in transcript --pending",
     )
+
+
+def _news(me: Me) -> str:
+    senders = f" from {', '.join(some(me.senders, 8))}" if me.senders else ""
+    messages = me.unread and count(me.unread, "unread message") + senders
+    return joined(" and ", messages, me.unread_posts and count(me.unread_posts, "unread post"))
 
 
 def listing(agents: Sequence[Agent]) -> str:
@@ -79,7 +83,9 @@ def left(agent: Agent) -> str:
 
 
 def presence(agent: Agent) -> str:
-    return "present" if agent.present else "away (left)" if agent.left else "away"
+    if agent.present:
+        return "present"
+    return "away (left)" if agent.left else "away"
 
 
 def unread(agent: Agent) -> str:
@@ -102,4 +108,6 @@ def bell_trouble(agent: Agent) -> str:
 
 def progress(agent: Agent) -> str:
     line = agent.progress
-    return f'{line.state}{f" {line.task}" if line.task else ""}: "{one_line(line.text, 60)}"' if line else ""
+    if not line:
+        return ""
+    return joined(" ", line.state, line.task) + f': "{one_line(line.text, 60)}"'

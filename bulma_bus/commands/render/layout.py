@@ -8,13 +8,17 @@ from bulma_bus.text import blockquote, one_line
 from bulma_bus.views.step import Step
 
 
-def lines(*parts: object) -> str:
+def joined(separator: str, *parts: object) -> str:
     """Join the parts that are there, so that a caller can write `thing and f"{thing}"`."""
-    return "\n".join(str(part) for part in parts if part)
+    return separator.join(str(part) for part in parts if part)
+
+
+def lines(*parts: object) -> str:
+    return joined("\n", *parts)
 
 
 def paragraphs(*parts: object) -> str:
-    return "\n\n".join(str(part) for part in parts if part)
+    return joined("\n\n", *parts)
 
 
 def table(titles: Sequence[str], rows: Iterable[Sequence[object]], *, width: int = 100) -> str:

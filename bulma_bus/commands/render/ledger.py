@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import parts
-from bulma_bus.commands.render.layout import lines, paragraphs, repeat, some, table
+from bulma_bus.commands.render.layout import joined, lines, paragraphs, repeat, some, table
 from bulma_bus.ledger.laps import Node
 from bulma_bus.text import count, duration, one_line
 
@@ -25,34 +25,14 @@ def node(node: Node) -> str:
 
 
 def report(report: Report) -> str:
-    rows = [
-        (
-            f"{each.graph}/{each.node}",
-            each.runs,
-            duration(each.total_seconds),
-            duration(each.longest_seconds),
-            _flags(each),
-        )
-        for each in report.nodes
-    ]
-    unexited = [
-        one_line(f"{e.graph}/{e.node} {e.job} since {e.since}", 200) for e in report.never_exited[:UNEXITED_SHOWN]
-    ]
-    more = sum(each.never_exited for each in report.nodes) - len(unexited)
+    skipped = report.skipped + (report.tokens.skipped if report.tokens else ())
     return paragraphs(
-        table(("node", "runs", "total", "longest", ""), rows)
+        table(("node", "runs", "total", "longest", ""), map(_node_row, report.nodes))
         or "No nodes are timed yet. Graphs note them with node enter and node exit.",
-        lines("Never exited:", *(f"  {each}" for each in unexited), f"  and {more} more" if more else None)
-        if unexited
-        else None,
+        _never_exited(report),
         lines(*map(parts.slot, report.claims or (report.qa,))),
         report.tokens and _tokens(report.tokens),
-        lines(
-            *(
-                f"Skipped: {why}"
-                for why in some([*report.skipped, *(report.tokens.skipped if report.tokens else ())], 10, "--json")
-            )
-        ),
+        lines(*(f"Skipped: {why}" for why in some(skipped, 10, "--json"))),
         report.html and f"Wrote {report.html}.",
     )
 
@@ -106,6 +86,15 @@ def _tokens(tokens: Tokens) -> str:
     return table(("tokens", "prompt", "cached", "uncached", "output", "cache share"), rows)
 
 
-def _flags(node: NodeTime) -> str:
-    flags = [f"repeated: up to lap {node.max_lap}"] * node.repeated
-    return "; ".join(flags + [f"{node.never_exited} never exited"] * bool(node.never_exited))
+def _node_row(node: NodeTime) -> Sequence[object]:
+    repeated = node.repeated and f"repeated: up to lap {node.max_lap}"
+    flags = joined("; ", repeated, node.never_exited and f"{node.never_exited} never exited")
+    return f"{node.graph}/{node.node}", node.runs, duration(node.total_seconds), duration(node.longest_seconds), flags
+
+
+def _never_exited(report: Report) -> str:
+    shown = [one_line(f"{e.graph}/{e.node} {e.job} since {e.since}", 200) for e in report.never_exited[:UNEXITED_SHOWN]]
+    if not shown:
+        return ""
+    more = sum(each.never_exited for each in report.nodes) - len(shown)
+    return lines("Never exited:", *(f"  {each}" for each in shown), more and f"  and {more} more")

@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from bulma_bus.agents.actor import ASSERTED, BUS, PERSON, command_line
-from bulma_bus.commands.render.layout import lines, paragraphs, repeat, table
+from bulma_bus.commands.render.layout import joined, lines, paragraphs, repeat, table
 from bulma_bus.mail.messages import NEEDS_ANSWER, UNREAD, Message, state_of
 from bulma_bus.mail.reading import Acked, Inbox, Waiting
 from bulma_bus.mail.sending import Sent
@@ -24,7 +24,9 @@ def message(message: Message, reader: str = "") -> str:
     body, mentions = message.body, 0
     if message.topic and reader:
         body, mentions = re.subn(rf"(?i)(?<![\w.@])@{re.escape(reader)}(?![\w-]|\.\w)", r"**\g<0>**", body)
-    notes = (
+    heading = joined(
+        ", ",
+        f"{message.id} {message.kind} from {sender(message.sender, message.trust)}",
         message.topic and f"in {message.topic}",
         len(message.to) > 1 and f"to {', '.join(message.to)}",
         message.reply_to and f"replying to {message.reply_to}",
@@ -32,9 +34,8 @@ def message(message: Message, reader: str = "") -> str:
         message.created_at,
         mentions and "MENTIONS YOU",
     )
-    heading = f"{message.id} {message.kind} from {sender(message.sender, message.trust)}"
     return lines(
-        one_line(", ".join([heading, *(str(note) for note in notes if note)]), 400),
+        one_line(heading, 400),
         blockquote(body),
         *(f"> ref: {one_line(ref)}" for ref in message.refs),
         message.refs and message.folder and f"> sent from: {one_line(message.folder)}",

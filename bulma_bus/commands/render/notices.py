@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render.layout import lines, some
+from bulma_bus.commands.render import briefing
+from bulma_bus.commands.render.layout import joined, lines, some
 from bulma_bus.system.notices import AUTOMATIC
 from bulma_bus.text import count, one_line
 
 if TYPE_CHECKING:
     from bulma_bus.mail.reading import Waiting
     from bulma_bus.services.host_session import Opening, Unfinished
+    from bulma_bus.views.briefing import Briefing
 
 
 def opening(found: Opening, *, unsure_of_name: bool) -> str:
-    from bulma_bus.commands.render import briefing
-
     now, refusal = found.briefing, found.refusal and f"This session could not join: {one_line(found.refusal, 400)}"
     if unsure_of_name and not now.me:
         refusal = "It is unclear which terminal this session runs in, so it has no name. `join NAME` takes the user's."
@@ -23,11 +23,15 @@ def opening(found: Opening, *, unsure_of_name: bool) -> str:
         name = now.me and f"This session is {now.me.name}, with {count(now.me.unread or 0, 'unread message')}."
         rival = f"another live session ({one_line(found.rival, 60)}) runs this stack ({now.active}, {now.job})"
         return one_line(lines(f"Bulma Bus: {rival}. If it has died, `{found.resume}` shows its work.", name, refusal))
-    pending = now.active or now.qa.active or now.qa.waiting or any(not job.finished for job in now.jobs)
-    if not (pending or now.me or now.problems or now.decisions.count or now.memory.count):
+    if not _has_news(now):
         return refusal or ""
     head = lines("Bulma Bus has this on where the work stands.", refusal)
     return lines(head, briefing.render(now, briefing.BUDGET - len(head) - 1))
+
+
+def _has_news(now: Briefing) -> bool:
+    pending = now.active or now.qa.active or now.qa.waiting or any(not job.finished for job in now.jobs)
+    return bool(pending or now.me or now.problems or now.decisions.count or now.memory.count)
 
 
 def mail(found: Waiting) -> str:
@@ -45,7 +49,7 @@ def unfinished(left: Unfinished) -> str:
         left.mail.count and _unread(left.mail),
         left.tasks and f"{left.mail.agent} holds {count(len(left.tasks), 'task')} ({held}), not yet done or blocked.",
     )
-    return f"{AUTOMATIC} " + " ".join(str(part) for part in parts if part)
+    return f"{AUTOMATIC} " + joined(" ", *parts)
 
 
 def _unread(found: Waiting) -> str:

@@ -19,7 +19,9 @@ def progress(line: Progress) -> str:
 
 
 def artifact(found: Artifact) -> str:
-    verdict = "It is gone." if found.missing else "It has CHANGED since." if found.changed else "It is unchanged."
+    verdict = "It has CHANGED since." if found.changed else "It is unchanged."
+    if found.missing:
+        verdict = "It is gone."
     return lines(
         repeat(found.already_done, one_line(f"{found.id}: {found.kind} {found.ref} in {found.worktree}")),
         one_line(f"Added by {found.agent} at {found.created_at}{f', for {found.task}' if found.task else ''}."),

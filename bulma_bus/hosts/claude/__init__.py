@@ -34,6 +34,8 @@ if TYPE_CHECKING:
 
 load_on_use(__name__)
 
+from bulma_bus.hosts.claude import transcripts  # noqa: E402 (lazy only after load_on_use)
+
 
 class Claude(Host):
     name = "claude"
@@ -75,8 +77,6 @@ class Claude(Host):
         return Launch(process, env.get("BULMA_AGENT", ""), attended=attended)
 
     def transcripts(self) -> Transcripts:
-        from bulma_bus.hosts.claude import transcripts
-
         return transcripts
 
     def skills_folder(self, project: Path | None = None) -> Path:

@@ -64,10 +64,13 @@ def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
             if at == len(packed) or used.prompt + used.output > packed[at] + packed[at + 2]:
                 moment, folder = int(1000 * (used.at or 0)), folders.setdefault(used.cwd, len(folders))
                 packed[at : at + 5] = array("q", (used.prompt, used.cached, used.output, moment, folder))
-    names = list(folders)
+    yield from _unpacked(packed, list(folders))
+
+
+def _unpacked(packed: Sequence[int], folders: Sequence[str]) -> Iterator[Usage]:
     for at in range(0, len(packed), 5):
         prompt, cached, output, moment, folder = packed[at : at + 5]
-        yield Usage(HOST, names[folder], moment / 1000 or None, prompt, cached, output)
+        yield Usage(HOST, folders[folder], moment / 1000 or None, prompt, cached, output)
 
 
 def prompts(path: Path, reader: Reader) -> Iterator[Prompt]:

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 load_on_use(__name__)
 
+from bulma_bus.hosts.codex import terminals, transcripts  # noqa: E402 (lazy only after load_on_use)
 
 QUEUE_SECONDS = 30
 
@@ -49,10 +50,10 @@ class Codex(Host):
         return env.get("CODEX_THREAD_ID", "") not in ("", self.session_id(env))
 
     def session_of_call(self, meta: Mapping[str, object]) -> str:
-        thread, root = meta.get("threadId"), meta.get("sessionId")
-        if not (thread and isinstance(thread, str)):
+        own, root = meta.get("threadId"), meta.get("sessionId")
+        if not (own and isinstance(own, str)):
             return ""
-        return f"{self.name}:{root}{SUBAGENT}" if root and root != thread else f"{self.name}:{thread}"
+        return f"{self.name}:{root}{SUBAGENT}" if root and root != own else f"{self.name}:{own}"
 
     def read_event(self, fields: dict[str, object]) -> Event | None:
         event = Event(fields)
@@ -62,13 +63,9 @@ class Codex(Host):
         return event if "turn_id" in fields or transcript.startswith("rollout-") or unrecorded or own_variable else None
 
     def launch(self, event: Event, in_use: Mapping[str, Process]) -> Launch:
-        from bulma_bus.hosts.codex import terminals
-
         return terminals.launch_of(event, in_use)
 
     def may_be_off_screen(self, session_id: str, in_use: Mapping[str, Process]) -> bool:
-        from bulma_bus.hosts.codex import terminals
-
         return terminals.may_have_cleared(self.folder(), session_id, in_use)
 
     def prompt(self, session_id: str, text: str) -> None:
@@ -83,8 +80,6 @@ class Codex(Host):
             raise CannotWake(f"codex queue: {done.stderr.decode(errors='replace').strip() or 'it failed'}")
 
     def transcripts(self) -> Transcripts:
-        from bulma_bus.hosts.codex import transcripts
-
         return transcripts
 
     def settings(self, setup: Setup, read: Read) -> dict[Path, list[Addition]]:

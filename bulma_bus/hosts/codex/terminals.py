@@ -22,7 +22,7 @@ from bulma_bus.system import processes
 from bulma_bus.system.processes import Process
 
 PROGRAM = "codex"
-TYPED_SECONDS = 15  # Linux notes a terminal's input only every eight seconds
+TYPED_SECONDS = 15  # Linux records a terminal's input only every eight seconds
 DRAWING_SECONDS = 0.3
 LATE_END_SECONDS = 90  # Codex ends a session about a minute after its terminal has left it
 

@@ -44,30 +44,42 @@ def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
         if not parent:
             for _ in range(replayed):
                 reader.skip(path, "replayed from a session whose file is gone")
-        before: Counts = events[replayed - 1].total if replayed else (0, 0, 0)
-        carries_over = bool(_parent_id(meta))  # its first total may include its parent's
-        for event in events[replayed:]:
-            if event.total == before:
-                continue
-            if carries_over and any(event.last):
-                rise = event.last
-            elif event.total == event.last or event.total[0] < before[0]:  # the count began again
-                rise = event.total
-            else:
-                rise = _rise(event.total, before)
-            before, carries_over = event.total, False
-            if any(rise):
-                yield Usage(HOST, str(meta.get("cwd") or ""), event.at, *rise)
+        yield from _responses(meta, events, replayed)
+
+
+def _responses(meta: dict[str, Any], events: Sequence[_Event], replayed: int) -> Iterator[Usage]:
+    before: Counts = events[replayed - 1].total if replayed else (0, 0, 0)
+    carries_over = bool(_parent_id(meta))  # its first total may include its parent's
+    for event in events[replayed:]:
+        if event.total == before:
+            continue
+        if carries_over and any(event.last):
+            rise = event.last
+        elif event.total == event.last or event.total[0] < before[0]:  # the count began again
+            rise = event.total
+        else:
+            rise = _rise(event.total, before)
+        before, carries_over = event.total, False
+        if any(rise):
+            yield Usage(HOST, str(meta.get("cwd") or ""), event.at, *rise)
 
 
 def prompts(path: Path, reader: Reader) -> Iterator[Prompt]:
     meta = _meta(path, reader)
     if "subagent" in mapping(meta.get("source")):  # its prompts are its parent's words
         return
-    cwd, last, replay_end = str(meta.get("cwd") or ""), ("", ""), 0.0
+    cwd, replay_end = str(meta.get("cwd") or ""), 0.0
     if _may_replay(meta):
         events = list(_events(path, reader, False))
         replay_end = max((event.at or 0 for event in events[: _replayed(meta, events, None)]), default=0)
+    for at, text in _user_messages(path, reader):
+        is_typed = text.strip() and not text.startswith("<hook_prompt") and not is_notice(text)
+        if is_typed and at and at > replay_end:
+            yield Prompt(HOST, cwd, at, text)
+
+
+def _user_messages(path: Path, reader: Reader) -> Iterator[tuple[float | None, str]]:
+    last_text = last_form = ""
     for record in reader.records(path, b'"user_message"', b'"UserMessage"'):
         payload = mapping(record.get("payload")) if record.get("type") == "event_msg" else {}
         item, form = mapping(payload.get("item")), str(payload.get("type"))
@@ -77,13 +89,10 @@ def prompts(path: Path, reader: Reader) -> Iterator[Prompt]:
             text = text_of(item.get("content"))
         else:
             continue
-        if text == last[0] and form != last[1]:  # one prompt, written in both forms
+        if text == last_text and form != last_form:  # one prompt, written in both forms
             continue
-        last = text, form
-        if not text.strip() or text.startswith("<hook_prompt") or is_notice(text):
-            continue
-        if (at := parse_time(str(record.get("timestamp")))) and at > replay_end:
-            yield Prompt(HOST, cwd, at, text)
+        last_text, last_form = text, form
+        yield parse_time(str(record.get("timestamp"))), text
 
 
 def _meta(path: Path, reader: Reader) -> dict[str, Any]:
@@ -113,8 +122,11 @@ def _replayed(meta: dict[str, Any], events: Sequence[_Event], parents_totals: se
         if start and events and (events[0].at or 0) > start + _REPLAY_SECONDS:
             return 0  # any equal total is a coincidence
         return next((at for at, event in enumerate(events) if event.total not in parents_totals), len(events))
-    if not start:
-        return 0
+    return _first_burst(events, start) if start else 0
+
+
+def _first_burst(events: Sequence[_Event], start: float) -> int:
+    """How many events came too soon after the start, or after each other, to be a model's answers."""
     end = start + _REPLAY_SECONDS
     for at, event in enumerate(events):
         if not event.at or event.at > end:

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 load_on_use(__name__)
 
+from bulma_bus.hosts.grok import transcripts  # noqa: E402 (lazy only after load_on_use)
+
 
 class Grok(Host):
     name = "grok"
@@ -28,8 +30,6 @@ class Grok(Host):
         return Event({}) if os.environ.get("GROK_HOOK_EVENT") else None
 
     def transcripts(self) -> Transcripts:
-        from bulma_bus.hosts.grok import transcripts
-
         return transcripts
 
     def skills_folder(self, project: Path | None = None) -> Path:

@@ -14,7 +14,8 @@ _DONE = "shell.turn.inference_done"
 
 
 def files(folder: Path, since: float) -> list[Path]:
-    return [path] if (path := folder / "logs" / "unified.jsonl").is_file() else []
+    path = folder / "logs" / "unified.jsonl"
+    return [path] if path.is_file() else []
 
 
 def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:

@@ -17,6 +17,8 @@ RECORD = "installed.json"
 
 
 class Change(Frozen):
+    """A file or folder, and what was done to it or why it was left alone."""
+
     path: Path
     what: str
 
@@ -26,7 +28,7 @@ class Unusable(Exception):
 
 
 class Site:
-    """One run's view of the disk. In a dry run it notes the changes, and makes none."""
+    """One run's view of the disk. In a dry run it lists the changes, and makes none."""
 
     def __init__(self, home: Path, dry_run: bool) -> None:
         self.dry_run = dry_run

@@ -7,7 +7,7 @@ import re
 import shlex
 import shutil
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -21,17 +21,7 @@ from bulma_bus.hosts.installing.settings import add_to, take_from
 from bulma_bus.hosts.installing.settings_file import read_settings
 from bulma_bus.hosts.installing.skill_folder import manifest_of, put_skill, remove_skill
 from bulma_bus.hosts.known import HOSTS
-from bulma_bus.hosts.setup import (
-    HOOKS,
-    MCP,
-    MCP_PERMISSIONS,
-    PERMISSIONS,
-    SANDBOX,
-    Addition,
-    Allowed,
-    Program,
-    Setup,
-)
+from bulma_bus.hosts.setup import HOOKS, MCP, MCP_PERMISSIONS, PERMISSIONS, SANDBOX, Addition, Allowed, Program, Setup
 from bulma_bus.hosts.skills import skill_folders
 from bulma_bus.store import disk
 from bulma_bus.system.program import (
@@ -65,13 +55,15 @@ _WHAT_RULES_ALLOW = (
 
 
 class Installed(Frozen):
+    """What install or uninstall did, or in a dry run would do."""
+
     hosts: tuple[str, ...]
     dry_run: bool
     changes: tuple[Change, ...]
-    left_alone: tuple[Change, ...]
+    left_alone: tuple[Change, ...]  # what is the user's own, or was edited, each with the reason
     to_do: tuple[str, ...]  # for the person
     missing: tuple[str, ...] = ()  # what does not work yet, and why
-    notes: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()  # what the new hooks and allow rules do
     failed: bool = False  # the disk refused a change
 
 
@@ -94,28 +86,16 @@ def install(
     site = Site(home, dry_run)
     _make_home(site)
     _put_skills(site, hosts, setup, skill_names() if graphs else [BUS_SKILL])
-    to_do, notes = [], list[str]()
+    to_do, explanations = [], []
     for host in hosts:
-        added = _put_settings(site, host, setup)
-        if any(each.topic == HOOKS for each in added) and _WHAT_HOOKS_DO not in notes:
-            notes.append(_WHAT_HOOKS_DO)
-        if any(each.topic == PERMISSIONS for each in added):
-            notes.append(_WHAT_RULES_ALLOW.format(host=host.title))
+        explanations += _explanations(host, _put_settings(site, host, setup))
         if mcp:
             to_do += _register_server(site, host, setup)
         site.missing += host.missing(setup, read_settings)
         to_do += host.reminders(setup, [each.path for each in site.changes])
     site.save()
-    if mcp and not find_spec("mcp"):
-        to_do.append(NO_MCP)
-    if project and shortest_program() != (NAME,):
-        site.missing.append(
-            f"The project's files call {NAME} by name, so that they suit everyone, but your PATH does not lead to "
-            f"this copy. Add {os.path.dirname(setup.program.bus[0])} to it."
-        )
-    if site.changes:
-        to_do += [f"Start a new {host.title} session, and {host.first_prompt}." for host in hosts]
-    return _result(site, hosts, to_do, notes)
+    site.missing += _missing_from_path(setup)
+    return _result(site, hosts, [*to_do, *_last_steps(site, hosts, setup)], list(dict.fromkeys(explanations)))
 
 
 def uninstall(home: Path, names: Sequence[str], project: Path | None, allowed: Allowed, *, dry_run: bool) -> Installed:
@@ -132,17 +112,42 @@ def uninstall(home: Path, names: Sequence[str], project: Path | None, allowed: A
         if commands and _owner(host, setup) in site.registered:
             site.registered.remove(_owner(host, setup))
             to_do += _run(site, host, commands[1])
+    _remove_skills(site, hosts, setup)
+    site.remove_empty_folders()
+    site.save()
+    return _result(site, hosts, to_do + _other_projects(site, project), [])
+
+
+def _explanations(host: Host, added: Sequence[Addition]) -> list[str]:
+    texts = {HOOKS: _WHAT_HOOKS_DO, PERMISSIONS: _WHAT_RULES_ALLOW.format(host=host.title)}
+    return [text for topic, text in texts.items() if any(each.topic == topic for each in added)]
+
+
+def _missing_from_path(setup: Setup) -> list[str]:
+    if not setup.project or shortest_program() == (NAME,):
+        return []
+    return [
+        f"The project's files call {NAME} by name, so that they suit everyone, but your PATH does not lead to "
+        f"this copy. Add {os.path.dirname(setup.program.bus[0])} to it."
+    ]
+
+
+def _last_steps(site: Site, hosts: Sequence[Host], setup: Setup) -> Iterator[str]:
+    if MCP in setup.topics and not find_spec("mcp"):
+        yield NO_MCP
+    if site.changes:
+        yield from (f"Start a new {host.title} session, and {host.first_prompt}." for host in hosts)
+
+
+def _remove_skills(site: Site, hosts: Sequence[Host], setup: Setup) -> None:
     owners = {_owner(host, setup) for host in hosts}
-    for folder in dict.fromkeys(host.skills_folder(project) / name for host in hosts for name in skill_names()):
+    for folder in dict.fromkeys(host.skills_folder(setup.project) / name for host in hosts for name in skill_names()):
         # Several hosts read the same folder.
         if others := [owner for owner in site.skills.pop(str(folder), ()) if owner not in owners]:
             site.skills[str(folder)] = others
             continue
         with site.attempt(folder, f"The skill {folder.name} is still there"):
             remove_skill(site, folder)
-    site.remove_empty_folders()
-    site.save()
-    return _result(site, hosts, to_do + _other_projects(site, project), [])
 
 
 def _other_projects(site: Site, project: Path | None) -> list[str]:
@@ -277,7 +282,7 @@ def _owner(host: Host, setup: Setup) -> str:
     return f"{host.name} {setup.project or ''}".strip()
 
 
-def _result(site: Site, hosts: Sequence[Host], to_do: Sequence[str], notes: Sequence[str]) -> Installed:
+def _result(site: Site, hosts: Sequence[Host], to_do: Sequence[str], explanations: Sequence[str]) -> Installed:
     return Installed(
         hosts=tuple(host.name for host in hosts),
         dry_run=site.dry_run,
@@ -285,6 +290,6 @@ def _result(site: Site, hosts: Sequence[Host], to_do: Sequence[str], notes: Sequ
         left_alone=tuple(site.left_alone),
         to_do=tuple(to_do),
         missing=tuple(site.missing),
-        notes=tuple(notes),
+        notes=tuple(explanations),
         failed=site.failed,
     )

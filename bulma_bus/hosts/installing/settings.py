@@ -45,18 +45,22 @@ def take_from(site: Site, path: Path, known: Sequence[Addition] = ()) -> None:
     else:
         # The user may have added the home, or a file's version, without us.
         ours = [each for each in known if is_hook(each) or each.topic not in (HOOKS, SANDBOX)]
-    if present := [each for each in ours if file.has(each)]:
-        for each in present:
-            file.remove(each)
-        file.remove_if_empty(record["made"] if record else [each.keys for each in present])
-        if not _is_as_before(file, record):
-            site.put(path, _encoded(file.render()))
-        elif record["original"] is None:
-            site.remove(path)
-        else:
-            site.put(path, _encoded(record["original"]))
-        site.changes += [Change(path, f"remove {what}") for what in _described(present)]
+    if present := list(filter(file.has, ours)):
+        _remove(site, file, present, record)
     site.settings.pop(str(path), None)
+
+
+def _remove(site: Site, file: SettingsFile, present: Sequence[Addition], record: dict[str, Any]) -> None:
+    for each in present:
+        file.remove(each)
+    file.remove_if_empty(record["made"] if record else [each.keys for each in present])
+    if not _is_as_before(file, record):
+        site.put(file.path, _encoded(file.render()))
+    elif record["original"] is None:
+        site.remove(file.path)
+    else:
+        site.put(file.path, _encoded(record["original"]))
+    _report(site, file, "remove", present)
 
 
 def recorded(site: Site, path: Path) -> list[Addition]:
@@ -71,41 +75,55 @@ def recorded(site: Site, path: Path) -> list[Addition]:
 
 
 def _add(site: Site, file: SettingsFile, wanted: Sequence[Addition], topics: Collection[str]) -> list[Addition]:
-    path = file.path
-    record = site.settings.get(str(path), {})
+    record = site.settings.get(str(file.path), {})
     if not record.get("added"):
         record = {"original": file.text, "written": _checksum(file.text), "made": []}
-    earlier, made = recorded(site, path), list(record["made"])
-    added = [each for each in earlier if each.topic not in topics]
-
+    earlier, made = recorded(site, file.path), list(record["made"])
     outdated = [old for old in earlier if old.topic in topics and not _is_among(old, wanted) and file.has(old)]
     for each in outdated:
         file.remove(each)
-    new, updated = [], []
+    new, updated, ours = _put_wanted(site, file, wanted, earlier, made)
+    if not (new or updated or outdated):
+        return []
+    _save(site, file, record, [each for each in earlier if each.topic not in topics] + ours, made)
+    _report(site, file, "remove", outdated)
+    _report(site, file, "update", updated)
+    _report(site, file, "add", new)
+    return new
+
+
+def _put_wanted(
+    site: Site, file: SettingsFile, wanted: Sequence[Addition], earlier: Sequence[Addition], made: list[list[str]]
+) -> tuple[list[Addition], list[Addition], list[Addition]]:
+    """Returns the new, the updated, and all that are now ours. `made` gains the containers that had to be created."""
+    new, updated, ours = [], [], []
     for each in wanted:
         if file.has(each):
             if file.update(each):
                 updated.append(each)
         elif file.is_taken(each):
-            site.left_alone.append(Change(path, f"{'.'.join(each.keys)} is set already, to something else"))
+            site.left_alone.append(Change(file.path, f"{'.'.join(each.keys)} is set already, to something else"))
             continue
         else:
             made += file.add(each)
             new.append(each)
         if each in new or each in updated or _is_among(each, earlier):
-            added.append(each)
-    if not (new or updated or outdated):
-        return []
+            ours.append(each)
+    return new, updated, ours
 
+
+def _save(site: Site, file: SettingsFile, before: dict[str, Any], added: list[Addition], made: list[list[str]]) -> None:
+    """The file and its record. The copy of the original is kept only while nobody else has changed the file."""
     file.remove_if_empty(made)
     text = file.render()
-    site.settings[str(path)] = {"added": added, "made": made, "written": _checksum(text)}
-    if "original" in record and record["written"] == _checksum(file.text):
-        site.settings[str(path)]["original"] = record["original"]
-    site.put(path, _encoded(text))
-    for verb, additions in (("remove", outdated), ("update", updated), ("add", new)):
-        site.changes += [Change(path, f"{verb} {what}") for what in _described(additions)]
-    return new
+    record = site.settings[str(file.path)] = {"added": added, "made": made, "written": _checksum(text)}
+    if "original" in before and before["written"] == _checksum(file.text):
+        record["original"] = before["original"]
+    site.put(file.path, _encoded(text))
+
+
+def _report(site: Site, file: SettingsFile, verb: str, additions: Sequence[Addition]) -> None:
+    site.changes += [Change(file.path, f"{verb} {what}") for what in _described(additions)]
 
 
 def _is_among(addition: Addition, others: Sequence[Addition]) -> bool:

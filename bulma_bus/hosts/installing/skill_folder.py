@@ -11,49 +11,63 @@ from bulma_bus.hosts.installing.files import Change, Site, Unusable
 from bulma_bus.store.journal import digest
 
 MANIFEST = ".installed-by-bulma-bus"
+_EDITED = "you have edited it. Delete its folder once you no longer need it"
 
 
 def put_skill(site: Site, folder: Path, files: Mapping[str, str]) -> None:
-    if (
-        (ours := manifest_of(folder)) is None
-        and os.path.lexists(folder)
-        and (not folder.is_dir() or any(folder.iterdir()))
-    ):
+    ours = manifest_of(folder)
+    if ours is None and _is_occupied(folder):
         raise Unusable("it is another skill of that name. To get this one, move it away")
-    earlier, wanted = ours or {}, {name: text.encode() for name, text in files.items()}
-    found = {name: _checksum(folder / name) for name in (*earlier, *wanted)}
-    edited = [name for name in found if found[name] not in ("", earlier.get(name), digest(wanted.get(name)))]
-    site.left_alone += [Change(folder / name, "you have edited it. Delete it to get the new one") for name in edited]
-    writes = {name: data for name, data in wanted.items() if name not in edited and found[name] != digest(data)}
-    stale = [name for name in earlier if name not in wanted and name not in edited and found[name]]
-    if writes or stale:
-        if ours is None:
-            site.put(folder / MANIFEST, b"")
-        for name, data in writes.items():
-            site.put(folder / name, data)
-        for name in stale:
+    wanted = {name: text.encode() for name, text in files.items()}
+    outdated = _outdated(site, folder, ours or {}, wanted)
+    if not outdated:
+        return
+    if ours is None:
+        site.put(folder / MANIFEST, b"")
+    for name in outdated:
+        if name in wanted:
+            site.put(folder / name, wanted[name])
+        else:
             site.remove(folder / name)
-        site.put(folder / MANIFEST, "".join(f"{digest(data)}  {name}\n" for name, data in wanted.items()).encode())
-        site.changes.append(Change(folder, "update the skill" if ours else "add the skill"))
+    site.put(folder / MANIFEST, "".join(f"{digest(data)}  {name}\n" for name, data in wanted.items()).encode())
+    site.changes.append(Change(folder, "update the skill" if ours else "add the skill"))
+
+
+def _is_occupied(folder: Path) -> bool:
+    return os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir()))
+
+
+def _outdated(site: Site, folder: Path, earlier: Mapping[str, str], wanted: Mapping[str, bytes]) -> list[str]:
+    """The files to write or to remove. One that the user has edited is reported instead."""
+    found = {name: _checksum(folder / name) for name in (*earlier, *wanted)}
+    differing = [name for name in found if found[name] != digest(wanted.get(name))]
+    edited = [name for name in differing if found[name] not in ("", earlier.get(name))]
+    site.left_alone += [Change(folder / name, "you have edited it. Delete it to get the new one") for name in edited]
+    return [name for name in {**wanted, **earlier} if name in differing and name not in edited]
 
 
 def remove_skill(site: Site, folder: Path) -> None:
-    if (ours := manifest_of(folder)) is None:
+    ours = manifest_of(folder)
+    if ours is None:
         return
-    found = {name: checksum for name in ours if (checksum := _checksum(folder / name))}
-    edited = [name for name in found if found[name] != ours[name]]
-    site.left_alone += [
-        Change(folder / name, "you have edited it. Delete its folder once you no longer need it") for name in edited
-    ]
-    # The manifest stays beside an edited file, so that a later install can complete the skill.
-    removed = [name for name in found if name not in edited] + [MANIFEST] * (not edited)
+    removed, any_edited = [], False
+    for name, written in ours.items():
+        found = _checksum(folder / name)
+        if found not in ("", written):
+            any_edited = True
+            site.left_alone.append(Change(folder / name, _EDITED))
+        elif found:
+            removed.append(name)
+    if not any_edited:  # the manifest stays beside an edited file, so that a later install can complete the skill
+        removed.append(MANIFEST)
     for name in removed:
         site.remove(folder / name)
     if removed:
         site.changes.append(Change(folder, "remove the skill"))
-    for top, _, _ in os.walk(folder, topdown=False) if not site.dry_run else ():
-        with suppress(OSError):
-            os.rmdir(top)
+    if not site.dry_run:
+        for top, _, _ in os.walk(folder, topdown=False):
+            with suppress(OSError):
+                os.rmdir(top)
 
 
 def manifest_of(folder: Path) -> dict[str, str] | None:
@@ -67,4 +81,6 @@ def manifest_of(folder: Path) -> dict[str, str] | None:
 
 
 def _checksum(path: Path) -> str:
-    return "a link" if path.is_symlink() else digest(path.read_bytes() if path.is_file() else None)
+    if path.is_symlink():
+        return "a link"
+    return digest(path.read_bytes() if path.is_file() else None)

@@ -170,16 +170,16 @@ def check_title(title: str, what: str) -> str:
 
 def check_fields(fields: Mapping[str, object] | None, reserved: Iterable[str] = ()) -> dict[str, str]:
     """A caller's own keys and values, fit for front matter."""
-    for key in fields or {}:
+    fields = fields or {}
+    for key in fields:
         if not re.fullmatch(r"[A-Za-z]([\w.-]{0,62}[A-Za-z0-9])?", key, re.ASCII):
             raise BadInput(f"'{one_line(key, 40)}' is not a valid key. Use letters, digits, '_', '.' and '-'.")
         if key_of(key) in reserved:
             raise BadInput(f"The bus sets {key} itself. Choose another key.")
     usual = {
-        key.lower() if key.isupper() else key: "" if value is None else str(value)
-        for key, value in (fields or {}).items()
+        key.lower() if key.isupper() else key: "" if value is None else str(value) for key, value in fields.items()
     }
-    if len({key_of(key) for key in usual}) < len(fields or {}):
+    if len({key_of(key) for key in usual}) < len(fields):
         raise BadInput("Two keys differ only in their spelling. Give each key once.")
     if sum(map(len, usual.values())) > 64 * 1024:
         raise BadInput("The values are over 64 KiB. Put long text in the body, or in a file.")
@@ -193,17 +193,22 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, int, int] | None:
         at += 1
     if at == len(lines):
         return None
-    if _is_fence(lines[at]):
-        following = next((line for line in lines[at + 1 :] if line.strip()), "")
-        if any(line.strip() for line in lines[:at]) and not re.match(_BARE_KEY, following):
-            return None  # a rule under a heading
-        for end in range(at + 1, len(lines)):
-            if (_is_fence(lines[end]) or lines[end].rstrip() == "...") and _indent(lines[end]) <= _indent(
-                lines[at]
-            ) + 1:
-                return at + 1, end, end + 1
-        raise DamagedFile(path, at + 1, "the front matter is never closed", "Add a line of --- after its last key.")
-    # Old STATE files have their keys at the top, with no fences.
+    return _fenced_header(path, lines, at) if _is_fence(lines[at]) else _bare_header(lines, at)
+
+
+def _fenced_header(path: Path, lines: list[str], at: int) -> tuple[int, int, int] | None:
+    following = next((line for line in lines[at + 1 :] if line.strip()), "")
+    if any(line.strip() for line in lines[:at]) and not re.match(_BARE_KEY, following):
+        return None  # a rule under a heading
+    for end in range(at + 1, len(lines)):
+        closes = _is_fence(lines[end]) or lines[end].rstrip() == "..."
+        if closes and _indent(lines[end]) <= _indent(lines[at]) + 1:
+            return at + 1, end, end + 1
+    raise DamagedFile(path, at + 1, "the front matter is never closed", "Add a line of --- after its last key.")
+
+
+def _bare_header(lines: list[str], at: int) -> tuple[int, int, int] | None:
+    """Old STATE files have their keys at the top, with no fences."""
     end = at
     for index in range(at, len(lines)):
         if re.match(_BARE_KEY, lines[index]) or (index == end > at and re.match(r"\s+\S|- ", lines[index])):

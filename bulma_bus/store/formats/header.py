@@ -98,21 +98,7 @@ def load_yaml(path: Path, first: int, text: str, limit: int = MAX_YAML_CHARACTER
     if len(text) > limit:
         raise DamagedFile(path, first, f"this YAML is over {limit >> 10} KiB", "Shorten it.")
     try:
-        opened: list[list[str] | None] = []  # for a mapping, its keys and values so far
-        for event in yaml.parse(text, Loader=yaml.BaseLoader):
-            line = first + (event.start_mark.line if event.start_mark else 0)
-            if isinstance(event, yaml.AliasEvent):
-                raise DamagedFile(path, line, "YAML aliases are not read", "Write the value out, or quote it.")
-            if isinstance(event, yaml.NodeEvent) and opened and (items := opened[-1]) is not None:
-                items.append(event.value if isinstance(event, yaml.ScalarEvent) else "")
-                if len(items) % 2 and items[-1] in items[:-1:2]:
-                    raise DamagedFile(path, line, f"the key {one_line(items[-1], 40)} is given twice", "Delete one.")
-            if isinstance(event, yaml.CollectionStartEvent):
-                opened.append([] if isinstance(event, yaml.MappingStartEvent) else None)
-            elif isinstance(event, yaml.CollectionEndEvent):
-                opened.pop()
-            if len(opened) > MAX_YAML_DEPTH:
-                raise DamagedFile(path, line, f"this is nested more than {MAX_YAML_DEPTH} deep", "Flatten it.")
+        _check_structure(path, first, text)
         return YAMLHandler().load(text, Loader=yaml.BaseLoader)
     except yaml.MarkedYAMLError as error:
         raise ValueError(first + (error.problem_mark.line if error.problem_mark else 0), error.problem) from None
@@ -120,16 +106,36 @@ def load_yaml(path: Path, first: int, text: str, limit: int = MAX_YAML_CHARACTER
         raise ValueError(first, "a character is not allowed here") from None
 
 
+def _check_structure(path: Path, first: int, text: str) -> None:
+    """Refuses aliases, deep nesting and repeated keys, all of which the library accepts."""
+    import yaml
+
+    opened: list[list[str] | None] = []  # for a mapping, its keys and values so far
+    for event in yaml.parse(text, Loader=yaml.BaseLoader):
+        line = first + (event.start_mark.line if event.start_mark else 0)
+        if isinstance(event, yaml.AliasEvent):
+            raise DamagedFile(path, line, "YAML aliases are not read", "Write the value out, or quote it.")
+        if isinstance(event, yaml.NodeEvent) and opened and opened[-1] is not None:
+            _add_item(path, line, opened[-1], getattr(event, "value", ""))
+        if isinstance(event, yaml.CollectionStartEvent):
+            opened.append([] if isinstance(event, yaml.MappingStartEvent) else None)
+        elif isinstance(event, yaml.CollectionEndEvent):
+            opened.pop()
+        if len(opened) > MAX_YAML_DEPTH:
+            raise DamagedFile(path, line, f"this is nested more than {MAX_YAML_DEPTH} deep", "Flatten it.")
+
+
+def _add_item(path: Path, line: int, keys_and_values: list[str], item: str) -> None:
+    is_key = len(keys_and_values) % 2 == 0
+    if is_key and item in keys_and_values[::2]:
+        raise DamagedFile(path, line, f"the key {one_line(item, 40)} is given twice", "Delete one.")
+    keys_and_values.append(item)
+
+
 def _end_of_value(lines: list[str], at: int, start: str) -> int:
     """The index after the last line of the value that begins on line `at` with `start`."""
     if start[:1] in ("'", '"'):
-        pattern = re.compile(_DOUBLE_QUOTED if start[0] == '"' else _SINGLE_QUOTED, re.DOTALL)
-        if not pattern.match(start) and (closed := pattern.match("\n".join([start, *lines[at + 1 :]]))):
-            last = at + closed[0].count("\n")
-            # A quote left open must not swallow the next key's opening quote.
-            if not re.match(r"[\w-]+:\s", lines[last]):
-                return last + 1
-        return at + 1
+        return _end_of_quoted(lines, at, start)
     end = at + 1
     if end == len(lines) or (start[:1].isalnum() and lines[end][:1].isalnum()):
         return end
@@ -148,6 +154,16 @@ def _end_of_value(lines: list[str], at: int, start: str) -> int:
     return end
 
 
+def _end_of_quoted(lines: list[str], at: int, start: str) -> int:
+    pattern = re.compile(_DOUBLE_QUOTED if start[0] == '"' else _SINGLE_QUOTED, re.DOTALL)
+    if not pattern.match(start) and (closed := pattern.match("\n".join([start, *lines[at + 1 :]]))):
+        last = at + closed[0].count("\n")
+        # A quote left open must not swallow the next key's opening quote.
+        if not re.match(r"[\w-]+:\s", lines[last]):
+            return last + 1
+    return at + 1
+
+
 def _opens_structure(start: str) -> bool:
     if start[:1] in ("[", "{"):
         return start.count("[") + start.count("{") > start.count("]") + start.count("}")
@@ -157,21 +173,25 @@ def _opens_structure(start: str) -> bool:
 def _read_value(path: Path, number: int, start: str, rest: list[str]) -> tuple[Any, str]:
     """A value and the comment that follows it."""
     if rest and (_opens_structure(start) or start[0] in "'\""):
-        text = "\n".join([f"key: {start}", *(re.sub(r"^\s+", lambda tabs: tabs[0].expandtabs(4), x) for x in rest)])
-        comments = [_split_comment(line)[1] for line in (start, *rest)]
-        try:
-            return load_yaml(path, number, text + "\n")["key"], " ".join(filter(None, comments))
-        except ValueError as error:
-            line, cause = error.args
-            raise DamagedFile(path, line, f"this is not valid YAML ({cause})", "Put the value in quotes.") from None
+        return _read_as_yaml(path, number, start, rest)
     if start[:1] in ("'", '"'):
         return _read_quoted(path, number, start)
     pieces = [_split_comment(line.strip()) for line in (start, *rest)]
     plain = " ".join(text for text, _ in pieces if text)
-    comment = " ".join(note for _, note in pieces if note)
+    comment = " ".join(each for _, each in pieces if each)
     if plain[:1] + plain[-1:] in ("[]", "{}"):
         return _yaml_or(path, number, plain, plain), comment
     return (plain[1:-1] if plain[:1] + plain[-1:] in ("“”", "‘’") else plain), comment
+
+
+def _read_as_yaml(path: Path, number: int, start: str, rest: list[str]) -> tuple[Any, str]:
+    text = "\n".join([f"key: {start}", *(re.sub(r"^\s+", lambda tabs: tabs[0].expandtabs(4), x) for x in rest)])
+    comments = [_split_comment(line)[1] for line in (start, *rest)]
+    try:
+        return load_yaml(path, number, text + "\n")["key"], " ".join(filter(None, comments))
+    except ValueError as error:
+        line, cause = error.args
+        raise DamagedFile(path, line, f"this is not valid YAML ({cause})", "Put the value in quotes.") from None
 
 
 def _read_quoted(path: Path, number: int, start: str) -> tuple[Any, str]:

@@ -21,7 +21,8 @@ class Row:
         return self.cells.get(column, "")
 
     def __setitem__(self, column: str, value: str) -> None:
-        if self[column] != (value := cell_text(value)):
+        value = cell_text(value)
+        if self[column] != value:
             self.cells[column], self.text = value, ""
 
 
@@ -75,29 +76,37 @@ class Table:
         """Whether `line` belongs to this table. A row counts wherever it stands, as people append them with `>>`."""
         cells = _split(line)
         if not self._titles:
-            if self._key in self._columns(cells) and (heads_a_table or line.lstrip().startswith("|")):
-                self._read_header(cells, line, number)
-            elif line.lstrip().startswith("|") and not heads_a_table:
-                raise DamagedFile(self._path, number, "this row has no header", "Put the table's header above it.")
-            return bool(self._titles)
+            return self._take_header(cells, line, number, heads_a_table)
         adjacent = not any(self._after)
+        looks_like_row = not self._after or (adjacent and len(cells) > 3)
         if _is_rule(line):
-            self._heading[1:] = self._heading[1:] or [line]
+            self._heading = [*self._heading, line][:2]  # the first rule counts
         elif heads_a_table:
             if self._key not in (columns := self._columns(cells)):
                 return False
             if columns != list(self._titles):
                 raise DamagedFile(self._path, number, "a second table has other columns", "Merge the two tables.")
-        elif not line.lstrip().startswith("|") and not (adjacent and (not self._after or len(cells) > 3)):
+        elif not (line.lstrip().startswith("|") or looks_like_row):
             return False
-        elif any(cells[len(self._titles) :]):
-            cause = f"this row has {len(cells)} cells, but the table has {len(self._titles)} columns"
-            raise DamagedFile(self._path, number, cause, "Write a | inside a cell as \\|, or add the column.")
         elif any(cells):
-            self.rows.append(Row(dict(zip(self._titles, cells, strict=False)), line, number))
+            self._read_row(cells, line, number)
         if adjacent:
             self._after.clear()
         return True
+
+    def _take_header(self, cells: list[str], line: str, number: int, heads_a_table: bool) -> bool:
+        has_border = line.lstrip().startswith("|")
+        if self._key in self._columns(cells) and (heads_a_table or has_border):
+            self._read_header(cells, line, number)
+        elif has_border and not heads_a_table:
+            raise DamagedFile(self._path, number, "this row has no header", "Put the table's header above it.")
+        return bool(self._titles)
+
+    def _read_row(self, cells: list[str], line: str, number: int) -> None:
+        if any(cells[len(self._titles) :]):
+            cause = f"this row has {len(cells)} cells, but the table has {len(self._titles)} columns"
+            raise DamagedFile(self._path, number, cause, "Write a | inside a cell as \\|, or add the column.")
+        self.rows.append(Row(dict(zip(self._titles, cells, strict=False)), line, number))
 
     def _read_header(self, cells: list[str], line: str, number: int) -> None:
         for column, title in zip(self._columns(cells), cells, strict=True):

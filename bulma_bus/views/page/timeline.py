@@ -6,6 +6,7 @@ import time
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from html import escape
 
 from bulma_bus.handoff.protocol import GRAPHS
@@ -46,7 +47,8 @@ class Scale:
         return 100 * (self._offsets[at] + moment - self._starts[at]) / self._total
 
     def time_at(self, percent: float) -> float:
-        at = max(0, bisect_right(self._offsets, offset := percent * self._total / 100) - 1)
+        offset = percent * self._total / 100
+        at = max(0, bisect_right(self._offsets, offset) - 1)
         return max(self._starts[at], min(self._starts[at] + offset - self._offsets[at], self._busy[at][1]))
 
     def gaps(self) -> Iterator[tuple[float, float]]:
@@ -61,25 +63,30 @@ def svg(chart: Chart) -> str:
     for lane in lanes:
         own = [bar for bar in bars if bar.lane == lane or (lane == _OTHER and bar.lane not in lanes)]
         rows = list(_rows(own))
-        colour = "wait" if lane == QUEUE else f"c{list(GRAPHS).index(lane)}" if lane in GRAPHS else "c5"
         drawn = "".join(_bar(bar, scale, top + _PAD + row * _ROW) for bar, row in zip(own, rows, strict=True))
-        shapes += [f'<line class="rule" x2="100%" y1="{top}" y2="{top}"/><g class="{colour}">{drawn}</g>']
+        shapes += [f'<line class="rule" x2="100%" y1="{top}" y2="{top}"/><g class="{_colour(lane)}">{drawn}</g>']
         middles[lane] = top + _PAD + _ROW // 2 - 1
         names.append(f'<text class="lane" y="{middles[lane] + 4}">{text(lane, 11)}</text>')
         top += 2 * _PAD + _ROW * (max(rows, default=0) + 1)
-    idle = (
-        f'<rect class="idle" x="{scale(start):.5f}%" width="{scale(end) - scale(start):.5f}%" '
-        f'y="{_AXIS}" height="100%">'
-        f"<title>idle for {duration(end - start)}</title></rect>"
-        for start, end in scale.gaps()
-    )
-    hops = (_arrow(each, scale, middles) for each in arrows)
+    hops = map(partial(_arrow, scale=scale, middles=middles), arrows)
     dense = ' class="dense"' if len(arrows) > 150 else ""
     return (
         f'<div class="chart"><svg width="84" height="{top}">{"".join(names)}</svg><div class="scroll" tabindex="0">'
         f'<svg height="{top}"{dense} role="img" aria-label="Timeline">'
-        f"{''.join((*idle, *_ticks(scale), *shapes, *hops))}</svg></div></div>"
+        f"{''.join((*_idle_bands(scale), *_ticks(scale), *shapes, *hops))}</svg></div></div>"
     )
+
+
+def _colour(lane: str) -> str:
+    if lane == QUEUE:
+        return "wait"
+    return f"c{list(GRAPHS).index(lane)}" if lane in GRAPHS else "c5"
+
+
+def _idle_bands(scale: Scale) -> Iterator[str]:
+    for start, end in scale.gaps():
+        place = f'x="{scale(start):.5f}%" width="{scale(end) - scale(start):.5f}%" y="{_AXIS}" height="100%"'
+        yield f'<rect class="idle" {place}><title>idle for {duration(end - start)}</title></rect>'
 
 
 def _lanes(bars: Sequence[Bar], arrows: Iterable[Arrow]) -> list[str]:
@@ -113,16 +120,15 @@ def _bar(bar: Bar, scale: Scale, y: int) -> str:
     shape = (
         f'<rect class="bar{again}" x="{x:.5f}%" width="{width:.5f}%" y="{y}" height="{_ROW - 2}" rx="2">{title}</rect>'
     )
-    name = one_line(bar.job if bar.lane in (SLOT, QUEUE) else bar.label + (f" ×{bar.lap}" if lap else ""), 30)
+    label = f"{bar.label} ×{bar.lap}" if lap else bar.label
+    name = one_line(bar.job if bar.lane in (SLOT, QUEUE) else label, 30)
     fits = " ".join(f"t{at}" for at, zoom in enumerate(ZOOMS) if width * zoom * _PIXELS / 100 > 6.5 * len(name) + 10)
     return shape + (f'<text class="name {fits}" x="{x:.5f}%" dx="6" y="{y + 13}">{text(name)}</text>' if fits else "")
 
 
 def _arrow(arrow: Arrow, scale: Scale, middles: dict[str, int]) -> str:
-    x, (start, end) = (
-        f"{scale(arrow.at):.5f}%",
-        (middles.get(lane) or middles[_OTHER] for lane in (arrow.sender, arrow.to)),
-    )
+    x = f"{scale(arrow.at):.5f}%"
+    start, end = (middles.get(lane) or middles[_OTHER] for lane in (arrow.sender, arrow.to))
     title = f"<title>{text(arrow.sender)}→{text(arrow.to)} {text(arrow.label)}\n{stamp(arrow.at)}</title>"
     line = f'<line x1="{x}" x2="{x}" y1="{start}" y2="{end}"/>'
     return f'<g class="hop">{title}{line}<circle cx="{x}" cy="{end}" r="2.5"/></g>'
