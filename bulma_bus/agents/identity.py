@@ -28,15 +28,15 @@ def identify(tx: Transaction, caller: Actor, *, named: bool = True) -> Actor:
 
 def admit(tx: Transaction, caller: Actor, *, named: bool) -> Actor:
     """Identify a writer."""
-    actor, member = _identify(tx, caller, named)
+    actor, agent = _identify(tx, caller, named)
     if tx.settings.require_bound and actor.trust != PERSON:
-        if not member or actor.trust != BOUND:
+        if not agent or actor.trust != BOUND:
             raise Refused("With require_bound, only a session that has joined, and was confirmed, may write. Run join.")
-        if not member.confirmed:
+        if not agent.confirmed:
             raise Refused(f"A person has yet to confirm {actor.name}, in their own terminal:\n  {confirmation(actor)}")
-    if member and actor.trust == BOUND and _has_moved_on(member.session, actor.session):
-        member.follow(actor.session)
-        Roster(tx).save(member)
+    if agent and actor.trust == BOUND and _has_moved_on(agent.session, actor.session):
+        agent.follow(actor.session)
+        Roster(tx).save(agent)
     return _without_parents_name(actor)
 
 
@@ -121,11 +121,11 @@ def _has_moved_on(recorded: str, session: str) -> bool:
     return session_id(recorded) != session_id(session) or bool(process and not process.is_same(process_of(recorded)))
 
 
-def _taken(caller: Actor, member: AgentFile) -> str:
-    cause = f"{member.name} belongs to another session. Stop acting as {member.name}, and tell the user."
-    if same_session(caller.session, member.ousted):
+def _taken(caller: Actor, agent: AgentFile) -> str:
+    cause = f"{agent.name} belongs to another session. Stop acting as {agent.name}, and tell the user."
+    if same_session(caller.session, agent.ousted):
         return cause
-    takeover = caller.command("join", member.name, "--takeover")
+    takeover = caller.command("join", agent.name, "--takeover")
     return f"{cause} If they give you another name, run join NAME. If they say that it is over:\n  {takeover}"
 
 
@@ -145,12 +145,12 @@ def _name_elsewhere(tx: Transaction, caller: Actor) -> str:
     return f"This session is {record.name} on the bus of another checkout. Add -C {shlex.quote(record.folder)}"
 
 
-def _is_someone_elses(tx: Transaction, member: AgentFile, session: str) -> bool:
-    return same_session(session, member.ousted) or (bool(member.session) and presence.is_present(tx, member))
+def _is_someone_elses(tx: Transaction, agent: AgentFile, session: str) -> bool:
+    return same_session(session, agent.ousted) or (bool(agent.session) and presence.is_present(tx, agent))
 
 
 def _nameless(roster: Roster, caller: Actor) -> str:
-    if lost := next((member for member in roster.all() if same_session(caller.session, member.ousted)), None):
+    if lost := next((agent for agent in roster.all() if same_session(caller.session, agent.ousted)), None):
         return f"Another session has taken over the name {lost.name}. Stop acting as {lost.name}; tell the user."
     if elsewhere := _name_elsewhere(roster.tx, caller):
         return elsewhere

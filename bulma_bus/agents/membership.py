@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 from bulma_bus.agents import identity, presence
@@ -9,83 +10,111 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.hosts.session import label, process_of
+from bulma_bus.store import repository
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.formats.document import Document
+from bulma_bus.store.formats.document import Document, check_title
+from bulma_bus.store.location import Location
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.system.processes import start_time
 from bulma_bus.text import duration, one_line
+
+
+def check_details(given: Mapping[str, str | None], pid: int | None) -> dict[str, str]:
+    """What `join` writes into the agent's file. None keeps a detail as it is, and an empty text clears it."""
+    details = {key: value and check_title(value, f"The {key}") for key, value in given.items() if value is not None}
+    for key in ("type", "nickname"):  # mail can be addressed to these
+        if details.get(key):
+            details[key] = identity.check_own_name(details[key])
+    if pid is not None:
+        if pid <= 0:
+            raise BadInput(f"{pid} is not a process id. Give that of the agent's own process, or leave it out.")
+        details |= {"pid": str(pid), "pid_started": str(int(start_time(pid) or 0) or "")}
+    return details
 
 
 def join(tx: Transaction, caller: Actor, name: str, details: Mapping[str, str], takeover: bool) -> AgentFile:
     identity.refuse_subagent(caller)
     roster = Roster(tx)
-    member = tx.read_or_set_aside(roster.path(name), AgentFile.parse) or AgentFile(
-        Document(roster.path(name), {"name": name})
-    )
+    path = roster.path(name)
+    agent = tx.read_or_set_aside(path, AgentFile.parse) or AgentFile(Document(path, {"name": name}))
     own = roster.of_session(caller.session)
     _check_no_other_name(roster, caller, own, name)
     _check_unambiguous(roster, name, details.get("nickname", ""))
-    if member.session and not own:
-        if presence.is_present(tx, member) and not takeover:
-            raise Refused(
-                f"{name} is held by {describe(tx, member)}. Ask the user for a name of your own. If they say that it "
-                f"is over:\n  {caller.command('join', name, '--takeover')}"
-            )
-        member.ousted = member.session
-    if not own and (member.session or caller.session or member.left_at or not member.joined_at):
-        member.joined_at, member.left_at, member.confirmed = stamp(tx.now), "", ""
-        member.pid = member.pid_started = member.first_session = ""
+    if not own:
+        _take_name(tx, caller, agent, takeover)
     if not own or process_of(caller.session):  # or what is known of its process would be lost
-        member.session = caller.session
-    member.folder = str(tx.location.checkout)
-    member.type = member.type or caller.session.partition(":")[0]
-    member.document.update(details)
-    roster.save(member)
-    return member
+        agent.session = caller.session
+    agent.folder = str(tx.location.checkout)
+    agent.type = agent.type or caller.session.partition(":")[0]
+    agent.document.update(details)
+    roster.save(agent)
+    return agent
 
 
 def leave(tx: Transaction, actor: Actor) -> AgentFile:
-    member = own_record(tx, actor)
-    if member.session and not member.is_session(actor.session) and presence.is_present(tx, member):
-        raise Refused(f"{member.name} is held by {describe(tx, member)}, and only that session can make it leave.")
-    member.left_at = member.left_at or stamp(tx.now)
-    member.session = member.first_session = member.confirmed = member.worktree = member.pid = member.pid_started = ""
-    Roster(tx).save(member)
-    return member
+    agent = own_record(tx, actor)
+    if agent.session and not agent.is_session(actor.session) and presence.is_present(tx, agent):
+        raise Refused(f"{agent.name} is held by {describe(tx, agent)}, and only that session can make it leave.")
+    agent.left_at = agent.left_at or stamp(tx.now)
+    agent.session = agent.first_session = agent.confirmed = agent.worktree = agent.pid = agent.pid_started = ""
+    Roster(tx).save(agent)
+    return agent
 
 
 def hand_on(tx: Transaction, earlier: str, session: str, *, restarted: bool) -> None:
     """The same agent goes on under a new session id, or if its host was `restarted`, in a new process."""
     roster = Roster(tx)
-    if (member := roster.of_session(earlier)) and (member.is_session(session) or not roster.of_session(session)):
-        member.follow(session)
+    agent = roster.of_session(earlier)
+    if agent and (agent.is_session(session) or not roster.of_session(session)):
+        agent.follow(session)
         if restarted:
-            member.first_session = ""
-        roster.save(member)
+            agent.first_session = ""
+        roster.save(agent)
 
 
 def confirm(tx: Transaction, actor: Actor, name: str, session: str | None) -> AgentFile:
     identity.require_person(actor, "confirm a name")
-    member = Roster(tx).known(name)
-    if not member.session:
-        raise Refused(f"No session holds {member.name}, so there is nothing to confirm. Have the agent run join.")
-    if session and not member.is_session(session):
-        raise Refused(f"{member.name} is now held by {describe(tx, member)}. Have the right agent run join again.")
-    member.confirmed = member.confirmed or stamp(tx.now)
-    Roster(tx).save(member)
-    return member
+    agent = Roster(tx).known(name)
+    if not agent.session:
+        raise Refused(f"No session holds {agent.name}, so there is nothing to confirm. Have the agent run join.")
+    if session and not agent.is_session(session):
+        raise Refused(f"{agent.name} is now held by {describe(tx, agent)}. Have the right agent run join again.")
+    agent.confirmed = agent.confirmed or stamp(tx.now)
+    Roster(tx).save(agent)
+    return agent
+
+
+def check_worktree(location: Location, given: os.PathLike[str] | str) -> str:
+    """The top of the checkout that `given` lies in."""
+    folder = os.path.join(location.start, given)
+    top, project, _ = repository.locate(folder)
+    if not os.path.isdir(folder) or project != str(location.project):
+        cause = f"{os.path.abspath(folder)} is no checkout of {location.project}."
+        raise BadInput(f"{cause} Make one with git worktree add.")
+    return top
+
+
+def working_folder(tx: Transaction, actor: Actor) -> str:
+    """The worktree that the caller has bound, or else the checkout that it calls from."""
+    agent = Roster(tx).get(actor.name) if actor.joined else None
+    if not (agent and agent.worktree):
+        return str(tx.location.checkout)
+    if not os.path.isdir(agent.worktree):
+        raise Refused(f"Your worktree, {agent.worktree}, is gone. Take another with worktree bind.")
+    return agent.worktree
 
 
 def bind_worktree(tx: Transaction, actor: Actor, folder: str) -> AgentFile:
-    roster, member = Roster(tx), own_record(tx, actor)
+    roster, agent = Roster(tx), own_record(tx, actor)
     for other in roster.all():
-        if other.name != member.name and other.worktree == folder:
+        if other.name != agent.name and other.worktree == folder:
             if presence.is_present(tx, other):
                 raise Refused(f"{other.name} is present and holds {folder}. Make another with git worktree add.")
             other.worktree = ""
             roster.save(other)
-    member.worktree = folder
-    roster.save(member)
-    return member
+    agent.worktree = folder
+    roster.save(agent)
+    return agent
 
 
 def own_record(tx: Transaction, actor: Actor) -> AgentFile:
@@ -94,14 +123,29 @@ def own_record(tx: Transaction, actor: Actor) -> AgentFile:
     return Roster(tx).known(actor.name)
 
 
-def describe(tx: Transaction, member: AgentFile) -> str:
-    age = duration(tx.now - presence.last_seen(tx, member))
-    return f"the session {one_line(label(member.session), 80)} in {one_line(member.folder, 200)}, last seen {age} ago"
+def describe(tx: Transaction, agent: AgentFile) -> str:
+    age = duration(tx.now - presence.last_seen(tx, agent))
+    return f"the session {one_line(label(agent.session), 80)} in {one_line(agent.folder, 200)}, last seen {age} ago"
+
+
+def _take_name(tx: Transaction, caller: Actor, agent: AgentFile, takeover: bool) -> None:
+    """For a caller whose session does not hold the name yet."""
+    if agent.session:
+        if presence.is_present(tx, agent) and not takeover:
+            raise Refused(
+                f"{agent.name} is held by {describe(tx, agent)}. Ask the user for a name of your own. If they say that "
+                f"it is over:\n  {caller.command('join', agent.name, '--takeover')}"
+            )
+        agent.ousted = agent.session
+    if agent.session or caller.session or agent.left_at or not agent.joined_at:
+        agent.joined_at, agent.left_at, agent.confirmed = stamp(tx.now), "", ""
+        agent.pid = agent.pid_started = agent.first_session = ""
 
 
 def _check_unambiguous(roster: Roster, name: str, nickname: str) -> None:
     for other in roster.all():
-        if other.name != name and (taken := {name, nickname} & {other.name, other.nickname.lower()} - {""}):
+        taken = {name, nickname} & {other.name, other.nickname.lower()} - {""}
+        if taken and other.name != name:
             raise BadInput(f"{taken.pop()} already means the agent {other.name}. Choose another.")
 
 

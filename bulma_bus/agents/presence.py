@@ -29,15 +29,15 @@ def mark_seen(store: Store, name: str, *, gone: bool = False) -> None:
     store.write_hint(_path(store.location, "seen", name), f"{stamp(store.clock())} {_GONE if gone else 'here'}")
 
 
-def last_seen(tx: Transaction, member: AgentFile) -> float:
-    return _sighting(tx, member)[0]
+def last_seen(tx: Transaction, agent: AgentFile) -> float:
+    return _sighting(tx, agent)[0]
 
 
-def is_present(tx: Transaction, member: AgentFile) -> bool:
-    moment, gone = _sighting(tx, member)
-    if gone or member.left_at or has_died(member.session):
+def is_present(tx: Transaction, agent: AgentFile) -> bool:
+    moment, gone = _sighting(tx, agent)
+    if gone or agent.left_at or has_died(agent.session):
         return False
-    return abs(tx.now - moment) <= SECONDS or is_running(member.pid, member.pid_started)
+    return abs(tx.now - moment) <= SECONDS or is_running(agent.pid, agent.pid_started)
 
 
 def report_bell(store: Store, name: str, kind: str, failure: str = "", held: str = "") -> None:
@@ -52,9 +52,9 @@ def bell(tx: Transaction, name: str) -> BellState:
     return BellState(*fields[:3])
 
 
-def _sighting(tx: Transaction, member: AgentFile) -> tuple[float, bool]:
-    moment, _, state = disk.read_hint(_path(tx.location, "seen", member.name)).partition(" ")
-    return parse_time(moment) or parse_time(member.joined_at) or 0, state == _GONE
+def _sighting(tx: Transaction, agent: AgentFile) -> tuple[float, bool]:
+    moment, _, state = disk.read_hint(_path(tx.location, "seen", agent.name)).partition(" ")
+    return parse_time(moment) or parse_time(agent.joined_at) or 0, state == _GONE
 
 
 def _path(location: Location, what: str, name: str) -> Path:

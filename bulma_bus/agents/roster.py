@@ -61,9 +61,9 @@ class Roster:
         return AgentFile(document) if document else None
 
     def known(self, name: str) -> AgentFile:
-        if (member := self.get(name)) is None:
+        if (agent := self.get(name)) is None:
             raise BadInput(f"No agent has joined as {name}. {did_you_mean(name, self.names())}")
-        return member
+        return agent
 
     def names(self) -> list[str]:
         return [name[:-3] for name in self.tx.names(self.folder) if name.endswith(".md") and is_handle(name[:-3])]
@@ -72,7 +72,7 @@ class Roster:
         return list(filter(None, (self.tx.read_or_report(self.path(name), AgentFile.parse) for name in self.names())))
 
     def of_session(self, session: str) -> AgentFile | None:
-        return next((member for member in self.all() if member.is_session(session)), None) if session else None
+        return next((agent for agent in self.all() if agent.is_session(session)), None) if session else None
 
-    def save(self, member: AgentFile) -> None:
-        self.tx.save(member.document)
+    def save(self, agent: AgentFile) -> None:
+        self.tx.save(agent.document)

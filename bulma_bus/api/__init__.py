@@ -1,4 +1,4 @@
-"""`Bus` and its groups of verbs. This layer opens the transactions and composes the parts."""
+"""`Bus` and its groups of methods, one file to a group. They translate arguments, and hold no rule."""
 
 from bulma_bus.lazy import load_on_use
 

@@ -1,19 +1,21 @@
-"""`Bus`'s verbs for names."""
+"""`Bus`'s methods for agents and their names."""
 
 from __future__ import annotations
 
-from bulma_bus.agents import identity, membership
-from bulma_bus.agents.actor import Actor
+from typing import TYPE_CHECKING
+
+from bulma_bus.agents import membership
 from bulma_bus.api.group import Group
-from bulma_bus.errors import BadInput
-from bulma_bus.services import joining
-from bulma_bus.store.formats.document import check_title
-from bulma_bus.store.transaction import Transaction
-from bulma_bus.system.processes import start_time
-from bulma_bus.views.agents import Agent, Me, Progress, agent_of, agents_of, me_of
+from bulma_bus.services import joining, progress
+from bulma_bus.views import agents
+
+if TYPE_CHECKING:
+    from bulma_bus.views.agents import Agent, Me, Progress
 
 
-class AgentVerbs(Group):
+class AgentApi(Group):
+    """Who is on the bus. An agent joins under a name before it sends mail or claims a task."""
+
     def join(
         self,
         name: str,
@@ -25,47 +27,65 @@ class AgentVerbs(Group):
         pid: int | None = None,
         takeover: bool = False,
     ) -> Me:
-        """Take a name, and bind it to this host session if there is one. Joining again updates the record."""
-        name = identity.check_own_name(name)
-        given = {"type": type, "role": role, "nickname": nickname, "host_version": host_version}
-        details = {key: value and check_title(value, f"The {key}") for key, value in given.items() if value is not None}
-        for key in details.keys() & ("type", "nickname"):  # mail can be addressed to these
-            details[key] = details[key] and identity.check_own_name(details[key])
-        if pid is not None:
-            if pid <= 0:
-                raise BadInput(f"{pid} is not a process id. Give that of the agent's own process, or leave it out.")
-            details |= {"pid": str(pid), "pid_started": str(int(start_time(pid) or 0) or "")}
-        return joining.join(self._context, name, details, takeover=takeover)
+        """Take a name, and return the caller as the bus now sees it. Joining again updates the details given.
+
+            ada = Bus(agent="ada")
+            ada.join("ada", type="reviewer", role="Reviews the API")
+
+        Inside a host, such as Claude Code, the name is bound to that session. Mail can be addressed to `type` and
+        `nickname` as well as to the name. With `pid`, the agent counts as present while that process runs.
+
+        Raises `Refused` if the name is reserved, if this session has another name, or if a session that is present
+        holds it and `takeover` is not given. Raises `BadInput` if the name or nickname already means another agent.
+        """
+        details = {"type": type, "role": role, "nickname": nickname, "host_version": host_version}
+        return joining.join(self._context, name, details, pid=pid, takeover=takeover)
 
     def leave(self) -> Agent:
-        """Give the name up. Its mail is kept, and later mail is held."""
+        """Give the name up, and return the agent as others now see it. Its mail is kept, and later mail is held.
+
+        Raises `Refused` if another session that is present holds the name.
+        """
         return joining.leave(self._context)
 
     def whoami(self) -> Me:
-        return self._context.read(me_of)
+        """Return the caller's name, how far the bus trusts it, and the mail that waits for it.
+
+        Raises `Refused` if nothing says who is calling, and `BadInput` if the name given has not joined.
+        """
+        return self._context.read(agents.me_of)
 
     def agents(self) -> tuple[Agent, ...]:
-        return self._context.read(lambda tx, _: agents_of(tx), who="unchecked")
+        """Return every agent that has joined, those that have left included, in the order of their names."""
+        return self._context.read(lambda tx, _: agents.agents_of(tx), who="unchecked")
 
     def progress(
         self,
         state: str,
         text: str,
         *,
-        task: str | None = None,
+        task: str | int | None = None,
         private: bool = False,
         to: str | None = None,
         key: str | None = None,
     ) -> Progress:
-        """Say what this agent is doing: `start`, `update`, `done` or `error`. It renews the agent's tasks."""
-        from bulma_bus.api.team import record_progress
+        """Record one line on what the caller is doing, and return it. `state` is start, update, done or error.
 
-        return record_progress(self._context, state, text, task, private, to, key)
+            bus.progress("update", "The parser is done; writing its tests", task="task-0007")
+
+        It renews the caller's claim on `task`, or else on all its tasks. Others see the line in `status` unless it
+        is `private`, and nobody is woken unless it is also mailed `to` someone.
+
+        Raises `BadInput` for an unknown state, task or recipient, and `LeaseLost` if `task` is not the caller's.
+        """
+        return progress.record(self._context, state, text, task, private, to, key)
 
     def confirm(self, name: str, *, session: str | None = None) -> Agent:
-        """As a person, vouch that the session holding `name` is who it says. `require_bound` asks for this."""
+        """As a person, vouch for the session that holds `name`, and return that agent.
 
-        def rule(tx: Transaction, actor: Actor) -> Agent:
-            return agent_of(tx, membership.confirm(tx, actor, name, session))
-
-        return self._context.write(rule, who="anyone")
+        With the setting `require_bound`, a session may write only once it is confirmed. Raises `Refused` if the
+        caller is no person at a terminal, if no session holds the name, or if it is not the `session` given.
+        """
+        return self._context.write(
+            lambda tx, actor: agents.agent_of(tx, membership.confirm(tx, actor, name, session)), who="anyone"
+        )

@@ -10,24 +10,31 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bulma_bus.api.agents import AgentVerbs
+from bulma_bus.api import approvals, artifacts, decisions, history, insights, jobs, memory, nodes, qa, tasks, worktrees
+from bulma_bus.api.agents import AgentApi
 from bulma_bus.api.handoff import HandOffVerbs
-from bulma_bus.api.mail import MailVerbs
+from bulma_bus.api.mail import MailApi
 from bulma_bus.context import Context
 from bulma_bus.errors import BusWarning
 from bulma_bus.hosts.session import without_identity
+from bulma_bus.services import attending, doctor, pruning, reporting, runner, timeline
 from bulma_bus.store.clock import Clock
+from bulma_bus.system import bells
 
 if TYPE_CHECKING:
     import threading
 
-    from bulma_bus.api.insights import Insights
+    from bulma_bus.api.approvals import ApprovalApi
+    from bulma_bus.api.artifacts import ArtifactApi
+    from bulma_bus.api.decisions import DecisionApi
+    from bulma_bus.api.history import HistoryApi
+    from bulma_bus.api.insights import InsightApi
     from bulma_bus.api.jobs import Jobs
-    from bulma_bus.api.knowledge import DecisionVerbs, HistoryVerbs, MemoryVerbs
+    from bulma_bus.api.memory import MemoryApi
     from bulma_bus.api.nodes import Nodes
     from bulma_bus.api.qa import Qa
-    from bulma_bus.api.tasks import Tasks
-    from bulma_bus.api.team import Approvals, Artifacts, Worktrees
+    from bulma_bus.api.tasks import TaskApi
+    from bulma_bus.api.worktrees import WorktreeApi
     from bulma_bus.services.attending import Attended
     from bulma_bus.services.pruning import Pruned
     from bulma_bus.services.runner import GraphFunction, Stopped
@@ -37,12 +44,28 @@ if TYPE_CHECKING:
     from bulma_bus.views.timeline import Event, Transcript
 
 
-class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
-    """The bus of one checkout. It keeps nothing open, so one instance serves many threads and survives a fork.
+class Bus(HandOffVerbs, AgentApi, MailApi):
+    """The bus of one git checkout: plain files through which agents hand work over, send mail and share tasks.
 
-    `checkout` is any folder of it (default: the current one), and `home` stands in for `$BULMA_HOME`, `agent` for
-    `$BULMA_AGENT` and `session` for the host's variables. What does not stop a call goes to `on_warning`, by
-    default as a `BusWarning`.
+        ada, bob = Bus(agent="ada"), Bus(agent="bob")
+        ada.join("ada")
+        bob.join("bob")
+        ada.send("bob", "The schema has changed.")
+        with bob.read() as inbox:
+            print(inbox.messages[0].body)
+
+    `checkout` is any folder of it (default: the current one). `home` stands in for `$BULMA_HOME`, `agent` for
+    `$BULMA_AGENT` and `session` for the host's variables. `clock` returns the time in seconds. What does not stop a
+    call goes to `on_warning`, by default as a `BusWarning`. It keeps nothing open, so one instance serves many
+    threads and survives a fork.
+
+    Methods return frozen records, and `to_json()` gives a record as `--json` prints it. Where a method takes a `key`,
+    a repeat with that key adds nothing and returns the first record, and other content under that key is `Refused`.
+    A record's `already_done` says that the call found its effect in place.
+
+    Every error is a `BusError`. Besides those that it names, any method can raise `BadInput` for a malformed
+    argument, `Refused` if the caller may not act under its name, `DamagedFile` for a file that cannot be read without
+    guessing, `DiskError`, and `TimedOut` if another process keeps the lock.
     """
 
     def __init__(
@@ -67,14 +90,16 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
 
     @property
     def home(self) -> Path:
+        """The folder that holds the buses of all checkouts, and the settings."""
         return self._context.location.home
 
     @property
     def checkout(self) -> Path:
+        """The top folder of this checkout."""
         return Path(str(self._context.location.checkout))
 
     def init(self) -> Status:
-        """Create the bus. Any first write does that too."""
+        """Create the bus if there is none, and return its status. Any first write creates it too."""
         self._context.store.write(lambda tx: None, create=True)
         return self.status()
 
@@ -87,25 +112,27 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         html: os.PathLike[str] | str | None = None,
         progress: Callable[[int, int], None] | None = None,
     ) -> Report:
-        """Time per node from this checkout's ledger, and this project's tokens; or with `all`, everyone's.
+        """Return the time spent in each node of each graph, and the tokens that this project's sessions have used.
 
-        `progress` is told how many bytes of transcripts have been read, and of how many.
+        `all` covers every checkout. `since` is a date or an age, such as `2d`. The tokens are read from the hosts'
+        transcripts unless `tokens` is false, and `progress` is told how many bytes have been read, and of how many.
+        With `html`, the report is also written to that file as a page. Raises `BadInput` for a malformed `since`.
         """
-        from bulma_bus.services.reporting import report
-
-        return report(self._context, all, since, tokens, Path(html) if html else None, progress)
+        return reporting.report(self._context, all, since, tokens, Path(html) if html else None, progress)
 
     def doctor(self, *, fix: bool = False) -> Diagnosis:
-        """Check every invariant. `fix` repairs only what loses nothing."""
-        from bulma_bus.services.doctor import doctor
+        """Check the bus's files, and return each problem with its cure. `fix` repairs those that lose nothing.
 
-        return doctor(self._context, fix)
+        A problem raises no error: `Diagnosis.ok` says whether there is one.
+        """
+        return doctor.doctor(self._context, fix)
 
     def prune(self, older_than: float | str, *, dry_run: bool = False) -> Pruned:
-        """Remove the finished records that are more than `older_than` days old."""
-        from bulma_bus.services.pruning import prune
+        """Remove the finished records that are more than `older_than` days old, and return what was removed.
 
-        return prune(self._context, older_than, dry_run)
+        `dry_run` removes nothing, and returns the same. Raises `BadInput` if `older_than` is no age.
+        """
+        return pruning.prune(self._context, older_than, dry_run)
 
     def transcript(
         self,
@@ -117,11 +144,13 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         grep: str | None = None,
         limit: int = 50,
     ) -> Transcript:
-        """The newest hand-offs, messages and posts that match."""
-        from bulma_bus.services import timeline
-        from bulma_bus.views.timeline import Filter
+        """Return the newest hand-offs, messages and posts that match, oldest first. Nothing is marked read.
 
-        return timeline.transcript(self._context, Filter(pending, thread, agent, words=(grep or "",)), since, limit)
+        `pending` keeps the messages that are not dealt with yet, `thread` those in the thread of a message or a task,
+        `agent` what one agent sent or got, `since` what came after a date or an age such as `2d`, and `grep` what has
+        that text, in any case. Raises `BadInput` for an unknown message, a malformed `since` or a `limit` below 1.
+        """
+        return timeline.transcript(self._context, pending, thread, agent, since, grep, limit)
 
     def watch(
         self,
@@ -131,11 +160,15 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         grep: str | None = None,
         timeout: float | None = None,
     ) -> Iterator[Event]:
-        """Hand-offs, messages and posts from now on, as they happen."""
-        from bulma_bus.services import timeline
-        from bulma_bus.views.timeline import Filter
+        """Return an iterator of the hand-offs, messages and posts from now on, which yields each as it happens.
 
-        return timeline.watch(self._context, Filter(False, thread, agent, words=(grep or "",)), timeout)
+            for event in bus.watch(agent="bob", timeout=60):
+                print(event.sender, event.body)
+
+        The filters are those of `transcript`. It ends after `timeout` seconds, or else never. Raises `BadInput` for
+        an unknown message or a negative timeout.
+        """
+        return timeline.watch(self._context, thread, agent, grep, timeout)
 
     def attend(
         self,
@@ -149,90 +182,81 @@ class Bus(HandOffVerbs, AgentVerbs, MailVerbs):
         per_minute: int = 6,
         stop: threading.Event | None = None,
     ) -> Attended:
-        """Keep this agent present and ring its bell for mail, until it ends or leaves, or `stop` is set."""
-        import threading
+        """Keep the caller present, and ring a bell whenever it has new mail. Returns why that ended.
 
-        from bulma_bus.services.attending import Attendant
-        from bulma_bus.system.bells import bell_for
+        `bell` is `tmux`, which types a notice into `pane` on the server at `socket`; `webhook`, which posts to `url`;
+        or `command`, which runs `command`. It rings at most `per_minute` times a minute, and never passes on a
+        message's text. The call blocks until the agent leaves, its process `pid` ends, or `stop` is set.
 
-        chosen = bell_for(bell, pane=pane, socket=socket, url=url, command=command, env=without_identity(os.environ))
-        return Attendant(self._context, chosen, pid, per_minute, stop or threading.Event()).run()
+        Raises `BadInput` for an unknown or incomplete bell, and `Refused` if the agent has left or is attended already.
+        """
+        env = without_identity(os.environ)
+        chosen = bells.bell_for(bell, pane=pane, socket=socket, url=url, command=command, env=env)
+        return attending.Attendant(self._context, chosen, pid, per_minute, stop).run()
 
     def run(self, graphs: Mapping[str, GraphFunction], *, wait: float = 0, max_steps: int = 1000) -> Stopped:
         """Call the active graph's function and apply what it returns, until nothing more can be done.
 
-        `wait` is how many seconds to wait for a QA slot that someone else holds.
+        `graphs` has a function for each graph's name, which returns a `Switch`, a `Finish` or a `Wait`. `wait` is how
+        many seconds to wait for a QA slot that someone else holds. Returns why it stopped, at the latest after
+        `max_steps` calls. What a function raises is passed on, and so is `Refused` for a move that is not allowed.
         """
-        from bulma_bus.services.runner import Runner
-
-        return Runner(self, self._context, graphs, wait).run(max_steps)
+        return runner.Runner(self, self._context, graphs, wait).run(max_steps)
 
     @cached_property
     def qa(self) -> Qa:
-        from bulma_bus.api.qa import Qa
-
-        return Qa(self._context)
+        """The QA slot, which one job holds at a time."""
+        return qa.Qa(self._context)
 
     @cached_property
     def job(self) -> Jobs:
-        from bulma_bus.api.jobs import Jobs
-
-        return Jobs(self._context)
+        """The jobs of this checkout."""
+        return jobs.Jobs(self._context)
 
     @cached_property
     def node(self) -> Nodes:
-        """`with bus.node("plan"):`, or `bus.node.enter` and `bus.node.exit`."""
-        from bulma_bus.api.nodes import Nodes
-
-        return Nodes(self._context)
+        """Timing the steps of a graph: `with bus.node("plan"):`, or `bus.node.enter` and `bus.node.exit`."""
+        return nodes.Nodes(self._context)
 
     @cached_property
-    def task(self) -> Tasks:
-        from bulma_bus.api.tasks import Tasks
-
-        return Tasks(self._context)
-
-    @cached_property
-    def worktree(self) -> Worktrees:
-        from bulma_bus.api.team import Worktrees
-
-        return Worktrees(self._context)
+    def task(self) -> TaskApi:
+        """The board of tasks that agents add, claim and complete."""
+        return tasks.TaskApi(self._context)
 
     @cached_property
-    def artifact(self) -> Artifacts:
-        from bulma_bus.api.team import Artifacts
-
-        return Artifacts(self._context)
-
-    @cached_property
-    def approval(self) -> Approvals:
-        from bulma_bus.api.team import Approvals
-
-        return Approvals(self._context)
+    def worktree(self) -> WorktreeApi:
+        """Which agent works in which git worktree."""
+        return worktrees.WorktreeApi(self._context)
 
     @cached_property
-    def decision(self) -> DecisionVerbs:
-        from bulma_bus.api.knowledge import DecisionVerbs
-
-        return DecisionVerbs(self._context)
-
-    @cached_property
-    def memory(self) -> MemoryVerbs:
-        from bulma_bus.api.knowledge import MemoryVerbs
-
-        return MemoryVerbs(self._context)
+    def artifact(self) -> ArtifactApi:
+        """Commits and files that agents made, pinned for review."""
+        return artifacts.ArtifactApi(self._context)
 
     @cached_property
-    def history(self) -> HistoryVerbs:
-        from bulma_bus.api.knowledge import HistoryVerbs
-
-        return HistoryVerbs(self._context)
+    def approval(self) -> ApprovalApi:
+        """A person's one-time consent to a dangerous step."""
+        return approvals.ApprovalApi(self._context)
 
     @cached_property
-    def insight(self) -> Insights:
-        from bulma_bus.api.insights import Insights
+    def decision(self) -> DecisionApi:
+        """What was settled about the plan, and why."""
+        return decisions.DecisionApi(self._context)
 
-        return Insights(self._context)
+    @cached_property
+    def memory(self) -> MemoryApi:
+        """Lasting facts about the project."""
+        return memory.MemoryApi(self._context)
+
+    @cached_property
+    def history(self) -> HistoryApi:
+        """What happened on the bus, with the prompts that people gave to this project's agents."""
+        return history.HistoryApi(self._context)
+
+    @cached_property
+    def insight(self) -> InsightApi:
+        """What human reviewers found, and whether the agents had found it first."""
+        return insights.InsightApi(self._context)
 
 
 def _warn(message: str) -> None:

@@ -9,12 +9,13 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.masking import refuse_secrets
+from bulma_bus.store import keys
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, check_title, title_of
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.text import did_you_mean, folded, one_line
+from bulma_bus.text import check_limit, did_you_mean, folded, one_line
 
 OPEN, RESOLVED = STATUSES = "open", "resolved"
 SECTIONS = ("Context", "Decision", "Implications")
@@ -44,10 +45,16 @@ class Register:
         self.tx = tx
         self.records = Records(tx, tx.location.project.bus / "decisions", "dec", "decision", finished=RESOLVED)
 
-    def new(self, actor: Actor, title: str, body: str, context: str, implications: str) -> str:
+    def new(self, actor: Actor, title: str, body: str, context: str, implications: str, key: str | None) -> Decision:
+        texts = (title, body, context, implications)
+        new, repeat = keys.once(self.tx, f"decision {actor.name}", key, texts, lambda: self._create(actor, *texts))
+        return self.get(new).replace(already_done=repeat)
+
+    def _create(self, actor: Actor, title: str, body: str, context: str, implications: str) -> str:
         refuse_secrets(title, body, context, implications)
         fields = {"title": check_title(title, "A decision's title"), "status": OPEN, "author": actor.name}
-        check_body(text := _with_sections(body, context, implications))
+        text = _with_sections(body, context, implications)
+        check_body(text)
         return self.records.create(fields | {"trust": actor.trust, "created_at": stamp(self.tx.now)}, text).path.stem
 
     def get(self, given: str) -> Decision:
@@ -55,20 +62,20 @@ class Register:
 
     def resolve(self, actor: Actor, given: str) -> Decision:
         document = self.records.get(given)
-        if repeat := is_resolved(document):
-            return self._decision(document).replace(already_done=repeat)
+        if is_resolved(document):
+            return self._decision(document).replace(already_done=True)
         document.update({"status": RESOLVED, "resolved_by": actor.name, "resolved_at": stamp(self.tx.now)})
         self.records.file(document, finished=True)
         return self._decision(document)
 
     def list(self, status: str | None, limit: int) -> Decisions:
+        check_limit(limit)
         if status not in (None, *STATUSES):
             raise BadInput(f"'{one_line(str(status), 40)}' is not a status. {did_you_mean(str(status), STATUSES)}")
         folders = (False,) if status == OPEN else (False, True)
         found = (self._decision(each) for finished in folders for each in self.records.documents(finished=finished))
-        wanted = sorted(
-            (each for each in found if status in (None, each.status)), key=lambda each: self.records.order(each.id)
-        )
+        wanted = [each for each in found if status in (None, each.status)]
+        wanted.sort(key=lambda each: self.records.order(each.id))
         return Decisions(tuple(wanted[::-1][:limit]), max(0, len(wanted) - limit))
 
     def _decision(self, document: Document) -> Decision:
@@ -93,10 +100,9 @@ def is_resolved(document: Document) -> bool:
 def _with_sections(body: str, context: str, implications: str) -> str:
     """A body with no headings of its own is the Decision. Each section that it lacks is added."""
     present = {name.title() for name in re.findall(rf"(?im)^#+[ \t]*({'|'.join(SECTIONS)})\b", body)}
-    if twice := [
-        name for name, text in (("Context", context), ("Implications", implications)) if text and name in present
-    ]:
-        raise BadInput(f"The body has its own {twice[0]} section. Leave out --{twice[0].lower()}.")
+    for name, text in (("Context", context), ("Implications", implications)):
+        if text and name in present:
+            raise BadInput(f"The body has its own {name} section. Leave out --{name.lower()}.")
     texts = dict(zip(SECTIONS, (context, "" if present else body, implications), strict=True))
     blocks = [f"## {name}\n\n{text}".rstrip() for name, text in texts.items() if name not in present]
     if present:

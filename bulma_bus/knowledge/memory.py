@@ -8,14 +8,16 @@ from pathlib import Path
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
+from bulma_bus.knowledge import search
 from bulma_bus.masking import refuse_secrets
+from bulma_bus.store import keys
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, check_title, title_of
 from bulma_bus.store.formats.encoding import check_body, encode
 from bulma_bus.store.formats.table import table_line
 from bulma_bus.store.records import INDEX, Records, revision
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.text import folded, one_line
+from bulma_bus.text import as_tuple, folded, one_line
 
 ACTIVE, ARCHIVED = "active", "archived"
 
@@ -69,10 +71,21 @@ class Memories:
         found = (Memory.of(each) for each in documents if archived or not is_archived(each))
         return sorted(found, key=lambda memory: self.records.order(memory.id))
 
+    def tagged(self, tags: Sequence[str], *, archived: bool) -> tuple[Memory, ...]:
+        wanted = set(tags_of(tags))
+        return tuple(memory for memory in self.all(archived=archived) if wanted <= set(memory.tags))
+
     def get(self, given: str) -> Memory:
         return Memory.of(self.records.get(given))
 
-    def add(self, actor: Actor, title: str, tags: Sequence[str], body: str) -> str:
+    def add(self, actor: Actor, title: str, tags: tuple[str, ...], body: str, key: str | None) -> Memory:
+        content = (title, tags, body)
+        new, repeat = keys.once(self.tx, f"memory {actor.name}", key, content, lambda: self._create(actor, *content))
+        memory = self.get(new)
+        similar = tuple(each.id for each in self.all() if each.id != memory.id and _are_alike(memory, each))
+        return memory.replace(similar=similar, already_done=repeat)
+
+    def _create(self, actor: Actor, title: str, tags: Sequence[str], body: str) -> str:
         _check(title, tags, body)
         fields = {"title": check_title(title, "A memory's title"), "tags": ",".join(tags_of(tags)), "status": ACTIVE}
         document = self.records.create(fields | {"author": actor.name, "created_at": stamp(self.tx.now)}, body)
@@ -85,20 +98,16 @@ class Memories:
         if title is None and tags is None and body is None:
             raise BadInput("Nothing to edit. Give --title, --tags or a body.")
         _check(title or "", tags or (), body or "")
-        before = Memory.of(document := self.records.get(given))
-        after = before.replace(
-            title=before.title if title is None else check_title(title, "A memory's title"),
-            tags=before.tags if tags is None else tags_of(tags),
-            body=before.body if body is None else body,
-        )
+        document = self.records.get(given)
+        before = Memory.of(document)
+        after = _edited(before, title, tags, body)
         if after == before:
             return before.replace(already_done=True)
         if before.status == ARCHIVED:
             raise Refused(f"{before.id} is forgotten. Add a new memory instead.")
         if rev not in (None, before.rev):
-            raise Refused(
-                f"{before.id} has changed since you read it, and is now at {before.rev}. Read it again first."
-            )
+            cause = f"{before.id} has changed since you read it, and is now at {before.rev}."
+            raise Refused(f"{cause} Read it again first.")
         earlier = self.tx.read(document.path)
         document.update({"title": after.title, "tags": ",".join(after.tags), "updated_at": stamp(self.tx.now)})
         document.body = after.body
@@ -107,7 +116,8 @@ class Memories:
         return Memory.of(document)
 
     def forget(self, actor: Actor, given: str) -> Memory:
-        if is_archived(document := self.records.get(given)):
+        document = self.records.get(given)
+        if is_archived(document):
             return Memory.of(document).replace(already_done=True)
         document.update({"status": ARCHIVED, "updated_at": stamp(self.tx.now)})
         self.records.file(document, finished=True)
@@ -116,7 +126,8 @@ class Memories:
 
     def audit(self, given: str) -> tuple[Change, ...]:
         memory, changes = self.get(given), list[Change]()
-        for line in self.tx.log(log := self._audit_log(memory.id)).lines():
+        log = self._audit_log(memory.id)
+        for line in self.tx.log(log).lines():
             if len(cells := line.split("\t")) == 6:
                 at, action, by, trust, rev, earlier = cells
                 if changes and earlier and changes[-1].rev != earlier:
@@ -131,7 +142,8 @@ class Memories:
         rows = [table_line([each.id, one_line(each.title), one_line(", ".join(each.tags))]) for each in self.all()]
         head = ["# Memory", "", "Rewritten by every memory command, and read by none. Edit the files it lists.", ""]
         lines = [*head, table_line(["id", "title", "tags"]), "|---|---|---|", *rows]
-        self.tx.write(path := self.records.folder / INDEX, encode("\n".join(lines) + "\n"))
+        path = self.records.folder / INDEX
+        self.tx.write(path, encode("\n".join(lines) + "\n"))
         return path
 
     def _record(self, actor: Actor, document: Document, action: str, earlier: tuple[str, bytes] | None) -> None:
@@ -149,17 +161,35 @@ class Memories:
         return log.parent / f"{log.stem}.{rev}.md"
 
 
+def best_matches(memories: Sequence[Memory], words: Sequence[str]) -> tuple[Memory, ...]:
+    entries = [(each.title, " ".join(each.tags), each.body) for each in memories]
+    return tuple(memories[at] for at in search.ranked(entries, " ".join(search.check_words(words))))
+
+
 def is_archived(document: Document) -> bool:
     return folded(document.get("status")) in (ARCHIVED, "forgotten")
 
 
 def tags_of(given: Sequence[str]) -> tuple[str, ...]:
-    parts = (given if isinstance(given, str) else ",".join(given)).split(",")
+    parts = ",".join(as_tuple(given)).split(",")
     return tuple(dict.fromkeys(filter(None, (one_line(part).lower().removeprefix("#") for part in parts))))
+
+
+def _edited(memory: Memory, title: str | None, tags: Sequence[str] | None, body: str | None) -> Memory:
+    return memory.replace(
+        title=memory.title if title is None else check_title(title, "A memory's title"),
+        tags=memory.tags if tags is None else tags_of(tags),
+        body=memory.body if body is None else body,
+    )
+
+
+def _are_alike(one: Memory, other: Memory) -> bool:
+    whole, other_whole = f"{one.title} {one.body}", f"{other.title} {other.body}"
+    return search.are_alike(one.title, other.title) or search.are_alike(whole, other_whole)
 
 
 def _check(title: str, tags: Sequence[str], body: str) -> None:
     check_body(body)
-    refuse_secrets(title, tags if isinstance(tags, str) else ",".join(tags), body)
+    refuse_secrets(title, ",".join(as_tuple(tags)), body)
     if sum(map(len, tags_of(tags))) > 500:
         raise BadInput("The tags are over 500 characters. Keep a few short ones.")

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
 from fractions import Fraction
+from pathlib import Path
 from typing import Any
 
+from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
-from bulma_bus.ledger.observations import OWN_GATES
-from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.ledger.observations import OWN_GATES, file_in, parsed
+from bulma_bus.store import shared_log
+from bulma_bus.store.clock import check_time, parse_time, stamp
 from bulma_bus.text import folded
 
 ENOUGH_PRS = 10
@@ -61,11 +63,9 @@ class _Tally:
         if _word(row, "claim_true") not in ("no", "false") and caught not in ("yes", "true"):
             self.misses += 1
             self.axes[_word(row, "axis") or "other"] += 1
-            words = (
-                found
-                if isinstance(found := row.get("context_keywords") or [], list)
-                else str(found).replace(",", " ").split()
-            )
+            words = row.get("context_keywords") or []
+            if not isinstance(words, list):
+                words = str(words).replace(",", " ").split()
             self.keywords.update({str(word).lower() for word in words})
 
     def rate(self, misses: int) -> float | None:
@@ -76,40 +76,43 @@ class _Tally:
         return Window(since, until, len(self.prs), self.comments, self.misses, self.rate(self.misses), self.own_gates)
 
 
-def lookback(rows: Iterable[dict[str, Any] | None], since: float, now: float) -> Lookback:
+def lookback(home: Path, given: str, now: float) -> Lookback:
+    since = check_time(given, now)
+    if since >= now:
+        raise BadInput(f"{stamp(since)} is not in the past. Give an earlier date.")
     late, early, seen, skipped = _Tally(since, now), _Tally(2 * since - now, since), set[str](), 0
-    for row in rows:
+    for row in parsed(shared_log.lines(file_in(home))):
         if row is None or (at := parse_time(str(row.get("timestamp")))) is None:
             skipped += 1
         elif not row.get("id") or str(row["id"]) not in seen:
             seen.add(str(row.get("id")))
-            if early.since <= at <= now:
-                (late if at >= since else early).add(row)
+            if since <= at <= now:
+                late.add(row)
+            elif early.since <= at < since:
+                early.add(row)
+    axes, keywords = _trends(late, early, late.axes, early.axes), _trends(late, early, late.keywords, early.keywords)
+    overall = _direction(late, early, late.misses, early.misses)
+    return Lookback(late.window(), early.window(), overall, axes, keywords, skipped)
 
-    def trends(now: Counter[str], before: Counter[str]) -> tuple[Trend, ...]:
-        names = sorted({*now, *before}, key=lambda name: (-now[name], -before[name], name))
-        return tuple(
-            Trend(
-                name,
-                now[name],
-                late.rate(now[name]),
-                before[name],
-                early.rate(before[name]),
-                trend(now[name], before[name]),
-            )
-            for name in names
-        )
 
-    def trend(misses: int, earlier: int) -> str:
-        if min(len(late.prs), len(early.prs)) < ENOUGH_PRS:
-            return "need data"
-        if not earlier:
-            return "new" if misses else "flat"
-        ratio = Fraction(misses, len(late.prs)) / Fraction(earlier, len(early.prs))
-        return "down" if ratio <= DOWN else "up" if ratio >= UP else "flat"
+def _trends(late: _Tally, early: _Tally, now: Counter[str], before: Counter[str]) -> tuple[Trend, ...]:
+    trends = []
+    for name in sorted({*now, *before}, key=lambda name: (-now[name], -before[name], name)):
+        misses, earlier = now[name], before[name]
+        direction = _direction(late, early, misses, earlier)
+        trends.append(Trend(name, misses, late.rate(misses), earlier, early.rate(earlier), direction))
+    return tuple(trends)
 
-    axes, keywords = trends(late.axes, early.axes), trends(late.keywords, early.keywords)
-    return Lookback(late.window(), early.window(), trend(late.misses, early.misses), axes, keywords, skipped)
+
+def _direction(late: _Tally, early: _Tally, misses: int, earlier: int) -> str:
+    if min(len(late.prs), len(early.prs)) < ENOUGH_PRS:
+        return "need data"
+    if not earlier:
+        return "new" if misses else "flat"
+    ratio = Fraction(misses, len(late.prs)) / Fraction(earlier, len(early.prs))
+    if ratio <= DOWN:
+        return "down"
+    return "up" if ratio >= UP else "flat"
 
 
 def _word(row: dict[str, Any], key: str) -> str:

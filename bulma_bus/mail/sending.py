@@ -39,7 +39,7 @@ class Draft(Frozen):
     kind: str
     reply_to: str | None = None
     refs: tuple[str, ...] = ()
-    task: str | None = None
+    task: str | int | None = None
 
 
 class Sent(Frozen):
@@ -84,7 +84,7 @@ def send(tx: Transaction, actor: Actor, checked: Addressed) -> Sent:
     if actor.trust == PERSON:
         for name in to:
             wakes.reset_on_commit(tx, name)
-    away = tuple(name for name, member in to.items() if member and not presence.is_present(tx, member))
+    away = tuple(name for name, agent in to.items() if agent and not presence.is_present(tx, agent))
     return Sent(message_id, tuple(to), away, fields["thread"] or message_id)
 
 
@@ -98,12 +98,12 @@ def sent_before(tx: Transaction, actor: Actor, message_id: str) -> Sent:
     return Sent(first.id, first.to, (), first.thread, already_done=True)
 
 
-def notify(tx: Transaction, name: str, body: str, task: str) -> None:
+def send_notice(tx: Transaction, name: str, body: str, task: str) -> None:
     """The bus's own notice about a task. No limit applies to it."""
     _deliver(tx, BUS, BUS, [name], "note", body, {"thread": task, "task": task})
 
 
-def report(tx: Transaction, actor: Actor, name: str, body: str, task: str) -> None:
+def send_result(tx: Transaction, actor: Actor, name: str, body: str, task: str) -> None:
     """A task's result, in its holder's name. No limit applies to it either."""
     _deliver(tx, actor.name, actor.trust, [name], "result", body, {"thread": task, "task": task}, counted=False)
 
@@ -113,17 +113,17 @@ def recipients(tx: Transaction, actor: Actor, target: str) -> dict[str, AgentFil
     roster, wanted = Roster(tx), target.lower().removeprefix("@")
     if wanted == USER:
         return {USER: None}
-    if is_handle(wanted) and (member := roster.get(wanted)):
-        return {wanted: member}
-    members = roster.all()
-    if wanted and (nicknamed := [each for each in members if each.nickname.lower() == wanted]):
+    if is_handle(wanted) and (agent := roster.get(wanted)):
+        return {wanted: agent}
+    agents = roster.all()
+    if wanted and (nicknamed := [each for each in agents if each.nickname.lower() == wanted]):
         return {nicknamed[0].name: nicknamed[0]}
-    group = [each for each in members if wanted and wanted in (EVERYONE, each.type.lower())]
+    group = [each for each in agents if wanted and wanted in (EVERYONE, each.type.lower())]
     if others := {each.name: each for each in group if each.name != actor.name}:
         return dict(others)
     if group or wanted == EVERYONE:
         raise BadInput(f"'{wanted}' means nobody but the sender. Others have to join first.")
-    known = [USER, *(word for each in members for word in (each.name, each.nickname, each.type) if word)]
+    known = [USER, *(word for each in agents for word in (each.name, each.nickname, each.type) if word)]
     raise BadInput(
         f"'{one_line(target, 40)}' is no agent's name, nickname or type. {did_you_mean(wanted, known)} "
         "An agent has to join once before mail can be held for it."

@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
+from bulma_bus import masking
 from bulma_bus.agents.actor import Actor
 from bulma_bus.frozen import Frozen
 from bulma_bus.mail.messages import Mailbox, Message, check_text, mailboxes
+from bulma_bus.store import keys
 from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.names import check_handle
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
 
@@ -36,7 +39,13 @@ class Topics:
         self.tx = tx
         self.records = Records(tx, tx.location.project.bus / "topics", "post")
 
-    def publish(self, actor: Actor, topic: str, kind: str, body: str) -> str:
+    def publish(self, actor: Actor, topic: str, kind: str, body: str, key: str | None) -> Posted:
+        masking.refuse_approval_codes(body)
+        content = (topic, kind, body)
+        post_id, repeat = keys.once(self.tx, f"publish {actor.name}", key, content, lambda: self._add(actor, *content))
+        return Posted(post_id, topic, repeat)
+
+    def _add(self, actor: Actor, topic: str, kind: str, body: str) -> str:
         check_text(self.tx, body)
         post_id = self.records.new_id(lambda: max((self.cursor(box.name) for box in mailboxes(self.tx)), default=0))
         self.sweep()
@@ -91,3 +100,7 @@ class Topics:
 
     def _cursor_path(self, name: str) -> Path:
         return Mailbox(self.tx, name).folder / "last-post"
+
+
+def check_topic(given: str) -> str:
+    return check_handle(given.removeprefix("#"), "topic")

@@ -41,10 +41,12 @@ class _Mail(Frozen):
 
 
 class Attendant:
-    def __init__(self, context: Context, bell: Bell, pid: int | None, per_minute: int, stop: threading.Event) -> None:
-        self._context, self._bell, self._stop = context, bell, stop
-        self._member = context.read(membership.own_record)
-        self._process = _process(self._member, pid)
+    def __init__(
+        self, context: Context, bell: Bell, pid: int | None, per_minute: int, stop: threading.Event | None
+    ) -> None:
+        self._context, self._bell, self._stop = context, bell, stop or threading.Event()
+        self._agent = context.read(membership.own_record)
+        self._process = _process(self._agent, pid)
         self._recent: deque[float] = deque(maxlen=check_limit(per_minute))
         self._announced: frozenset[str] = frozenset()
         self._failure = self._held = ""
@@ -54,8 +56,8 @@ class Attendant:
         self._reported = -float("inf")
 
     def run(self) -> Attended:
-        name, store = self._member.name, self._context.store
-        if self._member.left_at:
+        name, store = self._agent.name, self._context.store
+        if self._agent.left_at:
             raise Refused(f"{name} has left. Run join {name} first.")
         with store.exclusive(f"attend-{name}", 0, Refused(f"Another process attends {name} already. Use that one.")):
             wakes.reset(store, name)
@@ -81,10 +83,10 @@ class Attendant:
             return "it was stopped"
         if self._process and not is_running(*self._process):
             return f"the process {self._process[0]} has ended"
-        member = self._context.read(membership.own_record)
-        if member.left_at or (self._member.session and not member.is_session(self._member.session)):
-            raise Refused(member.name)
-        self._member = member
+        agent = self._context.read(membership.own_record)
+        if agent.left_at or (self._agent.session and not agent.is_session(self._agent.session)):
+            raise Refused(agent.name)
+        self._agent = agent
         if time.monotonic() - self._reported > REPORT_SECONDS:
             self._report()
         return self._bell.gone()
@@ -134,7 +136,7 @@ class Attendant:
         self._failures += 1
         self._report()
         if self._failures == 1:
-            name = self._member.name
+            name = self._agent.name
             self._context.store.warn(f"The bell of {name} failed: {failure}. It is tried again while mail is unread.")
 
     def _hold(self, reason: str) -> None:
@@ -145,7 +147,7 @@ class Attendant:
     def _rest(self) -> None:
         if self._failures:
             # The mail was read, so a ring that seemed to fail may have woken the agent all the same.
-            wakes.count(self._context.store, self._member.name)
+            wakes.count(self._context.store, self._agent.name)
             self._failures, self._retry_at = 0, 0.0
         self._hold("")
 
@@ -163,14 +165,14 @@ class Attendant:
 
     def _report(self) -> None:
         self._reported = time.monotonic()
-        presence.mark_seen(self._context.store, self._member.name)
-        presence.report_bell(self._context.store, self._member.name, self._bell.kind, self._failure, self._held)
+        presence.mark_seen(self._context.store, self._agent.name)
+        presence.report_bell(self._context.store, self._agent.name, self._bell.kind, self._failure, self._held)
 
 
-def _process(member: AgentFile, pid: int | None) -> tuple[str, str] | None:
+def _process(agent: AgentFile, pid: int | None) -> tuple[str, str] | None:
     """The agent's process, if one is known and can be seen from here."""
     if pid is None:
-        return (member.pid, member.pid_started) if is_running(member.pid, member.pid_started) else None
+        return (agent.pid, agent.pid_started) if is_running(agent.pid, agent.pid_started) else None
     if (started := start_time(pid)) is None:
         raise BadInput(f"No process {pid} is visible from here. Give the agent's own, or leave --pid out.")
     return str(pid), str(int(started))

@@ -11,8 +11,11 @@ from bulma_bus.store.transaction import Transaction
 from bulma_bus.views.agents import Agent, Me, agent_of, me_of
 
 
-def join(context: Context, name: str, details: Mapping[str, str], *, takeover: bool = False) -> Me:
-    name, caller = identity.check_own_name(name), context.caller().replace(trust="")
+def join(
+    context: Context, name: str, given: Mapping[str, str | None], *, pid: int | None = None, takeover: bool = False
+) -> Me:
+    name, details = identity.check_own_name(name), membership.check_details(given, pid)
+    caller = context.caller().replace(trust="")
 
     def rule(tx: Transaction, _: Actor) -> Me:
         membership.join(tx, caller, name, details, takeover)

@@ -1,13 +1,12 @@
-"""Where tasks meet mail and agents."""
+"""Where tasks meet mail."""
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from bulma_bus.agents.actor import Actor
-from bulma_bus.agents.roster import Roster
 from bulma_bus.errors import Refused
 from bulma_bus.mail import sending
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
@@ -15,12 +14,25 @@ from bulma_bus.tasks import claims
 from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.tasks.claims import Overspent
 
+T = TypeVar("T")
+
+
+def with_board(rule: Callable[[TaskBoard, Actor], T]) -> Callable[[Transaction, Actor], T]:
+    """A rule about tasks, in the form that `Context.write` takes."""
+
+    def on_the_bus(tx: Transaction, actor: Actor) -> T:
+        with on_the_board(tx, actor) as board:
+            return rule(board, actor)
+
+    return on_the_bus
+
 
 @contextmanager
 def on_the_board(tx: Transaction, actor: Actor) -> Iterator[TaskBoard]:
     """Afterwards the notices go out in the same commit. Overspending refuses the call, and is recorded."""
+    board = TaskBoard(tx)
     try:
-        yield (board := TaskBoard(tx))
+        yield board
     except Overspent as error:
         overspent = error
 
@@ -34,21 +46,14 @@ def on_the_board(tx: Transaction, actor: Actor) -> Iterator[TaskBoard]:
         ) from None
     for notice in board.notices:
         if notice.is_result:
-            sending.report(tx, actor, notice.to, notice.text, notice.task)
+            sending.send_result(tx, actor, notice.to, notice.text, notice.task)
         else:
-            sending.notify(tx, notice.to, notice.text, notice.task)
+            sending.send_notice(tx, notice.to, notice.text, notice.task)
 
 
 def take_turn(tx: Transaction, actor: Actor, given: str) -> str:
     """Charge a task for one message. Returns its id."""
     with on_the_board(tx, actor) as board:
-        claims.take_turn(board, task := board.get(given))
+        task = board.get(given)
+        claims.take_turn(board, task)
         return task.id
-
-
-def worktree_of(tx: Transaction, actor: Actor) -> str:
-    """The one that it has bound, or else the checkout that it calls from."""
-    member = Roster(tx).get(actor.name) if actor.joined else None
-    if member and member.worktree and not os.path.isdir(member.worktree):
-        raise Refused(f"Your worktree, {member.worktree}, is gone. Take another with worktree bind.")
-    return member.worktree if member and member.worktree else str(tx.location.checkout)

@@ -1,4 +1,4 @@
-"""Following the timeline as it grows."""
+"""Searching the timeline, and following it as it grows."""
 
 from __future__ import annotations
 
@@ -16,19 +16,39 @@ from bulma_bus.store.locks import LOCK_SECONDS
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waking import commits
 from bulma_bus.text import check_limit
+from bulma_bus.views import history
 from bulma_bus.views.timeline import Event, Filter, Transcript, event_of, transcript_of
 
 
-def transcript(context: Context, wanted: Filter, since: str | None, limit: int) -> Transcript:
+def transcript(
+    context: Context,
+    pending: bool,
+    thread: str | None,
+    agent: str | None,
+    since: str | None,
+    grep: str | None,
+    limit: int,
+) -> Transcript:
     check_limit(limit)
-    wanted = wanted.replace(since=check_time(since, context.store.clock()) if since else None)
+    start = check_time(since, context.store.clock()) if since else None
+    wanted = Filter(pending, thread, agent, start, (grep or "",))
     return context.read(lambda tx, _: transcript_of(tx, _resolved(tx, wanted), limit), who="unchecked", scan=True)
 
 
-def watch(context: Context, wanted: Filter, timeout: float | None) -> Iterator[Event]:
+def with_prompts(context: Context, words: tuple[str, ...], limit: int, budget: int) -> history.History:
+    wanted = Filter(words=words)
+    found = context.read(lambda tx, _: transcript_of(tx, wanted, check_limit(limit)), who="unchecked", scan=True)
+    return history.history_of(context.location, found, wanted, limit, budget)
+
+
+def watch(
+    context: Context, thread: str | None, agent: str | None, grep: str | None, timeout: float | None
+) -> Iterator[Event]:
     """Starts from this moment, not from the first `next`."""
     deadline = float("inf") if timeout is None else time.monotonic() + check_seconds(timeout)
-    wanted = context.read(lambda tx, _: _resolved(tx, wanted), who="unchecked")
+    wanted = context.read(
+        lambda tx, _: _resolved(tx, Filter(False, thread, agent, words=(grep or "",))), who="unchecked"
+    )
     return _follow(context, wanted, events.Tail(context.location), int(context.store.clock()), deadline)
 
 
@@ -57,6 +77,8 @@ def _follow(context: Context, wanted: Filter, tail: events.Tail, began: int, dea
             for entry, event in context.read(look_up, who="unchecked", scan=True):
                 if event or now - awaited[entry] > LOCK_SECONDS:
                     del awaited[entry]
-                if event and wanted.admits(event) and (key := (hash((event.at, event.body)), entry[2])) not in shown:
-                    shown.add(key)
-                    yield event
+                if event and wanted.admits(event):
+                    key = (hash((event.at, event.body)), entry[2])
+                    if key not in shown:
+                        shown.add(key)
+                        yield event

@@ -8,11 +8,12 @@ from graphlib import CycleError, TopologicalSorter
 from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.errors import BadInput
-from bulma_bus.frozen import Frozen
+from bulma_bus.frozen import Frozen, jsonable
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import check_title, joined
 from bulma_bus.store.formats.encoding import check_body
+from bulma_bus.store.keys import once
 from bulma_bus.tasks.board import BUDGETS, OPEN, Notice, TaskBoard, TaskFile
 from bulma_bus.tasks.paths import check_path
 from bulma_bus.text import did_you_mean, one_line
@@ -27,6 +28,24 @@ class Plan(Frozen):
     assign: str | None = None
     budget: Mapping[str, object] = {}
     body: str = ""
+
+
+class Imported(Frozen):
+    """The tasks that `task.import_` added."""
+
+    ids: Mapping[str, str]  # each task's id, by its name in the file
+    already_done: bool
+
+
+def add_once(board: TaskBoard, actor: Actor, plan: Plan, key: str | None) -> tuple[str, bool]:
+    """The task's id, and whether this key has added it before."""
+    return once(board.tx, f"task {actor.name}", key, plan.to_json(), lambda: add(board, actor, plan).id)
+
+
+def import_once(board: TaskBoard, actor: Actor, plans: Mapping[str, Plan], key: str | None) -> Imported:
+    scope = f"task {actor.name}"
+    ids, repeat = once(board.tx, scope, key, jsonable(plans), lambda: ",".join(add_graph(board, actor, plans).values()))
+    return Imported(dict(zip(plans, ids.split(","), strict=False)), repeat)
 
 
 def add(
@@ -44,7 +63,7 @@ def add(
         "assignee": Roster(tx).known(plan.assign.removeprefix("@")).name if plan.assign else "",
         "needs": ",".join(dict.fromkeys(needs)),
         "paths": joined(dict.fromkeys(check_path(tx.location, path) for path in plan.paths)),
-        **{f"budget_{key}": f"{limit:.12g}" for key, limit in check_amounts(plan.budget, BUDGETS).items()},
+        **{f"budget_{key}": f"{limit:.12g}" for key, limit in check_amounts(plan.budget).items()},
         "created_at": stamp(tx.now),
     }
     task = TaskFile(board.records.create(fields, plan.body, task_id), board.records)
@@ -79,17 +98,18 @@ def find_cycle(needs: Mapping[str, Sequence[str]]) -> str | None:
 
 
 def tell_if_open(board: TaskBoard, task: TaskFile) -> bool:
-    if is_open := task.status == OPEN and not board.waits_on(task):
+    is_open = task.status == OPEN and not board.waits_on(task)
+    if is_open and task.assignee:
         text = f"{task.id} is open, and assigned to you: {task.title}\nTake it with: task claim {task.id}"
-        board.notices += [Notice(task.assignee, text, task.id)] if task.assignee else []
+        board.notices.append(Notice(task.assignee, text, task.id))
     return is_open
 
 
-def check_amounts(given: Mapping[str, object], known: Sequence[str]) -> dict[str, float]:
+def check_amounts(given: Mapping[str, object]) -> dict[str, float]:
     amounts = {}
     for key, value in given.items():
-        if key.lower() not in known:
-            raise BadInput(f"'{one_line(key, 40)}' is not a budget. {did_you_mean(key, known)}")
+        if key.lower() not in BUDGETS:
+            raise BadInput(f"'{one_line(key, 40)}' is not a budget. {did_you_mean(key, BUDGETS)}")
         try:
             amount = float(str(value))
         except ValueError:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import require_person
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.leases.lease import Lease
@@ -36,14 +37,16 @@ def records(tx: Transaction) -> Records:
     return Records(tx, tx.location.project.bus / "approvals", "approval")
 
 
-def grant(board: TaskBoard, task: TaskFile, operation: str) -> Approval:
+def grant(tx: Transaction, actor: Actor, given: str, operation: str) -> Approval:
+    require_person(actor, "grant an approval")
+    task = TaskBoard(tx).get(given)
     if task.status in FINISHED:
         raise Refused(f"{task.id} is {task.status}, so there is nothing left to approve.")
     letters = "".join(_ALPHABET[byte % 32] for byte in os.urandom(15))
     code = "-".join((APPROVAL_PREFIX, letters[:5], letters[5:10], letters[10:]))
-    fields = {"operation": operation, "task": task.id, "hash": _hash(code), "granted_at": stamp(board.tx.now)}
-    approval = records(board.tx).create(fields, "")
-    return Approval(approval.path.stem, operation, task.id, stamp(board.tx.now + SECONDS), code, None)
+    fields = {"operation": operation, "task": task.id, "hash": _hash(code), "granted_at": stamp(tx.now)}
+    approval = records(tx).create(fields, "")
+    return Approval(approval.path.stem, operation, task.id, stamp(tx.now + SECONDS), code, None)
 
 
 def use(board: TaskBoard, actor: Actor, task: TaskFile, code: str, operation: str) -> Approval:

@@ -5,14 +5,18 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
+from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput, BusError
 from bulma_bus.frozen import Frozen
 from bulma_bus.store import disk
+from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.journal import digest
+from bulma_bus.store.keys import once
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.system import git
+from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.text import did_you_mean, one_line
 
 COMMIT = "commit"
@@ -43,6 +47,22 @@ def records(tx: Transaction) -> Records:
     return Records(tx, tx.location.project.bus / "artifacts", "art", "artifact")
 
 
+def add(tx: Transaction, actor: Actor, pinned: dict[str, str], task: str | int | None, key: str | None) -> Artifact:
+    fields = pinned | {"task": _task_id(tx, task)}
+    whole = fields | {"agent": actor.name, "trust": actor.trust, "created_at": stamp(tx.now)}
+    new, repeat = once(tx, f"artifact {actor.name}", key, fields, lambda: records(tx).create(whole, "").path.stem)
+    return get(tx, new).replace(already_done=repeat)
+
+
+def get(tx: Transaction, given: str) -> Artifact:
+    return Artifact.of(records(tx).get(given))
+
+
+def listed(tx: Transaction, task: str | int | None) -> tuple[Artifact, ...]:
+    wanted = _task_id(tx, task)
+    return tuple(each for each in map(Artifact.of, records(tx).documents()) if wanted in ("", each.task))
+
+
 def pin(kind: str, ref: str, worktree: str, start: str) -> dict[str, str]:
     """The fields that identify `ref` now. Runs git, or reads the file, so never call it in a transaction."""
     if kind not in KINDS:
@@ -63,6 +83,10 @@ def compare(artifact: Artifact) -> Artifact:
     return artifact.replace(changed=now["sha256"] != (artifact.sha256 or ""), missing=False)
 
 
+def _task_id(tx: Transaction, given: str | int | None) -> str:
+    return TaskBoard(tx).get(str(given)).id if given else ""
+
+
 def _inside(worktree: str, path: Path) -> Path:
     """Links are allowed on the way to the worktree, but not within it."""
     path = Path(os.path.abspath(path))
@@ -78,13 +102,12 @@ def _inside(worktree: str, path: Path) -> Path:
 
 
 def _checksum(worktree: str, relative: Path) -> str:
+    path = Path(worktree, relative)
     try:
-        data = disk.read(path := Path(worktree, relative))
+        data = disk.read(path)
     except BusError as error:
-        cause = getattr(error, "cause", error)
-        raise BadInput(
-            f"{path}: {cause}. An artifact is a regular file of up to {disk.MAX_FILE_BYTES >> 20} MiB."
-        ) from None
+        cause, limit = getattr(error, "cause", error), disk.MAX_FILE_BYTES >> 20
+        raise BadInput(f"{path}: {cause}. An artifact is a regular file of up to {limit} MiB.") from None
     if data is None:
         raise BadInput(f"There is no file {path}. Check the path.")
     return digest(data)

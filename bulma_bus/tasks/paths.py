@@ -4,22 +4,30 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from unicodedata import normalize
 
 from bulma_bus.errors import BadInput
+from bulma_bus.frozen import Frozen
 from bulma_bus.store.location import Location
 from bulma_bus.text import one_line
 
 WHOLE = "."
 
 
+class PathCheck(Frozen):
+    """Whether an agent has kept to the paths of its tasks."""
+
+    tasks: tuple[str, ...]  # the ids of those that were checked
+    paths: tuple[str, ...]  # what they may touch; with none, they may touch anything
+    changed: tuple[str, ...]  # the files that have changed since the claim
+    outside: tuple[str, ...]  # those of them that no path covers
+
+
 def check_path(location: Location, given: str) -> str:
     path = given.strip()
     if os.path.isabs(path):
-        real = os.path.realpath(path)
-        inside = (os.path.relpath(real, each.path) for each in location.worktrees() if each.path)
-        path = min((each for each in inside if os.pardir not in each.split(os.sep)), key=len, default=os.pardir)
+        path = _from_the_top(location, os.path.realpath(path))
     parts = _parts(path)
     if not path or os.pardir in parts or one_line(path, 1000) != " ".join(path.split()):
         raise BadInput(
@@ -34,7 +42,12 @@ def check_path(location: Location, given: str) -> str:
 
 def covers(folder: str, path: str) -> bool:
     """By whole components, so `src/a` does not cover `src/ab`."""
-    return _parts(path)[: len(start := _parts(folder))] == start
+    start = _parts(folder)
+    return _parts(path)[: len(start)] == start
+
+
+def outside(paths: Sequence[str], files: Iterable[str]) -> tuple[str, ...]:
+    return tuple(file for file in files if paths and not any(covers(path, file) for path in paths))
 
 
 def overlap(ours: Iterable[str], theirs: Iterable[str]) -> str | None:
@@ -42,9 +55,12 @@ def overlap(ours: Iterable[str], theirs: Iterable[str]) -> str | None:
     return next((other for other in theirs if any(covers(own, other) or covers(other, own) for own in ours)), None)
 
 
+def _from_the_top(location: Location, real: str) -> str:
+    """Relative to the innermost worktree that holds it, and `..` if none does."""
+    relative = (os.path.relpath(real, each.path) for each in location.worktrees() if each.path)
+    return min((each for each in relative if os.pardir not in each.split(os.sep)), key=len, default=os.pardir)
+
+
 def _parts(path: str) -> list[str]:
-    return [
-        part
-        for part in posixpath.normpath(normalize("NFC", path).replace("\\", "/")).split("/")
-        if part not in ("", WHOLE)
-    ]
+    plain = posixpath.normpath(normalize("NFC", path).replace("\\", "/"))
+    return [part for part in plain.split("/") if part not in ("", WHOLE)]

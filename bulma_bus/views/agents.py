@@ -72,38 +72,36 @@ class Me(Frozen):
 
 
 def agents_of(tx: Transaction) -> tuple[Agent, ...]:
-    return tuple(agent_of(tx, member) for member in Roster(tx).all())
+    return tuple(agent_of(tx, agent) for agent in Roster(tx).all())
 
 
-def agent_of(tx: Transaction, member: AgentFile) -> Agent:
-    bell = presence.bell(tx, member.name)
-    stopped = not member.left_at and not wakes.may_wake(tx, member.name)
-    line = Progress(
-        member.name, member.progress_state, member.progress, member.progress_task or None, member.progress_at
-    )
+def agent_of(tx: Transaction, agent: AgentFile) -> Agent:
+    bell = presence.bell(tx, agent.name)
+    stopped = not agent.left_at and not wakes.may_wake(tx, agent.name)
+    line = Progress(agent.name, agent.progress_state, agent.progress, agent.progress_task or None, agent.progress_at)
     return Agent(
-        member.name,
-        member.type,
-        member.role,
-        member.nickname,
-        member.host_version,
-        member.folder,
-        member.worktree or None,
-        member.session or None,
-        member.first_session or None,
-        int(member.pid) if member.pid.isdecimal() else None,
-        bool(member.confirmed),
-        member.joined_at,
-        stamp(presence.last_seen(tx, member)),
-        presence.is_present(tx, member),
-        bool(member.left_at),
+        agent.name,
+        agent.type,
+        agent.role,
+        agent.nickname,
+        agent.host_version,
+        agent.folder,
+        agent.worktree or None,
+        agent.session or None,
+        agent.first_session or None,
+        int(agent.pid) if agent.pid.isdecimal() else None,
+        bool(agent.confirmed),
+        agent.joined_at,
+        stamp(presence.last_seen(tx, agent)),
+        presence.is_present(tx, agent),
+        bool(agent.left_at),
         bell.kind or None,
         bell.failure or None,
-        unread_count(tx, member.name),
-        open_count(tx, member.name),
+        unread_count(tx, agent.name),
+        open_count(tx, agent.name),
         line if line.text else None,
         bell_held=bell.held or None,
-        wakes=wakes.so_far(tx.location, member.name),
+        wakes=wakes.so_far(tx.location, agent.name),
         waking_stopped=stopped,
         waking_cure=WAKING_CURE if stopped else None,
     )

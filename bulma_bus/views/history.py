@@ -16,7 +16,8 @@ from bulma_bus.views.timeline import Event, Filter, Transcript
 PROMPT = "prompt"
 TEXT_KEPT = 1000
 TEXT_SEARCHED = 100_000
-BUDGET = 20_000
+BUDGET = 20_000  # characters
+PROMPT_BUDGET, PROMPT_EVENTS = 7000, 40  # for the prompt of an agent that is new here
 
 
 class History(Frozen):
@@ -25,7 +26,7 @@ class History(Frozen):
     skipped: tuple[str, ...]
 
 
-def history_of(location: Location, bus: Transcript, wanted: Filter, limit: int, budget: int = BUDGET) -> History:
+def history_of(location: Location, bus: Transcript, wanted: Filter, limit: int, budget: int) -> History:
     reader = Reader()
     found = [event for event in map(_masked, bus.events) if wanted.admits(event)]
     found = sorted(

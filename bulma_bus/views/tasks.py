@@ -6,8 +6,11 @@ from collections import Counter
 from collections.abc import Mapping
 
 from bulma_bus.agents.actor import Actor
+from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
-from bulma_bus.tasks.board import BLOCKED, CLAIMED, FINISHED, OPEN, STATES, TaskBoard, TaskFile
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.tasks.board import BLOCKED, CLAIMED, FINISHED, OPEN, STATES, SYNONYMS, TaskBoard, TaskFile
+from bulma_bus.text import did_you_mean, one_line
 from bulma_bus.views.step import Step
 
 SHOWN = 8
@@ -43,6 +46,21 @@ class TaskSummary(Frozen):
 
     counts: Mapping[str, int]
     first: tuple[Task, ...]  # the claimed, then the blocked, then the open
+
+
+def check_state(given: str | None) -> str:
+    """The state that a caller wants listed; empty for any."""
+    state = (given or "").lower()
+    state = SYNONYMS.get(state, state)
+    if state and state not in STATES:
+        raise BadInput(f"'{one_line(state, 40)}' is not a state. {did_you_mean(state, STATES)}")
+    return state
+
+
+def tasks_of(tx: Transaction, state: str, with_finished: bool) -> tuple[Task, ...]:
+    board = TaskBoard(tx)
+    tasks = board.everything() if with_finished else board.live
+    return tuple(task_of(board, task, whole=False) for task in tasks if not state or board.state(task) == state)
 
 
 def task_of(board: TaskBoard, task: TaskFile, viewer: Actor | None = None, *, whole: bool = True) -> Task:

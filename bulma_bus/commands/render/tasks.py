@@ -9,7 +9,8 @@ from bulma_bus.commands.render.layout import lines, paragraphs, repeat, some, st
 from bulma_bus.text import blockquote, count, one_line
 
 if TYPE_CHECKING:
-    from bulma_bus.api.tasks import Imported, PathCheck
+    from bulma_bus.tasks.adding import Imported
+    from bulma_bus.tasks.paths import PathCheck
     from bulma_bus.views.tasks import Task, TaskSummary
 
 LISTED = 100
