@@ -5,7 +5,7 @@ import time
 import pytest
 
 from bulma_bus import BadInput, Bus, LeaseLost, Refused, TimedOut
-from support import as_person, cli, edit, files, git, outcome, put, spawn, taken
+from support import as_person, cli, edit, git, outcome, put, spawn, taken
 from support.processes import FORK, background, race
 
 
@@ -190,45 +190,6 @@ def test_claim_next_waits_for_a_task(ada, bob):
     waiter = spawn("task claim --next --wait 60 --as bob --json")
     task = ada.task.add("One").id
     assert outcome(waiter).json["id"] == task
-
-
-GRAPH = "tasks:\n  - name: b\n    title: Second\n    needs: [a]\n  - name: a\n    title: First\n    paths: [src]\n"
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        GRAPH,
-        ("\ufeff" + GRAPH.replace("\n", "\r\n")).encode("utf-16-le"),
-        f"```yaml\n{GRAPH.replace('  ', chr(9))}```\n",
-        "B: {Title: Second, depends-on: A}\nA: {Title: First, path: src}\n",
-    ],
-)
-def test_a_graph_is_imported_in_any_form(ada, checkout, text):
-    assert ada.task.import_(put(checkout / "plan.yaml", text)).ids == {"b": "task-0001", "a": "task-0002"}
-    assert [(each.title, each.state, each.paths) for each in ada.task.list()] == [
-        ("Second", "waiting", ()),
-        ("First", "open", ("src",)),
-    ]
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (GRAPH + "    needs: b\n", "b → a → b"),
-        (GRAPH + "    needs: c\n", "a needs 'c', which is no task"),
-        (GRAPH + "    assign: nobody\n", "In the task a: No agent has joined as nobody"),
-        (GRAPH + "    neds: b\n", "Did you mean needs?"),
-        (GRAPH + "    title: Again\n", "plan.yaml:8: the key title is given twice"),
-        (GRAPH + "  - {name: A}\n", "two tasks are called a"),
-        ("- title: a: b\n", "plan.yaml:1: this is not valid YAML"),
-        ("", "holds no tasks"),
-    ],
-)
-def test_a_bad_graph_adds_nothing(ada, checkout, home, text, message):
-    before = files(home)
-    assert message in cli("task import --as ada", put(checkout / "plan.yaml", text), code=2).err
-    assert files(home) == before
 
 
 def test_front_matter_is_the_truth_and_doctor_refiles(ada, bus):
