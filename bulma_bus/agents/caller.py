@@ -49,7 +49,7 @@ def with_process(home: Path, host: str, identifier: str) -> str:
 
 
 def _without_launchers(home: Path, hosts: list[Host]) -> list[Host]:
-    """The hook of a session that another host launched has noted whose variables it inherited."""
+    """The hook of a session that another host launched has recorded whose variables it inherited."""
     if len(hosts) < 2:
         return hosts
     ids = {host: host.session_id(os.environ) for host in hosts}

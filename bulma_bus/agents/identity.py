@@ -69,7 +69,8 @@ def require_person(actor: Actor, what: str) -> None:
 
 
 def check_own_name(name: str) -> str:
-    if (name := check_handle(name, "agent name")) in (USER, BUS):
+    name = check_handle(name, "agent name")
+    if name in (USER, BUS):
         raise Refused(f"The name {name} is reserved. A person's own terminal speaks as {USER} with no --as.")
     return name
 
@@ -80,10 +81,8 @@ def confirmation(actor: Actor) -> str:
 
 def impostor(caller: Actor, name: str, message: str) -> RecordedRefusal:
     def log(tx: Transaction) -> None:
-        line = (
-            f"{stamp(tx.now)} refused identity: session {one_line(label(caller.session), 100)} tried to act as {name}"
-        )
-        tx.append(tx.location.project.bus / "log.md", line)
+        cause = f"session {one_line(label(caller.session), 100)} tried to act as {name}"
+        tx.append(tx.location.project.bus / "log.md", f"{stamp(tx.now)} refused identity: {cause}")
 
     return RecordedRefusal(Refused(message), log, essential=False)
 
@@ -95,14 +94,21 @@ def _identify(tx: Transaction, caller: Actor, named: bool) -> tuple[Actor, Agent
         refuse_subagent(caller)
     elif not (caller.name or caller.session):
         return caller, None
-    roster, name = Roster(tx), check_own_name(caller.name) if caller.name else ""
+    roster, name = Roster(tx), caller.name and check_own_name(caller.name)
     claimed = roster.get(name) if name else None
     own = claimed if claimed and claimed.is_session(caller.session) else roster.of_session(caller.session)
-    if own and name not in ("", own.name):
+    if not own:
+        return _by_name(roster, caller, name, claimed, named)
+    if name not in ("", own.name):
         raise impostor(caller, name, f"This session joined as {own.name}, and cannot act as {name}. Use its own name.")
-    if own:
-        return caller.replace(name=own.name, trust=BOUND, joined=True), own
-    if claimed and caller.session and _is_someone_elses(tx, claimed, caller.session):
+    return caller.replace(name=own.name, trust=BOUND, joined=True), own
+
+
+def _by_name(
+    roster: Roster, caller: Actor, name: str, claimed: AgentFile | None, named: bool
+) -> tuple[Actor, AgentFile | None]:
+    """For a caller that no session vouches for. `claimed` is the agent of the name that it gives."""
+    if claimed and caller.session and _is_someone_elses(roster.tx, claimed, caller.session):
         if named:
             raise impostor(caller, name, _taken(caller, claimed))
         return caller.replace(name="", voice=""), None

@@ -1,4 +1,4 @@
-"""Whether an agent is there. Activity is noted in a hint, so that being present costs no commit."""
+"""Whether an agent is there. Activity is kept in a hint, so that being present costs no commit."""
 
 from __future__ import annotations
 

@@ -111,9 +111,8 @@ def forget(store: Store, session: str) -> None:
 def record_name(store: Store, session: str, name: str, ignored_name: str = "") -> None:
     """Let the hooks know that a session has joined here, or with an empty `name`, that it has left."""
     record, here = SessionRecord.read(store.location.home, session), str(store.location.checkout)
-    record = record.replace(
-        session=record.session or session, to_join="", ignored_name=ignored_name or record.ignored_name
-    )
+    ignored_name = ignored_name or record.ignored_name
+    record = record.replace(session=record.session or session, to_join="", ignored_name=ignored_name)
     if not (name and record.name):  # its first name stays the one that the hooks fall back on
         record = record.replace(name=name, folder=here)
     record.save(store)

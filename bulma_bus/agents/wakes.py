@@ -18,7 +18,7 @@ def may_wake(tx: Transaction, name: str) -> bool:
 
 
 def count(store: Store, name: str) -> None:
-    """Note one wake-up."""
+    """Count one wake-up."""
     store.write_hint(_path(store.location, name), str(so_far(store.location, name) + 1))
 
 

@@ -22,22 +22,26 @@ SECTIONS = ("Context", "Decision", "Implications")
 
 
 class Decision(Frozen):
+    """Something that was settled about the plan, and why."""
+
     id: str
     number: int | None  # None for a file that was added by hand under another name
     title: str
-    status: str
+    status: str  # open or resolved
     author: str
     created_at: str
     resolved_by: str | None
     resolved_at: str | None
-    body: str
-    path: Path
+    body: str  # Markdown, with the sections Context, Decision and Implications
+    path: Path  # its file
     already_done: bool = False
 
 
 class Decisions(Frozen):
+    """A list of decisions."""
+
     decisions: tuple[Decision, ...]  # newest first
-    more: int
+    more: int  # how many older ones the limit left out
 
 
 class Register:
@@ -106,5 +110,5 @@ def _with_sections(body: str, context: str, implications: str) -> str:
     texts = dict(zip(SECTIONS, (context, "" if present else body, implications), strict=True))
     blocks = [f"## {name}\n\n{text}".rstrip() for name, text in texts.items() if name not in present]
     if present:
-        blocks.insert(int(SECTIONS[0] not in present), body.rstrip())
+        blocks.insert(0 if "Context" in present else 1, body.rstrip())  # after an added Context
     return "\n\n".join(blocks) + "\n"

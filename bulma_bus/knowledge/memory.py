@@ -23,17 +23,19 @@ ACTIVE, ARCHIVED = "active", "archived"
 
 
 class Memory(Frozen):
+    """A lasting fact about the project."""
+
     id: str
     title: str
     tags: tuple[str, ...]
-    status: str
-    rev: str
+    status: str  # active, or archived once it is forgotten
+    rev: str  # a checksum of its file, to give as `if_rev`
     author: str
     created_at: str
-    updated_at: str
+    updated_at: str  # empty until it is first changed
     body: str
-    path: Path
-    similar: tuple[str, ...] = ()  # near-duplicates, as `add` found them
+    path: Path  # its file
+    similar: tuple[str, ...] = ()  # the ids of near-duplicates; only `add` looks for them
     already_done: bool = False
 
     @classmethod
@@ -53,11 +55,13 @@ class Memory(Frozen):
 
 
 class Change(Frozen):
+    """One entry in a memory's audit trail. Of a change by hand, `by` and `trust` are empty."""
+
     at: str
-    action: str  # added, edited, forgotten, or edited by hand
+    action: str  # added, edited, forgotten, added by hand or edited by hand
     by: str
-    trust: str
-    rev: str
+    trust: str  # that of `by`, as in `Message.trust`
+    rev: str  # the memory's revision afterwards
     earlier: Path | None  # a copy of what it replaced
 
 

@@ -16,14 +16,14 @@ _COLUMNS = ("graph", "node", "lap", "state", "since")
 
 
 class Node(Frozen):
-    """A visit to one node of a graph."""
+    """A visit to one node, or step, of a graph."""
 
     graph: str
     node: str
     job: str
-    lap: int
-    since: str
-    open: bool
+    lap: int  # how often this job has entered the node, this visit included
+    since: str  # when it was entered
+    open: bool  # entered, and not yet exited
     already_done: bool = False
 
 
@@ -43,7 +43,8 @@ class Laps:
         return next((self._node(row) for row in reversed(self._rows()) if row["state"] == "open"), None)
 
     def last_entered(self) -> float | None:
-        return parse_time(rows[-1]["since"]) if (rows := self._rows()) else None
+        rows = self._rows()
+        return parse_time(rows[-1]["since"]) if rows else None
 
     def enter(self, node: str, sha: str) -> Node:
         row = self._row(node)

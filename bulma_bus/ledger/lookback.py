@@ -19,29 +19,35 @@ DOWN, UP = Fraction(3, 4), Fraction(5, 4)
 
 
 class Window(Frozen):
+    """The review comments of one span of time."""
+
     since: str
     until: str
-    prs: int
+    prs: int  # the pull requests that had any
     comments: int
-    misses: int
-    rate: float | None
-    own_gates: int  # the fd rows, which are counted apart
+    misses: int  # comments that were not false, and that the agents had not caught first
+    rate: float | None  # misses per pull request; None if there was none
+    own_gates: int  # defects that the agents' own gates caught, which are counted apart
 
 
 class Trend(Frozen):
+    """The misses under one axis or keyword, in the recent window and in the one before."""
+
     name: str
     misses: int
-    rate: float | None
+    rate: float | None  # misses per pull request
     earlier_misses: int
     earlier_rate: float | None
     trend: str  # up, down, flat, new or need data
 
 
 class Lookback(Frozen):
-    window: Window
-    earlier: Window
-    trend: str
-    axes: tuple[Trend, ...]
+    """Whether the agents miss less of what human reviewers find than they did before."""
+
+    window: Window  # the recent one
+    earlier: Window  # as long a time before it
+    trend: str  # of all misses per pull request, as in `Trend.trend`
+    axes: tuple[Trend, ...]  # most misses first
     keywords: tuple[Trend, ...]
     skipped: int  # lines that cannot be read
 

@@ -25,27 +25,29 @@ _BOTS = ("github-actions", "dependabot", "renovate")
 
 
 class Observation(Frozen):
-    """The keys are the skill pack's."""
+    """One review comment, or one defect that the agents' own gates caught. INSIGHTS.md explains its keys."""
 
-    id: str
-    source: str
-    pr_ref: str
+    id: str  # gh- and the comment's id, or fd-, the job and the finding's name
+    source: str  # lstm or reviewer for a person's comment; fd for the agents' own gates
+    pr_ref: str  # as in acme/app#7
     job: str
-    head_sha: str
+    head_sha: str  # the commit that was reviewed
     reviewer: str
     path: str
     line: int | None
-    axis: str
-    severity_inferred: str
-    claim_true: str
-    generalized_pattern: str
+    axis: str  # what it is about, such as tests or security
+    severity_inferred: str  # critical, important or nice_to_have
+    claim_true: str  # whether the comment was right: yes, no or unknown
+    generalized_pattern: str  # the fault, in words that fit other code too
     context_keywords: tuple[str, ...]
-    caught_by_ours: str
-    would_existing_agent_catch_it: str
+    caught_by_ours: str  # whether the agents had found it first: yes, no, unknown, or self for fd
+    would_existing_agent_catch_it: str  # the same, under the other key that readers of the file look for
     timestamp: str
 
 
 class Recorded(Frozen):
+    """The result of `insight.add`. If the id was recorded already, the file keeps the earlier observation."""
+
     id: str
     already_done: bool
     observation: Observation
@@ -61,22 +63,15 @@ def checked(given: Observation, reviewed: bool, flagged: Sequence[str]) -> Obser
     login = given.reviewer.removeprefix("@")
     if login.lower().endswith("[bot]") or login.lower() in _BOTS:
         raise BadInput(f"{one_line(login, 60)} is a bot. Record only what a person wrote.")
-    if not (given.job if source == OWN_GATES else login):
-        raise BadInput(
-            "An fd observation needs --job." if source == OWN_GATES else "Give the comment's author as --reviewer."
-        )
-    if source != OWN_GATES and not given.pr_ref:
-        raise BadInput("Give the pull request that the comment is on, as --pr.")
-    prefix = f"fd-{given.job}-" if source == OWN_GATES else "gh-"
-    if not re.fullmatch(r"[\w.-]{1,200}", own_id := given.id.removeprefix(prefix)):
-        raise BadInput(f"'{one_line(given.id, 40)}' is not an id. Give the comment's number, or the finding's name.")
+    _check_origin(given, source, login)
+    full_id = _with_prefix(given.id, f"fd-{given.job}-" if source == OWN_GATES else "gh-")
     words = tuple(dict.fromkeys(" ".join(given.context_keywords).lower().replace(",", " ").split()))
     if len(words) > MAX_KEYWORDS:
         raise BadInput(f"There are {len(words)} keywords. Keep up to {MAX_KEYWORDS}.")
     refuse_secrets(given.generalized_pattern, *given.context_keywords)
     caught = "self" if source == OWN_GATES else _caught(given, reviewed, flagged)
     return given.replace(
-        id=prefix + own_id,
+        id=full_id,
         source=source,
         reviewer=login,
         axis=_one_of(given.axis, AXES, "axis"),
@@ -93,9 +88,26 @@ def parsed(lines: Iterable[str]) -> Iterator[dict[str, Any] | None]:
     """None for each line that is no object."""
     for line in filter(str.strip, lines):
         try:
-            yield row if isinstance(row := json.loads(line), dict) else None
+            row = json.loads(line)
         except (ValueError, RecursionError):
-            yield None
+            row = None
+        yield row if isinstance(row, dict) else None
+
+
+def _check_origin(given: Observation, source: str, login: str) -> None:
+    if source == OWN_GATES:
+        if not given.job:
+            raise BadInput("An fd observation needs --job.")
+    elif not login:
+        raise BadInput("Give the comment's author as --reviewer.")
+    elif not given.pr_ref:
+        raise BadInput("Give the pull request that the comment is on, as --pr.")
+
+
+def _with_prefix(given: str, prefix: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,200}", given.removeprefix(prefix)):
+        raise BadInput(f"'{one_line(given, 40)}' is not an id. Give the comment's number, or the finding's name.")
+    return prefix + given.removeprefix(prefix)
 
 
 def _caught(given: Observation, reviewed: bool, flagged: Sequence[str]) -> str:

@@ -51,23 +51,32 @@ class Events:
         order: list[int] | None = None
         for number, line in enumerate(self.log.lines(), 1):
             cells = line.split("\t")
-            if order is None and len(cells) == 9 and cells[4] in EVENTS and _is_plain(line, cells):
+            if order is None and _is_plain(line, cells):
                 yield int(cells[1]), cells[2], cells[3], cells[4], _lap(cells[5]), cells[7], cells[8]
                 continue
-            cells = [_unguarded(cell) for cell in (cells if len(cells) > 1 else _split_export(line))]
+            cells = [_unguarded(cell) for cell in _split(line)]
             if not any(cells) or cells[0].startswith("#"):
                 continue
-            if "event" in (titles := [folded(cell) for cell in cells]) and "graph" in titles:
-                order = [titles.index(column) if column in titles else -1 for column in COLUMNS]
-                order = None if order == list(range(9)) else order
-                continue
-            cells += [""] * 9
-            # Rows appended below a reordered header are still in the usual order.
-            if event := (order and _read([cells[at] for at in order])) or _read(cells):
+            titles = [folded(cell) for cell in cells]
+            if "event" in titles and "graph" in titles:
+                order = _column_order(titles)
+            elif event := _read_in_order(cells, order):
                 yield event
             else:
                 self.unreadable += 1
                 self.first_unreadable = self.first_unreadable or number
+
+
+def _column_order(titles: list[str]) -> list[int] | None:
+    """Where a header has each of the columns; None if all are in their usual places."""
+    order = [titles.index(column) if column in titles else -1 for column in COLUMNS]
+    return None if order == list(range(9)) else order
+
+
+def _read_in_order(cells: list[str], order: list[int] | None) -> Event | None:
+    """Rows appended below a reordered header are still in the usual order, so that is tried too."""
+    cells = cells + [""] * 9
+    return (order and _read([cells[at] for at in order])) or _read(cells)
 
 
 def _read(cells: list[str]) -> Event | None:
@@ -82,12 +91,17 @@ def _read(cells: list[str]) -> Event | None:
 
 
 def _is_plain(line: str, cells: list[str]) -> bool:
+    """Whether the row is as the bus writes it, and so needs no cleaning."""
+    if len(cells) != 9 or cells[4] not in EVENTS:
+        return False
     decorated = "'" in line or '"' in line or "\t " in line or " \t" in line or line.endswith(" ")
     return not decorated and line.isascii() and len(cells[1]) == 10 and cells[1].isdecimal() and cells[2].islower()
 
 
-def _split_export(line: str) -> list[str]:
-    """A row that a spreadsheet saved with commas or semicolons."""
+def _split(line: str) -> list[str]:
+    """A spreadsheet may have saved the row with commas or semicolons."""
+    if "\t" in line:
+        return line.split("\t")
     import csv
 
     try:

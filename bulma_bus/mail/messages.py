@@ -24,22 +24,22 @@ UNREAD, OPEN, DONE = STATES = "unread", "open", "done"
 
 
 class Message(Frozen):
-    """A message or a topic's post. In JSON, `sender` is `from`."""
+    """A message to one or more agents, or a post to a topic. In JSON, `sender` is `from`."""
 
     id: str
     sender: str
-    to: tuple[str, ...]
-    kind: str
+    to: tuple[str, ...]  # empty for a post
+    kind: str  # note, task, question, finding, decision or result
     body: str
     created_at: str
-    trust: str
-    thread: str
-    reply_to: str | None
-    task: str | None
-    refs: tuple[str, ...]
+    trust: str  # the sender's: bound (to a checked session), asserted (only by its own word), person, or bus
+    thread: str  # the id of the message or the task that began the thread
+    reply_to: str | None  # the id of the message that it answers
+    task: str | None  # the task whose budget it was charged to
+    refs: tuple[str, ...]  # files to look at
     folder: str | None  # the sender's, which `refs` are relative to
-    topic: str | None
-    path: Path
+    topic: str | None  # None for a message
+    path: Path  # its file
 
     @classmethod
     def parse(cls, path: Path, data: bytes) -> Message:
@@ -99,6 +99,13 @@ class Mailbox:
             return None
         return next(filter(None, (self.get(state, message_id) for state in STATES)), None)
 
+    def finish(self, message: Message) -> bool:
+        """Mark it as dealt with. False if it lies in someone else's mailbox."""
+        is_own = message.path.parent.parent == self.folder
+        if is_own:
+            self.file(message, DONE)
+        return is_own
+
     def file(self, message: Message, state: str) -> None:
         if (target := self.path(state, message.id)) != message.path:
             self.tx.move(message.path, self.tx.unused(target))
@@ -124,8 +131,11 @@ def mailboxes(tx: Transaction) -> list[Mailbox]:
 def find_anywhere(tx: Transaction, message_id: str, first: str) -> Message:
     """A message by its id, looked for in the mailbox of `first` and then in all."""
     own = Mailbox(tx, first)
-    if found := own.find(message_id) or next(filter(None, (box.find(message_id) for box in mailboxes(tx))), None):
+    if found := own.find(message_id):
         return found
+    for box in mailboxes(tx):
+        if found := box.find(message_id):
+            return found
     for error in tx.damage:
         if Path(error.path).stem == message_id:
             raise DamagedFile(error.path, error.line, error.cause, "Correct it, or run read, which sets it aside.")
@@ -136,7 +146,8 @@ def find_anywhere(tx: Transaction, message_id: str, first: str) -> Message:
 def check_text(tx: Transaction, body: str) -> None:
     if not body.strip():
         raise BadInput("The text is empty. Give it as an argument, or with --body-file PATH.")
-    if (size := len(check_body(body))) > (limit := tx.settings.body_limit_bytes):
+    size, limit = len(check_body(body)), tx.settings.body_limit_bytes
+    if size > limit:
         raise BadInput(f"The text has {size:,} bytes, and the limit is {limit:,.0f}. Put it in a file, and give --ref.")
 
 

@@ -22,26 +22,30 @@ SENDERS_CHECKED = 50
 
 
 class Inbox(Frozen):
-    agent: str
-    bus: Path
+    """One batch of unread mail, oldest first."""
+
+    agent: str  # whose it is
+    bus: Path  # the folder of the bus that it came from
     messages: tuple[Message, ...]
-    posts: tuple[Message, ...]
-    more: int  # left unread by the limit
+    posts: tuple[Message, ...]  # to topics
+    more: int  # how many the limit left unread
     program: str  # how this agent starts a command
 
 
 class Waiting(Frozen):
-    """Unread mail, without its text."""
+    """What unread mail an agent has, without its text."""
 
     agent: str
     count: int
-    senders: tuple[str, ...]
-    newest: str | None
-    command: str  # reads it
-    reply: Message | None = None
+    senders: tuple[str, ...]  # of the newest messages
+    newest: str | None  # the id of the newest one
+    command: str  # the command line that reads it
+    reply: Message | None = None  # the reply, if one was waited for
 
 
 class Acked(Frozen):
+    """A message that its reader has marked as dealt with."""
+
     id: str
     already_done: bool
 
@@ -55,7 +59,8 @@ def batch(tx: Transaction, actor: Actor, limit: int | None) -> Inbox:
     room, left = BUDGET, len(ids) + len(posts)
     for message in chain((box.get(UNREAD, each) for each in ids), posts):
         if message:
-            room -= 0 if limit else 300 + len(blockquote(message.body)) + sum(map(len, message.refs))
+            if not limit:
+                room -= 300 + len(blockquote(message.body)) + sum(map(len, message.refs))
             if taken and (len(taken) >= (limit or LIMIT) or room < 0):
                 break
             taken.append(message)
@@ -89,7 +94,8 @@ def set_aside(tx: Transaction, damage: Sequence[DamagedFile]) -> None:
 
 
 def waiting(tx: Transaction, actor: Actor) -> Waiting:
-    ids = (box := Mailbox(tx, actor.name)).ids(UNREAD)
+    box = Mailbox(tx, actor.name)
+    ids = box.ids(UNREAD)
     newest = filter(None, (box.get(UNREAD, each) for each in ids[-SENDERS_CHECKED:]))
     senders = dict.fromkeys(message.sender for message in newest)
     return Waiting(actor.name, len(ids), tuple(senders), ids[-1] if ids else None, actor.command("read"))
@@ -110,8 +116,7 @@ def is_done(tx: Transaction, actor: Actor, message_id: str) -> bool:
 
 
 def ack(tx: Transaction, actor: Actor, message_id: str) -> Acked:
-    message, box = find_anywhere(tx, message_id, actor.name), Mailbox(tx, actor.name)
-    if message.path.parent.parent != box.folder:
+    message = find_anywhere(tx, message_id, actor.name)
+    if not Mailbox(tx, actor.name).finish(message):
         raise Refused(f"{message.id} was sent to {', '.join(message.to)}, and only its reader may ack it.")
-    box.file(message, DONE)
     return Acked(message.id, state_of(message) == DONE)

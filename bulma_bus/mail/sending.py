@@ -9,17 +9,7 @@ from bulma_bus.agents.actor import BUS, PERSON, USER, Actor
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
-from bulma_bus.mail.messages import (
-    DONE,
-    EVENT,
-    EVERYONE,
-    UNREAD,
-    Mailbox,
-    Message,
-    check_text,
-    find_anywhere,
-    mailboxes,
-)
+from bulma_bus.mail.messages import EVENT, EVERYONE, UNREAD, Mailbox, Message, check_text, find_anywhere, mailboxes
 from bulma_bus.mail.threads import Thread
 from bulma_bus.store import disk
 from bulma_bus.store.clock import stamp
@@ -34,6 +24,8 @@ _DIGITS = "0123456789abcdefghijklmnopqrstuvwxyz"
 
 
 class Draft(Frozen):
+    """A message as its sender gave it, before any check."""
+
     target: str
     body: str
     kind: str
@@ -43,12 +35,14 @@ class Draft(Frozen):
 
 
 class Sent(Frozen):
+    """A message that was delivered."""
+
     id: str
-    to: tuple[str, ...]
-    away: tuple[str, ...]  # the mail is held for these
-    thread: str
+    to: tuple[str, ...]  # the names that the target stood for
+    away: tuple[str, ...]  # those of them that are not present; the mail is held for them
+    thread: str  # the id of the message or the task that began its thread
     already_done: bool = False
-    reply: Message | None = None
+    reply: Message | None = None  # the reply, if one was waited for
 
 
 class Addressed(Frozen):
@@ -71,16 +65,14 @@ def check(tx: Transaction, actor: Actor, draft: Draft) -> Addressed:
 
 def send(tx: Transaction, actor: Actor, checked: Addressed) -> Sent:
     draft, to, parent = checked.draft, checked.to, checked.parent
-    fields = {
-        "thread": parent.thread if parent else checked.task,
-        "reply_to": parent.id if parent else "",
-        "task": checked.task,
-        "refs": joined(draft.refs),
-        "folder": tx.location.start if draft.refs else "",
-    }
+    fields = {"thread": checked.task, "reply_to": "", "task": checked.task}
+    if parent:
+        fields |= {"thread": parent.thread, "reply_to": parent.id}
+    if draft.refs:
+        fields |= {"refs": joined(draft.refs), "folder": tx.location.start}
     message_id = _deliver(tx, actor.name, actor.trust, list(to), draft.kind, draft.body, fields)
-    if parent and draft.kind == "result" and parent.sender in to and parent.path.parent.parent.name == actor.name:
-        Mailbox(tx, actor.name).file(parent, DONE)
+    if parent and draft.kind == "result" and parent.sender in to:
+        Mailbox(tx, actor.name).finish(parent)
     if actor.trust == PERSON:
         for name in to:
             wakes.reset_on_commit(tx, name)
@@ -92,9 +84,8 @@ def sent_before(tx: Transaction, actor: Actor, message_id: str) -> Sent:
     try:
         first = find_anywhere(tx, message_id, actor.name)
     except BadInput:
-        raise Refused(
-            f"This key sent {message_id}, whose file has gone since. To send it again, use a new key."
-        ) from None
+        cause = f"This key sent {message_id}, whose file has gone since."
+        raise Refused(f"{cause} To send it again, use a new key.") from None
     return Sent(first.id, first.to, (), first.thread, already_done=True)
 
 
@@ -116,18 +107,24 @@ def recipients(tx: Transaction, actor: Actor, target: str) -> dict[str, AgentFil
     if is_handle(wanted) and (agent := roster.get(wanted)):
         return {wanted: agent}
     agents = roster.all()
-    if wanted and (nicknamed := [each for each in agents if each.nickname.lower() == wanted]):
-        return {nicknamed[0].name: nicknamed[0]}
-    group = [each for each in agents if wanted and wanted in (EVERYONE, each.type.lower())]
-    if others := {each.name: each for each in group if each.name != actor.name}:
-        return dict(others)
-    if group or wanted == EVERYONE:
-        raise BadInput(f"'{wanted}' means nobody but the sender. Others have to join first.")
+    if wanted and (group := _group(agents, wanted, actor.name)):
+        return {each.name: each for each in group}
     known = [USER, *(word for each in agents for word in (each.name, each.nickname, each.type) if word)]
     raise BadInput(
         f"'{one_line(target, 40)}' is no agent's name, nickname or type. {did_you_mean(wanted, known)} "
         "An agent has to join once before mail can be held for it."
     )
+
+
+def _group(agents: Sequence[AgentFile], wanted: str, sender: str) -> list[AgentFile]:
+    """Those whom a nickname, a type or `*` stands for. Empty if `wanted` is none of these."""
+    if nicknamed := [each for each in agents if each.nickname.lower() == wanted]:
+        return nicknamed[:1]
+    group = [each for each in agents if wanted in (EVERYONE, each.type.lower())]
+    others = [each for each in group if each.name != sender]
+    if not others and (group or wanted == EVERYONE):
+        raise BadInput(f"'{wanted}' means nobody but the sender. Others have to join first.")
+    return others
 
 
 def _deliver(

@@ -23,9 +23,11 @@ class Thread:
         self._table = parse(self._path, tx.read(self._path) or b"")
 
     def add(self, message_id: str, sender: str, reply_to: str) -> None:
-        """Note a reply. The first message of a thread has no row, so that a plain send commits one file."""
-        sent = sum(row["from"] != BUS for row in self._table.rows) + self.id.startswith("msg-")
-        if sent >= (limit := self._tx.settings.thread_limit) and sender != BUS:
+        """Record a reply. The first message of a thread has no row, so that a plain send commits one file."""
+        sent, limit = sum(row["from"] != BUS for row in self._table.rows), self._tx.settings.thread_limit
+        if self.id.startswith("msg-"):  # a task's thread has no first message
+            sent += 1
+        if sent >= limit and sender != BUS:
             raise Refused(
                 f"The thread {self.id} has reached its limit of {limit:g} messages. "
                 "Do not open a new one to go on: stop, and tell the user what is still open."

@@ -21,14 +21,18 @@ COUNTED_EXACTLY = 100
 
 
 class Topic(Frozen):
+    """A topic, counted over the posts that have not expired."""
+
     name: str
     posts: int
-    unread: int
-    last_from: str
+    unread: int  # by the caller
+    last_from: str  # who posted last
     last_at: str
 
 
 class Posted(Frozen):
+    """A post that was published."""
+
     id: str
     topic: str
     already_done: bool = False
@@ -56,9 +60,9 @@ class Topics:
 
     def sweep(self) -> None:
         for path in self.records.paths()[:REMOVED_IN_PASSING]:
-            if (post := self.tx.read_or_set_aside(path, Message.parse)) and not self.is_expired(post):
-                return
-            if post:
+            if post := self.tx.read_or_set_aside(path, Message.parse):
+                if not self.is_expired(post):
+                    return
                 self.tx.delete(path)
 
     def is_expired(self, post: Message) -> bool:
@@ -93,7 +97,8 @@ class Topics:
     def summary(self, name: str) -> tuple[Topic, ...]:
         cursor, found = self.cursor(name) if name else None, dict[str, Topic]()
         for post in self.posts():
-            earlier = found.get(topic := post.topic or "", Topic(topic, 0, 0, "", ""))
+            topic = post.topic or ""
+            earlier = found.get(topic, Topic(topic, 0, 0, "", ""))
             unread = cursor is not None and self.records.number(post.id) > cursor and post.sender != name
             found[topic] = Topic(topic, earlier.posts + 1, earlier.unread + unread, post.sender, post.created_at)
         return tuple(found[topic] for topic in sorted(found))

@@ -29,8 +29,10 @@ REPORT_SECONDS = 30
 
 
 class Attended(Frozen):
+    """How a call of `attend` went."""
+
     agent: str
-    rings: int
+    rings: int  # how often the bell was rung
     reason: str  # why it ended
 
 
@@ -152,11 +154,8 @@ class Attendant:
         self._hold("")
 
     def _look(self) -> _Mail:
-        """The unread mail. A message from the person that is seen for the first time starts the wake count again."""
-
         def look(tx: Transaction, actor: Actor) -> _Mail:
-            box = Mailbox(tx, actor.name)
-            unread = frozenset(box.ids(UNREAD))
+            unread = frozenset(Mailbox(tx, actor.name).ids(UNREAD))
             mail = _Mail(unread, reading.waiting(tx, actor), wakes.may_wake(tx, actor.name))
             tx.damage.clear()  # `read` reports it, once
             return mail

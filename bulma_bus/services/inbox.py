@@ -66,7 +66,8 @@ def wait(context: Context, timeout: float, reply_to: str | None) -> Waiting:
     def has_come(found: Waiting) -> bool:
         return bool(found.reply if reply_to else found.count)
 
-    if has_come(found := wait_for(context.location, attempt, has_come, timeout)):
+    found = wait_for(context.location, attempt, has_come, timeout)
+    if has_come(found):
         return found
     if reply_to and context.read(lambda tx, actor: reading.is_done(tx, actor, reply_to)):
         raise TimedOut(f"{reply_to} was acked with no reply, so none is likely to come.")

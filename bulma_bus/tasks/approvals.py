@@ -25,12 +25,14 @@ _ALPHABET = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"  # nothing that can be misread
 
 
 class Approval(Frozen):
+    """A person's consent to one operation of one task."""
+
     id: str
     operation: str
     task: str
     expires_at: str
     code: str | None  # only when it is granted
-    used_by: str | None
+    used_by: str | None  # the agent that spent the code
 
 
 def records(tx: Transaction) -> Records:

@@ -25,16 +25,18 @@ _KEYS = ("kind", "ref", "sha256", "worktree", "task", "agent", "created_at")
 
 
 class Artifact(Frozen):
+    """A commit or a file that an agent made, as it was when it was added."""
+
     id: str
-    kind: str
+    kind: str  # commit, patch, report, log or relay
     ref: str  # a full commit id, or a path in the worktree
-    sha256: str | None
+    sha256: str | None  # None for a commit
     worktree: str
     task: str | None
-    agent: str
+    agent: str  # who added it
     created_at: str
-    changed: bool | None = None  # only `show` looks
-    missing: bool | None = None
+    changed: bool | None = None  # since it was added; None unless `show` has looked
+    missing: bool | None = None  # likewise
     already_done: bool = False
 
     @classmethod

@@ -32,18 +32,13 @@ def read_graph(path: Path) -> dict[str, Plan]:
     try:
         if (data := disk.read(path, follow=True)) is None:
             raise BadInput(f"There is no file {path}. Check the path.")
-        text = re.sub(r"(?m)^```\w*[ \t]*$", "", decode(path, data))
-        text = re.sub(
-            r"(?m)^[ \t\xa0-]*+(\w++:\xa0)?", lambda lead: lead[0].replace("\xa0", " ").replace("\t", "  "), text
-        )
-        found = load_yaml(path, 1, "\n".join(map(_keeping_hashes, text.split("\n"))), MAX_CHARACTERS)
+        found = load_yaml(path, 1, _tidied(decode(path, data)), MAX_CHARACTERS)
     except DamagedFile as error:  # the caller's file, not one of the bus's
         raise BadInput(str(error)) from None
     except ValueError as error:
         line, cause = error.args
-        raise BadInput(
-            f"{path}:{line}: this is not valid YAML ({cause}). Put a value that has a colon in quotes."
-        ) from None
+        cure = "Put a value that has a colon in quotes."
+        raise BadInput(f"{path}:{line}: this is not valid YAML ({cause}). {cure}") from None
     plans: dict[str, Plan] = {}
     for number, (name, entry) in enumerate(_entries(path, found), 1):
         fields = _fields(f"{path}: task {name or number}", entry)
@@ -90,9 +85,17 @@ def _plan(path: Path, name: str, fields: dict[str, Any]) -> Plan:
 
 
 def _text(path: Path, fields: dict[str, Any], key: str) -> str:
-    if not isinstance(value := fields.get(key, ""), str):
+    value = fields.get(key, "")
+    if not isinstance(value, str):
         raise BadInput(f"{path}: the {key} {one_line(str(value), 60)} is not text. Put it in quotes.")
     return value.replace(_HASH, "#")
+
+
+def _tidied(text: str) -> str:
+    """Without the code fence, tabs and no-break spaces that a file gets when it is pasted from a chat."""
+    text = re.sub(r"(?m)^```\w*[ \t]*$", "", text)
+    text = re.sub(r"(?m)^[ \t\xa0-]*+(\w++:\xa0)?", lambda lead: lead[0].replace("\xa0", " ").replace("\t", "  "), text)
+    return "\n".join(map(_keeping_hashes, text.split("\n")))
 
 
 def _keeping_hashes(line: str) -> str:
@@ -101,5 +104,5 @@ def _keeping_hashes(line: str) -> str:
 
 
 def _list(path: Path, fields: dict[str, Any], key: str) -> tuple[str, ...]:
-    items = value if isinstance(value := fields.get(key, ""), list) else _text(path, fields, key).split(",")
+    items = fields[key] if isinstance(fields.get(key), list) else _text(path, fields, key).split(",")
     return tuple(item.strip() for item in (_text(path, {key: each}, key) for each in items) if undecorated(item))

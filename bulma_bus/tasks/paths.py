@@ -25,18 +25,16 @@ class PathCheck(Frozen):
 
 
 def check_path(location: Location, given: str) -> str:
-    path = given.strip()
+    path, shown = given.strip(), one_line(given, 80)
     if os.path.isabs(path):
         path = _from_the_top(location, os.path.realpath(path))
     parts = _parts(path)
     if not path or os.pardir in parts or one_line(path, 1000) != " ".join(path.split()):
-        raise BadInput(
-            f"'{one_line(given, 80)}' is not a path in this repository. Give it from the top, as in src/api."
-        )
+        raise BadInput(f"'{shown}' is not a path in this repository. Give it from the top, as in src/api.")
     if "*" in path:
-        raise BadInput(f"'{one_line(given, 80)}' is a pattern. Name the folder instead; it covers all that is in it.")
+        raise BadInput(f"'{shown}' is a pattern. Name the folder instead; it covers all that is in it.")
     if "," in path and not os.path.lexists(os.path.join(str(location.checkout), path)):
-        raise BadInput(f"'{one_line(given, 80)}' has a comma. Give each path with a --path of its own.")
+        raise BadInput(f"'{shown}' has a comma. Give each path with a --path of its own.")
     return "/".join(parts) or WHOLE
 
 

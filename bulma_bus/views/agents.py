@@ -19,38 +19,42 @@ WAKING_CURE = "Type a prompt in its session, or send it mail from your own termi
 
 
 class Progress(Frozen):
+    """One line on what an agent is doing."""
+
     agent: str
-    state: str
+    state: str  # start, update, done or error
     text: str
     task: str | None
     at: str
 
 
 class Agent(Frozen):
+    """An agent as others see it."""
+
     name: str
-    type: str
+    type: str  # by default its host, such as claude; mail to a type reaches all its agents
     role: str
     nickname: str
     host_version: str
-    folder: str
-    worktree: str | None
-    session: str | None
-    first_session: str | None
-    pid: int | None
-    confirmed: bool
+    folder: str  # the checkout in which it joined
+    worktree: str | None  # the checkout that it has bound
+    session: str | None  # the host session that holds the name
+    first_session: str | None  # the one that its host began with, if it has moved on since
+    pid: int | None  # the process that it joined with
+    confirmed: bool  # a person has vouched for its session
     joined_at: str
     last_seen: str
-    present: bool
+    present: bool  # it was seen in the last ten minutes or its process runs, and it has not ended
     left: bool
-    bell: str | None
-    bell_failure: str | None
+    bell: str | None  # the kind of bell that `attend` rings for it
+    bell_failure: str | None  # why the last ring failed
     unread: int | None  # None if the inbox cannot be read
     open: int  # tasks and questions that it has read, and not dealt with
     progress: Progress | None  # the latest public line
     bell_held: str | None = None  # why a ring that is due has to wait
-    wakes: int = 0  # since its user last spoke
+    wakes: int = 0  # how often it was woken since its user last spoke
     waking_stopped: bool = False  # by the setting wake_limit
-    waking_cure: str | None = None
+    waking_cure: str | None = None  # what a person can do about that
 
     @property
     def needs_person(self) -> bool:
@@ -59,13 +63,15 @@ class Agent(Frozen):
 
 
 class Me(Frozen):
+    """The caller as the bus sees it, and the mail that waits for it."""
+
     name: str
-    trust: str
-    bus: Path
-    unread: int | None
-    senders: tuple[str, ...]
+    trust: str  # as in `Message.trust`
+    bus: Path  # the bus's folder
+    unread: int | None  # None if the inbox cannot be read
+    senders: tuple[str, ...]  # of the oldest unread messages
     unread_posts: int
-    open: int
+    open: int  # tasks and questions that it has read, and not dealt with
     to_answer: tuple[Message, ...]  # tasks and questions, until they are acked or get a result
     program: str  # how this caller starts a command
     confirm: str | None  # what a person must run before this session may write

@@ -21,20 +21,21 @@ PROMPT_BUDGET, PROMPT_EVENTS = 7000, 40  # for the prompt of an agent that is ne
 
 
 class History(Frozen):
+    """The newest events on the bus, merged with people's prompts."""
+
     events: tuple[Event, ...]  # oldest first
-    earlier: int  # older ones that are known to be left out
-    skipped: tuple[str, ...]
+    earlier: int  # how many older ones are known to be left out
+    skipped: tuple[str, ...]  # what could not be read of the hosts' transcripts
 
 
 def history_of(location: Location, bus: Transcript, wanted: Filter, limit: int, budget: int) -> History:
     reader = Reader()
-    found = [event for event in map(_masked, bus.events) if wanted.admits(event)]
-    found = sorted(
-        [*_prompts(location, reader, wanted, limit), *(_cut(each, wanted) for each in found)], key=lambda e: e.at
-    )
+    on_the_bus = [_cut(event, wanted) for event in map(_masked, bus.events) if wanted.admits(event)]
+    found = sorted([*_prompts(location, reader, wanted, limit), *on_the_bus], key=lambda event: event.at)
     kept: list[Event] = []
     for event in reversed(found[-limit:]):
-        if (budget := budget - 150 - len(event.body) - 2 * event.body.count("\n")) < 0:
+        budget -= 150 + len(event.body) + 2 * event.body.count("\n")  # as printed, with its heading and quote marks
+        if budget < 0:
             break
         kept.append(event)
     return History(tuple(reversed(kept)), bus.earlier + len(found) - len(kept), tuple(reader.skipped()))
@@ -61,7 +62,9 @@ def _masked(event: Event) -> Event:
 
 
 def _cut(event: Event, wanted: Filter) -> Event:
-    if len(body := event.body) <= TEXT_KEPT:
+    body = event.body
+    if len(body) <= TEXT_KEPT:
         return event
     start = max(0, body.lower().find(wanted.words[0].lower()) - TEXT_KEPT // 4) if wanted.words else 0
-    return event.replace(body="…" * bool(start) + body[start : start + TEXT_KEPT] + "…")
+    opening = "…" if start else ""
+    return event.replace(body=opening + body[start : start + TEXT_KEPT] + "…")

@@ -54,9 +54,8 @@ def repair(tx: Transaction, misfiled: Collection[str]) -> None:
     """Move the records at these paths to the folder that their front matter says."""
     for records, is_finished in _kinds(tx):
         for path in map(Path, misfiled):
-            if path.parent in (records.folder, records.finished) and (
-                document := tx.read_or_report(path, Document.parse)
-            ):
+            is_of_this_kind = path.parent in (records.folder, records.finished)
+            if is_of_this_kind and (document := tx.read_or_report(path, Document.parse)):
                 records.file(document, finished=is_finished(document))
 
 
@@ -86,9 +85,8 @@ def _filing_problems(tx: Transaction) -> Iterator[Problem]:
 def _task_problems(tx: Transaction) -> Iterator[Problem]:
     board = TaskBoard(tx)
     if cycle := find_cycle({task.id: task.needs for task in board.live}):
-        yield Problem(
-            str(board.records.folder), 0, f"these tasks need each other: {cycle}", "Take one of the needs out."
-        )
+        cause = f"these tasks need each other: {cycle}"
+        yield Problem(str(board.records.folder), 0, cause, "Take one of the needs out.")
     for task in board.live:
         path, line = str(task.document.path), task.document.line("needs")
         for need in task.needs:
@@ -98,22 +96,17 @@ def _task_problems(tx: Transaction) -> Iterator[Problem]:
                 yield Problem(path, line, f"it is claimed, but {need} is not completed", "Have its holder block it.")
     for one, other in combinations(filter(board.is_held, board.live), 2):
         if one.holder != other.holder and overlap(one.paths, other.paths):
-            yield Problem(
-                str(other.document.path), 0, f"its claim overlaps that of {one.id}", "Have one holder block it."
-            )
+            cause = f"its claim overlaps that of {one.id}"
+            yield Problem(str(other.document.path), 0, cause, "Have one holder block it.")
 
 
 def _agent_problems(tx: Transaction) -> Iterator[Problem]:
     for one, other in combinations(Roster(tx).all(), 2):
-        path = str(other.document.path)
+        path, line = str(other.document.path), other.document.line
         if other.is_session(one.session):
-            yield Problem(
-                path, other.document.line("session"), f"{one.name} has this session too", "Empty one of them."
-            )
+            yield Problem(path, line("session"), f"{one.name} has this session too", "Empty one of them.")
         if one.worktree and one.worktree == other.worktree:
-            yield Problem(
-                path, other.document.line("worktree"), f"{one.name} has this worktree too", "Empty one of them."
-            )
+            yield Problem(path, line("worktree"), f"{one.name} has this worktree too", "Empty one of them.")
 
 
 def _mail_problems(tx: Transaction) -> Iterator[Problem]:
@@ -130,9 +123,8 @@ def _timeline_notes(tx: Transaction) -> Iterator[Problem]:
     logged = events.newest_first(tx.location)
     known = {(kind, _identity(kind, path)) for _, kind, path in logged or ()}
     if missing := sum((kind, _identity(kind, path)) not in known for _, kind, path in listed):
-        yield Problem(
-            str(tx.location.events), 0, f"this index of the timeline lacks {missing} of its records", FIX, True
-        )
+        cause = f"this index of the timeline lacks {missing} of its records"
+        yield Problem(str(tx.location.events), 0, cause, FIX, True)
 
 
 def _identity(kind: str, path: str) -> str:

@@ -17,35 +17,37 @@ SHOWN = 8
 
 
 class Task(Frozen):
+    """A piece of work on the board."""
+
     id: str
     title: str
-    state: str
+    state: str  # waiting, open, claimed, completed, blocked, cancelled or exhausted
     holder: str | None  # the last one, if it has ended
-    needs: tuple[str, ...]
-    waits_on: tuple[str, ...]
+    needs: tuple[str, ...]  # the tasks that have to be completed first
+    waits_on: tuple[str, ...]  # those of them that are not completed yet
     cause: str | None  # why it is stopped
     creator: str
     assignee: str | None
-    paths: tuple[str, ...]
-    claim: str | None
+    paths: tuple[str, ...]  # the files and folders that it may touch
+    claim: str | None  # the token of the current claim
     expired: bool  # its claim is free to take over
-    budget: Mapping[str, float]
+    budget: Mapping[str, float]  # its limits on seconds, turns, tokens and cost
     spent: Mapping[str, float]
-    artifacts: tuple[str, ...]
+    artifacts: tuple[str, ...]  # the ids that it was completed with
     created_at: str
     finished_at: str | None
     body: str
-    result: str | None
-    next: tuple[Step, ...] = ()
-    opened: tuple[str, ...] = ()  # by this very change
+    result: str | None  # what its holder gave to `done`; None in a list
+    next: tuple[Step, ...] = ()  # what the caller, as its holder, does next
+    opened: tuple[str, ...] = ()  # the tasks that this very call opened
     already_done: bool = False
 
 
 class TaskSummary(Frozen):
-    """The unfinished tasks."""
+    """The unfinished tasks in brief."""
 
-    counts: Mapping[str, int]
-    first: tuple[Task, ...]  # the claimed, then the blocked, then the open
+    counts: Mapping[str, int]  # by state
+    first: tuple[Task, ...]  # a few of them: the claimed, then the blocked, then the open
 
 
 def check_state(given: str | None) -> str:
@@ -102,7 +104,7 @@ def task_summary(board: TaskBoard) -> TaskSummary:
 def _steps(task: TaskFile, viewer: Actor) -> tuple[Step, ...]:
     if task.status != CLAIMED or task.holder != viewer.name:
         return ()
-    own = (task.id, *(("--claim", task.claim) if task.claim else ()))
+    own = (task.id, "--claim", task.claim) if task.claim else (task.id,)
     return (
         Step(f"When {task.id} is complete (--body-file PATH adds the result)", (viewer.command("task", "done", *own),)),
         Step(f"If it cannot be, run task block {task.id} with the reason", ()),

@@ -18,30 +18,32 @@ from bulma_bus.store.transaction import Transaction
 
 
 class Event(Frozen):
-    """In JSON, `sender` is `from`. `read` and `done` are None for all but messages."""
+    """A hand-off, a message, a post or a person's prompt. In JSON, `sender` is `from`."""
 
     at: str
     event: str  # hand-off, message, post or prompt
     id: str
     sender: str
     to: tuple[str, ...]
-    kind: str
+    kind: str  # a message's kind, or a hand-off's type and status
     body: str
-    trust: str | None = None
+    trust: str | None = None  # as in `Message.trust`
     thread: str | None = None
     topic: str | None = None
     job: str | None = None
-    read: bool | None = None
-    done: bool | None = None
-    states: Mapping[str, str] | None = None  # by recipient
+    read: bool | None = None  # by all its recipients; None for all but messages
+    done: bool | None = None  # dealt with by all its recipients; None for all but messages
+    states: Mapping[str, str] | None = None  # unread, open or done, by recipient
 
     def to_json(self) -> dict[str, Any]:
         return {"from" if key == "sender" else key: value for key, value in super().to_json().items()}
 
 
 class Transcript(Frozen):
+    """The newest events on the bus that matched."""
+
     events: tuple[Event, ...]  # oldest first
-    earlier: int  # older events that the limit left unsearched
+    earlier: int  # how many older events the limit left unsearched
 
 
 class Filter(Frozen):
@@ -52,14 +54,17 @@ class Filter(Frozen):
     words: tuple[str, ...] = ()
 
     def admits(self, event: Event) -> bool:
-        text = f"{event.kind} {event.topic or ''} {event.job or ''} {event.body}".casefold()
         return (
             (not self.pending or event.done is False)
             and (not self.thread or self.thread in (event.thread, event.id))
             and (not self.agent or self.agent.lower() in (event.sender, *event.to))
             and (self.since is None or (parse_time(event.at) or 0) >= self.since)
-            and all(word.casefold() in text for word in self.words)
+            and self._has_words(event)
         )
+
+    def _has_words(self, event: Event) -> bool:
+        text = f"{event.kind} {event.topic or ''} {event.job or ''} {event.body}".casefold()
+        return all(word.casefold() in text for word in self.words)
 
 
 def transcript_of(tx: Transaction, wanted: Filter, limit: int) -> Transcript:
@@ -91,14 +96,19 @@ def event_of(tx: Transaction, entry: events.Entry) -> Event | None:
     if kind == topics.EVENT:
         post = tx.read_or_report(path, Message.parse)
         return _mail(post, kind, moment) if post and not topics.Topics(tx).is_expired(post) else None
+    return _message(tx, path, moment) if kind == messages.EVENT else None
+
+
+def _message(tx: Transaction, path: Path, moment: float) -> Event | None:
+    """`path` is where its first recipient got it. Each recipient's copy has a state of its own."""
     owner = path.parent.parent.name
-    first = Mailbox(tx, owner).find(path.stem) if kind == messages.EVENT and is_handle(owner) else None
+    first = Mailbox(tx, owner).find(path.stem) if is_handle(owner) else None
     if first is None:
         return None
     copies = {name: Mailbox(tx, name).find(first.id) for name in first.to if name != owner and is_handle(name)}
     states = {owner: state_of(first)} | {name: state_of(copy) for name, copy in copies.items() if copy}
     read, done = UNREAD not in states.values(), set(states.values()) == {DONE}
-    return _mail(first, kind, moment).replace(to=first.to or (owner,), read=read, done=done, states=states)
+    return _mail(first, messages.EVENT, moment).replace(to=first.to or (owner,), read=read, done=done, states=states)
 
 
 def listed(tx: Transaction) -> list[events.Entry]:
@@ -125,7 +135,7 @@ def _messages_listed(tx: Transaction, states: tuple[str, ...]) -> list[events.En
 
 
 def _envelope_paths(tx: Transaction, bus: Path) -> Iterator[Path]:
-    folders = [folder for job in tx.names(bus / "jobs") if not (folder := bus / "jobs" / job).is_file()]
+    folders = [bus / "jobs" / job for job in tx.names(bus / "jobs") if not (bus / "jobs" / job).is_file()]
     endings = ("-request.md", "-result.md", "RESULT.md")
     beside_jobs = [folder / name for folder in folders for name in tx.names(folder) if name.endswith(endings)]
     records = envelopes.Trail(tx, bus).records
