@@ -110,9 +110,8 @@ def _pairs(words: list[str]) -> dict[str, str]:
     for word in words:
         key, equals, value = word.partition("=")
         if not equals:
-            raise BadInput(
-                f"'{one_line(word, 40)}' is not KEY=VALUE. To empty a key, write KEY= with nothing after it."
-            )
+            cure = "To empty a key, write KEY= with nothing after it."
+            raise BadInput(f"'{one_line(word, 40)}' is not KEY=VALUE. {cure}")
         if pairs.setdefault(key.strip(), value) != value:
             raise BadInput(f"{one_line(key, 40)} is given twice, with different values. Give it once.")
     return pairs
@@ -123,9 +122,8 @@ def _read_body(path: str) -> str:
         with open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-") as file:
             data = file.read(MAX_BODY_BYTES + 1)
     except (OSError, AttributeError) as error:
-        raise BadInput(
-            f"Cannot read the body from {path}: {getattr(error, 'strerror', 'it is closed')}. Check the path."
-        ) from None
+        cause = getattr(error, "strerror", "it is closed")
+        raise BadInput(f"Cannot read the body from {path}: {cause}. Check the path.") from None
     if len(data) > MAX_BODY_BYTES:
         raise BadInput(f"{path} is over {MAX_BODY_BYTES >> 20} MiB. Send the file's path instead of its content.")
     try:

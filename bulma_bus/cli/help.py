@@ -23,14 +23,8 @@ def listing(commands: Sequence[Command]) -> str:
 
 
 def of_command(command: Command) -> str:
-    return "\n\n".join(
-        (
-            f"Usage: {usage(command)}",
-            f"{_summary(command)}.",
-            _params((*command.params, *GLOBALS)),
-            f"Example: {NAME} {command.example}",
-        )
-    )
+    params = _params((*command.params, *GLOBALS))
+    return f"Usage: {usage(command)}\n\n{_summary(command)}.\n\n{params}\n\nExample: {NAME} {command.example}"
 
 
 def usage(command: Command) -> str:

@@ -34,9 +34,8 @@ def run(argv: list[str]) -> int:
     except BusError as error:
         return _fail(error, "--json" in argv)
     except OSError as error:
-        return _fail(
-            DiskError(f"{error.filename or 'The disk'}: {error.strerror}. Check it, then try again."), "--json" in argv
-        )
+        cause = f"{error.filename or 'The disk'}: {error.strerror}"
+        return _fail(DiskError(f"{cause}. Check it, then try again."), "--json" in argv)
     except KeyboardInterrupt:
         _tell("Interrupted.")
         return 130

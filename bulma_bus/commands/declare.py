@@ -52,9 +52,9 @@ class Command(Frozen):
     name: str
     summary: str
     method: Callable[[Bus], Callable[..., object]] | Server  # finds what is called, with `params` as its keywords
-    example: str
     access: Access
     params: tuple[Param, ...] = ()
+    example_args: str = ""
     render: Callable[[Any], str] = str
     key: str = "items"  # under which the JSON holds a result that is not a record
     exit_status: Callable[[Any], int] | None = None
@@ -63,6 +63,10 @@ class Command(Frozen):
     takes_stdout: bool = False  # its method takes `stdout`, for a child's output that must not mix with the JSON
     progress_title: str = ""  # its method takes `progress`, which a terminal shows as a bar with this title
     live_screen: bool = False  # a terminal shows its stream as the live status
+
+    @property
+    def example(self) -> str:
+        return f"{self.name} {self.example_args}".rstrip()
 
     @property
     def tool_name(self) -> str:

@@ -37,14 +37,14 @@ def _damaged(result: Any) -> int:
     return 1 if _damage(result) else 0
 
 
+# Each renderer is behind a lambda, so that a command loads only its own.
 COMMANDS = (
     Command(
         "resume",
         "Show where the work stopped, and the commands that can come next",
         method=lambda bus: bus.resume,
         params=(WORKER, JOB),
-        example="resume",
-        render=briefing.render,
+        render=lambda result: briefing.render(result),
         exit_status=_damaged,
         complaint=_damage,
         access=READS,
@@ -57,8 +57,8 @@ COMMANDS = (
             ALL,
             Param("live", "--live", "keep a board on the screen, redrawn as things change", "switch", in_tools=False),
         ),
-        example="status --all",
-        render=status.render,
+        example_args="--all",
+        render=lambda result: status.render(result),
         exit_status=_damaged,
         complaint=_damage,
         live_screen=True,
@@ -69,8 +69,8 @@ COMMANDS = (
         "Begin a job on the empty stack",
         method=lambda bus: bus.start,
         params=(GRAPH, JOB, PR, BRANCH, FIELDS, BODY),
-        example="start developer --job dev-abc-123 --body-file ticket.md",
-        render=handoff.hop,
+        example_args="developer --job dev-abc-123 --body-file ticket.md",
+        render=lambda result: handoff.hop(result),
         access=WRITES_AS_AGENT,
     ),
     Command(
@@ -88,8 +88,8 @@ COMMANDS = (
             CLAIM,
             WORKER,
         ),
-        example="switch qa --pr https://github.com/acme/app/pull/7 --body 'Check the login form.'",
-        render=handoff.hop,
+        example_args="qa --pr https://github.com/acme/app/pull/7 --body 'Check the login form.'",
+        render=lambda result: handoff.hop(result),
         access=WRITES_AS_AGENT,
     ),
     Command(
@@ -110,8 +110,8 @@ COMMANDS = (
             CLAIM,
             WORKER,
         ),
-        example="finish qa FAIL --job dev-abc-123 --body-file findings.md",
-        render=handoff.hop,
+        example_args="qa FAIL --job dev-abc-123 --body-file findings.md",
+        render=lambda result: handoff.hop(result),
         access=WRITES_AS_AGENT,
     ),
     Command(
@@ -119,8 +119,8 @@ COMMANDS = (
         "Read or update a graph's STATE.md",
         method=lambda bus: bus.state,
         params=(GRAPH.replace(usage="[GRAPH]", help="default: the active graph"), FIELDS, JOB, CLAIM, WORKER),
-        example="state --set status=testing",
-        render=handoff.state,
+        example_args="--set status=testing",
+        render=lambda result: handoff.state(result),
         access=WRITES_AS_AGENT,
     ),
     Command(
@@ -131,8 +131,8 @@ COMMANDS = (
             Param("envelope_id", "[ID]", "default: ENVELOPE.md"),
             Param("list", "--list", "list the trail", "switch"),
         ),
-        example="envelope --list",
-        render=handoff.envelopes,
+        example_args="--list",
+        render=lambda result: handoff.envelopes(result),
         key="envelope",
         access=READS,
     ),

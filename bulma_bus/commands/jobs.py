@@ -1,7 +1,5 @@
 """The job table's commands."""
 
-from __future__ import annotations
-
 from bulma_bus.commands.access import READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import BODY, BRANCH, FIELDS, GRAPH, JOB_ID, PR, Command, Param
 from bulma_bus.commands.render.handoff import hop
@@ -21,7 +19,7 @@ COMMANDS = (
             FIELDS,
             BODY,
         ),
-        example="job add dev-abc-124 developer --worktree --body-file ticket.md",
+        example_args="dev-abc-124 developer --worktree --body-file ticket.md",
         render=hop,
         access=WRITES_AS_AGENT.asking(),  # --worktree makes a checkout outside the home, and git runs its hooks
     ),
@@ -30,7 +28,6 @@ COMMANDS = (
         "List the jobs",
         method=lambda bus: bus.job.list,
         params=(Param("all", "--all", "the archived ones too", "switch"),),
-        example="job list",
         render=lambda jobs: job_table(jobs) or "No jobs.",
         key="jobs",
         access=READS,
@@ -40,7 +37,7 @@ COMMANDS = (
         "Change cells of a job's row",
         method=lambda bus: bus.job.set,
         params=(JOB_ID, Param("fields", "KEY=VALUE...", "a column and its new value", "pairs")),
-        example="job set dev-abc-124 tracker=ABC-124 status=waiting_ci",
+        example_args="dev-abc-124 tracker=ABC-124 status=waiting_ci",
         render=lambda job: job_table([job]),
         access=WRITES_AS_AGENT,
     ),
@@ -49,7 +46,7 @@ COMMANDS = (
         "Take up a paused job, a parked envelope or an unapplied result",
         method=lambda bus: bus.job.continue_,
         params=(JOB_ID,),
-        example="job continue dev-abc-124",
+        example_args="dev-abc-124",
         render=hop,
         access=WRITES_AS_AGENT,
     ),
@@ -58,7 +55,7 @@ COMMANDS = (
         "Free the main thread, and keep the job",
         method=lambda bus: bus.job.pause,
         params=(JOB_ID,),
-        example="job pause dev-abc-123",
+        example_args="dev-abc-123",
         render=hop,
         access=WRITES_AS_AGENT,
     ),
@@ -67,7 +64,7 @@ COMMANDS = (
         "Remove a job's frames, claim, place in the queue and unapplied result",
         method=lambda bus: bus.job.abort,
         params=(JOB_ID, Param("reason", "--reason TEXT", "for the log")),
-        example="job abort dev-abc-124 --reason 'The ticket was closed.'",
+        example_args="dev-abc-124 --reason 'The ticket was closed.'",
         render=hop,
         access=WRITES_AS_AGENT,
     ),

@@ -1,7 +1,5 @@
 """The QA slot's commands."""
 
-from __future__ import annotations
-
 from bulma_bus.commands.access import WRITES, WRITES_AS_AGENT
 from bulma_bus.commands.declare import CLAIM, JOB_ID, Command, Param
 from bulma_bus.commands.render.handoff import hop
@@ -14,7 +12,7 @@ COMMANDS = (
         "Clear a dead run, and start the next QA in line",
         method=lambda bus: bus.qa.next,
         params=(_WAIT,),
-        example="qa next --wait 100",
+        example_args="--wait 100",
         render=hop,
         access=WRITES_AS_AGENT,
     ),
@@ -23,7 +21,7 @@ COMMANDS = (
         "Take the slot with no frame, or queue for it",
         method=lambda bus: bus.qa.claim,
         params=(JOB_ID, _WAIT),
-        example="qa claim smoke",
+        example_args="smoke",
         render=hop,
         access=WRITES,
     ),
@@ -32,7 +30,7 @@ COMMANDS = (
         "Keep the slot for another lease",
         method=lambda bus: bus.qa.renew,
         params=(JOB_ID, CLAIM),
-        example="qa renew smoke",
+        example_args="smoke",
         render=hop,
         access=WRITES,
     ),
@@ -41,7 +39,7 @@ COMMANDS = (
         "Give the slot up with no verdict",
         method=lambda bus: bus.qa.release,
         params=(JOB_ID, CLAIM),
-        example="qa release smoke",
+        example_args="smoke",
         render=hop,
         access=WRITES,
     ),
@@ -54,7 +52,7 @@ COMMANDS = (
             _WAIT.replace(help=_WAIT.help + " (default: 3600)"),
             Param("command", "-- COMMAND...", "the command and its arguments", "rest", required=True),
         ),
-        example="qa run smoke -- npm run e2e",
+        example_args="smoke -- npm run e2e",
         render=lambda ran: "",
         exit_status=lambda ran: int(ran.exit_status),
         takes_stdout=True,

@@ -1,7 +1,5 @@
 """The commands for the board."""
 
-from __future__ import annotations
-
 from bulma_bus.commands.access import READS, READS_AS_AGENT, WRITES_AS_AGENT
 from bulma_bus.commands.declare import BODY, CLAIM, KEY, Command, Param
 from bulma_bus.commands.render import tasks
@@ -27,7 +25,7 @@ COMMANDS = (
             BODY,
             KEY,
         ),
-        example="task add 'Add the login route' --path src/api --assign bob",
+        example_args="'Add the login route' --path src/api --assign bob",
         render=tasks.changed,
         access=WRITES_AS_AGENT,
     ),
@@ -39,7 +37,7 @@ COMMANDS = (
             Param("state", "--state S", "waiting, open, claimed, completed, blocked, cancelled or exhausted"),
             Param("all", "--all", "the finished ones too", "switch"),
         ),
-        example="task list --state open",
+        example_args="--state open",
         render=tasks.listing,
         key="tasks",
         access=READS,
@@ -53,7 +51,7 @@ COMMANDS = (
             Param("next", "--next", "the oldest that is free for you, or the one that you hold", "switch"),
             Param("wait", "--wait SECONDS", "with --next: wait this long for one, then exit 4", "number"),
         ),
-        example="task claim --next",
+        example_args="--next",
         render=tasks.shown,
         access=WRITES_AS_AGENT,
     ),
@@ -62,7 +60,7 @@ COMMANDS = (
         "Complete your task, and mail the result to its creator",
         method=lambda bus: bus.task.done,
         params=(_ID, Param("artifacts", "--artifact ID", "what it produced; repeatable", "list"), BODY, CLAIM),
-        example="task done task-0001 --body 'The route is in, with tests.'",
+        example_args="task-0001 --body 'The route is in, with tests.'",
         render=tasks.changed,
         access=WRITES_AS_AGENT,
     ),
@@ -71,7 +69,7 @@ COMMANDS = (
         "Give your task up, and tell its creator why",
         method=lambda bus: bus.task.block,
         params=(_ID, Param("reason", "REASON", "what is in the way"), CLAIM),
-        example="task block task-0001 'It needs a deploy approval.'",
+        example_args="task-0001 'It needs a deploy approval.'",
         render=tasks.changed,
         access=WRITES_AS_AGENT,
     ),
@@ -80,7 +78,7 @@ COMMANDS = (
         "Show one task",
         method=lambda bus: bus.task.show,
         params=(_ID,),
-        example="task show 1",
+        example_args="1",
         render=tasks.shown,
         access=READS,
     ),
@@ -89,7 +87,7 @@ COMMANDS = (
         "Add a whole graph of tasks from a YAML file, or nothing",
         method=lambda bus: bus.task.import_,
         params=(Param("file", "FILE", "tasks with local names"), KEY),
-        example="task import plan.yaml",
+        example_args="plan.yaml",
         render=tasks.imported,
         access=WRITES_AS_AGENT.asking(),  # it reads any file
     ),
@@ -98,7 +96,7 @@ COMMANDS = (
         "Keep your task for another lease",
         method=lambda bus: bus.task.renew,
         params=(_ID, CLAIM),
-        example="task renew 1",
+        example_args="1",
         render=tasks.changed,
         access=WRITES_AS_AGENT,
     ),
@@ -107,7 +105,6 @@ COMMANDS = (
         "List your changed files that lie outside your task's paths",
         method=lambda bus: bus.task.check,
         params=(_ID.replace(usage="[ID]", help="default: all that you hold"),),
-        example="task check",
         render=tasks.path_check,
         access=READS_AS_AGENT.replace(
             permission="without arguments"
@@ -124,7 +121,7 @@ COMMANDS = (
             CLAIM,
             KEY,
         ),
-        example="task usage 1 --tokens 12000",
+        example_args="1 --tokens 12000",
         render=tasks.changed,
         access=WRITES_AS_AGENT,
     ),
@@ -133,7 +130,7 @@ COMMANDS = (
         "Reopen a blocked task",
         method=lambda bus: bus.task.retry,
         params=(_ID,),
-        example="task retry 1",
+        example_args="1",
         render=tasks.changed,
         access=WRITES_AS_AGENT,
     ),
@@ -142,7 +139,7 @@ COMMANDS = (
         "Cancel a task that you created, and tell its holder",
         method=lambda bus: bus.task.cancel,
         params=(_ID, Param("reason", "--reason TEXT", "for the holder")),
-        example="task cancel 1",
+        example_args="1",
         render=tasks.changed,
         access=WRITES_AS_AGENT,
     ),

@@ -1,7 +1,5 @@
 """The commands around tasks: progress, worktrees, artifacts and approvals."""
 
-from __future__ import annotations
-
 from bulma_bus.commands.access import PERSON_ONLY, READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import KEY, TASK, Command, Param
 from bulma_bus.commands.render import team
@@ -21,7 +19,7 @@ COMMANDS = (
             Param("to", "--to NAME", "also mail it"),
             KEY,
         ),
-        example="progress update 'The route works; writing its tests.'",
+        example_args="update 'The route works; writing its tests.'",
         render=team.progress,
         access=WRITES_AS_AGENT,
     ),
@@ -30,7 +28,6 @@ COMMANDS = (
         "Take a checkout for yourself alone",
         method=lambda bus: bus.worktree.bind,
         params=(Param("path", "[PATH]", "default: the current one"),),
-        example="worktree bind",
         render=lambda agent: f"{agent.name} works in {agent.worktree}.",
         access=WRITES_AS_AGENT,
     ),
@@ -44,7 +41,7 @@ COMMANDS = (
             TASK,
             KEY,
         ),
-        example="artifact add commit HEAD --task 1",
+        example_args="commit HEAD --task 1",
         render=team.artifact,
         access=WRITES_AS_AGENT,
     ),
@@ -53,7 +50,6 @@ COMMANDS = (
         "List the artifacts",
         method=lambda bus: bus.artifact.list,
         params=(TASK,),
-        example="artifact list",
         render=team.artifacts,
         key="artifacts",
         access=READS,
@@ -63,7 +59,7 @@ COMMANDS = (
         "Show an artifact, and whether it has changed since",
         method=lambda bus: bus.artifact.show,
         params=(Param("artifact", "ID", "its id or number"),),
-        example="artifact show art-0001",
+        example_args="art-0001",
         render=team.artifact,
         access=READS,
     ),
@@ -72,7 +68,7 @@ COMMANDS = (
         "Make a one-time code for a dangerous step",
         method=lambda bus: bus.approval.grant,
         params=(Param("operation", "OPERATION", _OPERATIONS), TASK.replace(required=True)),
-        example="approval grant deploy --task 1",
+        example_args="deploy --task 1",
         render=team.approval,
         access=PERSON_ONLY,
     ),
@@ -85,7 +81,7 @@ COMMANDS = (
             TASK.replace(required=True),
             Param("operation", "--operation OP", _OPERATIONS, required=True),
         ),
-        example="approval use BULMA-OK-XXXXX-XXXXX-XXXXX --task 1 --operation deploy",
+        example_args="BULMA-OK-XXXXX-XXXXX-XXXXX --task 1 --operation deploy",
         render=team.approval,
         access=WRITES_AS_AGENT,
     ),
@@ -97,7 +93,7 @@ COMMANDS = (
             Param("name", "NAME", "the agent"),
             Param("session", "--session ID", "refuse unless this very session holds it"),
         ),
-        example="confirm ada",
+        example_args="ada",
         render=lambda agent: f"Confirmed {agent.name}: the session {agent.session} in {agent.folder}.",
         access=PERSON_ONLY,
     ),

@@ -1,7 +1,5 @@
 """The commands for following what happens, and for being woken by it."""
 
-from __future__ import annotations
-
 from bulma_bus.commands.access import READS, READS_AS_AGENT
 from bulma_bus.commands.declare import BELL, SINCE, Command, Param
 from bulma_bus.commands.render import timeline
@@ -23,7 +21,7 @@ COMMANDS = (
             SINCE,
             Param("limit", "--limit N", "the newest N (default: 50)", "integer"),
         ),
-        example="transcript --agent ada --since 1d",
+        example_args="--agent ada --since 1d",
         render=timeline.transcript,
         access=READS,
     ),
@@ -32,7 +30,6 @@ COMMANDS = (
         "Stream hand-offs, messages and posts as they happen",
         method=lambda bus: bus.watch,
         params=(*_FILTERS, Param("timeout", "--timeout SECONDS", "then stop (default: when interrupted)", "number")),
-        example="watch",
         render=timeline.event,
         in_tools=False,
         access=READS,
@@ -42,7 +39,7 @@ COMMANDS = (
         "Keep an agent present, and ring its bell when mail comes",
         method=lambda bus: bus.attend,
         params=(BELL[0].replace(required=True), *BELL[1:]),
-        example="attend --as ada --bell tmux --pane %3",
+        example_args="--as ada --bell tmux --pane %3",
         render=lambda done: f"Stopped attending {done.agent}: {done.reason}.",
         access=READS_AS_AGENT.asking(),
     ),

@@ -8,12 +8,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from bulma_bus.hosts import additions
 from bulma_bus.hosts.event import END, PROMPT, START, STOP, TOOL, Event
 from bulma_bus.hosts.host import Host, Launch
-from bulma_bus.hosts.setup import HOOKS, MCP, SANDBOX, Addition, Read, Setup, server_entry
 from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
+    from bulma_bus.hosts.additions import Addition
+    from bulma_bus.hosts.setup import Read, Setup
     from bulma_bus.system.processes import Process
 
 _EVENTS = {"sessionStart": START, "beforeSubmitPrompt": PROMPT, "postToolUse": TOOL, "stop": STOP, "sessionEnd": END}
@@ -63,15 +65,13 @@ class Cursor(Host):
 
     def settings(self, setup: Setup, read: Read) -> dict[Path, list[Addition]]:
         folder, program = self.folder(setup.project), setup.shared_program
-        hooks = [Addition(HOOKS, ["version"], 1, False)]
-        for event in _EVENTS:
-            hooks.append(Addition(HOOKS, ["hooks", event], {"command": shlex.join(program.hook)}, True))
+        hooks = [additions.hook(event, {"command": shlex.join(program.hook)}) for event in _EVENTS]
         # Cursor starts a user's server in the home folder.
-        server = server_entry(program, "-C", "${workspaceFolder}")
+        server = additions.server(["mcpServers", NAME], program, "-C", "${workspaceFolder}")
         return {
-            folder / "hooks.json": hooks,
+            folder / "hooks.json": [additions.Addition(additions.HOOKS, ["version"], 1), *hooks],
             folder / "sandbox.json": [] if setup.project else [self._sandbox(setup.home)],
-            folder / "mcp.json": [Addition(MCP, ["mcpServers", NAME], server, False)],
+            folder / "mcp.json": [server],
         }
 
     def missing(self, setup: Setup, read: Read) -> list[str]:
@@ -83,7 +83,7 @@ class Cursor(Host):
         ]
 
     def _sandbox(self, home: Path) -> Addition:
-        return Addition(SANDBOX, ["additionalReadwritePaths"], str(home), True)
+        return additions.writable(["additionalReadwritePaths"], home)
 
 
 def _is_own_form(event: Event) -> bool:

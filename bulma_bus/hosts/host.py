@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
+    from bulma_bus.hosts.additions import Addition
     from bulma_bus.hosts.event import Event
-    from bulma_bus.hosts.setup import Addition, Read, Setup
+    from bulma_bus.hosts.setup import Read, Setup
     from bulma_bus.hosts.transcripts import Transcripts
     from bulma_bus.system.processes import Process
 

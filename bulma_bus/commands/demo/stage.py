@@ -66,10 +66,8 @@ class Stage:
         self.env["CODEX_SESSION_ID"] = session and f"demo-{session}"
         output = self._execute([sys.executable, "-m", "bulma_bus", *shlex.split(line)], folder, expect)
         shown = "\n\n".join(part for part in output.split("\n\n") if not (brief and part.startswith("Next:")))
-        self.show(
-            f"{NAME} {line}" + (f"  # in {session}'s session" if session else ""),
-            shown + (f"(exit {expect})" if expect else ""),
-        )
+        where = session and f"  # in {session}'s session"
+        self.show(f"{NAME} {line}{where}", f"{shown}(exit {expect})" if expect else shown)
         return output
 
     def cat(self, name: str) -> None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from bulma_bus.agents.actor import ASSERTED, command_line
-from bulma_bus.commands.render.layout import joined, lines, some, table
+from bulma_bus.commands.render.layout import joined, lines, some, table, titled
 from bulma_bus.text import count, one_line
 from bulma_bus.views.agents import OPEN_CHECKED, Agent, Me
 
@@ -26,8 +26,7 @@ def mail(me: Me, items: int) -> str:
         "Your inbox cannot be read." if me.unread is None else None,
         news and f"You have {news}:\n  {command_line(me.program, 'read')}",
         not news and me.unread == 0 and "No unread mail.",
-        asked and "Open until you ack them, or reply with --kind result:",
-        *(f"  {each}" for each in some(asked, items, "transcript --pending")),
+        titled("Open until you ack them, or reply with --kind result:", some(asked, items, "transcript --pending")),
         me.open > OPEN_CHECKED and f"  and {me.open - OPEN_CHECKED} later ones in transcript --pending",
     )
 
@@ -39,21 +38,10 @@ def _news(me: Me) -> str:
 
 
 def listing(agents: Sequence[Agent]) -> str:
-    rows = [
-        (
-            a.name,
-            a.nickname,
-            a.type,
-            a.host_version,
-            a.role,
-            presence(a),
-            a.last_seen,
-            unread(a),
-            _bell(a),
-            a.worktree or a.folder,
-        )
-        for a in agents
-    ]
+    rows = []
+    for a in agents:
+        who = (a.name, a.nickname, a.type, a.host_version, a.role)
+        rows.append((*who, presence(a), a.last_seen, unread(a), _bell(a), a.worktree or a.folder))
     titles = ("name", "nickname", "type", "version", "role", "presence", "last seen", "unread", "bell", "folder")
     return lines(table(titles, rows), *not_woken(agents)) or "No agent has joined yet. One does with join NAME."
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, repeat, table
+from bulma_bus.commands.render.layout import excerpt, joined, lines, paragraphs, repeat, table
 from bulma_bus.text import blockquote, one_line
 
 if TYPE_CHECKING:
@@ -21,9 +21,7 @@ def decided(found: Decision) -> str:
 
 
 def decision(found: Decision) -> str:
-    return lines(
-        decided(found), _origin(found.author, found.created_at), blockquote(paragraphs(found.title, found.body))
-    )
+    return lines(decided(found), _attributed(found, paragraphs(found.title, found.body)))
 
 
 def decisions(found: Decisions) -> str:
@@ -45,11 +43,7 @@ def remembered(found: Memory) -> str:
 
 def memory(found: Memory) -> str:
     tags = found.tags and f"tags: {', '.join(found.tags)}"
-    return lines(
-        remembered(found),
-        _origin(found.author, found.created_at),
-        blockquote(paragraphs(lines(found.title, tags), found.body)),
-    )
+    return lines(remembered(found), _attributed(found, paragraphs(lines(found.title, tags), found.body)))
 
 
 def memories(found: Sequence[Memory]) -> str:
@@ -74,5 +68,6 @@ def audit(changes: Sequence[Change]) -> str:
     return table(("at", "action", "by", "trust", "revision", "earlier text"), rows, width=300)
 
 
-def _origin(author: str, at: str) -> str:
-    return one_line(f"From {author or 'an unnamed caller'}{f', {at}' if at else ''}:")
+def _attributed(record: Decision | Memory, text: str) -> str:
+    origin = joined(", ", record.author or "an unnamed caller", record.created_at)
+    return lines(one_line(f"From {origin}:"), blockquote(text))

@@ -21,6 +21,12 @@ def paragraphs(*parts: object) -> str:
     return joined("\n\n", *parts)
 
 
+def titled(title: str, items: Iterable[object]) -> str:
+    """The items indented under their title. Nothing if there are none."""
+    shown = lines(*(f"  {item}" for item in items if item))
+    return shown and lines(title, shown)
+
+
 def table(titles: Sequence[str], rows: Iterable[Sequence[object]], *, width: int = 100) -> str:
     """Aligned columns, without those that are empty. Nothing if there are no rows."""
     cells = [[one_line(str(cell), width) for cell in row] for row in rows]

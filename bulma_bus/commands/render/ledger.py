@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import parts
-from bulma_bus.commands.render.layout import joined, lines, paragraphs, repeat, some, table
+from bulma_bus.commands.render.layout import joined, lines, paragraphs, repeat, some, table, titled
 from bulma_bus.ledger.laps import Node
 from bulma_bus.text import count, duration, one_line
 
@@ -42,10 +42,8 @@ def lookback(found: Lookback) -> str:
         return f"{misses} ({per_pr:.2f} per PR)" if per_pr is not None else str(misses)
 
     def trends(title: str, rows: Sequence[Trend]) -> str:
-        cells = [
-            (e.name, rate(e.misses, e.rate), rate(e.earlier_misses, e.earlier_rate), e.trend)
-            for e in rows[:KEYWORDS_SHOWN]
-        ]
+        shown = rows[:KEYWORDS_SHOWN]
+        cells = [(e.name, rate(e.misses, e.rate), rate(e.earlier_misses, e.earlier_rate), e.trend) for e in shown]
         more = len(rows) - len(cells)
         return lines(table((title, "misses", "before", "trend"), cells), more and f"and {more} more in --json")
 
@@ -68,21 +66,12 @@ def lookback(found: Lookback) -> str:
 def _tokens(tokens: Tokens) -> str:
     if not tokens.responses:
         return "Tokens: no Claude Code, Codex or Grok transcript has any for this."
-    groups = (
-        ("", {"all": tokens}),
-        ("host ", tokens.by_host),
-        ("workspace ", tokens.by_class),
-        ("node ", tokens.by_node),
-    )
-    rows = [
-        (
-            prefix + name,
-            *(f"{n:,}" for n in (e.prompt, e.cached, e.uncached, e.output)),
-            f"{e.cached / (e.prompt or 1):.0%}",
-        )
-        for prefix, counts in groups
-        for name, e in counts.items()
-    ]
+    groups = {"": {"all": tokens}, "host ": tokens.by_host, "workspace ": tokens.by_class, "node ": tokens.by_node}
+    rows = []
+    for prefix, counts in groups.items():
+        for name, each in counts.items():
+            amounts = (f"{amount:,}" for amount in (each.prompt, each.cached, each.uncached, each.output))
+            rows.append((prefix + name, *amounts, f"{each.cached / (each.prompt or 1):.0%}"))
     return table(("tokens", "prompt", "cached", "uncached", "output", "cache share"), rows)
 
 
@@ -94,7 +83,5 @@ def _node_row(node: NodeTime) -> Sequence[object]:
 
 def _never_exited(report: Report) -> str:
     shown = [one_line(f"{e.graph}/{e.node} {e.job} since {e.since}", 200) for e in report.never_exited[:UNEXITED_SHOWN]]
-    if not shown:
-        return ""
     more = sum(each.never_exited for each in report.nodes) - len(shown)
-    return lines("Never exited:", *(f"  {each}" for each in shown), more and f"  and {more} more")
+    return titled("Never exited:", [*shown, shown and more and f"and {more} more"])

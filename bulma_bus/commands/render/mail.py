@@ -90,6 +90,5 @@ def _answers(inbox: Inbox, message: Message) -> str:
     ack = command_line(inbox.program, "ack", message.id)
     if message.sender == BUS:
         return f"Once it is dealt with:\n  {ack}"
-    return (
-        f"Answer with send {message.sender} --kind result --reply-to {one_line(message.id)} and your text, or:\n  {ack}"
-    )
+    reply = f"send {message.sender} --kind result --reply-to {one_line(message.id)}"
+    return f"Answer with {reply} and your text, or:\n  {ack}"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render.layout import lines, paragraphs
+from bulma_bus.commands.render.layout import lines, paragraphs, titled
 from bulma_bus.text import count
 
 if TYPE_CHECKING:
@@ -25,8 +25,8 @@ def installed(done: Installed) -> str:
         changes,
         lines(*(f"Left alone: {each.path}: {each.what}." for each in done.left_alone)),
         lines(*done.notes),
-        done.to_do and lines("Still to do:", *(f"  {each}" for each in done.to_do)),
-        done.missing and lines("Still missing:", *(f"  {each}" for each in done.missing)),
+        titled("Still to do:", done.to_do),
+        titled("Still missing:", done.missing),
     )
 
 
@@ -35,9 +35,8 @@ def demo(scenes: Sequence[Scene]) -> str:
     for number, scene in enumerate(scenes, 1):
         blocks.append(f"━━ {number}. {scene.title}")
         for shown in scene.shown:
-            blocks.append(
-                lines(f"$ {shown.command}", "\n".join(f"  {line}".rstrip() for line in shown.output.splitlines()))
-            )
+            output = "\n".join(f"  {line}".rstrip() for line in shown.output.splitlines())
+            blocks.append(lines(f"$ {shown.command}", output))
     return paragraphs(*blocks)
 
 

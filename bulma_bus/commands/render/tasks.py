@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render.layout import lines, paragraphs, repeat, some, steps, table
+from bulma_bus.commands.render.layout import lines, paragraphs, repeat, some, steps, table, titled
 from bulma_bus.text import blockquote, count, one_line
 
 if TYPE_CHECKING:
@@ -48,10 +48,8 @@ def shown(task: Task) -> str:
 def listing(tasks: Sequence[Task]) -> str:
     rows = [(task.id, standing(task), f'"{one_line(task.title, 70)}"', task.cause or "") for task in tasks[:LISTED]]
     more = len(tasks) > LISTED and f"and {len(tasks) - LISTED} more; --json has them all"
-    return (
-        lines(table(("task", "state", "title", "cause"), rows), more)
-        or "No tasks to list. --all adds the finished ones too."
-    )
+    listed = lines(table(("task", "state", "title", "cause"), rows), more)
+    return listed or "No tasks to list. --all adds the finished ones too."
 
 
 def summary(board: TaskSummary) -> str:
@@ -65,23 +63,16 @@ def summary(board: TaskSummary) -> str:
 
 
 def held(tasks: Sequence[Task], items: int) -> str:
-    found = [
-        lines(
-            f"{task.id}{' (its lease has expired)' * task.expired}:",
-            blockquote(one_line(task.title, 200)),
-            steps(task.next),
-        )
-        for task in tasks
-    ]
-    return lines(
-        *(f"You hold {each}" if not each.startswith("and ") else each for each in some(found, items, "task list"))
-    )
+    found = []
+    for task in tasks:
+        expired = " (its lease has expired)" if task.expired else ""
+        found.append(lines(f"You hold {task.id}{expired}:", blockquote(one_line(task.title, 200)), steps(task.next)))
+    return lines(*some(found, items, "task list"))
 
 
 def imported(done: Imported) -> str:
-    return lines(
-        repeat(done.already_done, f"Added {count(len(done.ids), 'task')}."), table(("name", "task"), done.ids.items())
-    )
+    added = repeat(done.already_done, f"Added {count(len(done.ids), 'task')}.")
+    return lines(added, table(("name", "task"), done.ids.items()))
 
 
 def path_check(found: PathCheck) -> str:
@@ -90,12 +81,9 @@ def path_check(found: PathCheck) -> str:
         return f"{tasks} names no paths, so nothing is outside them."
     if not found.outside:
         return f"{count(len(found.changed), 'changed file')}, and none outside the paths of {tasks}."
-    outside = (f"  {one_line(file)}" for file in some(found.outside, LISTED))
-    return lines(
-        f"Outside the paths of {tasks} ({one_line(', '.join(found.paths))}):",
-        *outside,
-        "Undo those changes, or ask the task's creator.",
-    )
+    title = f"Outside the paths of {tasks} ({one_line(', '.join(found.paths))}):"
+    outside = titled(title, map(one_line, some(found.outside, LISTED)))
+    return lines(outside, "Undo those changes, or ask the task's creator.")
 
 
 def assigned(tasks: Sequence[Task], items: int) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render.layout import excerpt, lines, some
+from bulma_bus.commands.render.layout import excerpt, joined, lines, some
 from bulma_bus.commands.render.mail import sender
 from bulma_bus.text import count, one_line
 
@@ -19,7 +19,7 @@ _STATES = {"unread": "unread", "open": "read, not done", "done": "read, done"}
 def event(event: Event, room: int = TEXT_SHOWN) -> str:
     to = ",".join(event.to) or (f"#{event.topic}" if event.topic else "")
     states = event.states or {}
-    where = "; ".join(f"{name}: " * (len(states) > 1) + _STATES[state] for name, state in states.items())
+    where = "; ".join(joined(": ", len(states) > 1 and name, _STATES[state]) for name, state in states.items())
     words = (
         event.at,
         sender(event.sender, event.trust if event.trust != "asserted" else None) + (f"→{to}" if to else ""),
@@ -29,7 +29,7 @@ def event(event: Event, room: int = TEXT_SHOWN) -> str:
         event.thread not in (None, event.id) and f"thread {event.thread}",
         where and f"[{where}]",
     )
-    return lines(one_line(" ".join(str(word) for word in words if word), 400), excerpt(event.body, room, "--json"))
+    return lines(one_line(joined(" ", *words), 400), excerpt(event.body, room, "--json"))
 
 
 def transcript(found: Transcript) -> str:
@@ -39,11 +39,8 @@ def transcript(found: Transcript) -> str:
 
 def history(found: History) -> str:
     earlier = found.earlier and f"(at least {count(found.earlier, 'earlier event')} left out)"
-    shown = (
-        lines(earlier, *(event(each, 4 * len(each.body) + 4) for each in found.events))
-        or "Nothing in the history matches."
-    )
-    return lines(shown, *(f"Skipped: {why}" for why in some(found.skipped, 3)))
+    shown = lines(earlier, *(event(each, 4 * len(each.body) + 4) for each in found.events))
+    return lines(shown or "Nothing in the history matches.", *(f"Skipped: {why}" for why in some(found.skipped, 3)))
 
 
 def history_prompt(found: History) -> str:

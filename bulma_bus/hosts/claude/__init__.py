@@ -8,27 +8,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bulma_bus.hosts.event import Event
+from bulma_bus.hosts import additions
+from bulma_bus.hosts.event import BEFORE_TOOL, START, STOP, Event
 from bulma_bus.hosts.host import Host, Launch
-from bulma_bus.hosts.setup import (
-    HOOKS,
-    MCP,
-    MCP_PERMISSIONS,
-    PERMISSIONS,
-    SANDBOX,
-    Addition,
-    Program,
-    Read,
-    Setup,
-    common_hooks,
-    hook_group,
-    server_entry,
-)
 from bulma_bus.lazy import load_on_use
 from bulma_bus.system import processes
 from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
+    from bulma_bus.hosts.additions import Addition
+    from bulma_bus.hosts.setup import Program, Read, Setup
     from bulma_bus.hosts.transcripts import Transcripts
     from bulma_bus.system.processes import Process
 
@@ -83,18 +72,14 @@ class Claude(Host):
         return self.folder(project) / "skills"
 
     def settings(self, setup: Setup, read: Read) -> dict[Path, list[Addition]]:
-        personal = [
-            *self._hooks(setup.program),
-            Addition(SANDBOX, ["sandbox", "filesystem", "allowWrite"], str(setup.home), True),
-            *self._allow_rules(setup),
-        ]
+        sandbox = additions.writable(["sandbox", "filesystem", "allowWrite"], setup.home)
+        personal = [*self._hooks(setup.program), sandbox, *self._allow_rules(setup)]
         if not setup.project:
             return {self.folder() / "settings.json": personal}
-        server = Addition(MCP, ["mcpServers", NAME], server_entry(setup.portable_program), False)
         return {
             self.folder(setup.project) / "settings.json": [],
             self.personal_files(setup.project)[0]: personal,
-            setup.project / ".mcp.json": [server],
+            setup.project / ".mcp.json": [additions.server(["mcpServers", NAME], setup.portable_program)],
         }
 
     def personal_files(self, project: Path) -> tuple[Path, ...]:
@@ -110,7 +95,7 @@ class Claude(Host):
         )
 
     def missing(self, setup: Setup, read: Read) -> list[str]:
-        if PERMISSIONS not in setup.topics or setup.spellings:
+        if additions.PERMISSIONS not in setup.topics or setup.spellings:
             return []
         return [
             f"Claude Code will ask before each bus command, because no rule can safely name "
@@ -119,12 +104,12 @@ class Claude(Host):
 
     def _hooks(self, program: Program) -> list[Addition]:
         waiter = {"asyncRewake": True, "timeout": 86_400}
-        before_tool = {"matcher": f"Bash|mcp__{NAME}__.*", **hook_group(program, timeout=10)}
+        before_tool = {"matcher": f"Bash|mcp__{NAME}__.*", **additions.hook_group(program, timeout=10)}
         return [
-            *common_hooks(program),
-            Addition(HOOKS, ["hooks", "PreToolUse"], before_tool, True),
-            Addition(HOOKS, ["hooks", "Stop"], hook_group(program, "--wait", **waiter), True),
-            Addition(HOOKS, ["hooks", "SessionStart"], hook_group(program, "--at-start", "--wait", **waiter), True),
+            *additions.common_hooks(program),
+            additions.hook(BEFORE_TOOL, before_tool),
+            additions.hook(STOP, additions.hook_group(program, "--wait", **waiter)),
+            additions.hook(START, additions.hook_group(program, "--at-start", "--wait", **waiter)),
         ]
 
     def _allow_rules(self, setup: Setup) -> list[Addition]:
@@ -136,11 +121,10 @@ class Claude(Host):
             rules += self._read_rules(folder, "bulma-*/**")
         # Not the whole home: installed.json holds copies of the hosts' settings.
         rules += self._read_rules(setup.home, "*/.bulma-*/**")
+        topics = dict.fromkeys(rules, additions.PERMISSIONS)
+        topics |= {f"mcp__{NAME}__{tool}": additions.MCP_PERMISSIONS for tool in setup.allowed.tools}
         keys = ["permissions", "allow"]
-        return [
-            *(Addition(PERMISSIONS, keys, rule, True) for rule in dict.fromkeys(rules)),
-            *(Addition(MCP_PERMISSIONS, keys, f"mcp__{NAME}__{tool}", True) for tool in setup.allowed.tools),
-        ]
+        return [additions.Addition(topic, keys, rule, is_item=True) for rule, topic in topics.items()]
 
     def _read_rules(self, folder: Path, pattern: str) -> list[str]:
         """A read through a link needs a rule for both of its ends. Two slashes begin an absolute path."""

@@ -7,23 +7,15 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from bulma_bus.hosts import additions
 from bulma_bus.hosts.event import Event
 from bulma_bus.hosts.host import SUBAGENT, CannotWake, Host, Launch
-from bulma_bus.hosts.setup import (
-    MCP,
-    MCP_PERMISSIONS,
-    SANDBOX,
-    Addition,
-    Read,
-    Setup,
-    common_hooks,
-    server_entry,
-    value_at,
-)
 from bulma_bus.lazy import load_on_use
 from bulma_bus.system.program import NAME, runs_server
 
 if TYPE_CHECKING:
+    from bulma_bus.hosts.additions import Addition
+    from bulma_bus.hosts.setup import Read, Setup
     from bulma_bus.hosts.transcripts import Transcripts
     from bulma_bus.system.processes import Process
 
@@ -85,10 +77,9 @@ class Codex(Host):
     def settings(self, setup: Setup, read: Read) -> dict[Path, list[Addition]]:
         folder = self.folder(setup.project)
         config = read(folder / "config.toml")
-        additions = self._server(setup, config)
-        if not setup.project:
-            additions = [*self._sandbox(setup.home, config), *additions]
-        return {folder / "hooks.json": common_hooks(setup.shared_program), folder / "config.toml": additions}
+        sandbox = [] if setup.project else self._sandbox(setup.home, config)
+        hooks = additions.common_hooks(setup.shared_program)
+        return {folder / "hooks.json": hooks, folder / "config.toml": sandbox + self._server(setup, config)}
 
     def missing(self, setup: Setup, read: Read) -> list[str]:
         path = self.folder() / "config.toml"
@@ -123,16 +114,16 @@ class Codex(Host):
     def _sandbox(self, home: Path, config: Mapping[str, Any]) -> list[Addition]:
         profile = self._profile(config)
         if not profile:
-            return [Addition(SANDBOX, ["sandbox_workspace_write", "writable_roots"], str(home), True)]
+            return [additions.writable(["sandbox_workspace_write", "writable_roots"], home)]
         if profile.startswith(":"):  # Codex does not start if a built-in profile is defined
             return []
-        return [Addition(SANDBOX, ["permissions", profile, "filesystem", str(home)], "write", False)]
+        return [additions.Addition(additions.SANDBOX, ["permissions", profile, "filesystem", str(home)], "write")]
 
     def _server(self, setup: Setup, config: Mapping[str, Any]) -> list[Addition]:
         keys = ["mcp_servers", NAME]
-        entry = server_entry(setup.shared_program) | {"env_vars": ["BULMA_HOME", "BULMA_AGENT"]}
-        additions = [Addition(MCP, keys, entry, False)]
-        # Under --project this would approve for the whole team.
-        if not setup.project and runs_server(value_at(config, keys) or entry):
-            additions.append(Addition(MCP_PERMISSIONS, [*keys, "default_tools_approval_mode"], "approve", False))
-        return additions
+        server = additions.server(keys, setup.shared_program, env_vars=["BULMA_HOME", "BULMA_AGENT"])
+        # Under --project an approval would be for the whole team.
+        if setup.project or not runs_server(additions.value_at(config, keys) or server.value):
+            return [server]
+        approval = additions.Addition(additions.MCP_PERMISSIONS, [*keys, "default_tools_approval_mode"], "approve")
+        return [server, approval]

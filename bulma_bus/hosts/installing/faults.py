@@ -7,11 +7,11 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from bulma_bus.hosts.additions import MCP_PERMISSIONS, PERMISSIONS
 from bulma_bus.hosts.installing.files import Change, Site
 from bulma_bus.hosts.installing.settings import recorded
 from bulma_bus.hosts.installing.settings_file import SettingsFile, Unreadable
 from bulma_bus.hosts.installing.skill_folder import manifest_of
-from bulma_bus.hosts.setup import MCP_PERMISSIONS, PERMISSIONS
 
 
 def faults(home: Path) -> Iterator[Change]:

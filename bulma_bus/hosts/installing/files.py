@@ -104,9 +104,8 @@ class Site:
             else:
                 self._path.unlink(missing_ok=True)
         except OSError as error:
-            raise disk.refusal(
-                error, "Only some of the changes were made; repeating this is safe.", self.home
-            ) from None
+            outcome = "Only some of the changes were made; repeating this is safe."
+            raise disk.refusal(error, outcome, self.home) from None
         self._as_found = data
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
+from bulma_bus.hosts.additions import HOOKS, MCP, MCP_PERMISSIONS, PERMISSIONS, SANDBOX, Addition
 from bulma_bus.hosts.bundle import BUS_SKILL, skill_files, skill_names
 from bulma_bus.hosts.host import Host
 from bulma_bus.hosts.installing.excluding import exclude, stop_excluding
@@ -21,7 +22,7 @@ from bulma_bus.hosts.installing.settings import add_to, take_from
 from bulma_bus.hosts.installing.settings_file import read_settings
 from bulma_bus.hosts.installing.skill_folder import manifest_of, put_skill, remove_skill
 from bulma_bus.hosts.known import HOSTS
-from bulma_bus.hosts.setup import HOOKS, MCP, MCP_PERMISSIONS, PERMISSIONS, SANDBOX, Addition, Allowed, Program, Setup
+from bulma_bus.hosts.setup import Allowed, Program, Setup
 from bulma_bus.hosts.skills import skill_folders
 from bulma_bus.store import disk
 from bulma_bus.system.program import (
@@ -175,16 +176,16 @@ def _found(project: Path | None) -> list[Host]:
 
 def _setup(home: Path, project: Path | None, topics: frozenset[str], allowed: Allowed) -> Setup:
     bus = absolute_program()
-    program, portable = Program(bus, (*bus, "hook")), Program((NAME,), (NAME, "hook"))
+    absolute, portable = Program(bus, (*bus, "hook")), Program((NAME,), (NAME, "hook"))
     paths = [bus, shortest_program()]
     if script := hook_script(bus):
-        program = program.replace(hook=(script,))
+        absolute = absolute.replace(hook=(script,))
         if os.path.dirname(script) == os.path.dirname(bus[0]):  # so a PATH that has the one has the other
             portable = portable.replace(hook=(HOOK_SCRIPT,))
         paths.append((os.path.join(os.path.dirname(script), NAME),))  # as a hook's briefing prints it
     # `python -m` would run a package of this name in the agent's own folder, and in a rule a star matches anything.
     spellings = [shlex.join(words) for words in dict.fromkeys(paths) if len(words) == 1 and "*" not in words[0]]
-    return Setup(home, project, topics, program, portable, allowed, tuple(spellings), tuple(skill_folders()))
+    return Setup(home, project, topics, absolute, portable, allowed, tuple(spellings), tuple(skill_folders()))
 
 
 def _check_program(setup: Setup) -> None:

@@ -7,10 +7,10 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
+from bulma_bus.hosts.additions import HOOKS, MCP, MCP_PERMISSIONS, PERMISSIONS, SANDBOX, Addition
 from bulma_bus.hosts.installing import hook_entries
 from bulma_bus.hosts.installing.files import Change, Site, Unusable
 from bulma_bus.hosts.installing.settings_file import SettingsFile, is_hook
-from bulma_bus.hosts.setup import HOOKS, MCP, MCP_PERMISSIONS, PERMISSIONS, SANDBOX, Addition
 from bulma_bus.store.journal import digest
 from bulma_bus.text import count
 

@@ -12,9 +12,9 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from bulma_bus.hosts.additions import HOOKS, MCP, Addition, value_at
 from bulma_bus.hosts.installing import hook_entries
 from bulma_bus.hosts.installing.files import Unusable
-from bulma_bus.hosts.setup import HOOKS, MCP, Addition, value_at
 from bulma_bus.system.program import runs_server
 from bulma_bus.text import one_line
 
