@@ -20,7 +20,7 @@ _DANGEROUS = ("=", "+", "-", "@", '"')
 _LATEST = 1e11  # seconds; the year 5138
 
 # time, graph, node, event, lap, result, detail. A plain tuple, as a ledger can have millions.
-Event = tuple[float, str, str, str, int, str, str]
+LedgerRow = tuple[float, str, str, str, int, str, str]
 
 
 def append_row(
@@ -39,7 +39,7 @@ def append_row(
     tx.append(bus / FILE, "\t".join(map(_guarded, cells)), header="\t".join(COLUMNS))
 
 
-class Events:
+class LedgerRows:
     """A ledger's readable rows, streamed. Afterwards `unreadable` counts the rest."""
 
     def __init__(self, log: Log) -> None:
@@ -47,7 +47,7 @@ class Events:
         self.unreadable = 0
         self.first_unreadable = 0
 
-    def __iter__(self) -> Iterator[Event]:
+    def __iter__(self) -> Iterator[LedgerRow]:
         order: list[int] | None = None
         for number, line in enumerate(self.log.lines(), 1):
             cells = line.split("\t")
@@ -60,8 +60,8 @@ class Events:
             titles = [folded(cell) for cell in cells]
             if "event" in titles and "graph" in titles:
                 order = _column_order(titles)
-            elif event := _read_in_order(cells, order):
-                yield event
+            elif row := _read_in_order(cells, order):
+                yield row
             else:
                 self.unreadable += 1
                 self.first_unreadable = self.first_unreadable or number
@@ -73,13 +73,13 @@ def _column_order(titles: list[str]) -> list[int] | None:
     return None if order == list(range(9)) else order
 
 
-def _read_in_order(cells: list[str], order: list[int] | None) -> Event | None:
+def _read_in_order(cells: list[str], order: list[int] | None) -> LedgerRow | None:
     """Rows appended below a reordered header are still in the usual order, so that is tried too."""
     cells = cells + [""] * 9
     return (order and _read([cells[at] for at in order])) or _read(cells)
 
 
-def _read(cells: list[str]) -> Event | None:
+def _read(cells: list[str]) -> LedgerRow | None:
     time, epoch, graph, node, event, lap, _, result, detail = cells[:9]
     # A spreadsheet may round the epoch to 1.79E+09, so only whole digits outrank the written time.
     moment = float(epoch) if epoch.replace(".", "", 1).isdecimal() and len(epoch) < 30 else parse_time(time)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 
-from bulma_bus.ledger.rows import Event
+from bulma_bus.ledger.rows import LedgerRow
 
 
 class Span:
@@ -24,14 +24,14 @@ class Span:
 class Spans:
     """The spans of one ledger, streamed. Afterwards the counters say which exits were of no use."""
 
-    def __init__(self, events: Iterable[Event]) -> None:
-        self._events = events
+    def __init__(self, rows: Iterable[LedgerRow]) -> None:
+        self._rows = rows
         self.unpaired = 0
         self.backwards = 0
 
     def __iter__(self) -> Iterator[Span]:
         entered: dict[tuple[str, str], dict[str, Span]] = {}
-        for moment, graph, node, event, lap, _, job in self._events:
+        for moment, graph, node, event, lap, _, job in self._rows:
             if event == "enter":
                 by_job = entered.setdefault((graph, node), {})
                 if earlier := by_job.get(job):

@@ -9,7 +9,7 @@ from bulma_bus.errors import BadInput
 from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import Trail
 from bulma_bus.ledger import rows
-from bulma_bus.ledger.rows import Events
+from bulma_bus.ledger.rows import LedgerRows
 from bulma_bus.ledger.spans import Spans
 from bulma_bus.services import handoff as handoff_service
 from bulma_bus.services.everywhere import each_bus
@@ -62,7 +62,7 @@ def _other_worktrees(context: Context, known: dict[str, NodeTimes]) -> dict[str,
     for checkout in context.location.worktrees():
         if str(checkout) not in known:
             others[str(checkout)] = times = NodeTimes()
-            for span in Spans(Events(Log.as_it_stands(checkout.bus / rows.FILE))):
+            for span in Spans(LedgerRows(Log.as_it_stands(checkout.bus / rows.FILE))):
                 times.add(span)
     return others
 
@@ -71,7 +71,7 @@ def _chart(context: Context, ledgers: list[Ledger], since: float) -> Chart:
     chart = Chart()
     for log in (each.log for each in ledgers):
         trail = context.store.scan(lambda tx: Trail(tx, log.path.parent).all())  # noqa: B023 (called at once)
-        chart.add_ledger(Events(log), trail, since)
+        chart.add_ledger(LedgerRows(log), trail, since)
     return chart
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.protocol import QA
-from bulma_bus.ledger.rows import Event
+from bulma_bus.ledger.rows import LedgerRow
 from bulma_bus.ledger.spans import Spans
 from bulma_bus.store.clock import parse_time
 
@@ -39,12 +39,14 @@ class Chart:
         self.waits: list[Bar] = []
         self.marks = self.hand_offs = 0
 
-    def add_ledger(self, events: Iterable[Event], trail: Sequence[Envelope], since: float) -> None:
+    def add_ledger(self, events: Iterable[LedgerRow], trail: Sequence[Envelope], since: float) -> None:
         for span in Spans(self._passing(events, _qa_requests(trail), since)):
             if span.start >= since:
                 self._add(Bar(span.graph, span.node, span.job, span.start, span.end, span.lap))
 
-    def _passing(self, events: Iterable[Event], asked: dict[str, deque[float]], since: float) -> Iterator[Event]:
+    def _passing(
+        self, events: Iterable[LedgerRow], asked: dict[str, deque[float]], since: float
+    ) -> Iterator[LedgerRow]:
         claim: Bar | None = None
         for event in events:
             moment, _, _, kind, _, result, detail = event

@@ -94,7 +94,7 @@ def _notes(desk: Desk) -> Iterator[Problem]:
     elif desk.frames != desk.stack.recorded and not tx.damage:
         yield Problem(str(desk.stack.document.path), 0, "it does not match STACK.md, which wins", FIX, True)
     try:
-        events = rows.Events(tx.log(desk.bus / rows.FILE))
+        events = rows.LedgerRows(tx.log(desk.bus / rows.FILE))
         sum(1 for _ in events)
     except DamagedFile as error:
         tx.complain(error)

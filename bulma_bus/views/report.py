@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bulma_bus.frozen import Frozen
-from bulma_bus.ledger.rows import Events
+from bulma_bus.ledger.rows import LedgerRows
 from bulma_bus.ledger.spans import Span, Spans
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.logs import Log
@@ -87,7 +87,7 @@ def report_of(
             paths.append(str(log.path))
         if slot.active:
             claims.append(slot)
-        events = Events(log)
+        events = LedgerRows(log)
         spans = Spans(events)
         for span in spans:
             if folder in times:
@@ -112,7 +112,7 @@ def _newest(spans: list[Span]) -> list[Span]:
     return sorted(spans, key=lambda span: -span.start)[:UNEXITED_KEPT]
 
 
-def _skipped(log: Log, events: Events, spans: Spans) -> list[str]:
+def _skipped(log: Log, events: LedgerRows, spans: Spans) -> list[str]:
     found = []
     if events.unreadable:
         what = f"{count(events.unreadable, 'row')} without a readable time and event"

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bulma_bus import Refused
-from bulma_bus.ledger.rows import EVENTS, Events, append_row
+from bulma_bus.ledger.rows import EVENTS, LedgerRows, append_row
 from bulma_bus.store.location import Location
 from bulma_bus.store.logs import Log
 from bulma_bus.store.transaction import Transaction
@@ -122,7 +122,7 @@ def test_a_round_trip_keeps_a_value_on_one_line(value):
     tx = Transaction(location := Location.find(None, None), 1000, writing=True)
     append_row(tx, location.checkout.bus, "qa", "exit", value, node=value, lap=2, result=value)
     written = Log(location.checkout.bus / "RUN_LOG.tsv", 0, tx.changes()[-1].data)
-    assert list(Events(written)) == [(1000, "qa", one_line(value), "exit", 2, one_line(value), one_line(value))]
+    assert list(LedgerRows(written)) == [(1000, "qa", one_line(value), "exit", 2, one_line(value), one_line(value))]
 
 
 @given(
@@ -130,5 +130,5 @@ def test_a_round_trip_keeps_a_value_on_one_line(value):
     | st.lists(st.sampled_from([b"\t", b"\n", b"1", b".", b"enter", b"event", b"graph", b'"', b"\xb2"])).map(b"".join)
 )
 def test_any_input_gives_rows_and_a_count_of_the_rest(data):
-    events = Events(Log(Path(tempfile.gettempdir(), "no such ledger"), 0, data))
+    events = LedgerRows(Log(Path(tempfile.gettempdir(), "no such ledger"), 0, data))
     assert {event[3] for event in events} <= EVENTS and events.unreadable <= len(data)
