@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
     from bulma_bus.errors import BadInput, BusError, BusWarning, DamagedFile, DiskError, LeaseLost, Refused, TimedOut
     from bulma_bus.handoff.envelopes import Envelope
+    from bulma_bus.handoff.hop import Hop
     from bulma_bus.handoff.job_table import Job
     from bulma_bus.handoff.state import State
     from bulma_bus.knowledge.decisions import Decision
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from bulma_bus.services.runner import Finish, Stopped, Switch, Wait
     from bulma_bus.views.agents import Agent
     from bulma_bus.views.briefing import Briefing
-    from bulma_bus.views.hop import Hop
     from bulma_bus.views.status import Status
     from bulma_bus.views.tasks import Task
 
@@ -66,7 +66,7 @@ _EXPORTS = {
     "mail.sending": "Sent",
     "views.agents": "Agent",
     "views.briefing": "Briefing",
-    "views.hop": "Hop",
+    "handoff.hop": "Hop",
     "views.status": "Status",
     "views.tasks": "Task",
 }

@@ -201,7 +201,7 @@ class Bus(HandOffVerbs, AgentApi, MailApi):
         many seconds to wait for a QA slot that someone else holds. Returns why it stopped, at the latest after
         `max_steps` calls. What a function raises is passed on, and so is `Refused` for a move that is not allowed.
         """
-        return runner.Runner(self, self._context, graphs, wait).run(max_steps)
+        return runner.Runner(self._context, graphs, wait).run(max_steps)
 
     @cached_property
     def qa(self) -> Qa:

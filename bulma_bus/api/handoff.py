@@ -6,22 +6,24 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from bulma_bus.api.group import Group
-from bulma_bus.errors import BadInput
-from bulma_bus.services import handoff as handoff_service
-from bulma_bus.store.formats.document import check_fields
+from bulma_bus.handoff import handoff as files
+from bulma_bus.handoff import progress, requests
+from bulma_bus.services import everywhere, handoff, transitions
+from bulma_bus.store import waking
+from bulma_bus.views import status as status_view
 
 if TYPE_CHECKING:
-    from bulma_bus.handoff.desk import Desk
     from bulma_bus.handoff.envelopes import Envelope
-    from bulma_bus.handoff.moves import Move
+    from bulma_bus.handoff.hop import Hop
     from bulma_bus.handoff.state import State
     from bulma_bus.services.everywhere import Overview
     from bulma_bus.views.briefing import Briefing
-    from bulma_bus.views.hop import Hop
     from bulma_bus.views.status import Status
 
 
 class HandOffVerbs(Group):
+    """The methods of `Bus` that move and show this checkout's stack. Repeating a transition is `already_done`."""
+
     def start(
         self,
         graph: str,
@@ -32,12 +34,14 @@ class HandOffVerbs(Group):
         fields: Mapping[str, object] | None = None,
         body: str = "",
     ) -> Hop:
-        """Put a job's first frame on an empty stack. `body` is its request, such as the ticket."""
-        from bulma_bus.handoff import switching
-        from bulma_bus.handoff.requests import Ask
+        """Put a job's first frame on an empty stack, and return the `Hop`. `body` is its request, such as the ticket.
 
-        ask = Ask.of(graph, job=job, pr_url=pr_url, branch=branch, fields=fields, body=body)
-        return handoff_service.Desks(self._context).send(switching.start, ask)
+            bus.start("developer", job="dev-abc-123", body=ticket)
+
+        Raises BadInput for an unknown graph or a malformed id, link or field, and Refused if a graph is active.
+        """
+        request = requests.Request(graph, job, pr_url, branch or "", fields or {}, body)
+        return handoff.start(self._context, request)
 
     def switch(
         self,
@@ -52,14 +56,15 @@ class HandOffVerbs(Group):
         claim: str | None = None,
         worker: bool = False,
     ) -> Hop:
-        """Hand over to `graph`. A QA request may be queued instead: see `Hop.queued`."""
-        from bulma_bus.handoff import switching, workers
-        from bulma_bus.handoff.requests import Ask
+        """Write a request to `graph`, push its frame, and return the `Hop`. A request for QA may be `queued` instead.
 
-        ask = Ask.of(graph, job=job, pr_url=pr_url, branch=branch, sender=sender, fields=fields, body=body, claim=claim)
-        return handoff_service.Desks(self._context).send(
-            workers.switch if worker else switching.switch, ask, worker=worker
-        )
+            hop = bus.switch("qa", pr_url="https://github.com/acme/app/pull/7", body="Try the form.")
+
+        The job, the PR and the sender default to the active frame's. Raises BadInput if no PR or branch is known,
+        Refused if the workflow or the stack forbids the hop, and LeaseLost if the caller's QA run has lost the slot.
+        """
+        request = requests.Request(graph, job, pr_url, branch or "", fields or {}, body, sender, claim)
+        return handoff.switch(self._context, request, worker=worker)
 
     def finish(
         self,
@@ -73,19 +78,15 @@ class HandOffVerbs(Group):
         claim: str | None = None,
         worker: bool = False,
     ) -> Hop:
-        """End the active frame, which must be `graph`, and give its result to the frame below."""
-        from bulma_bus.handoff import switching, workers
-        from bulma_bus.handoff.requests import Ask
+        """End the active frame, which must be `graph`, give its result to the frame below, and return the `Hop`.
 
-        ask = Ask.of(graph, job=job, pr_url=pr_url, fields=fields, body=body, claim=claim)
-        verdict = ask.graph.status(status)
+            bus.finish("qa", "FAIL", job="dev-abc-123", body=findings)
 
-        def as_worker(desk: Desk, ask: Ask) -> Move:
-            return workers.finish(desk, ask, verdict)
-
-        if worker:
-            return handoff_service.Desks(self._context).send(as_worker, ask, worker=True)
-        return handoff_service.Desks(self._context).move(lambda desk: switching.finish(desk, ask, verdict))
+        Raises BadInput for a status that the graph cannot give, or for qa without `job`; Refused if another frame is
+        active; and LeaseLost if the caller's QA run has lost the slot.
+        """
+        request = requests.Request(graph, job, pr_url, "", fields or {}, body, claim=claim)
+        return handoff.finish(self._context, request, status, worker=worker)
 
     def state(
         self,
@@ -96,56 +97,42 @@ class HandOffVerbs(Group):
         claim: str | None = None,
         worker: bool = False,
     ) -> State:
-        """Read a graph's STATE (default: the active one's), after setting `fields` if any are given."""
-        from bulma_bus.handoff import progress
-        from bulma_bus.handoff.state import RESERVED
+        """Return a graph's STATE (default: the active one's), after setting `fields` if any are given.
 
-        if not fields:
-            return handoff_service.Desks(self._context).look(
-                lambda desk: progress.read_state(desk, graph, job), worker=worker
-            )
-        checked = check_fields(fields, RESERVED)
-        return handoff_service.Desks(self._context).change(
-            lambda desk: progress.update_state(desk, graph, job, claim, checked), worker=worker
-        )
+        Raises BadInput for a reserved key or if no graph is meant, Refused if `job` has no such frame, and LeaseLost
+        if the caller's QA run has lost the slot.
+        """
+        if fields:
+            return handoff.set_state(self._context, graph, fields, job, claim, worker)
+        view = transitions.viewing(lambda here: progress.read_state(here, graph, job), worker=worker)
+        return self._context.read(view, who="unchecked")
 
     def resume(self, *, job: str | None = None, worker: bool = False) -> Briefing:
-        """Everything needed to continue. With `worker`, it is about that `job`'s own files."""
-        from bulma_bus.views.briefing import briefing_of
+        """Return everything needed to continue. It writes nothing, and lists damaged files under `problems`.
 
-        if job and not worker:
-            raise BadInput(
-                "resume takes --job only with --worker. To take a job up on the main thread, use job continue."
-            )
-        return handoff_service.Desks(self._context).look(lambda desk: briefing_of(desk, job), worker=worker)
+        With `worker`, it is about that `job`'s own files. Raises BadInput if only one of the two is given.
+        """
+        return handoff.resume(self._context, job, worker=worker)
 
     def status(self) -> Status:
-        from bulma_bus.views.status import status_of
-
-        return handoff_service.Desks(self._context).look(status_of)
+        """Return where the work stands. It writes nothing, and lists damaged files under `problems`."""
+        return self._context.read(transitions.viewing(status_view.status_of), who="unchecked")
 
     def status_live(self) -> Iterator[Status]:
-        """The status now, after each commit, and every few seconds."""
-        from bulma_bus.store.waking import commits
-
-        return (self.status() for _ in commits(self._context.location, float("inf")))
+        """Yield the status now, after each commit, and every few seconds, without end."""
+        return (self.status() for _ in waking.commits(self._context.location, float("inf")))
 
     def status_all(self) -> Overview:
-        """The status of every checkout under the home."""
-        from bulma_bus.services.everywhere import overview
-
-        return overview(self._context)
+        """Return the status of every checkout under the home. One that cannot be read is listed as `unreadable`."""
+        return everywhere.overview(self._context)
 
     def envelope(self, envelope_id: str | None = None) -> Envelope | None:
-        """One envelope of the trail, or else ENVELOPE.md, which is None before the first hop."""
-        return handoff_service.Desks(self._context).look(lambda desk: desk.trail.find(envelope_id))
+        """Return one envelope by its id or number; or else ENVELOPE.md, which is None before the first hop.
+
+        Raises BadInput if there is no such envelope, and DamagedFile if it cannot be read.
+        """
+        return self._context.read(transitions.viewing(lambda here: here.envelopes.find(envelope_id)), who="unchecked")
 
     def envelopes(self) -> tuple[Envelope, ...]:
-        """The trail, oldest first."""
-
-        def trail(desk: Desk) -> tuple[Envelope, ...]:
-            found = desk.trail.all()
-            desk.tx.warnings += map(str, desk.tx.damage)
-            return tuple(found)
-
-        return handoff_service.Desks(self._context).look(trail)
+        """Return every envelope, oldest first. A damaged one is left out, with a warning."""
+        return self._context.read(lambda tx, actor: tuple(files.HandOff(tx, actor).envelopes.all()), who="unchecked")

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from bulma_bus.context import Context
-from bulma_bus.errors import BadInput
+from bulma_bus.api.group import Group
 from bulma_bus.handoff import jobs
-from bulma_bus.handoff.desk import Desk
+from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.job_table import Job
-from bulma_bus.handoff.moves import Move
-from bulma_bus.handoff.requests import Ask
-from bulma_bus.services import handoff as handoff_service
-from bulma_bus.system import git
-from bulma_bus.views.hop import Hop
+from bulma_bus.handoff.requests import Request
+from bulma_bus.services import handoff
+from bulma_bus.services.transitions import saving, transition, viewing
 
 
-class Jobs:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+class Jobs(Group):
+    """`bus.job`: the jobs of this checkout. A method that is given an unknown job raises BadInput."""
 
     def add(
         self,
@@ -31,45 +27,43 @@ class Jobs:
         body: str = "",
         worktree: bool = False,
     ) -> Hop:
-        """Start the job if the main thread is idle. Otherwise admit it as a worker: see `Hop.brief`."""
-        ask = Ask.of(graph, job=job, pr_url=pr_url, branch=branch, fields=fields, body=body)
-        location, target = self._context.location, ""
+        """Start the job if the main thread is idle. Otherwise admit it as a worker, whose brief is `Hop.brief`.
 
-        def admit(desk: Desk, ask: Ask) -> Move:
-            return jobs.add(desk, ask, target)
-
-        if worktree:
-            if not (location.git and location.checkout.path and location.project.path):
-                raise BadInput(f"--worktree needs a git repository, and {location.checkout} is not in one.")
-            path = location.home / "workspaces" / f"{location.project.path.name.removesuffix('.git')}-{job}"
-            target = str(path)
-            handoff_service.Desks(self._context).send(
-                admit, ask, rehearse=True
-            )  # a refusal must not leave a checkout behind
-            git.add_worktree(location.checkout.path, path, branch or job, self._context.store.make_folder)
-        return handoff_service.Desks(self._context).send(admit, ask)
+        With `worktree` it gets a checkout of its own, which raises BadInput outside git. Raises Refused if the job
+        exists with another request, or would be a worker and `graph` cannot be one.
+        """
+        request = Request(graph, job, pr_url, branch or "", fields or {}, body)
+        return handoff.add_job(self._context, request, worktree=worktree)
 
     def list(self, *, all: bool = False) -> tuple[Job, ...]:
-        """The rows of JOBS.md; with `all`, the archived ones before them."""
-
-        def rows(desk: Desk) -> tuple[Job, ...]:
-            if desk.tx.damage:
-                raise desk.tx.damage[0]
-            return (*(desk.board.archived() if all else ()), *desk.board.jobs())
-
-        return handoff_service.Desks(self._context).look(rows)
+        """Return the rows of JOBS.md; with `all`, the archived ones before them. Raises DamagedFile."""
+        return self._context.read(viewing(lambda here: jobs.rows(here, archived=all)), who="unchecked")
 
     def set(self, job: str, fields: Mapping[str, object]) -> Job:
-        return handoff_service.Desks(self._context).change(lambda desk: jobs.set_cells(desk, job, fields))
+        """Change cells of the job's row, and return the row.
+
+        Raises BadInput for an unknown column, and Refused for finishing a job that holds or awaits the QA slot.
+        """
+        return self._context.write(saving(lambda here: jobs.set_cells(here, job, fields)), who="anyone")
 
     def continue_(self, job: str) -> Hop:
-        """Put a paused job, or one with a parked envelope or an unapplied result, on the main thread."""
-        return handoff_service.Desks(self._context).move(lambda desk: jobs.carry_on(desk, job))
+        """Put a paused, parked or unapplied job on the main thread, and return the `Hop`.
+
+        The job that was there is paused. Raises Refused in the middle of a hand-off, and for a job that is finished
+        or that a worker has.
+        """
+        return transition(self._context, lambda here: jobs.carry_on(here, job))
 
     def pause(self, job: str) -> Hop:
-        """Free the main thread. The job keeps everything, its place in the queue too."""
-        return handoff_service.Desks(self._context).move(lambda desk: jobs.pause(desk, job))
+        """Free the main thread, and return the `Hop`. The job keeps everything, its place in the queue too.
+
+        Raises Refused in the middle of a hand-off, and for a finished job.
+        """
+        return transition(self._context, lambda here: jobs.pause(here, job))
 
     def abort(self, job: str, *, reason: str = "") -> Hop:
-        """Remove the job's frames, claim, place in the queue and unapplied results. Its files stay."""
-        return handoff_service.Desks(self._context).move(lambda desk: jobs.abort(desk, job, reason))
+        """Remove the job's frames, claim, place in the queue and unapplied results, and return the `Hop`.
+
+        Its files stay.
+        """
+        return transition(self._context, lambda here: jobs.abort(here, job, reason))

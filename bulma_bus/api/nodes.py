@@ -2,46 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING
 
-from bulma_bus.context import Context
+from bulma_bus.api.group import Group
 from bulma_bus.errors import BusError
 from bulma_bus.handoff import progress
-from bulma_bus.ledger.laps import Node
-from bulma_bus.services import handoff as handoff_service
+from bulma_bus.services.transitions import saving
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.handoff import HandOff
+    from bulma_bus.ledger.laps import Node
 
 
-class Nodes:
-    def __init__(self, context: Context) -> None:
-        self._context = context
+class Nodes(Group):
+    """`bus.node`: the steps inside the active graph, which the ledger times.
+
+    Each method raises Refused if no graph is active or it works on another job than `job`, and LeaseLost if the
+    caller's QA run has lost the slot.
+    """
 
     @contextmanager
     def __call__(
         self, node: str, *, job: str | None = None, claim: str | None = None, worker: bool = False
     ) -> Iterator[Node]:
-        """Enter now, and exit when the block ends: with the result `ok`, or `error` if it raised."""
+        """Enter now, yield the `Node`, and exit when the block ends: with the result `ok`, or `error` if it raised.
+
+        with bus.node("plan"):
+            write_the_plan()
+        """
         entered = self.enter(node, job=job, claim=claim, worker=worker)
         try:
             yield entered
         except BaseException:
             with suppress(BusError):  # the block's own error matters more
-                handoff_service.Desks(self._context).change(
-                    lambda desk: progress.leave_entered(desk, entered, "error"), worker=worker
-                )
+                self._write(lambda here: progress.leave_entered(here, entered, "error"), worker)
             raise
-        handoff_service.Desks(self._context).change(
-            lambda desk: progress.leave_entered(desk, entered, "ok"), worker=worker
-        )
+        self._write(lambda here: progress.leave_entered(here, entered, "ok"), worker)
 
     def enter(self, node: str, *, job: str | None = None, claim: str | None = None, worker: bool = False) -> Node:
-        return handoff_service.Desks(self._context).change(
-            lambda desk: progress.enter(desk, node, job, claim), worker=worker
-        )
+        """Note that a node begins, and return it with its lap."""
+        return self._write(lambda here: progress.enter(here, node, job, claim), worker)
 
     def exit(
         self, node: str, *, result: str = "", job: str | None = None, claim: str | None = None, worker: bool = False
     ) -> Node:
-        return handoff_service.Desks(self._context).change(
-            lambda desk: progress.leave(desk, node, job, claim, result), worker=worker
-        )
+        """Note that a node has ended, with `result`, and return it."""
+        return self._write(lambda here: progress.leave(here, node, job, claim, result), worker)
+
+    def _write(self, rule: Callable[[HandOff], Node], worker: bool) -> Node:
+        return self._context.write(saving(rule, worker=worker), who="anyone")

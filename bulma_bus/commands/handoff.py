@@ -9,7 +9,7 @@ from bulma_bus.commands.access import READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, GRAPH, JOB, PR, WORKER, Command, Param
 from bulma_bus.commands.render import briefing, handoff, status
 from bulma_bus.errors import BadInput
-from bulma_bus.handoff.protocol import QA, TRIAGE
+from bulma_bus.handoff.workflow import BUILT_IN
 
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
@@ -101,7 +101,10 @@ COMMANDS = (
             Param(
                 "status",
                 "[STATUS]",
-                f"for qa {', '.join(QA.verdicts)}; for triage {', '.join(TRIAGE.verdicts)}; else any (default: done)",
+                "".join(
+                    f"for {g.name} {', '.join(g.verdicts)}; " for g in BUILT_IN.graphs.values() if not g.open_verdicts
+                )
+                + "else any (default: done)",
             ),
             JOB.replace(help="the frame's job; qa needs it"),
             PR,

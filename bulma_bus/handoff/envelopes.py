@@ -1,17 +1,17 @@
-"""Requests and results: ENVELOPE.md, and the trail of them all under envelopes/."""
+"""Requests and results: ENVELOPE.md, and all of them under envelopes/."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.frozen import Frozen, jsonable
-from bulma_bus.handoff.protocol import GRAPHS, graph_name
 from bulma_bus.handoff.pulls import Pull, find_pull
+from bulma_bus.handoff.workflow import BUILT_IN, Graph, Workflow, graph_name
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.document import Document
@@ -34,12 +34,13 @@ RESERVED = frozenset({*KEYS, "status", "origin", "text_from", "body"}) - set(FAC
 class Envelope(Frozen):
     """A request or a result. Its JSON is its front-matter keys and `body`."""
 
-    fields: Mapping[str, Any]
-    body: str
-    path: Path
+    fields: Mapping[str, Any]  # the front matter; PROTOCOL.md lists its keys
+    body: str  # the text; see `full_body`
+    path: Path  # the file
 
     @classmethod
-    def parse(cls, path: Path, data: bytes) -> Envelope:
+    def parse(cls, path: Path, data: bytes, workflow: Workflow = BUILT_IN) -> Envelope:
+        """Read a file's bytes. Raises DamagedFile if they are no envelope."""
         document = Document.parse(path, data)
         fields = document.values((*FACTS, *RESERVED, "classification"))
         if not document.name("type") and not document.name("to"):
@@ -53,43 +54,52 @@ class Envelope(Frozen):
             "created_at": stamp(at) if (at := parse_time(document.get("created_at"))) else document.get("created_at"),
         }
         fields |= {key: value for key, value in tidy.items() if key in fields}
-        if tidy["type"].endswith("_RESULT") and (status := _status(document, tidy["from"])):
+        if tidy["type"].endswith("_RESULT") and (status := _status(document, workflow.graphs.get(tidy["from"]))):
             fields["status"] = status
         return cls(fields, document.body, path)
 
     def get(self, key: str) -> str:
+        """A field as text, or ""."""
         return str(self.fields.get(key) or "")
 
     @property
     def id(self) -> str:
+        """Such as `env-0007`."""
         return self.get("id") or self.path.stem
 
     @property
     def sender(self) -> str:
+        """The graph that wrote it; "" for a job's opening request."""
         return self.get("from")
 
     @property
     def to(self) -> str:
+        """The graph that it is for; "" for a result that ends a job."""
         return self.get("to")
 
     @property
     def type(self) -> str:
+        """Such as `QA_REQUEST`."""
         return self.get("type")
 
     @property
     def status(self) -> str:
+        """A result's verdict."""
         return self.get("status")
 
     @property
     def job(self) -> str:
-        return job if is_name(job := self.get("job_id")) else ""
+        """The id of its job, or ""."""
+        return self.get("job_id") if is_name(self.get("job_id")) else ""
 
     @property
     def pr_url(self) -> str:
+        """The link to its pull request, or ""."""
         return self.get("pr_url")
 
     @property
     def is_result(self) -> bool:
+        """Whether it is a result, and not a request."""
         return self.type.endswith("_RESULT")
 
     def full_body(self) -> str:
@@ -101,17 +111,18 @@ class Envelope(Frozen):
         return {**jsonable(self.fields), "body": self.body}
 
 
-class Trail:
+class Envelopes:
     """One checkout's envelopes."""
 
-    def __init__(self, tx: Transaction, bus: Path) -> None:
+    def __init__(self, tx: Transaction, bus: Path, workflow: Workflow) -> None:
+        self._parse = partial(Envelope.parse, workflow=workflow)
         self.tx = tx
         self.bus = bus
         self.latest_path = bus / "ENVELOPE.md"
         self.records = Records(tx, bus / "envelopes", "env")
 
     def read(self, path: Path) -> Envelope | None:
-        return self.tx.read_or_set_aside(path, lambda path, data: Envelope.parse(path, data) if data.strip() else None)
+        return self.tx.read_or_set_aside(path, lambda path, data: self._parse(path, data) if data.strip() else None)
 
     def latest(self) -> Envelope | None:
         return self.read(self.latest_path)
@@ -125,25 +136,27 @@ class Trail:
     def is_kept(self, envelope: Envelope) -> bool:
         return is_name(envelope.id) and self.tx.read(self.records.path(envelope.id)) == self.tx.read(envelope.path)
 
+    def kept(self) -> list[Envelope]:
+        return list(filter(None, (self.read(self.records.path(each)) for each in self.records.ids())))
+
     def all(self) -> list[Envelope]:
-        found = [self.read(self.records.path(each)) for each in self.records.ids()]
-        return [envelope for envelope in (*found, self.by_hand) if envelope]
+        return list(filter(None, (*self.kept(), self.by_hand)))
 
     def find(self, wanted: str | None) -> Envelope | None:
         """By id or number, or else the latest. Here damage is an error, as it is the very thing asked for."""
         if not wanted:
             data = self.tx.read(self.latest_path)
-            return Envelope.parse(self.latest_path, data) if data and data.strip() else None
+            return self._parse(self.latest_path, data) if data and data.strip() else None
         path = self.records.path(self.records.id_from(wanted))
         if (data := self.tx.read(path)) is not None:
-            return Envelope.parse(path, data)
+            return self._parse(path, data)
         by_id = {envelope.id: envelope for envelope in self.all()}
         if wanted not in by_id:
             raise BadInput(f"There is no envelope {wanted}. {did_you_mean(wanted, by_id)}")
         return by_id[wanted]
 
     def issue(self, fields: Mapping[str, str], body: str) -> Envelope:
-        """Write a new envelope into the trail."""
+        """Write a new envelope into envelopes/."""
         return self.write(self.records.path(new := self.records.new_id()), {**fields, "id": new}, body)
 
     def write(self, path: Path, fields: Mapping[str, str], body: str) -> Envelope:
@@ -156,16 +169,16 @@ class Trail:
             document.body = f"The body has {len(data):,} bytes, and is in the file that payload_path names.\n"
         self.tx.save(document)
         self.tx.announce(EVENT, path)
-        return Envelope.parse(path, document.to_bytes())
+        return self._parse(path, document.to_bytes())
 
     def reissue(self, envelope: Envelope, fields: Mapping[str, str]) -> Envelope:
-        """Take an envelope that was written by hand into the trail, with all that it holds."""
+        """Take an envelope that was written by hand into envelopes/, with all that it holds."""
         document = Document.parse(envelope.path, self.tx.read(envelope.path) or b"")
         document.path = self.records.path(new := self.records.new_id())
         document.update({**fields, "id": new})
         self.tx.save(document)
         self.tx.announce(EVENT, document.path)
-        return Envelope.parse(document.path, document.to_bytes())
+        return self._parse(document.path, document.to_bytes())
 
     def copy(self, envelope: Envelope, path: Path) -> None:
         self.tx.write(path, self.tx.read(envelope.path) or b"")
@@ -181,14 +194,12 @@ def pull_facts(pull: Pull | None) -> dict[str, str]:
     return {"pr_url": pull.url, "pr_number": pull.number, "repo": pull.repo} if pull else {}
 
 
-def _status(document: Document, sender: str) -> str:
+def _status(document: Document, sender: Graph | None) -> str:
     status = document.get("status") or document.get("classification")
     if not status:
         line = re.search(r"(?im)^[ \t]*[-*+][ \t*_`]+(?:status|classification)[*_`]*:(.*)$", document.body)
         status = undecorated(line[1]) if line else ""
-    graph = GRAPHS.get(sender)
-    return (
-        verdict
-        if graph and graph.closed and (verdict := folded(status).upper()) in graph.verdicts
-        else one_line(status)
-    )
+    verdict = folded(status).upper()
+    if sender and not sender.open_verdicts and verdict in sender.verdicts:
+        return verdict
+    return one_line(status)

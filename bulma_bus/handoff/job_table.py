@@ -8,8 +8,8 @@ from typing import Any
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff.protocol import graph_name
 from bulma_bus.handoff.pulls import find_pull
+from bulma_bus.handoff.workflow import graph_name
 from bulma_bus.store import names
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.document import Document
@@ -23,6 +23,9 @@ COLUMNS = ("id", "kind", "lane", "status", "tracker", "pr", "worktree", "worker_
 ALIASES = {"linear": "tracker", "job_id": "id", "job": "id", "pr_url": "pr"}
 FINISHED = frozenset({"done", "done_notes", "escalated", "handed_off", "blocked"})
 FOREGROUND, WORKER = "foreground", "worker"
+RUNNING, PAUSED, PARKED, UNAPPLIED, QUEUED, TESTING = "running", "paused", "parked", "unapplied", "queued", "testing"
+# Unfinished, but with nobody's hands on it. Such a job does not make the main thread busy.
+RESTING = frozenset({PAUSED, PARKED, UNAPPLIED, QUEUED, TESTING})
 KEEP_FINISHED = 50
 
 _BLANK = {"schema": "2", "qa_active": "", "qa_claimed_at": "", "qa_waiting": ""}
@@ -31,15 +34,15 @@ _BLANK = {"schema": "2", "qa_active": "", "qa_claimed_at": "", "qa_waiting": ""}
 class Job(Frozen):
     """A row of the job table. Its JSON is keyed by column."""
 
-    id: str
-    kind: str
-    lane: str
-    status: str
-    tracker: str
-    pr: str
-    worktree: str
-    worker_id: str
-    other: Mapping[str, str]
+    id: str  # unique in its checkout, whatever the case
+    kind: str  # the graph that it began with
+    lane: str  # foreground or worker
+    status: str  # see JOBS.md
+    tracker: str  # its ticket's id
+    pr: str  # a link
+    worktree: str  # its own checkout, if it has one
+    worker_id: str  # the host's name for its subagent, if someone noted it
+    other: Mapping[str, str]  # the user's own columns
 
     @classmethod
     def of(cls, row: Row) -> Job:
@@ -57,6 +60,7 @@ class Job(Frozen):
 
     @property
     def finished(self) -> bool:
+        """Whether its status is one that ends a job."""
         return self.status in FINISHED
 
     def to_json(self) -> dict[str, Any]:
@@ -64,7 +68,7 @@ class Job(Frozen):
 
 
 class JobTable:
-    """Change `holder`, `claimed_at` and `waiting` freely, and rows through `put`; then `save`."""
+    """Change rows through `put`, then `save`. `holder`, `claimed_at` and `waiting` are for `QaSlot` to change."""
 
     def __init__(self, tx: Transaction, bus: Path, data: bytes | None) -> None:
         self.tx = tx
@@ -103,11 +107,15 @@ class JobTable:
     def columns(self) -> list[str]:
         return self._table.columns
 
-    def jobs(self) -> list[Job]:
+    def all(self) -> list[Job]:
         return list(self._jobs.values())
 
     def get(self, job: str) -> Job | None:
         return self._jobs.get(job.lower())
+
+    def is_finished(self, job: str) -> bool:
+        row = self.get(job)
+        return row is not None and row.finished
 
     def put(self, job: str, **cells: str) -> Job:
         """Add a row, or change some of its cells."""

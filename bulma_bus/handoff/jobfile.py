@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.protocol import GRAPHS
+from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.store.formats.document import Document, Key
 from bulma_bus.store.formats.table import Table
 from bulma_bus.store.names import check_name
@@ -16,10 +16,12 @@ _RESULT_COLUMNS = ("at", "graph", "status", "envelope")
 
 
 class Verdict(Frozen):
-    at: str
-    graph: str
-    status: str
-    envelope: str
+    """One of a job's results."""
+
+    at: str  # when, in UTC
+    graph: str  # the one that gave it
+    status: str  # what it said
+    envelope: str  # the result's id
 
 
 class JobFile:
@@ -30,14 +32,10 @@ class JobFile:
     outcome = Key()  # the row's status once nothing else is pending
     frame = Key()  # the graph that it was in when it left the stack
     frame_request = Key()
-    claim = Key()
-    claim_session = Key()
-    claim_kind = Key()  # `frame` or `frameless` while it holds the slot
-    claim_end = Key()  # how its last claim ended
-    asked_at = Key()  # set while it waits for the slot without a frame
 
-    def __init__(self, tx: Transaction, bus: Path, job: str) -> None:
+    def __init__(self, tx: Transaction, bus: Path, job: str, workflow: Workflow) -> None:
         self.tx = tx
+        self._workflow = workflow
         self.folder = bus / "jobs" / check_name(job, "job id")
         path = self.folder / "job.md"
         self.document, self._results = tx.read_or_set_aside(path, _parse) or (
@@ -55,7 +53,11 @@ class JobFile:
         return self.folder / f"{graph}-result.md"
 
     def verdicts(self) -> list[Verdict]:
-        return [Verdict(*(row[key] for key in _RESULT_COLUMNS)) for row in self._results.rows if row["graph"] in GRAPHS]
+        return [
+            Verdict(*(row[key] for key in _RESULT_COLUMNS))
+            for row in self._results.rows
+            if row["graph"] in self._workflow
+        ]
 
     def add_verdict(self, result: Envelope) -> None:
         cells = (result.get("created_at"), result.sender, result.status, result.id)
@@ -66,7 +68,7 @@ class JobFile:
             self.tx.write(self.document.path, data)
 
     def _graphs(self, key: str) -> set[str]:
-        return set(self.document.names(key)) & GRAPHS.keys()
+        return set(self.document.names(key)) & self._workflow.graphs.keys()
 
     def _render(self) -> bytes:
         for key, graphs in (("parked", self.parked), ("unapplied", self.unapplied)):

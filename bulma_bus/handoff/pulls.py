@@ -29,7 +29,7 @@ class Pull(Frozen):
 
 def find_pull(text: str) -> Pull | None:
     """The pull request that `text` links to, without credentials, tab or anchor."""
-    # The written form first, since compiling the pattern would be a twentieth of `status`.
+    # The written form first, because compiling the pattern is slow and most commands need no more.
     repo, _, number = text.removeprefix(_GITHUB).rpartition("/pull/")
     plain = (
         text.startswith(_GITHUB)

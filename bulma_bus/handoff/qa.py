@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from bulma_bus.errors import Refused
-from bulma_bus.handoff import slot
-from bulma_bus.handoff.desk import Desk
+from bulma_bus.handoff import runs, slot
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
-from bulma_bus.handoff.moves import Eviction, Move, summary_of
-from bulma_bus.handoff.protocol import DEVELOPER, QA
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.hop import Eviction, Hop, summary_of
 from bulma_bus.handoff.pulls import find_pull
-from bulma_bus.handoff.requests import Ask, compose, facts_for, is_repeat, new_job_id, pull_of, remember
+from bulma_bus.handoff.requests import (
+    Request,
+    compose,
+    facts_for,
+    is_repeat,
+    job_or_new,
+    new_job_id,
+    parked_request,
+    pull_of,
+    remember,
+)
 from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.store.clock import stamp
@@ -17,165 +26,183 @@ from bulma_bus.store.clock import stamp
 STUB = "No request was parked for this job. It was found in the QA queue, and nothing says what to test.\n"
 
 
-def job_for(desk: Desk, ask: Ask) -> str:
+def job_for(handoff: HandOff, request: Request) -> str:
     """The job that a QA request means."""
-    active = desk.active
-    if ask.job:
-        return desk.spelling(ask.job)
-    if not (ask.pull or ask.branch):
-        return active.job if active else new_job_id(desk, ask)
-    for job in filter(None, (desk.board.holder, *slot.queue(desk))):
-        if parked := parked_request(desk, job):
-            pull = find_pull(parked.pr_url)
-            if ask.pull.same(pull) if ask.pull else not pull and parked.get("branch") == ask.branch:
-                return job
-    if active and not desk.frame_of(QA.name):
-        own = pull_of(desk, active.job)
-        if own is None or ask.pull is None or own.same(ask.pull):
-            return active.job
-    return new_job_id(desk, ask)
+    if request.job or not (request.pull or request.branch):
+        return job_or_new(handoff, request)
+    for job in filter(None, (handoff.slot.holder, *handoff.slot.queue())):
+        if _same_subject(request, parked_request(handoff, job)):
+            return job
+    if handoff.active and not handoff.run:
+        own = pull_of(handoff, handoff.active.job)
+        if own is None or request.pull is None or own.same(request.pull):
+            return handoff.active.job
+    return new_job_id(handoff, request)
 
 
-def parked_request(desk: Desk, job: str) -> Envelope | None:
-    return desk.trail.read(desk.file(job).request_path(QA.name))
+def _same_subject(request: Request, parked: Envelope | None) -> bool:
+    if parked is None:
+        return False
+    pull = find_pull(parked.pr_url)
+    if request.pull:
+        return request.pull.same(pull)
+    return not pull and parked.get("branch") == request.branch
 
 
-def request(desk: Desk, ask: Ask, job: str, sender: str) -> Move:
+def submit(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
     """Park the request, then start it or queue it. A worker's only ever queues."""
-    run = desk.frame_of(QA.name)
-    if slot.holds(desk, job) and ((run and run.job == job) or desk.actor.worker):
-        running = desk.request_of(run) if run and run.job == job else parked_request(desk, job)
-        if is_repeat(desk, ask, running):
-            return Move(summary_of(running, QA.name) if running else "qa started", job, running, already_done=True)
-        raise Refused(
-            f"{job} is in QA with another request. Let that run finish, or end it with:\n"
-            f"  {desk.command('qa', 'release', job)}"
-        )
-    evicted = slot.clear_dead(desk) if desk.board.holder == job and desk.abandoned else ()
-    _park(desk, ask, job, sender)
-    waits_for = slot.obstacle(desk, job, framed=True)
-    if slot.holds(desk, job):  # claimed with no frame, and now asking for one
+    run = handoff.run
+    if handoff.slot.holds(job) and run and run.job == job:
+        return _repeat_or_refuse(handoff, request, job, handoff.request_of(run))
+    if handoff.slot.holds(job) and handoff.actor.worker:
+        return _repeat_or_refuse(handoff, request, job, parked_request(handoff, job))
+    evicted = _clear_own_abandoned(handoff, job)
+    _park(handoff, request, job, sender)
+    waits_for = runs.obstacle(handoff, job, framed=True)
+    if handoff.slot.holds(job):  # claimed with no frame, and now asking for one
         if waits_for:
             raise Refused(f"{job} holds the slot, but its frame must wait for {waits_for}.")
-        return _begin(desk, job, evicted)
-    desk.file(job).asked_at = ""
-    slot.enqueue(desk, job)
-    if desk.actor.worker:
+        return _begin(handoff, job, evicted)
+    handoff.slot.keys(job).asked_at = ""
+    handoff.enqueue(job)
+    if handoff.actor.worker:
         waits_for = waits_for or "the main thread to run qa next"
-    return _queued(desk, job, waits_for, evicted) if waits_for else _begin(desk, job, evicted)
+    return _queued(handoff, job, waits_for, evicted) if waits_for else _begin(handoff, job, evicted)
 
 
-def start_next(desk: Desk) -> Move:
-    evicted = slot.clear_dead(desk)
-    if not (waiting := slot.queue(desk)):
-        return Move("qa has nobody waiting", evicted=evicted)
-    waits_for = next_waits_for(desk)
+def start_next(handoff: HandOff) -> Hop:
+    evicted = runs.clear_dead(handoff)
+    if not (waiting := handoff.slot.queue()):
+        return Hop("qa has nobody waiting", evicted=evicted)
+    waits_for = next_waits_for(handoff)
     if waits_for:
-        return _queued(desk, waiting[0], waits_for, evicted)
-    return _begin(desk, waiting[0], evicted).replace(taken_up=True)
+        return _queued(handoff, waiting[0], waits_for, evicted)
+    return _begin(handoff, waiting[0], evicted).replace(taken_up=True)
 
 
-def next_waits_for(desk: Desk) -> str | None:
+def next_waits_for(handoff: HandOff) -> str | None:
     """What keeps `qa next` from starting the head of the queue."""
-    if not (waiting := slot.queue(desk)):
+    if not (waiting := handoff.slot.queue()):
         return None
-    frameless = f"{waiting[0]} to claim its own turn" if desk.file(waiting[0]).asked_at else None
-    return slot.obstacle(desk, waiting[0], framed=not frameless) or frameless
+    frameless = f"{waiting[0]} to claim its own turn" if handoff.slot.keys(waiting[0]).asked_at else None
+    return runs.obstacle(handoff, waiting[0], framed=not frameless) or frameless
 
 
-def claim(desk: Desk, job: str) -> Move:
-    job = desk.spelling(job)
-    if slot.holds(desk, job):
-        slot.renew(desk, job, None)
-        return Move(f"qa claimed by {job}", job, already_done=True)
-    evicted = slot.clear_dead(desk) if desk.board.holder == job else ()
-    waits_for = slot.obstacle(desk, job, framed=False)
+def claim(handoff: HandOff, job: str) -> Hop:
+    job = handoff.spelling(job)
+    if handoff.slot.holds(job):
+        runs.renew(handoff, job, None)
+        return Hop(f"qa claimed by {job}", job, already_done=True)
+    evicted = _clear_own_abandoned(handoff, job)
+    waits_for = runs.obstacle(handoff, job, framed=False)
     if not waits_for:
-        return Move(f"qa claimed by {job}", job, evicted=evicted + slot.take(desk, job, slot.FRAMELESS))
-    file = desk.file(job)
-    has_request = job in desk.board.waiting and not file.asked_at and parked_request(desk, job)
-    slot.enqueue(desk, job)
+        return Hop(f"qa claimed by {job}", job, evicted=evicted + runs.take(handoff, job, slot.FRAMELESS))
+    keys = handoff.slot.keys(job)
+    has_request = job in handoff.slot.waiting and not keys.asked_at and parked_request(handoff, job)
+    handoff.enqueue(job)
     if not has_request:  # or the place that its request holds would begin to lapse
-        file.asked_at = stamp(desk.tx.now)
-    return _queued(desk, job, waits_for, evicted)
+        keys.asked_at = stamp(handoff.tx.now)
+    return _queued(handoff, job, waits_for, evicted)
 
 
-def renew(desk: Desk, job: str, token: str | None) -> Move:
-    slot.renew(desk, job := desk.spelling(job), token)
-    return Move(f"qa renewed by {job}", job)
+def renew(handoff: HandOff, job: str, token: str | None) -> Hop:
+    job = handoff.spelling(job)
+    runs.renew(handoff, job, token)
+    return Hop(f"qa renewed by {job}", job)
 
 
-def release(desk: Desk, job: str, token: str | None) -> Move:
-    file = desk.file(job := desk.spelling(job))
-    if desk.board.holder != job:
-        if file.asked_at and not token:
-            slot.dequeue(desk, job)
-            file.claim_end = slot.RELEASED
-            return Move(f"qa no longer awaited by {job}", job)
-        if job in desk.board.waiting and not token:
-            cure = desk.command("job", "abort", job)
+def release(handoff: HandOff, job: str, token: str | None) -> Hop:
+    job = handoff.spelling(job)
+    keys = handoff.slot.keys(job)
+    if handoff.slot.holder != job:
+        if keys.asked_at and not token:
+            handoff.dequeue(job)
+            keys.claim_end = slot.RELEASED
+            return Hop(f"qa no longer awaited by {job}", job)
+        if job in handoff.slot.waiting and not token:
+            cure = handoff.command("job", "abort", job)
             raise Refused(f"{job} waits for the slot and does not hold it. To give the job up:\n  {cure}")
-        if file.claim_end == slot.RELEASED and token in (None, file.claim):
-            return Move(f"qa released by {job}", job, already_done=True)
-    slot.check(desk, job, token, abandoned_too=True)
-    eviction = slot.evict(desk, slot.RELEASED)
-    return Move(f"qa released by {job}", job, evicted=(eviction,) if eviction.again else ())
+        if keys.claim_end == slot.RELEASED and token in (None, keys.claim):
+            return Hop(f"qa released by {job}", job, already_done=True)
+    handoff.slot.check(job, token, abandoned_too=True)
+    eviction = runs.evict(handoff, slot.RELEASED)
+    return Hop(f"qa released by {job}", job, evicted=(eviction,) if eviction.again else ())
 
 
-def _park(desk: Desk, ask: Ask, job: str, sender: str) -> None:
-    file, facts = desk.file(job), facts_for(desk, ask, job, sender)
-    parked, last = parked_request(desk, job), latest_result(desk, job)
-    waiting = job in desk.board.waiting
-    remember(desk, ask, job, facts)
-    file.unapplied.discard(QA.name)  # the next result replaces it
-    if waiting and parked and is_repeat(desk, ask, parked) and all(parked.get(key) == facts[key] for key in facts):
+def _clear_own_abandoned(handoff: HandOff, job: str) -> tuple[Eviction, ...]:
+    return runs.clear_dead(handoff) if handoff.slot.holder == job and handoff.slot.abandoned else ()
+
+
+def _repeat_or_refuse(handoff: HandOff, request: Request, job: str, running: Envelope | None) -> Hop:
+    if not is_repeat(handoff, request, running):
+        cure = handoff.command("qa", "release", job)
+        raise Refused(f"{job} is in QA with another request. Let that run finish, or end it with:\n  {cure}")
+    summary = summary_of(running, request.graph) if running else f"{request.graph} started"
+    return Hop(summary, job, running, already_done=True)
+
+
+def _park(handoff: HandOff, request: Request, job: str, sender: str) -> None:
+    file, facts = handoff.file(job), facts_for(handoff, request, job, sender)
+    parked, last = parked_request(handoff, job), latest_result(handoff, job)
+    waiting = job in handoff.slot.waiting
+    remember(handoff, request, job, facts)
+    file.unapplied.discard(request.graph)  # the next result replaces it
+    if (
+        waiting
+        and parked
+        and is_repeat(handoff, request, parked)
+        and all(parked.get(key) == facts[key] for key in facts)
+    ):
         return
     never_judged = waiting or (last is not None and last.get("origin") == "bus")
-    fields, body = compose(desk, ask, facts, parked if never_judged else None)
-    if parked and not desk.trail.is_kept(parked):
-        desk.tx.move(parked.path, desk.tx.unused(parked.path))
+    fields, body = compose(handoff, request, facts, parked if never_judged else None)
+    if parked and not handoff.envelopes.is_kept(parked):
+        handoff.tx.move(parked.path, handoff.tx.unused(parked.path))
     if sender:
-        desk.trail.copy(desk.trail.issue(fields, body), file.request_path(QA.name))
+        handoff.envelopes.copy(handoff.envelopes.issue(fields, body), file.request_path(request.graph))
     else:
-        desk.trail.write(file.request_path(QA.name), fields | {"id": f"{job}-request", "origin": "start"}, body)
+        handoff.envelopes.write(
+            file.request_path(request.graph), fields | {"id": f"{job}-request", "origin": "start"}, body
+        )
 
 
-def _begin(desk: Desk, job: str, evicted: tuple[Eviction, ...]) -> Move:
-    if slot.holds(desk, job):
-        slot.renew(desk, job, None)
-        desk.file(job).claim_kind = slot.FRAME
-        evicted += slot.clear_dead(desk)
+def _begin(handoff: HandOff, job: str, evicted: tuple[Eviction, ...]) -> Hop:
+    graph = handoff.workflow.slot_graph.name
+    if handoff.slot.holds(job):
+        runs.renew(handoff, job, None)
+        handoff.slot.keys(job).claim_kind = slot.FRAME
+        evicted += runs.clear_dead(handoff)
     else:
-        evicted += slot.take(desk, job, slot.FRAME)
-    desk.file(job).unapplied.discard(QA.name)
-    envelope = _starting_request(desk, job)
+        evicted += runs.take(handoff, job, slot.FRAME)
+    handoff.file(job).unapplied.discard(graph)
+    envelope = _starting_request(handoff, job)
     facts = {key: envelope.get(key) for key in envelope.fields}
-    desk.row(job, envelope.sender or QA.name)
+    handoff.row(job, envelope.sender or graph)
     if envelope.sender:
-        if not desk.frames:
-            opening = desk.relative(desk.file(job).request_path(envelope.sender))
-            desk.push(Frame(envelope.sender, job, request=opening), facts, was_working=True)
-        desk.publish(envelope)
-    desk.push(Frame(QA.name, job, envelope.sender, desk.relative(envelope.path)), facts)
-    return Move(summary_of(envelope, QA.name), job, envelope, evicted=evicted)
+        if not handoff.frames:
+            handoff.push(handoff.first_frame(envelope.sender, job), facts, was_working=True)
+        handoff.publish(envelope)
+    handoff.push(Frame(graph, job, envelope.sender, handoff.relative(envelope.path)), facts)
+    return Hop(summary_of(envelope, graph), job, envelope, evicted=evicted)
 
 
-def _starting_request(desk: Desk, job: str) -> Envelope:
-    """The parked request as the trail holds it, completed if it was written by hand, or else a stub."""
-    parked, row = parked_request(desk, job), desk.board.get(job)
+def _starting_request(handoff: HandOff, job: str) -> Envelope:
+    """The parked request as envelopes/ holds it, completed if it was written by hand, or else a stub."""
+    parked, row = parked_request(handoff, job), handoff.jobs.get(job)
     if parked and parked.get("origin") == "start":
         return parked
-    if parked and desk.trail.is_kept(parked):
-        return parked.replace(path=desk.trail.records.path(parked.id))
-    sender = next((each for each in (parked and parked.sender, row and row.kind) if each in QA.senders), None)
-    fields = {"from": str(sender or DEVELOPER.name), "to": QA.name, "type": QA.request, "job_id": job}
+    if parked and handoff.envelopes.is_kept(parked):
+        return parked.replace(path=handoff.envelopes.records.path(parked.id))
+    workflow, likely = handoff.workflow, (parked.sender if parked else "", row.kind if row else "")
+    sender = next(filter(workflow.calls_slot_graph, likely), workflow.default_sender)
+    fields = {"from": sender, "to": workflow.slot_graph.name, "type": workflow.slot_graph.request, "job_id": job}
     if parked:
-        return desk.trail.reissue(parked, fields)
-    return desk.trail.issue(fields | pull_facts(pull_of(desk, job)) | {"origin": "bus"}, STUB)
+        return handoff.envelopes.reissue(parked, fields)
+    return handoff.envelopes.issue(fields | pull_facts(pull_of(handoff, job)) | {"origin": "bus"}, STUB)
 
 
-def _queued(desk: Desk, job: str, waits_for: str, evicted: tuple[Eviction, ...]) -> Move:
-    position = slot.queue(desk).index(job) + 1
-    parked = None if desk.file(job).asked_at else parked_request(desk, job)
+def _queued(handoff: HandOff, job: str, waits_for: str, evicted: tuple[Eviction, ...]) -> Hop:
+    position = handoff.slot.queue().index(job) + 1
+    parked = None if handoff.slot.keys(job).asked_at else parked_request(handoff, job)
     summary = f"qa queued {job} position {position}"
-    return Move(summary, job, parked, queued=True, position=position, waits_for=waits_for, evicted=evicted)
+    return Hop(summary, job, parked, queued=True, position=position, waits_for=waits_for, evicted=evicted)

@@ -3,173 +3,204 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope, pull_facts
-from bulma_bus.handoff.protocol import QA, REVIEWER, Graph, graph_named
+from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.pulls import Pull, check_pull, find_pull
+from bulma_bus.handoff.workflow import Graph, Workflow
 from bulma_bus.store.formats.document import check_fields
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.names import check_name, name_from
 from bulma_bus.text import one_line
 
-# A folder and a branch in it (empty: whatever is checked out), to that branch's name and commit.
-Heads = Mapping[tuple[Path, str], tuple[str, str]]
-
 
 class HeadNeeded(Exception):
-    """Git may not run inside a transaction. The caller reads `args`, a key of `Heads`, and runs the rule again."""
+    """Git may not run inside a transaction. The caller adds `args` to `Request.heads`, and runs the rule again."""
 
 
-class Ask(Frozen):
-    """A caller's arguments, checked."""
+class Request(Frozen):
+    """What a caller asks of a rule. What is then written to disk is an `Envelope`."""
 
-    graph: Graph
-    job: str | None
-    sender: str | None
-    pull: Pull | None
-    branch: str
-    fields: Mapping[str, str]
-    body: str
-    claim: str | None
-    heads: Heads
+    graph: str
+    job: str | None = None
+    pr_url: str | None = None
+    branch: str = ""
+    fields: Mapping[str, Any] = {}
+    body: str = ""
+    sender: str | None = None
+    claim: str | None = None
+    pull: Pull | None = None  # `checked` reads it from `pr_url`
+    # What git has answered so far. A folder and a branch in it (empty: the one checked out), to its name and commit.
+    heads: Mapping[tuple[Path, str], tuple[str, str]] = {}
 
-    @classmethod
-    def of(
-        cls,
-        graph: str,
-        *,
-        job: str | None = None,
-        sender: str | None = None,
-        pr_url: str | None = None,
-        branch: str | None = None,
-        fields: Mapping[str, object] | None = None,
-        body: str = "",
-        claim: str | None = None,
-    ) -> Ask:
-        own = check_fields(fields, RESERVED)
-        pr_url = pr_url or own.get("pr_url")
-        own.pop("pr_url", None)
-        check_body(body)
-        if branch and (branch.startswith("-") or " " in branch or one_line(branch, 250) != branch):
+    @property
+    def has_text(self) -> bool:
+        return bool(self.body or self.fields)
+
+    def checked(self, workflow: Workflow) -> Request:
+        """The same with its names in their plain forms, as the rules need it. Raises BadInput."""
+        fields, branch = check_fields(self.fields, RESERVED), self.branch
+        pr_field = fields.pop("pr_url", None)
+        pr_url = self.pr_url or pr_field
+        check_body(self.body)
+        if branch.startswith("-") or " " in branch or one_line(branch, 250) != branch:
             raise BadInput(f"'{one_line(branch, 60)}' is not a branch name. Give it as git shows it.")
-        return cls(
-            graph_named(graph),
-            None if job is None else check_name(job, "job id"),
-            graph_named(sender).name if sender else None,
-            check_pull(str(pr_url)) if pr_url else None,
-            branch or "",
-            own,
-            body,
-            claim,
-            {},
-        )
+        graph = workflow.named(self.graph).name
+        if self.job is not None:
+            check_name(self.job, "job id")
+        sender = workflow.named(self.sender).name if self.sender else None
+        return self.replace(graph=graph, sender=sender, fields=fields, pull=check_pull(str(pr_url)) if pr_url else None)
 
 
-def pull_of(desk: Desk, job: str) -> Pull | None:
+def pull_of(handoff: HandOff, job: str) -> Pull | None:
     """The PR that a job is about now."""
-    own = [frame for frame in reversed(desk.frames) if frame.job == job]
-    # A frame that was sent to another PR stays with that one.
+    return next(filter(None, map(find_pull, _links(handoff, job))), None)
+
+
+def _links(handoff: HandOff, job: str) -> Iterator[str]:
+    """Wherever a job's PR may be written down, best first."""
+    own = [frame for frame in reversed(handoff.frames) if frame.job == job]
+    for frame in own:  # a frame that was sent to another PR stays with that one
+        if frame.sender and (opening := handoff.request_of(frame)):
+            yield opening.pr_url
+    if row := handoff.jobs.get(job):
+        yield row.pr
     for frame in own:
-        if frame.sender and (request := desk.request_of(frame)) and (pull := find_pull(request.pr_url)):
-            return pull
-    if (row := desk.board.get(job)) and (pull := find_pull(row.pr)):
-        return pull
-    for frame in own:
-        if (state := desk.states.read(frame.graph)) and (pull := find_pull(state.get("pr_url"))):
-            return pull
-    parked = desk.trail.read(desk.file(job).request_path(QA.name))
-    return find_pull(parked.pr_url) if parked else None
+        if state := handoff.states.read(frame.graph):
+            yield state.get("pr_url")
+    if parked := parked_request(handoff, job):
+        yield parked.pr_url
 
 
-def has_subject(desk: Desk, job: str) -> bool:
-    return bool(pull_of(desk, job) or desk.file(job).branch)
+def parked_request(handoff: HandOff, job: str) -> Envelope | None:
+    """The job's latest request for QA."""
+    return handoff.envelopes.read(handoff.qa_request_path(job))
 
 
-def new_job_id(desk: Desk, ask: Ask) -> str:
+def job_or_new(handoff: HandOff, request: Request) -> str:
+    """The job that is named; else the active one; else a new one."""
+    if request.job:
+        return handoff.spelling(request.job)
+    return handoff.active.job if handoff.active else new_job_id(handoff, request)
+
+
+def has_subject(handoff: HandOff, job: str) -> bool:
+    return bool(pull_of(handoff, job) or handoff.file(job).branch)
+
+
+def new_job_id(handoff: HandOff, request: Request) -> str:
     """An id for work that came without one. The same PR gets the same id again."""
-    if ask.pull:
-        stem = f"pr-{ask.pull.number}"
+    if request.pull:
+        stem = f"pr-{request.pull.number}"
     else:
-        stem = name_from(ask.branch) or time.strftime("%Y%m%d-%H%M", time.gmtime(desk.tx.now))
-    job, number = desk.spelling(f"{ask.graph.prefix}-{stem}"), 1
+        stem = name_from(request.branch) or time.strftime("%Y%m%d-%H%M", time.gmtime(handoff.tx.now))
+    stem = f"{handoff.workflow[request.graph].prefix}-{stem}"
+    job, number = handoff.spelling(stem), 1
     while True:
-        if ask.pull:
-            free = (other := pull_of(desk, job)) is None or other.same(ask.pull)
+        if request.pull:
+            free = (other := pull_of(handoff, job)) is None or other.same(request.pull)
         else:
-            free = bool(ask.branch) or not (desk.board.get(job) or desk.tx.is_folder(desk.file(job).folder))
+            free = bool(request.branch) or not (handoff.jobs.get(job) or handoff.tx.is_folder(handoff.file(job).folder))
         if free:
             return job
         number += 1
-        job = f"{ask.graph.prefix}-{stem}-{number}"
+        job = f"{stem}-{number}"
 
 
-def facts_for(desk: Desk, ask: Ask, job: str, sender: str, *, required: bool = True) -> dict[str, str]:
+def facts_for(handoff: HandOff, request: Request, job: str, sender: str, *, required: bool = True) -> dict[str, str]:
     """What a request is about: as given, else read anew, else inherited from the same job."""
-    file, row, active = desk.file(job), desk.board.get(job), desk.active
-    own_pull = pull_of(desk, job)
-    pull = ask.pull or own_pull
+    graph, file, own_pull = handoff.workflow[request.graph], handoff.file(job), pull_of(handoff, job)
+    pull, branch = request.pull or own_pull, request.branch
+    if not (pull or branch):
+        branch = file.branch
+        if required and not branch:
+            raise BadInput(f"A {graph.request} needs a PR. Add --pr URL, or --branch NAME if there is none.")
+
     same_work = own_pull is None or own_pull.same(pull)
-    branch = ask.branch or ("" if pull else file.branch)
-    if required and not (pull or branch):
-        raise BadInput(f"A {ask.graph.request} needs a PR. Add --pr URL, or --branch NAME if there is none.")
-
-    facts = {"tracker_id": row.tracker if row else "", "feature": file.feature} if same_work or ask.job else {}
-    if active and active.job == job and (request := desk.request_of(active)) and same_work:
-        facts |= {key: request.get(key) for key in FACTS if request.get(key) and not facts.get(key)}
+    this_job = same_work or bool(request.job)
+    facts = _inherited(handoff, job, same_work) if this_job else {}
     facts |= pull_facts(pull)
-
-    # What is checked out tells about this PR only if it is this job's folder.
-    worktree = Path(row.worktree) if row and row.worktree and Path(row.worktree).is_dir() else None
-    folder = worktree or desk.tx.location.checkout.path
-    at_work_here = desk.actor.worker or (active.job == job if active else bool(sender) or ask.graph != REVIEWER)
-    if folder and (branch or ((same_work or ask.job) and (worktree or at_work_here))):
-        if (folder, branch) not in ask.heads:
-            raise HeadNeeded(folder, branch)
-        name, sha = ask.heads[folder, branch]
-        if name and name != facts.get("branch"):  # the inherited commit is another branch's
-            facts |= {"branch": name, "sha": ""}
-        facts |= {"sha": sha} if sha else {}
-        if ask.branch and not sha and desk.tx.location.git:
-            desk.tx.warnings.append(f"git knows no branch {ask.branch} here, so the request names no commit.")
-    return facts | {"from": sender, "to": ask.graph.name, "type": ask.graph.request, "job_id": job} | dict(ask.fields)
+    if branch or (this_job and _has_own_folder(handoff, graph, job, sender)):
+        facts |= _head(handoff, request, job, branch, facts.get("branch"))
+    return facts | {"from": sender, "to": graph.name, "type": graph.request, "job_id": job} | dict(request.fields)
 
 
-def remember(desk: Desk, ask: Ask, job: str, facts: Mapping[str, str]) -> None:
+def _inherited(handoff: HandOff, job: str, same_work: bool) -> dict[str, str]:
+    row, active = handoff.jobs.get(job), handoff.active
+    facts = {"tracker_id": row.tracker if row else "", "feature": handoff.file(job).feature}
+    if active and active.job == job and (opening := handoff.request_of(active)) and same_work:
+        facts |= {key: opening.get(key) for key in FACTS if opening.get(key) and not facts.get(key)}
+    return facts
+
+
+def _has_own_folder(handoff: HandOff, graph: Graph, job: str, sender: str) -> bool:
+    """What is checked out tells about a job's PR only in a folder where that job is worked on."""
+    if handoff.actor.worker or _worktree(handoff, job):
+        return True
+    if handoff.active:
+        return handoff.active.job == job
+    return bool(sender) or graph.starts_from_head
+
+
+def _worktree(handoff: HandOff, job: str) -> Path | None:
+    row = handoff.jobs.get(job)
+    return Path(row.worktree) if row and row.worktree and Path(row.worktree).is_dir() else None
+
+
+def _head(handoff: HandOff, request: Request, job: str, branch: str, inherited_branch: str | None) -> dict[str, str]:
+    """The branch and commit as git has them, where they replace what was inherited."""
+    folder = _worktree(handoff, job) or handoff.tx.location.checkout.path
+    if folder is None:
+        return {}
+    if (folder, branch) not in request.heads:
+        raise HeadNeeded(folder, branch)
+    name, sha = request.heads[folder, branch]
+    if request.branch and not sha and handoff.tx.location.git:
+        handoff.tx.warnings.append(f"git knows no branch {request.branch} here, so the request names no commit.")
+    if name and name != inherited_branch:  # the inherited commit is another branch's
+        return {"branch": name, "sha": sha}
+    return {"sha": sha} if sha else {}
+
+
+def remember(handoff: HandOff, request: Request, job: str, facts: Mapping[str, str]) -> None:
     """Keep what later requests of this job inherit."""
-    row, file = desk.row(job, facts.get("from") or ask.graph.name), desk.file(job)
-    if facts.get("pr_url") and (ask.job or not find_pull(row.pr)):
-        desk.board.put(job, pr=facts["pr_url"])
+    row, file = handoff.row(job, facts.get("from") or request.graph), handoff.file(job)
+    if facts.get("pr_url") and (request.job or not find_pull(row.pr)):
+        handoff.jobs.put(job, pr=facts["pr_url"])
     if facts.get("tracker_id"):
-        desk.board.put(job, tracker=facts["tracker_id"])
-    file.branch = ask.branch or file.branch
+        handoff.jobs.put(job, tracker=facts["tracker_id"])
+    file.branch = request.branch or file.branch
     file.feature = facts.get("feature") or file.feature
     file.sha = facts.get("sha") or file.sha
 
 
-def compose(desk: Desk, ask: Ask, facts: Mapping[str, str], parked: Envelope | None) -> tuple[dict[str, str], str]:
+def compose(
+    handoff: HandOff, request: Request, facts: Mapping[str, str], parked: Envelope | None
+) -> tuple[dict[str, str], str]:
     """A request's fields and body. One that brings no text of its own carries that of the one that was parked."""
-    if parked is None or ask.body or ask.fields or parked.get("origin") == "bus":
-        return dict(facts), ask.body
-    text, own = desk.trail.text(parked), _own_keys(parked)
+    if parked is None or request.has_text or parked.get("origin") == "bus":
+        return dict(facts), request.body
+    text, own = handoff.envelopes.text(parked), _own_keys(parked)
     return {**facts, **own, **({"text_from": parked.get("text_from") or parked.id} if text or own else {})}, text
 
 
-def is_repeat(desk: Desk, ask: Ask, envelope: Envelope | None) -> bool:
-    """Whether `ask` would say what `envelope` says. The commit does not count, as HEAD may have moved in between."""
+def is_repeat(handoff: HandOff, request: Request, envelope: Envelope | None) -> bool:
+    """Whether `request` would say what `envelope` says. The commit does not count, as HEAD may have moved since."""
     if envelope is None:
-        return not (ask.body or ask.fields)
-    carried = bool(envelope.get("text_from")) and not (ask.body or ask.fields)
+        return not request.has_text
+    carried = bool(envelope.get("text_from")) and not request.has_text
+    same_keys = _own_keys(envelope).keys() <= request.fields.keys()
     return (
-        (carried or (desk.trail.text(envelope) == ask.body and _own_keys(envelope).keys() <= ask.fields.keys()))
-        and all(envelope.get(key) == value for key, value in ask.fields.items())
-        and (ask.pull is None or ask.pull.same(find_pull(envelope.pr_url)))
-        and ask.branch in ("", envelope.get("branch"))
-        and ask.sender in (None, envelope.sender)
+        (carried or (handoff.envelopes.text(envelope) == request.body and same_keys))
+        and all(envelope.get(key) == value for key, value in request.fields.items())
+        and (request.pull is None or request.pull.same(find_pull(envelope.pr_url)))
+        and request.branch in ("", envelope.get("branch"))
+        and request.sender in (None, envelope.sender)
     )
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.protocol import GRAPHS, graph_name
+from bulma_bus.handoff.workflow import Workflow, graph_name
 from bulma_bus.hosts.session import same_session
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, Key
@@ -24,27 +24,28 @@ _REMARK = r"(?:^|\s)(?:#|//|<!--|\(|<-|←|```|[-=]{3,}\s*$).*"
 
 
 class Frame(Frozen):
-    graph: str
-    job: str
+    """A graph at work on a job."""
+
+    graph: str  # its name
+    job: str  # the job's id
     sender: str = ""  # empty if nobody waits for its result, which then ends the job
     request: str = ""  # a path under the bus
-    session: str = ""
+    session: str = ""  # the agent session that pushed it
 
 
 class Stack:
     moved_at = Key()
     moved_by = Key()
-    seen = Key()  # a checksum of ENVELOPE.md at that move
+    seen = Key()  # a checksum of ENVELOPE.md at that hop
     finished = Key()  # the job of the last frame that finished, so that a retry is recognised
-    evicted = Key()  # the session whose QA run was last cut short
 
-    def __init__(self, tx: Transaction, bus: Path) -> None:
+    def __init__(self, tx: Transaction, bus: Path, workflow: Workflow) -> None:
         self.tx = tx
         self.path = bus / "STACK.md"
         self.graphs: list[str] = []
         self.remarks: list[str] = []
         try:
-            self.graphs, self.remarks = _read_stack(self.path, tx.read(self.path) or b"")
+            self.graphs, self.remarks = _read_stack(self.path, tx.read(self.path) or b"", workflow)
         except DamagedFile as error:
             tx.complain(error)
         side = bus / "FRAMES.md"
@@ -86,11 +87,11 @@ class Stack:
         return f"{crc32(self.tx.read(self.path.with_name('ENVELOPE.md')) or b''):08x}"
 
 
-def _read_stack(path: Path, data: bytes) -> tuple[list[str], list[str]]:
+def _read_stack(path: Path, data: bytes, workflow: Workflow) -> tuple[list[str], list[str]]:
     graphs, remarks = [], []
     in_comment = False
     for number, line in enumerate(with_lf(decode(path, data)).split("\n"), 1):
-        if line in GRAPHS and not in_comment:
+        if line in workflow and not in_comment:
             graphs.append(line)
             continue
         if not line.strip():
@@ -100,10 +101,10 @@ def _read_stack(path: Path, data: bytes) -> tuple[list[str], list[str]]:
         if remark:
             remarks.append(line.strip())
         name = graph_name(line[: remark.start()] if remark else line).rstrip(".,;")
-        if name in GRAPHS:
+        if name in workflow:
             graphs.append(name)
         elif name:
-            cure = f"Write one graph per line, and begin a remark with #. {did_you_mean(name, GRAPHS)}"
+            cure = f"Write one graph per line, and begin a remark with #. {did_you_mean(name, workflow.graphs)}"
             raise DamagedFile(path, number, f"'{one_line(line, 40)}' is not a graph", cure)
     return graphs, remarks
 

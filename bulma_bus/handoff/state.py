@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff.protocol import GRAPHS
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.location import Checkout
@@ -20,21 +19,26 @@ RESERVED = ("job_id", "updated_at")
 
 
 class State(Frozen):
-    graph: str
-    fields: Mapping[str, Any]
-    body: str
-    path: Path
+    """A graph's STATE.md."""
+
+    graph: str  # whose it is
+    fields: Mapping[str, Any]  # the front matter
+    body: str  # the text below it
+    path: Path  # the file, which may not exist yet
 
     @classmethod
     def of(cls, graph: str, document: Document) -> State:
         return cls(graph, document.values(KEYS), document.body, document.path)
 
     def get(self, key: str, default: str = "") -> str:
+        """A field as text, or `default` if it is missing or empty."""
         return str(self.fields.get(key) or default)
 
     @property
     def job(self) -> str:
-        return job if is_name(job := undecorated(self.get("job_id"))) else ""
+        """The job that it names, or ""."""
+        job = undecorated(self.get("job_id"))
+        return job if is_name(job) else ""
 
     @property
     def question(self) -> str:
@@ -82,20 +86,20 @@ class States:
         document.update({key: facts.get(key, "") for key in ("pr_url", "sha")} | {"updated_at": stamp(self.tx.now)})
         self.tx.save(document)
 
-    def bring_in(self, graph: str, job: str, facts: Mapping[str, str], *, was_working: bool, was_worker: bool) -> None:
+    def bring_in(
+        self, graph: str, job: str, facts: Mapping[str, str], *, fresh: bool, was_working: bool, was_worker: bool
+    ) -> None:
         """Put `job`'s STATE in place for a new frame.
 
         `was_working` says that the graph ran before it had this frame, so a STATE that names no job is its own.
         """
         path, current = self.path(graph), self.read(graph)
-        fresh = GRAPHS[graph].in_slot and not was_working
-        if current and not fresh and (current.job.lower() == job.lower() or (was_working and not current.job)):
+        own_names = (job.lower(), "") if was_working else (job.lower(),)
+        if current and not fresh and current.job.lower() in own_names:
             self.update(graph, job, {})
             return
         if current:
-            kept = self._kept(graph, current.job) if current.job else path.with_stem("STATE.old")
-            self.tx.move(kept, self.tx.unused(kept))  # the newest always has the plain name
-            self.tx.move(path, kept)
+            self._put_away(current)
         if not fresh and self.read(graph, self._kept(graph, job)):
             self.tx.move(self._kept(graph, job), path)
         elif not fresh and was_worker and self.read(graph, self.worker_path(job)):
@@ -108,6 +112,11 @@ class States:
         """Make sure that the STATE of a closing frame says whose it is, even if it was rewritten by hand."""
         if (current := self.read(graph)) and not current.job:
             self.update(graph, job, {"job_id": job})
+
+    def _put_away(self, state: State) -> None:
+        kept = self._kept(state.graph, state.job) if state.job else state.path.with_stem("STATE.old")
+        self.tx.move(kept, self.tx.unused(kept))  # the newest always has the plain name
+        self.tx.move(state.path, kept)
 
     def _kept(self, graph: str, job: str) -> Path:
         return self.worker_path(job).with_stem(f"STATE.{graph}")

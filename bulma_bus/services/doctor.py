@@ -5,9 +5,10 @@ from __future__ import annotations
 from bulma_bus.agents.actor import Actor
 from bulma_bus.context import Context
 from bulma_bus.errors import DamagedFile
+from bulma_bus.hosts.installing import faults
 from bulma_bus.hosts.installing.files import RECORD
-from bulma_bus.services import handoff as handoff_service
 from bulma_bus.services.pruning import rebuild_events
+from bulma_bus.services.transitions import viewing
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.views import doctor as handoff
 from bulma_bus.views import shared_checks as shared
@@ -34,7 +35,7 @@ def doctor(context: Context, fix: bool) -> Diagnosis:
 
 
 def _diagnose(context: Context) -> Diagnosis:
-    found = handoff_service.Desks(context).look(handoff.diagnose)
+    found = context.read(viewing(handoff.diagnose), who="unchecked")
     live, (damage, notes) = context.store.read(shared.live_problems), context.store.scan(shared.read_everything)
     problems = tuple(dict.fromkeys((*found.problems, *damage, *live, *_installation(context))))
     return found.replace(ok=not problems, problems=problems, notes=(*found.notes, *notes))
@@ -43,12 +44,10 @@ def _diagnose(context: Context) -> Diagnosis:
 def _installation(context: Context) -> list[Problem]:
     if not (context.location.home / RECORD).exists():
         return []
-    from bulma_bus.hosts.installing.faults import faults
-
     try:
         return [
             Problem(str(each.path), 0, each.what, "Correct that, and run install again; or uninstall.")
-            for each in faults(context.location.home)
+            for each in faults.faults(context.location.home)
         ]
     except DamagedFile as error:
         return [Problem.of(error)]

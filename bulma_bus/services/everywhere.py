@@ -9,8 +9,8 @@ from typing import TypeVar
 from bulma_bus.context import Context
 from bulma_bus.errors import BusError
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff.desk import Desk
-from bulma_bus.services import handoff as handoff_service
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.services.transitions import viewing
 from bulma_bus.store.bus_file import every_location
 from bulma_bus.store.store import Store
 from bulma_bus.views.status import Status, status_of
@@ -19,9 +19,11 @@ T = TypeVar("T")
 
 
 class Overview(Frozen):
-    home: Path
-    checkouts: tuple[Status, ...]
-    unreadable: tuple[str, ...]
+    """Every checkout under a home."""
+
+    home: Path  # the folder that holds their buses
+    checkouts: tuple[Status, ...]  # the status of each
+    unreadable: tuple[str, ...]  # why each of the others could not be read
 
 
 def overview(context: Context) -> Overview:
@@ -29,13 +31,12 @@ def overview(context: Context) -> Overview:
     return Overview(context.location.home, tuple(each_bus(context, status_of, unreadable)), tuple(unreadable))
 
 
-def each_bus(context: Context, view: Callable[[Desk], T], unreadable: list[str]) -> Iterator[T]:
+def each_bus(context: Context, view: Callable[[HandOff], T], unreadable: list[str]) -> Iterator[T]:
     """One bus that cannot be read does not hide the others."""
     for location in every_location(context.location.home):
         store = Store(location, context.store.clock, context.store.warn)
+        there = Context(store, context.caller().at(str(location.checkout.path or "")))
         try:
-            yield handoff_service.Desks(Context(store, context.caller().at(str(location.checkout.path or "")))).look(
-                view
-            )
+            yield there.read(viewing(view), who="unchecked")
         except BusError as error:
             unreadable.append(str(error))

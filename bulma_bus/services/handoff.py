@@ -1,77 +1,74 @@
-"""The ways to run a hand-off rule."""
+"""The hand-off's verbs, as `Bus` and the runner both use them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from functools import partial
-from typing import Protocol, TypeVar
+from typing import TYPE_CHECKING
 
-from bulma_bus.agents.actor import Actor
-from bulma_bus.agents.identity import refuse_subagent
-from bulma_bus.context import Context
-from bulma_bus.handoff import settle, workers
-from bulma_bus.handoff.desk import Desk
-from bulma_bus.handoff.moves import Move
-from bulma_bus.handoff.requests import Ask, HeadNeeded
-from bulma_bus.store.transaction import Transaction
-from bulma_bus.views.hop import Hop, hop_of
+from bulma_bus.errors import BadInput
+from bulma_bus.handoff import jobs, progress, state, switching, workers
+from bulma_bus.handoff.workflow import in_force
+from bulma_bus.services.transitions import saving, transition, viewing, with_git
+from bulma_bus.store.formats.document import check_fields
+from bulma_bus.system import git
+from bulma_bus.views import briefing
 
-T = TypeVar("T")
-
-
-class Rule(Protocol):
-    def __call__(self, desk: Desk, ask: Ask) -> Move: ...
-
-
-class Desks:
-    """The hand-off needs no name, so none of these asks for one."""
-
-    def __init__(self, context: Context) -> None:
-        self._context = context
-
-    def look(self, view: Callable[[Desk], T], *, worker: bool = False) -> T:
-        actor = self._context.caller().replace(worker=worker)
-        return self._context.store.read(lambda tx: view(Desk(tx, actor)))
-
-    def change(self, rule: Callable[[Desk], T], *, worker: bool = False, frameless: bool = False) -> T:
-        def commit(tx: Transaction, actor: Actor) -> T:
-            result = rule(desk := _desk_for_writing(tx, actor, worker, frameless))
-            settle.close(desk)
-            return result
-
-        return self._context.write(commit, who="anyone")
-
-    def move(
-        self, rule: Callable[[Desk], Move], *, worker: bool = False, frameless: bool = False, rehearse: bool = False
-    ) -> Hop:
-        """Run a transition. A rehearsal is refused like the real thing, and commits nothing."""
-
-        def commit(tx: Transaction, actor: Actor) -> Hop:
-            move = rule(desk := _desk_for_writing(tx, actor, worker, frameless))
-            move = move.replace(evicted=move.evicted + settle.close(desk))
-            tx.seal()
-            return hop_of(workers.find(desk, move.job)[0] if worker else desk, move)
-
-        return self._context.write(commit, who="anyone", rehearse=rehearse)
-
-    def send(self, rule: Rule, ask: Ask, *, worker: bool = False, rehearse: bool = False) -> Hop:
-        """Run a transition that writes a request, asking git outside the transaction whatever it needs to know."""
-        from bulma_bus.system import git
-
-        location = self._context.location
-        here = location.checkout.path
-        needed = (here, ask.branch) if here else None
-        while True:
-            if needed:
-                known = git.head(*needed) if location.git or needed[0] != here else (needed[1], "")
-                ask = ask.replace(heads={**ask.heads, needed: known})
-            try:
-                return self.move(partial(rule, ask=ask), worker=worker, rehearse=rehearse)
-            except HeadNeeded as need:
-                needed = need.args
+if TYPE_CHECKING:
+    from bulma_bus.context import Context
+    from bulma_bus.handoff.hop import Hop
+    from bulma_bus.handoff.requests import Request
+    from bulma_bus.handoff.state import State
+    from bulma_bus.views.briefing import Briefing
 
 
-def _desk_for_writing(tx: Transaction, actor: Actor, worker: bool, frameless: bool) -> Desk:
-    if not (worker or frameless):
-        refuse_subagent(actor)
-    return Desk(tx, actor.replace(worker=worker))
+def start(context: Context, request: Request) -> Hop:
+    return with_git(context, switching.start, _checked(context, request))
+
+
+def switch(context: Context, request: Request, *, worker: bool = False) -> Hop:
+    return with_git(context, workers.switch if worker else switching.switch, _checked(context, request), worker=worker)
+
+
+def finish(context: Context, request: Request, status: str | None, *, worker: bool = False) -> Hop:
+    request = _checked(context, request)
+    verdict = in_force(context.location.checkout)[request.graph].status(status)
+    if worker:
+        return with_git(context, partial(workers.finish, status=verdict), request, worker=True)
+    return transition(context, lambda handoff: switching.finish(handoff, request, verdict))
+
+
+def add_job(context: Context, request: Request, *, worktree: bool) -> Hop:
+    request, location = _checked(context, request), context.location
+    if not worktree:
+        return with_git(context, partial(jobs.add, worktree=""), request)
+    if not (location.git and location.checkout.path and location.project.path):
+        raise BadInput(f"--worktree needs a git repository, and {location.checkout} is not in one.")
+    path = location.home / "workspaces" / f"{location.project.path.name.removesuffix('.git')}-{request.job}"
+    add = partial(jobs.add, worktree=str(path))
+    with_git(context, add, request, rehearse=True)  # a refusal must not leave a checkout behind
+    git.add_worktree(location.checkout.path, path, request.branch or str(request.job), context.store.make_folder)
+    return with_git(context, add, request)
+
+
+def set_state(
+    context: Context,
+    graph: str | None,
+    fields: Mapping[str, object],
+    job: str | None,
+    claim: str | None,
+    worker: bool = False,
+) -> State:
+    checked = check_fields(fields, state.RESERVED)
+    rule = saving(lambda handoff: progress.update_state(handoff, graph, job, claim, checked), worker=worker)
+    return context.write(rule, who="anyone")
+
+
+def resume(context: Context, job: str | None = None, *, worker: bool = False) -> Briefing:
+    if job and not worker:
+        raise BadInput("resume takes --job only with --worker. To take a job up on the main thread, use job continue.")
+    return context.read(viewing(lambda handoff: briefing.briefing_of(handoff, job), worker=worker), who="unchecked")
+
+
+def _checked(context: Context, request: Request) -> Request:
+    return request.checked(in_force(context.location.checkout))

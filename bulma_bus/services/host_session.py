@@ -20,8 +20,8 @@ from bulma_bus.hosts.session import label, process_of, same_session, session_id
 from bulma_bus.mail import reading
 from bulma_bus.mail.messages import UNREAD
 from bulma_bus.mail.reading import Waiting
-from bulma_bus.services import handoff as handoff_service
 from bulma_bus.services import joining, own_claims
+from bulma_bus.services.transitions import viewing
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.transaction import Transaction
@@ -29,7 +29,7 @@ from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.views import briefing
 
 if TYPE_CHECKING:
-    from bulma_bus.handoff.desk import Desk
+    from bulma_bus.handoff.handoff import HandOff
     from bulma_bus.views.briefing import Briefing
 
 LOCK_SECONDS = 0.4  # the host waits for a hook, and a stopped writer can hold a lock for good
@@ -105,8 +105,8 @@ class HostSession:
         self.renew(mail)
         resume = self.context.caller().command("resume")
         return Opening(
-            handoff_service.Desks(self.context).look(lambda desk: briefing.briefing_of(desk, None)),
-            handoff_service.Desks(self.context).look(self._rival),
+            self.context.read(viewing(lambda handoff: briefing.briefing_of(handoff, None)), who="unchecked"),
+            self.context.read(viewing(self._rival), who="unchecked"),
             refusal,
             resume,
         )
@@ -254,12 +254,16 @@ class HostSession:
         record = self.record()
         record.replace(turn=turn, folder=record.folder or str(self.location.checkout)).save(self.store)
 
-    def _rival(self, desk: Desk) -> str | None:
-        mover = desk.stack.moved_by
-        if not (mover and desk.active) or same_session(mover, self.session) or sessions.has_ended(self.location, mover):
+    def _rival(self, handoff: HandOff) -> str | None:
+        mover = handoff.stack.moved_by
+        if (
+            not (mover and handoff.active)
+            or same_session(mover, self.session)
+            or sessions.has_ended(self.location, mover)
+        ):
             return None
-        last = max(SessionState.read(self.location, mover).active_at, parse_time(desk.stack.moved_at) or 0)
-        return label(mover) if abs(desk.tx.now - last) < presence.SECONDS else None
+        last = max(SessionState.read(self.location, mover).active_at, parse_time(handoff.stack.moved_at) or 0)
+        return label(mover) if abs(handoff.tx.now - last) < presence.SECONDS else None
 
     @contextmanager
     def _only_hook(self) -> Iterator[None]:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from bulma_bus.agents.actor import BOUND, Actor
 from bulma_bus.context import Context
 from bulma_bus.errors import LeaseLost
-from bulma_bus.handoff import settle, slot
-from bulma_bus.handoff.desk import Desk
+from bulma_bus.handoff import runs
+from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.hosts.session import same_session
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import claims
@@ -27,9 +27,9 @@ def _renew(tx: Transaction, actor: Actor) -> None:
         with suppress(LeaseLost, claims.Overspent):
             if task.session:  # or it was claimed from outside any session, with --as
                 claims.renew(board, actor, task, None)
-    here = Desk(tx, actor)
-    for desk in (here, *here.neighbours()):
-        if (lease := slot.lease(desk)) and same_session(actor.session, lease.session):
+    here = HandOff(tx, actor)
+    for handoff in (here, *here.neighbours()):
+        if (lease := handoff.slot.lease()) and same_session(actor.session, lease.session):
             with suppress(LeaseLost):
-                slot.renew(desk, lease.holder, None)
-                settle.close(here)
+                runs.renew(handoff, lease.holder, None)
+                runs.save_all(here)

@@ -10,7 +10,7 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff.desk import Desk
+from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.mail import threads
 from bulma_bus.mail.messages import DONE, STATES, Message, mailboxes, state_of
 from bulma_bus.mail.topics import Topics
@@ -26,7 +26,9 @@ FILES_PER_COMMIT = 200  # so that others get the lock in between
 
 
 class Pruned(Frozen):
-    dry_run: bool
+    """What `prune` removed."""
+
+    dry_run: bool  # if so, it only counted
     removed: Mapping[str, int]  # files, by kind
 
 
@@ -65,6 +67,7 @@ class _Plan:
         yield from self._posts()
         yield from self._envelopes()
         yield from self._tasks()
+        yield from self._approvals()
         bus = self._tx.location.project.bus
         for path in self._files(bus / threads.FOLDER):
             if path.stem not in self._kept:
@@ -83,10 +86,10 @@ class _Plan:
     def _messages(self) -> Iterator[tuple[str, Path]]:
         copies: dict[str, list[Path]] = {}
         for box in mailboxes(self._tx):
-            for message in (box.get(state, each) for state in STATES for each in box.ids(state)):
-                if message and state_of(message) == DONE and self._is_old(message.created_at):
+            for message in filter(None, (box.get(state, each) for state in STATES for each in box.ids(state))):
+                if state_of(message) == DONE and self._is_old(message.created_at):
                     copies.setdefault(message.id, []).append(message.path)
-                elif message:
+                else:
                     self._kept |= {message.id, message.thread, message.reply_to or ""}
         # A broadcast stays until every copy is done, and a message as long as a reply to it does.
         yield from (("messages", path) for each, paths in copies.items() if each not in self._kept for path in paths)
@@ -101,40 +104,35 @@ class _Plan:
 
     def _tasks(self) -> Iterator[tuple[str, Path]]:
         board, gone = TaskBoard(self._tx), set()
-        needed = {need for task in board.live for need in task.needs}
+        needed = self._kept | {need for task in board.live for need in task.needs}
         for task in filter(None, map(board.read, board.records.paths(finished=True))):
-            if (
-                task.status in FINISHED
-                and self._is_old(task.finished_at)
-                and task.id not in needed
-                and task.id not in self._kept
-            ):
+            if task.status in FINISHED and self._is_old(task.finished_at) and task.id not in needed:
                 gone.add(task.id)
                 yield "tasks", task.document.path
-                yield from [("results", path)] if self._tx.exists(path := board.result_path(task.id)) else []
+                if self._tx.exists(board.result_path(task.id)):
+                    yield "results", board.result_path(task.id)
         self._kept |= {*board.records.ids(), *board.records.ids(finished=True)} - gone
         for each in artifacts.records(self._tx).documents():
-            yield from [("artifacts", each.path)] if each.get("task") in gone else []
+            if each.get("task") in gone:
+                yield "artifacts", each.path
+
+    def _approvals(self) -> Iterator[tuple[str, Path]]:
         for each in (each for used in (False, True) for each in approvals.records(self._tx).documents(finished=used)):
             granted = parse_time(each.get("granted_at"))
-            yield from [("approvals", each.path)] if granted and granted + approvals.SECONDS <= self._cutoff else []
+            if granted and granted + approvals.SECONDS <= self._cutoff:
+                yield "approvals", each.path
 
     def _envelopes(self) -> Iterator[tuple[str, Path]]:
-        desk = Desk(self._tx, self._caller)
-        if any(error.path == str(desk.board.path) for error in self._tx.damage):
+        handoff = HandOff(self._tx, self._caller)
+        if handoff.is_damaged(handoff.jobs.path):
             return
-        unfinished = {job for job in desk.job_ids() if not ((row := desk.board.get(job)) and row.finished)}
-        unfinished |= {frame.job for frame in desk.frames}
-        latest = desk.trail.latest()
-        for envelope in map(desk.trail.read, map(desk.trail.records.path, desk.trail.records.ids())):
-            in_use = not envelope or envelope.job in unfinished or (latest and latest.id == envelope.id)
+        unfinished = {job for job in handoff.job_ids() if not handoff.jobs.is_finished(job)}
+        unfinished.update(frame.job for frame in handoff.frames)
+        latest = handoff.envelopes.latest()
+        for envelope in handoff.envelopes.kept():
+            in_use = envelope.job in unfinished or (latest and latest.id == envelope.id)
             # One with a payload stays, as the job's copy of it points to the same file.
-            if (
-                envelope
-                and not in_use
-                and not envelope.get("payload_path")
-                and self._is_old(envelope.get("created_at"))
-            ):
+            if not (in_use or envelope.get("payload_path")) and self._is_old(envelope.get("created_at")):
                 yield "envelopes", envelope.path
 
     def _files(self, folder: Path) -> list[Path]:

@@ -6,17 +6,19 @@ from pathlib import Path
 
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput
-from bulma_bus.handoff.desk import Desk
-from bulma_bus.handoff.envelopes import Trail
+from bulma_bus.handoff.envelopes import Envelopes
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.workflow import in_force
 from bulma_bus.ledger import rows
 from bulma_bus.ledger.rows import LedgerRows
 from bulma_bus.ledger.spans import Spans
-from bulma_bus.services import handoff as handoff_service
 from bulma_bus.services.everywhere import each_bus
+from bulma_bus.services.transitions import viewing
 from bulma_bus.store import disk
 from bulma_bus.store.clock import check_time, stamp
 from bulma_bus.store.logs import Log
 from bulma_bus.views.chart import Chart
+from bulma_bus.views.page import page
 from bulma_bus.views.report import Ledger, Report, report_of
 from bulma_bus.views.status import slot_of
 from bulma_bus.views.tokens import NodeTimes, Progress, tokens_of
@@ -31,10 +33,9 @@ def report(
     progress: Progress | None,
 ) -> Report:
     start = check_time(since, context.store.clock()) if since else None
-    if html and (html.is_dir() or not html.absolute().parent.is_dir()):
-        raise BadInput(f"Cannot write the page to {html}. Give a file's name, in a folder that exists.")
+    _check_page_path(html)
     skipped: list[str] = []
-    here = handoff_service.Desks(context).look(_ledger)
+    here = context.read(viewing(_ledger), who="unchecked")
     ledgers = list(each_bus(context, _ledger, skipped)) if everywhere else [here]
     times = {each.folder: NodeTimes() for each in ledgers} if with_tokens else {}
     try:
@@ -42,7 +43,7 @@ def report(
         if with_tokens:
             times |= _other_worktrees(context, times)
             found = found.replace(tokens=tokens_of(times, everywhere, start, progress))
-        chart = _chart(context, ledgers, start or 0) if html else None
+        chart = _chart(context, ledgers, start) if html else None
     except OSError as error:
         raise disk.refusal(error, "It could not be read.", here.log.path) from None
     if html and chart:
@@ -50,9 +51,14 @@ def report(
     return found.replace(html=html and html.absolute())
 
 
-def _ledger(desk: Desk) -> Ledger:
-    found = Ledger(str(desk.checkout), desk.tx.log(desk.bus / rows.FILE), slot_of(desk))
-    desk.tx.warnings += map(str, desk.tx.damage)
+def _check_page_path(html: Path | None) -> None:
+    if html and (html.is_dir() or not html.absolute().parent.is_dir()):
+        raise BadInput(f"Cannot write the page to {html}. Give a file's name, in a folder that exists.")
+
+
+def _ledger(handoff: HandOff) -> Ledger:
+    found = Ledger(str(handoff.checkout), handoff.tx.log(handoff.bus / rows.FILE), slot_of(handoff))
+    handoff.tx.warnings += map(str, handoff.tx.damage)
     return found
 
 
@@ -67,22 +73,20 @@ def _other_worktrees(context: Context, known: dict[str, NodeTimes]) -> dict[str,
     return others
 
 
-def _chart(context: Context, ledgers: list[Ledger], since: float) -> Chart:
-    chart = Chart()
+def _chart(context: Context, ledgers: list[Ledger], since: float | None) -> Chart:
+    chart, workflow = Chart(), in_force(context.location.checkout)
     for log in (each.log for each in ledgers):
-        trail = context.store.scan(lambda tx: Trail(tx, log.path.parent).all())  # noqa: B023 (called at once)
-        chart.add_ledger(LedgerRows(log), trail, since)
+        sent = context.store.scan(lambda tx: Envelopes(tx, log.path.parent, workflow).all())  # noqa: B023 (called at once)
+        chart.add_ledger(LedgerRows(log), sent, since or 0)
     return chart
 
 
 def _write_page(
     context: Context, path: Path, found: Report, chart: Chart, everywhere: bool, since: float | None
 ) -> None:
-    from bulma_bus.views.page.page import page
-
     title = "Every checkout" if everywhere else Path(str(context.location.checkout)).name
     subtitle = f"Where the time went{f' since {stamp(since)}' if since else ''}, as of {stamp(context.store.clock())}."
     try:
-        path.write_text(page(title, subtitle, found, chart), encoding="utf-8", errors="replace")
+        path.write_text(page.page(title, subtitle, found, chart), encoding="utf-8", errors="replace")
     except OSError as error:
         raise BadInput(f"Cannot write the page to {path}: {error.strerror}. Give another path.") from None

@@ -4,52 +4,51 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING
+from functools import partial
 
-from bulma_bus.api.qa import keep_claim
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, DamagedFile, LeaseLost, Refused, TimedOut
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import slot
-from bulma_bus.handoff.protocol import QA, graph_named
+from bulma_bus.handoff import jobs, slot
+from bulma_bus.handoff.requests import Request
+from bulma_bus.handoff.workflow import in_force
+from bulma_bus.services import handoff, qa_slot
+from bulma_bus.services.transitions import transition
 from bulma_bus.views.briefing import Briefing
-
-if TYPE_CHECKING:
-    from bulma_bus.api.bus import Bus
 
 
 class Switch(Frozen):
-    """Hand over to another graph."""
+    """What a graph's function returns to hand over to another graph, as `Bus.switch` does."""
 
-    graph: str
-    body: str = ""
-    pr_url: str | None = None
-    branch: str | None = None
-    job: str | None = None
-    fields: Mapping[str, object] | None = None
+    graph: str  # the one to call
+    body: str = ""  # the request's text
+    pr_url: str | None = None  # default: the job's
+    branch: str | None = None  # stands in where there is no PR
+    job: str | None = None  # default: the active frame's
+    fields: Mapping[str, object] | None = None  # further keys of the request
 
 
 class Finish(Frozen):
-    """End this frame."""
+    """What a graph's function returns to end its frame, as `Bus.finish` does."""
 
-    status: str | None = None
-    body: str = ""
-    fields: Mapping[str, object] | None = None
+    status: str | None = None  # the verdict
+    body: str = ""  # the result's text
+    fields: Mapping[str, object] | None = None  # further keys of the result
 
 
 class Wait(Frozen):
     """Stop with a question for the user. The function is called again on the next run."""
 
-    question: str
+    question: str  # kept in STATE as `waiting_user`
 
 
 class Stopped(Frozen):
-    """Why a run ended: idle, waiting_user, queued, no_function, lease_lost or max_steps."""
+    """Why `Bus.run` ended, and where the work stands."""
 
-    reason: str
-    message: str
-    steps: int
-    briefing: Briefing
+    reason: str  # idle, waiting_user, queued, no_function, lease_lost or max_steps
+    message: str  # the same in a sentence, or the question
+    steps: int  # how many times a function was called
+    briefing: Briefing  # as `resume` gave it at the end
 
 
 GraphFunction = Callable[[Briefing], Switch | Finish | Wait]
@@ -60,10 +59,10 @@ class _Stop(Exception):
 
 
 class Runner:
-    def __init__(self, bus: Bus, context: Context, graphs: Mapping[str, GraphFunction], wait: float) -> None:
-        self._bus = bus
+    def __init__(self, context: Context, graphs: Mapping[str, GraphFunction], wait: float) -> None:
+        self._workflow = in_force(context.location.checkout)
         self._context = context
-        self._graphs = {graph_named(name).name: function for name, function in graphs.items()}
+        self._graphs = {self._workflow.named(name).name: function for name, function in graphs.items()}
         self._wait = wait
         self._steps = 0
 
@@ -80,64 +79,70 @@ class Runner:
                 reason, message = stop.args
             except LeaseLost as error:
                 reason, message = "lease_lost", str(error)
-            return Stopped(reason, message, self._steps, self._bus.resume())
+            return Stopped(reason, message, self._steps, handoff.resume(self._context))
 
     def _clear_the_way(self) -> Briefing | None:
         """Make one move that needs no graph. If there is none, return the briefing for the active graph."""
-        bus, now = self._bus, self._bus.resume()
+        now = handoff.resume(self._context)
         for problem in now.problems:  # a graph must not act on half a picture
             raise DamagedFile(problem.path, problem.line, problem.cause, problem.cure)
-        run = next((frame for frame in now.frames if frame.graph == QA.name), None)
-        pending = [each for each in (*now.unapplied, *now.parked) if now.job in (None, each.job)]
+        run = next((frame for frame in now.frames if self._workflow[frame.graph].holds), None)
         if run and (run.job != now.qa.active or now.qa.state == slot.ABANDONED):
-            bus.qa.next()
-        elif pending and len(now.stack) <= 1 and not run:
-            if now.active and not pending[0].is_result:
-                bus.switch(pending[0].to, job=now.job)
-            else:
-                bus.job.continue_(pending[0].job)
-        elif now.qa.waiting and not run and now.job in (None, *now.qa.waiting) and now.active in (None, *QA.senders):
-            try:
-                bus.qa.next(wait=self._wait)
-            except TimedOut as error:
-                raise _Stop("queued", str(error)) from None
-        elif now.active is None:
+            qa_slot.start_next(self._context, None)
+            return None
+        if not run and (self._take_up_pending(now) or self._start_queued(now)):
+            return None
+        if now.active is None:
             raise _Stop("idle", "The stack and the queue are empty.")
+        return now
+
+    def _take_up_pending(self, now: Briefing) -> bool:
+        pending = next((each for each in (*now.unapplied, *now.parked) if now.job in (None, each.job)), None)
+        if pending is None or len(now.stack) > 1:
+            return False
+        if now.active and not pending.is_result:
+            handoff.switch(self._context, Request(pending.to, now.job))
         else:
-            return now
-        return None
+            transition(self._context, partial(jobs.carry_on, job=pending.job))
+        return True
+
+    def _start_queued(self, now: Briefing) -> bool:
+        may_call = now.active is None or self._workflow.calls_slot_graph(now.active)
+        if not (now.qa.waiting and now.job in (None, *now.qa.waiting) and may_call):
+            return False
+        try:
+            qa_slot.start_next(self._context, self._wait)
+        except TimedOut as error:
+            raise _Stop("queued", str(error)) from None
+        return True
 
     def _call(self, briefing: Briefing) -> None:
-        bus, graph = self._bus, briefing.active or ""
+        graph, qa = briefing.active or "", briefing.qa
         if graph not in self._graphs:
             raise _Stop("no_function", f"{graph} is active, and no function was given for it.")
-        in_qa = QA.name in briefing.stack
-        claim = briefing.qa.claim if in_qa and briefing.qa.active == briefing.job else None
+        claim = None
         held: AbstractContextManager[object] = nullcontext()
-        if in_qa and briefing.qa.active:
-            bus.qa.renew(briefing.qa.active, claim=briefing.qa.claim)
-            held = keep_claim(self._context, briefing.qa.active, briefing.qa.claim)
+        if qa.active and self._workflow.slot_graph.name in briefing.stack:
+            claim = qa.claim if qa.active == briefing.job else None
+            qa_slot.renew(self._context, qa.active, qa.claim)
+            held = qa_slot.keep_claim(self._context, qa.active, qa.claim)
         self._steps += 1
         with held:
             action = self._graphs[graph](briefing)
-
         if not isinstance(action, Switch | Finish | Wait):
             raise BadInput(f"The function for {graph} returned {action!r}. It must return a Switch, Finish or Wait.")
+        self._apply(action, briefing, graph, claim)
+
+    def _apply(self, action: Switch | Finish | Wait, briefing: Briefing, graph: str, claim: str | None) -> None:
+        context, job = self._context, briefing.job
         if isinstance(action, Wait):
-            asked = {"status": "waiting_user", "waiting_user": action.question}
-            bus.state(graph, fields=asked, job=briefing.job, claim=claim)
+            handoff.set_state(context, graph, {"status": "waiting_user", "waiting_user": action.question}, job, claim)
             raise _Stop("waiting_user", action.question)
         if briefing.state and briefing.state.question:
-            bus.state(graph, fields={"status": "running", "waiting_user": ""}, job=briefing.job, claim=claim)
+            handoff.set_state(context, graph, {"status": "running", "waiting_user": ""}, job, claim)
+        request = Request(graph, job, fields=action.fields or {}, body=action.body, claim=claim)
         if isinstance(action, Finish):
-            bus.finish(graph, action.status, job=briefing.job, fields=action.fields, body=action.body, claim=claim)
-            return
-        bus.switch(
-            action.graph,
-            job=action.job or briefing.job,
-            pr_url=action.pr_url,
-            branch=action.branch,
-            fields=action.fields,
-            body=action.body,
-            claim=claim,
-        )
+            handoff.finish(context, request, action.status)
+        else:
+            request = request.replace(graph=action.graph, job=action.job or job, pr_url=action.pr_url)
+            handoff.switch(context, request.replace(branch=action.branch or ""))

@@ -48,11 +48,7 @@ class TaskFile:
     def __init__(self, document: Document, records: Records) -> None:
         self.document = document
         self.id = document.path.stem
-        status = folded(document.get("status") or document.get("state"))
-        self.status = OPEN if status in ("", WAITING) else SYNONYMS.get(status, status)
-        if self.status not in STATES:
-            cause, cure = f"'{one_line(status, 40)}' is not a status", f"Write one of {', '.join(STATES[1:])}."
-            raise DamagedFile(document.path, document.line("status"), cause, cure)
+        self.status = _status(document)
         if not self.title:
             raise DamagedFile(document.path, 1, "it has no title", "Add a title key, or delete the file.")
         self.needs = tuple(records.id_from(word) for need in document.names("needs") for word in need.split())
@@ -71,6 +67,15 @@ class TaskFile:
             cause = f"{key} is '{one_line(name, 40)}'"
             raise DamagedFile(self.document.path, self.document.line(key), cause, "Write one agent's name.")
         return name
+
+
+def _status(document: Document) -> str:
+    written = folded(document.get("status") or document.get("state"))
+    status = OPEN if written in ("", WAITING) else SYNONYMS.get(written, written)
+    if status not in STATES:
+        cause, cure = f"'{one_line(written, 40)}' is not a status", f"Write one of {', '.join(STATES[1:])}."
+        raise DamagedFile(document.path, document.line("status"), cause, cure)
+    return status
 
 
 class TaskBoard:

@@ -8,7 +8,7 @@ from bulma_bus.agents import presence
 from bulma_bus.agents.actor import PERSON, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.errors import LeaseLost, Refused
-from bulma_bus.leases.lease import new_token
+from bulma_bus.leases.lease import Claim, Lease
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.tasks.adding import tell_if_open
@@ -44,6 +44,48 @@ class Overspent(Exception):
         self.result = b""  # of a `task done` that came too late, which is kept all the same
 
 
+class _TaskClaim(Claim):
+    """A claim that is kept in a task's file, as `actor` sees it."""
+
+    def __init__(self, board: TaskBoard, actor: Actor, task: TaskFile) -> None:
+        super().__init__(board.tx.now)
+        self._board, self._actor, self._task = board, actor, task
+
+    def lease(self) -> Lease | None:
+        return self._board.lease(self._task)
+
+    def release(self, reason: str) -> None:
+        """For a takeover. A holder's own claim ends with its task."""
+        task = self._task
+        text = f"Your claim on {task.id} {reason}, and {self._actor.name} has taken it over. Stop working on it."
+        self._board.notices.append(Notice(task.holder, text, task.id))
+        _release(self._board, task, OPEN)
+
+    def _record_claim(self, holder: str, token: str, session: str) -> None:
+        task = self._task
+        task.status, task.holder, task.claim, task.session = CLAIMED, holder, token, session
+        task.claimed_at = task.renewed_at = stamp(self.now)
+
+    def _record_renewal(self, session: str) -> None:
+        board, task = self._board, self._task
+        _check_return(board, self._actor, task)
+        if not board.is_held(task):  # the time since it expired is not charged
+            task.spent, task.claimed_at = board.spent(task), stamp(self.now)
+        spend(board, task, {})
+        task.renewed_at, task.session = stamp(self.now), session
+        board.save(task)
+
+    def _why_not_held(self, holder: str, lease: Lease | None) -> str:
+        actor, task = self._actor, self._task
+        if lease:
+            cause = "has a newer claim than the one given" if task.holder == holder else f"is held by {task.holder}"
+        elif task.status == OPEN:
+            return f"{task.id} is not claimed. First run:\n  {actor.command('task', 'claim', task.id)}"
+        else:
+            cause = f"is {task.status}{_in_brackets(task.reason)}"
+        return f"{task.id} {cause}. {_retrying(actor, task) or 'It is not yours to work on, so stop.'}"
+
+
 def claim(board: TaskBoard, actor: Actor, task: TaskFile, place: tuple[str, str]) -> bool:
     """`place` is the holder's worktree and its commit."""
     if task.status == CLAIMED and task.holder == actor.name:
@@ -51,12 +93,7 @@ def claim(board: TaskBoard, actor: Actor, task: TaskFile, place: tuple[str, str]
         return True
     if why := obstacle(board, actor, task, asked_for=True):
         raise Refused(f"{why}. {_retrying(actor, task) or 'task list shows what is open.'}")
-    if task.status == CLAIMED:
-        text = f"Your claim on {task.id} expired, and {actor.name} has taken it over. Stop working on it."
-        board.notices.append(Notice(task.holder, text, task.id))
-        _release(board, task, OPEN)
-    task.status, task.holder, task.claim, task.session = CLAIMED, actor.name, new_token(), actor.session
-    task.claimed_at = task.renewed_at = stamp(board.tx.now)
+    _TaskClaim(board, actor, task).take(actor.name, actor.session)
     if task.worktree != place[0]:  # else the earlier claim's changes are still there
         task.worktree, task.base = place
     board.save(task)
@@ -82,7 +119,7 @@ def obstacle(board: TaskBoard, actor: Actor, task: TaskFile, *, asked_for: bool)
     if state == WAITING:
         return f"{task.id} waits on {', '.join(board.waits_on(task))}"
     if state not in (OPEN, CLAIMED):
-        return f"{task.id} is {state}" + (f" ({one_line(cause, 200)})" if (cause := board.cause(task)) else "")
+        return f"{task.id} is {state}{_in_brackets(board.cause(task))}"
     if board.is_held(task):
         return f"{task.id} is held by {task.holder}"
     if state == OPEN and task.assignee not in ("", actor.name):
@@ -94,24 +131,11 @@ def obstacle(board: TaskBoard, actor: Actor, task: TaskFile, *, asked_for: bool)
 
 
 def renew(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
-    _check_standing(board, actor, task, token)
-    if not board.is_held(task):
-        task.spent, task.claimed_at = board.spent(task), stamp(board.tx.now)
-    spend(board, task, {})
-    task.renewed_at, task.session = stamp(board.tx.now), actor.session
-    board.save(task)
+    _TaskClaim(board, actor, task).renew(actor.name, token, actor.session)
 
 
 def check_holder(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
-    if (lease := board.lease(task)) and lease.held_by(actor.name, token):
-        return
-    if lease:
-        cause = "has a newer claim than the one given" if task.holder == actor.name else f"is held by {task.holder}"
-    elif task.status == OPEN:
-        raise LeaseLost(f"{task.id} is not claimed. First run:\n  {actor.command('task', 'claim', task.id)}")
-    else:
-        cause = f"is {task.status}" + (f" ({one_line(task.reason, 200)})" if task.reason else "")
-    raise LeaseLost(f"{task.id} {cause}. {_retrying(actor, task) or 'It is not yours to work on, so stop.'}")
+    _TaskClaim(board, actor, task).check(actor.name, token)
 
 
 def spend(board: TaskBoard, task: TaskFile, extra: Mapping[str, float]) -> None:
@@ -151,7 +175,8 @@ def complete(
         if (board.tx.read(path) or b"", task.document.names("artifacts")) == (data, list(artifacts)):
             return True
         raise Refused(f"{task.id} is completed with another result, which stands. Send anything further as mail.")
-    _check_standing(board, actor, task, token)
+    check_holder(board, actor, task, token)
+    _check_return(board, actor, task)
     try:
         spend(board, task, {})
     except Overspent as overspent:
@@ -220,10 +245,14 @@ def retry(board: TaskBoard, actor: Actor, task: TaskFile) -> bool:
     return False
 
 
-def _check_standing(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
-    check_holder(board, actor, task, token)
+def _check_return(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
+    """A holder whose claim expired may go on, unless someone has claimed the same paths since."""
     if not board.is_held(task) and (clash := _clash(board, actor.name, task)):
         raise LeaseLost(f"Your claim expired, and now {clash}. Stop, and end it with task block.")
+
+
+def _in_brackets(reason: str) -> str:
+    return f" ({one_line(reason, 200)})" if reason else ""
 
 
 def _retrying(actor: Actor, task: TaskFile) -> str:

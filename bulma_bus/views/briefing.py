@@ -10,8 +10,8 @@ from bulma_bus.agents.identity import whoever, why_nameless
 from bulma_bus.agents.sessions import has_ended
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import workers
-from bulma_bus.handoff.desk import Desk
 from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import WORKER, Job
 from bulma_bus.handoff.jobfile import Verdict
 from bulma_bus.handoff.results import latest_result
@@ -38,62 +38,74 @@ TITLES_READ = 20
 
 
 class Titles(Frozen):
-    count: int
+    """A list of records, cut short."""
+
+    count: int  # how many there are in all
     newest: Mapping[str, str]  # titles by id
 
 
 class Briefing(Status):
     """The status, and everything about the active frame."""
 
-    worker: bool
-    load: GraphFiles | None
+    worker: bool  # whether it is about a worker's job instead
+    load: GraphFiles | None  # the active graph's instructions
     worktree: str | None  # the job's own checkout, if it has one
     request: Envelope | None  # the one that opened this frame
     result: Envelope | None  # this job's latest
     verdicts: tuple[Verdict, ...]  # this job's earlier ones
-    state: State | None
-    node: Node | None
-    workers: tuple[Job, ...]
-    warnings: tuple[str, ...]
+    state: State | None  # the active graph's STATE
+    node: Node | None  # the one that it entered and has not left
+    workers: tuple[Job, ...]  # the unfinished jobs that workers have
+    warnings: tuple[str, ...]  # such as that another session moved the stack just now
     me: Me | None  # the caller's name and mail, if it has a name
     nameless: str | None  # why it has none, where others have
     tasks: tuple[Task, ...]  # those that the caller holds
     assigned: tuple[Task, ...]  # the open ones that are meant for it
     decisions: Titles  # the open ones
-    memory: Titles
+    memory: Titles  # those that are not archived
 
 
-def briefing_of(here: Desk, job: str | None) -> Briefing:
-    fields: dict[str, Any]
+def briefing_of(here: HandOff, job: str | None) -> Briefing:
     board = TaskBoard(here.tx)
     if here.actor.worker:
-        desk, row = workers.find(here, job)
-        frame: Frame | None = Frame(graph := workers.graph_of(row), row.id)
-        state = desk.states.read(graph, desk.states.worker_path(row.id))
-        asked = (Question(graph, row.id, state.question, state.path),) if state and state.question else ()
-        fields = status_fields(desk, board)
-        fields.update(active=graph, job=row.id, questions=asked, next=worker_steps(desk, row))
+        handoff, row = workers.find(here, job)
+        fields = _for_worker(handoff, row, board)
     else:
-        desk, frame, fields = here, here.active, status_fields(here, board)
-        state = desk.states.read(frame.graph) if frame else None
-    fields |= _about(desk, frame)
-    caller = whoever(desk.tx, here.actor)
-    wants_a_name = not caller.worker and (here.actor.name or (here.actor.session and fields["agents"]))
-    named = (caller.joined or caller.name == USER) and not caller.worker
+        handoff, fields = here, status_fields(here, board)
+        state = here.states.read(here.active.graph) if here.active else None
+        fields |= _about(here, here.active) | {"state": state, "warnings": _warnings(here, state)}
     return Briefing(
         **fields,
+        **_about_caller(here, board, others_joined=bool(fields["agents"])),
         worker=here.actor.worker,
-        state=state,
-        workers=tuple(row for row in desk.board.jobs() if row.lane == WORKER and not row.finished),
-        warnings=() if here.actor.worker else _warnings(desk, state),
-        me=me_of(desk.tx, caller) if named else None,
-        nameless=why_nameless(desk.tx, here.actor) if wants_a_name and not named else None,
-        tasks=tuple(task_of(board, task, caller) for task in board.held_by(caller.name)) if named else (),
-        assigned=tuple(task_of(board, task) for task in board.open_for(caller.name)) if named else (),
-        decisions=_titles(Register(desk.tx).records, is_resolved),
-        memory=_titles(Memories(desk.tx).records, is_archived),
-        problems=problems_of(desk),
+        workers=tuple(row for row in handoff.jobs.all() if row.lane == WORKER and not row.finished),
+        decisions=_titles(Register(here.tx).records, is_resolved),
+        memory=_titles(Memories(here.tx).records, is_archived),
+        problems=problems_of(here),
     )
+
+
+def _for_worker(handoff: HandOff, row: Job, board: TaskBoard) -> dict[str, Any]:
+    graph = workers.graph_of(handoff, row)
+    state = handoff.states.read(graph, handoff.states.worker_path(row.id))
+    asked = (Question(graph, row.id, state.question, state.path),) if state and state.question else ()
+    fields = status_fields(handoff, board)
+    fields.update(active=graph, job=row.id, questions=asked, next=worker_steps(handoff, row), state=state, warnings=())
+    return fields | _about(handoff, Frame(graph, row.id))
+
+
+def _about_caller(here: HandOff, board: TaskBoard, *, others_joined: bool) -> dict[str, Any]:
+    caller = whoever(here.tx, here.actor)
+    if not caller.worker and (caller.joined or caller.name == USER):
+        return {
+            "me": me_of(here.tx, caller),
+            "nameless": None,
+            "tasks": tuple(task_of(board, task, caller) for task in board.held_by(caller.name)),
+            "assigned": tuple(task_of(board, task) for task in board.open_for(caller.name)),
+        }
+    wants_a_name = not caller.worker and (here.actor.name or (here.actor.session and others_joined))
+    nameless = why_nameless(here.tx, here.actor) if wants_a_name else None
+    return {"me": None, "nameless": nameless, "tasks": (), "assigned": ()}
 
 
 def _titles(records: Records, is_finished: Callable[[Document], bool]) -> Titles:
@@ -103,39 +115,41 @@ def _titles(records: Records, is_finished: Callable[[Document], bool]) -> Titles
     return Titles(len(paths) - len(newest) + len(titles), titles)
 
 
-def _about(desk: Desk, frame: Frame | None) -> dict[str, Any]:
+def _about(handoff: HandOff, frame: Frame | None) -> dict[str, Any]:
     if frame is None:
         return {"load": None, "worktree": None, "request": None, "result": None, "verdicts": (), "node": None}
-    result, verdicts = latest_result(desk, frame.job), desk.file(frame.job).verdicts()
+    result, verdicts = latest_result(handoff, frame.job), handoff.file(frame.job).verdicts()
     if result and verdicts and verdicts[-1].envelope == result.id:
         verdicts.pop()
     return {
-        "load": None if desk.actor.worker else graph_files(frame.graph, desk.checkout.path, desk.actor.session),
-        "worktree": worktree_of(desk, frame.job),
-        "request": desk.request_of(frame),
+        "load": None
+        if handoff.actor.worker
+        else graph_files(frame.graph, handoff.checkout.path, handoff.actor.session),
+        "worktree": worktree_of(handoff, frame.job),
+        "request": handoff.request_of(frame),
         "result": result,
         "verdicts": tuple(verdicts),
-        "node": desk.laps(frame.job, frame.graph).open_node(),
+        "node": handoff.laps(frame.job, frame.graph).open_node(),
     }
 
 
-def _warnings(desk: Desk, state: State | None) -> tuple[str, ...]:
+def _warnings(handoff: HandOff, state: State | None) -> tuple[str, ...]:
     found = []
-    moved_at, mover = parse_time(desk.stack.moved_at), desk.stack.moved_by
+    moved_at, mover = parse_time(handoff.stack.moved_at), handoff.stack.moved_by
     if (
         mover
         and moved_at
-        and abs(desk.tx.now - moved_at) < RECENT_SECONDS
-        and not same_session(mover, desk.actor.session)
-        and not has_ended(desk.tx.location, mover)
+        and abs(handoff.tx.now - moved_at) < RECENT_SECONDS
+        and not same_session(mover, handoff.actor.session)
+        and not has_ended(handoff.tx.location, mover)
     ):
         found.append(
             f"Another agent session ({one_line(label(mover), 60)}) moved this stack "
-            f"{duration(desk.tx.now - moved_at)} ago. If it is still running, leave this work to it. "
+            f"{duration(handoff.tx.now - moved_at)} ago. If it is still running, leave this work to it. "
             "If it has died, just go on."
         )
-    if state and desk.active and state.job and state.job.lower() != desk.active.job.lower():
+    if state and handoff.active and state.job and state.job.lower() != handoff.active.job.lower():
         found.append(
-            f"{state.path} names the job {state.job}, but this frame is {desk.active.job}'s. Check it before use."
+            f"{state.path} names the job {state.job}, but this frame is {handoff.active.job}'s. Check it before use."
         )
     return tuple(found)

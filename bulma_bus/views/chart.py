@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.protocol import QA
+from bulma_bus.handoff.workflow import BUILT_IN
 from bulma_bus.ledger.rows import LedgerRow
 from bulma_bus.ledger.spans import Spans
 from bulma_bus.store.clock import parse_time
@@ -88,6 +88,6 @@ class Chart:
 def _qa_requests(trail: Sequence[Envelope]) -> dict[str, deque[float]]:
     asked: dict[str, deque[float]] = {}
     for envelope in trail:
-        if envelope.type == QA.request and (at := parse_time(envelope.get("created_at"))):
+        if envelope.type == BUILT_IN.slot_graph.request and (at := parse_time(envelope.get("created_at"))):
             asked.setdefault(envelope.job, deque()).append(at)
     return asked

@@ -9,9 +9,10 @@ from pathlib import Path
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import slot
-from bulma_bus.handoff.desk import Desk
-from bulma_bus.handoff.protocol import GRAPHS, MAX_DEPTH, QA
+from bulma_bus.handoff import runs, slot
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.workflow import Workflow
+from bulma_bus.leases.lease import EXPIRED, HELD
 from bulma_bus.ledger import rows
 from bulma_bus.store.journal import CONFLICTS
 from bulma_bus.store.transaction import SET_ASIDE, Transaction
@@ -20,81 +21,95 @@ from bulma_bus.views.status import FIX, Problem
 
 
 class Diagnosis(Frozen):
-    bus: Path
-    ok: bool
+    """What `doctor` found."""
+
+    bus: Path  # the folder that was checked
+    ok: bool  # whether there are no problems
     problems: tuple[Problem, ...]  # broken invariants
     notes: tuple[Problem, ...]  # legal, but worth knowing
-    fixed: tuple[Problem, ...] = ()
+    fixed: tuple[Problem, ...] = ()  # what `fix` repaired
 
 
-def diagnose(desk: Desk) -> Diagnosis:
-    problems = [*_stack_problems(desk), *_board_problems(desk)]
-    problems += _leftovers(desk.tx, CONFLICTS, "the bus's version of a file that was edited during a commit")
-    notes = [*_notes(desk), *_leftovers(desk.tx, SET_ASIDE, "a damaged file that was set aside")]
-    _read_everything(desk)
-    problems[:0] = map(Problem.of, desk.tx.damage)
-    return Diagnosis(desk.bus, not problems, tuple(problems), tuple(notes))
+def diagnose(handoff: HandOff) -> Diagnosis:
+    problems = [*_stack_problems(handoff), *_jobs_problems(handoff)]
+    problems += _leftovers(handoff.tx, CONFLICTS, "the bus's version of a file that was edited during a commit")
+    notes = [
+        *_notes(handoff),
+        *_ledger_notes(handoff),
+        *_leftovers(handoff.tx, SET_ASIDE, "a damaged file that was set aside"),
+    ]
+    _read_everything(handoff)
+    problems[:0] = map(Problem.of, handoff.tx.damage)
+    return Diagnosis(handoff.bus, not problems, tuple(problems), tuple(notes))
 
 
 def repair(tx: Transaction, actor: Actor) -> None:
-    """Rewrite the stack and the board as they are already read. A pending journal is finished by any write."""
+    """Rewrite STACK.md and JOBS.md as they are already read. A pending journal is finished by any write."""
     tx.seal()  # damaged files stay where they are
-    desk = Desk(tx, actor)
-    if (desk.frames != desk.stack.recorded or _stack_is_untidy(desk)) and not tx.damage:
-        desk.stack.rewrite(desk.frames)
-    if _board_is_untidy(desk):
-        desk.tx.write(desk.board.path, desk.board.normalised(), urgent=True)
+    handoff = HandOff(tx, actor)
+    if (handoff.frames != handoff.stack.recorded or _stack_is_untidy(handoff)) and not tx.damage:
+        handoff.stack.rewrite(handoff.frames)
+    if _job_table_is_untidy(handoff):
+        handoff.tx.write(handoff.jobs.path, handoff.jobs.normalised(), urgent=True)
 
 
-def _stack_problems(desk: Desk) -> Iterator[Problem]:
-    path, graphs = str(desk.stack.path), desk.stack.graphs
+def _stack_problems(handoff: HandOff) -> Iterator[Problem]:
+    path, graphs, workflow = str(handoff.stack.path), handoff.stack.graphs, handoff.workflow
     for at, graph in enumerate(graphs):
-        # Aborting a job can leave any graph above any other, but never one of these without its sender.
-        needs = GRAPHS[graph].senders if GRAPHS[graph].in_slot and graph != QA.name else ()
         if graph in graphs[:at]:
             yield Problem(path, at + 1, f"{graph} is on the stack twice", "Delete the wrong line.")
-        elif at and (not GRAPHS[graph].senders or (needs and graphs[at - 1] not in needs)):
-            yield Problem(
-                path, at + 1, f"{graph} cannot be above {graphs[at - 1]}", f"Finish {graph}, or delete the line."
-            )
-        elif at >= MAX_DEPTH and GRAPHS[graph].capped:
-            yield Problem(path, at + 1, f"the stack is deeper than {MAX_DEPTH}", f"Finish {graph}.")
-    if (run := desk.frame_of(QA.name)) and run.job != desk.board.holder and not desk.tx.damage:
-        cure = f"Run {desk.command('qa', 'next')}"
-        yield Problem(path, graphs.index(QA.name) + 1, f"the qa frame of {run.job} does not hold the slot", cure)
+        elif at and not _may_be_above(workflow, graph, graphs[at - 1]):
+            cure = f"Finish {graph}, or delete the line."
+            yield Problem(path, at + 1, f"{graph} cannot be above {graphs[at - 1]}", cure)
+        elif at >= workflow.max_depth and workflow[graph].capped:
+            yield Problem(path, at + 1, f"the stack is deeper than {workflow.max_depth}", f"Finish {graph}.")
+    run = handoff.run
+    if run and run.job != handoff.slot.holder and not handoff.tx.damage:
+        cause = f"the {run.graph} frame of {run.job} does not hold the slot"
+        yield Problem(path, graphs.index(run.graph) + 1, cause, f"Run {handoff.command('qa', 'next')}")
 
 
-def _board_problems(desk: Desk) -> Iterator[Problem]:
-    path = str(desk.board.path)
-    for row in desk.board.strays:
+def _may_be_above(workflow: Workflow, graph: str, below: str) -> bool:
+    """Aborting a job can leave any graph that can be called above any other, unless it is part of its caller's run."""
+    callers = workflow.callers(graph)
+    return below in callers if workflow[graph].inside else bool(callers)
+
+
+def _jobs_problems(handoff: HandOff) -> Iterator[Problem]:
+    path = str(handoff.jobs.path)
+    for row in handoff.jobs.strays:
         yield Problem(path, row.number, f"'{one_line(row['id'], 40)}' is not a job id", "Correct or delete the row.")
-    if desk.board.repeats:
-        yield Problem(path, 0, f"{', '.join(desk.board.repeats)} is in the slot or the queue twice", FIX, True)
-    if slot.condition(desk) == slot.HELD and (other := slot.live_elsewhere(desk)):
-        cause = f"two QA claims are live: {desk.board.holder} here, and {other.board.holder} in {other.checkout}"
+    if handoff.jobs.repeats:
+        yield Problem(path, 0, f"{', '.join(handoff.jobs.repeats)} is in the slot or the queue twice", FIX, True)
+    if handoff.slot.condition() == HELD and (other := runs.live_elsewhere(handoff)):
+        cause = f"two QA claims are live: {handoff.slot.holder} here, and {other.slot.holder} in {other.checkout}"
         yield Problem(path, 0, cause, "Release one of them.")
-    if slot.condition(desk) == slot.ABANDONED:
-        cause = f"the claim of {desk.board.holder} is abandoned: its row is finished, or its folder is missing"
-        yield Problem(path, 0, cause, f"Run {desk.command('qa', 'next')}")
+    if handoff.slot.condition() == slot.ABANDONED:
+        cause = f"the claim of {handoff.slot.holder} is abandoned: its row is finished, or its folder is missing"
+        yield Problem(path, 0, cause, f"Run {handoff.command('qa', 'next')}")
 
 
-def _notes(desk: Desk) -> Iterator[Problem]:
-    tx, board = desk.tx, str(desk.board.path)
+def _notes(handoff: HandOff) -> Iterator[Problem]:
+    tx, path = handoff.tx, str(handoff.jobs.path)
     if os.path.lexists(tx.location.journal):
         yield Problem(str(tx.location.journal), 0, "a commit is stored but not yet applied", FIX, True)
-    if slot.condition(desk) == slot.EXPIRED:
-        yield Problem(board, 0, f"the claim of {desk.board.holder} has expired", "resume shows the choices.")
-    for job in slot.queue(desk):
-        if not desk.file(job).asked_at and not tx.exists(desk.file(job).request_path(QA.name)):
-            yield Problem(board, 0, f"{job} waits with no parked request", "It will start with a stub.")
-    if _board_is_untidy(desk) and not desk.board.repeats:
-        yield Problem(board, 0, "it is not in the form that line-by-line readers need", FIX, True)
-    if _stack_is_untidy(desk):
-        yield Problem(str(desk.stack.path), 0, "it holds more than one plain name per line", FIX, True)
-    elif desk.frames != desk.stack.recorded and not tx.damage:
-        yield Problem(str(desk.stack.document.path), 0, "it does not match STACK.md, which wins", FIX, True)
+    if handoff.slot.condition() == EXPIRED:
+        yield Problem(path, 0, f"the claim of {handoff.slot.holder} has expired", "resume shows the choices.")
+    for job in handoff.slot.queue():
+        if not handoff.slot.keys(job).asked_at and not tx.exists(handoff.qa_request_path(job)):
+            yield Problem(path, 0, f"{job} waits with no parked request", "It will start with a stub.")
+    if _job_table_is_untidy(handoff) and not handoff.jobs.repeats:
+        yield Problem(path, 0, "it is not in the form that line-by-line readers need", FIX, True)
+    if _stack_is_untidy(handoff):
+        yield Problem(str(handoff.stack.path), 0, "it holds more than one plain name per line", FIX, True)
+    elif handoff.frames != handoff.stack.recorded and not tx.damage:
+        yield Problem(str(handoff.stack.document.path), 0, "it does not match STACK.md, which wins", FIX, True)
+
+
+def _ledger_notes(handoff: HandOff) -> Iterator[Problem]:
+    tx = handoff.tx
     try:
-        events = rows.LedgerRows(tx.log(desk.bus / rows.FILE))
+        events = rows.LedgerRows(tx.log(handoff.bus / rows.FILE))
         sum(1 for _ in events)
     except DamagedFile as error:
         tx.complain(error)
@@ -104,19 +119,14 @@ def _notes(desk: Desk) -> Iterator[Problem]:
         yield Problem(str(events.log.path), events.first_unreadable, cause, "report leaves them out.")
 
 
-def _stack_is_untidy(desk: Desk) -> bool:
-    return _is_sound(desk, desk.stack.path) and desk.tx.read(desk.stack.path) not in (
-        None,
-        desk.stack.plain(desk.frames),
-    )
+def _stack_is_untidy(handoff: HandOff) -> bool:
+    stack = handoff.stack
+    return not handoff.is_damaged(stack.path) and handoff.tx.read(stack.path) not in (None, stack.plain(handoff.frames))
 
 
-def _board_is_untidy(desk: Desk) -> bool:
-    return _is_sound(desk, desk.board.path) and desk.tx.read(desk.board.path) not in (None, desk.board.normalised())
-
-
-def _is_sound(desk: Desk, path: Path) -> bool:
-    return all(error.path != str(path) for error in desk.tx.damage)
+def _job_table_is_untidy(handoff: HandOff) -> bool:
+    jobs = handoff.jobs
+    return not handoff.is_damaged(jobs.path) and handoff.tx.read(jobs.path) not in (None, jobs.normalised())
 
 
 def _leftovers(tx: Transaction, folder: str, what: str) -> list[Problem]:
@@ -124,15 +134,15 @@ def _leftovers(tx: Transaction, folder: str, what: str) -> list[Problem]:
     return [Problem(str(path), 0, f"this is {what}", "Take from it what you need, then delete it.") for path in files]
 
 
-def _read_everything(desk: Desk) -> None:
+def _read_everything(handoff: HandOff) -> None:
     """Reading is the check: whatever is damaged ends up in `tx.damage`."""
-    _ = desk.tx.settings
-    desk.trail.all()
-    for graph in GRAPHS:
-        desk.states.read(graph)
-    for job in desk.job_ids():
-        desk.laps(job, QA.name)
-        desk.states.read(QA.name, desk.states.worker_path(job))
-        for graph in GRAPHS:
-            desk.trail.read(desk.file(job).request_path(graph))
-            desk.trail.read(desk.file(job).result_path(graph))
+    _ = handoff.tx.settings
+    handoff.envelopes.all()
+    for graph in handoff.workflow.graphs:
+        handoff.states.read(graph)
+    for job in handoff.job_ids():
+        handoff.laps(job, handoff.workflow.slot_graph.name)
+        handoff.states.read(handoff.workflow.slot_graph.name, handoff.states.worker_path(job))
+        for graph in handoff.workflow.graphs:
+            handoff.envelopes.read(handoff.file(job).request_path(graph))
+            handoff.envelopes.read(handoff.file(job).result_path(graph))

@@ -2,38 +2,35 @@
 
 from __future__ import annotations
 
-from bulma_bus.handoff import slot, workers
-from bulma_bus.handoff.desk import Desk
-from bulma_bus.handoff.moves import Move
-from bulma_bus.hosts.skills import GraphFiles, graph_files
-from bulma_bus.views.step import Step
+from bulma_bus.handoff import workers
+from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.hop import Hop
+from bulma_bus.handoff.results import outcome_of
+from bulma_bus.handoff.workflow import Workflow
+from bulma_bus.hosts.skills import graph_files
 from bulma_bus.views.steps import next_steps, worker_steps
 
 
-class Hop(Move):
-    """What a transition did, and where the work stands after it."""
-
-    active: str | None = None
-    stack: tuple[str, ...] = ()
-    claim: str | None = None  # the token of this job's QA claim
-    load: GraphFiles | None = None
-    worktree: str | None = None
-    next: tuple[Step, ...] = ()
-
-
-def hop_of(desk: Desk, move: Move) -> Hop:
-    lease = slot.lease(desk)
-    hop = Hop(**vars(move), claim=lease.token or None if lease and lease.holder == move.job else None)
-    if desk.actor.worker and (row := desk.board.get(move.job or "")):
-        return hop.replace(active=workers.graph_of(row), next=worker_steps(desk, row))
-    return hop.replace(
-        active=desk.active.graph if desk.active else None,
-        stack=tuple(frame.graph for frame in desk.frames),
-        load=graph_files(desk.active.graph, desk.checkout.path, desk.actor.session) if desk.active else None,
-        worktree=worktree_of(desk, desk.active.job) if desk.active else None,
-        next=next_steps(desk),
-    )
+def completed(handoff: HandOff, hop: Hop) -> Hop:
+    """What a rule reported, with where the work now stands."""
+    hop = hop.replace(claim=handoff.slot.token_of(hop.job), counts_as=_unusual_ending(handoff.workflow, hop.envelope))
+    if handoff.actor.worker and (row := handoff.jobs.get(hop.job or "")):
+        return hop.replace(active=workers.graph_of(handoff, row), next=worker_steps(handoff, row))
+    if active := handoff.active:
+        load = graph_files(active.graph, handoff.checkout.path, handoff.actor.session)
+        hop = hop.replace(active=active.graph, load=load, worktree=worktree_of(handoff, active.job))
+    return hop.replace(stack=tuple(frame.graph for frame in handoff.frames), next=next_steps(handoff))
 
 
-def worktree_of(desk: Desk, job: str) -> str | None:
-    return (row.worktree or None) if (row := desk.board.get(job)) else None
+def _unusual_ending(workflow: Workflow, result: Envelope | None) -> str | None:
+    """Any status may end a job, so a mistyped one has to show what became of it."""
+    if not (result and result.is_result and not result.to and result.sender in workflow):
+        return None
+    graph = workflow[result.sender]
+    return None if result.status in (*graph.verdicts, "failed") else outcome_of(graph, result.status)
+
+
+def worktree_of(handoff: HandOff, job: str) -> str | None:
+    row = handoff.jobs.get(job)
+    return row.worktree if row and row.worktree else None

@@ -6,14 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from bulma_bus.agents.actor import USER
+from bulma_bus.agents.step import Step
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import jobs, slot
-from bulma_bus.handoff.desk import Desk
+from bulma_bus.handoff import jobs, runs, slot
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.job_table import WORKER, Job
-from bulma_bus.handoff.moves import summary_of
-from bulma_bus.handoff.protocol import GRAPHS
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.hop import summary_of
+from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
 from bulma_bus.handoff.qa import next_waits_for
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
@@ -21,7 +21,6 @@ from bulma_bus.store.clock import parse_time
 from bulma_bus.store.names import is_name
 from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.views.agents import Agent, agents_of, open_count, unread_count
-from bulma_bus.views.step import Step
 from bulma_bus.views.steps import next_steps
 from bulma_bus.views.tasks import TaskSummary, task_summary
 
@@ -32,29 +31,33 @@ STALLED_SECONDS = 24 * 3600
 class Slot(Frozen):
     """The QA slot. Its age counts from the claim or its last renewal."""
 
-    active: str | None
+    active: str | None  # the job that holds it
     state: str  # free, held, expired or abandoned
-    age_minutes: int | None
-    waiting: tuple[str, ...]
-    lease_minutes: float
-    claim: str | None
+    age_minutes: int | None  # None while it is free
+    waiting: tuple[str, ...]  # the queue, first in first
+    lease_minutes: float  # how long a claim lasts without renewal
+    claim: str | None  # the holder's token
     waits_for: str | None  # what keeps the first waiter from starting
     elsewhere: str | None  # a live claim in another worktree
 
 
 class Question(Frozen):
-    graph: str
-    job: str
-    text: str
-    path: Path
+    """What a graph waits for the user to answer."""
+
+    graph: str  # the one that asks
+    job: str  # its job
+    text: str  # the question
+    path: Path  # the STATE that holds it
 
 
 class Problem(Frozen):
-    path: str
-    line: int
-    cause: str
-    cure: str
-    fixable: bool = False
+    """Something that is wrong with a file."""
+
+    path: str  # the file
+    line: int  # 0 if it is no single line
+    cause: str  # what is wrong
+    cure: str  # what to do about it
+    fixable: bool = False  # whether `doctor(fix=True)` repairs it
 
     @classmethod
     def of(cls, error: DamagedFile) -> Problem:
@@ -65,128 +68,148 @@ class Problem(Frozen):
 
 
 class Status(Frozen):
-    bus: Path
-    checkout: Path | None
-    exists: bool
+    """Where one checkout's work stands."""
+
+    bus: Path  # its `.bulma-bus` folder
+    checkout: Path | None  # its own folder, if that is known
+    exists: bool  # whether anything has been written there
     summary: str | None  # what follows `S: bus`
-    active: str | None
-    job: str | None
-    stack: tuple[str, ...]
-    frames: tuple[Frame, ...]
-    envelope: Envelope | None
-    qa: Slot
-    jobs: tuple[Job, ...]
-    questions: tuple[Question, ...]
-    parked: tuple[Envelope, ...]
-    unapplied: tuple[Envelope, ...]
-    agents: tuple[Agent, ...]
-    unread_for_user: int | None
-    open_for_user: int
-    board: TaskSummary
-    needs_person: bool
-    stalled: bool
-    folder_lost: bool
-    problems: tuple[Problem, ...]
-    next: tuple[Step, ...]
+    active: str | None  # the top graph
+    job: str | None  # that graph's job
+    stack: tuple[str, ...]  # the graphs, bottom first
+    frames: tuple[Frame, ...]  # the same with their jobs
+    envelope: Envelope | None  # the latest
+    qa: Slot  # the QA slot
+    jobs: tuple[Job, ...]  # the rows of JOBS.md
+    questions: tuple[Question, ...]  # those that wait for the user
+    parked: tuple[Envelope, ...]  # requests that workers left for the main thread
+    unapplied: tuple[Envelope, ...]  # results that no frame has received
+    agents: tuple[Agent, ...]  # those that have joined
+    unread_for_user: int | None  # the person's unread messages
+    open_for_user: int  # those that the person has yet to answer
+    board: TaskSummary  # the tasks
+    needs_person: bool  # a question, mail, a crashed QA, a damaged file, or an agent that is no longer woken
+    stalled: bool  # there is work, and nothing has moved for a day
+    folder_lost: bool  # the checkout has been deleted or moved
+    problems: tuple[Problem, ...]  # the damaged files that were left out
+    next: tuple[Step, ...]  # the commands that can come next
+    stuck: bool  # no graph can go on until one of `next` is run; not in the JSON
+
+    def to_json(self) -> dict[str, Any]:
+        """The record as `--json` prints it."""
+        return {key: value for key, value in super().to_json().items() if key != "stuck"}
 
 
-def slot_of(desk: Desk) -> Slot:
-    lease, other = slot.lease(desk), slot.live_elsewhere(desk)
+def slot_of(handoff: HandOff) -> Slot:
+    lease, other = handoff.slot.lease(), runs.live_elsewhere(handoff)
     return Slot(
-        lease.holder if lease else None,
-        slot.condition(desk),
-        int(lease.age(desk.tx.now) // 60) if lease else None,
-        tuple(slot.queue(desk)),
-        desk.board.lease_minutes,
-        (lease.token or None) if lease else None,
-        next_waits_for(desk),
-        f"{other.board.holder} in {other.checkout}" if other else None,
+        handoff.slot.holder or None,
+        handoff.slot.condition(),
+        int(lease.age(handoff.tx.now) // 60) if lease else None,
+        tuple(handoff.slot.queue()),
+        handoff.jobs.lease_minutes,
+        handoff.slot.token_of(handoff.slot.holder),
+        next_waits_for(handoff),
+        f"{other.slot.holder} in {other.checkout}" if other else None,
     )
 
 
-def status_of(desk: Desk) -> Status:
-    fields = status_fields(desk)
-    return Status(**fields, problems=problems_of(desk))
+def status_of(handoff: HandOff) -> Status:
+    fields = status_fields(handoff)
+    return Status(**fields, problems=problems_of(handoff))
 
 
-def status_fields(desk: Desk, board: TaskBoard | None = None) -> dict[str, Any]:
+def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str, Any]:
     """All but `problems`, which is only complete once everything has been read."""
-    active, latest, qa = desk.active, desk.trail.latest(), slot_of(desk)
-    states = [(frame, state) for frame in desk.frames if (state := desk.states.read(frame.graph))]
-    unfinished = [job for job in desk.board.jobs() if not job.finished]
-    askers = [(frame.job, state) for frame, state in states]
-    askers += [(job.id, state) for job in unfinished if (state := _state_off_the_stack(desk, job))]
-    questions = tuple(Question(state.graph, job, state.question, state.path) for job, state in askers if state.question)
-    at_work = bool(active or qa.active or qa.waiting or any(job.status != "paused" for job in unfinished))
-    stamps = [parse_time(state.get("updated_at")) for _, state in states]
-    steps, agents, for_user = next_steps(desk), agents_of(desk.tx), unread_count(desk.tx, USER)
-    to_answer = open_count(desk.tx, USER)
-    crashed = qa.state in (slot.EXPIRED, slot.ABANDONED)
-    unwoken = any(agent.needs_person for agent in agents)
-    return {
-        "bus": desk.bus,
-        "checkout": desk.checkout.path,
-        "exists": bool(desk.tx.names(desk.bus)),
-        "summary": _summary(desk, latest),
-        "active": active.graph if active else None,
-        "job": active.job if active else None,
-        "stack": tuple(frame.graph for frame in desk.frames),
-        "frames": tuple(desk.frames),
+    tx, active, latest, qa = handoff.tx, handoff.active, handoff.envelopes.latest(), slot_of(handoff)
+    unfinished = [job for job in handoff.jobs.all() if not job.finished]
+    questions, steps = _questions(handoff, unfinished), next_steps(handoff)
+    fields: dict[str, Any] = {
+        "agents": agents_of(tx),
+        "unread_for_user": unread_count(tx, USER),
+        "open_for_user": open_count(tx, USER),
+        "bus": handoff.bus,
+        "checkout": handoff.checkout.path,
+        "exists": bool(tx.names(handoff.bus)),
+        "summary": _summary(handoff, latest),
+        "active": active and active.graph,
+        "job": active and active.job,
+        "stack": tuple(frame.graph for frame in handoff.frames),
+        "frames": tuple(handoff.frames),
         "envelope": latest,
         "qa": qa,
-        "jobs": tuple(desk.board.jobs()),
+        "jobs": tuple(handoff.jobs.all()),
         "questions": questions,
-        "parked": tuple(each for job in unfinished for each in jobs.parked(desk, job.id)),
-        "unapplied": tuple(each for job in unfinished for each in jobs.unapplied(desk, job.id)),
-        "agents": agents,
-        "unread_for_user": for_user,
-        "open_for_user": to_answer,
-        "board": task_summary(board or TaskBoard(desk.tx)),
-        "needs_person": bool(questions or for_user or to_answer or desk.tx.damage or crashed or unwoken),
-        "stalled": at_work and desk.tx.now - _last_activity(desk, stamps) > STALLED_SECONDS,
-        "folder_lost": desk.checkout.path is not None and not desk.checkout.path.is_dir(),
+        "parked": tuple(each for job in unfinished for each in jobs.parked(handoff, job.id)),
+        "unapplied": tuple(each for job in unfinished for each in jobs.unapplied(handoff, job.id)),
+        "board": task_summary(board or TaskBoard(tx)),
         "next": steps,
+    }
+    return fields | _marks(handoff, fields, unfinished)
+
+
+def _marks(handoff: HandOff, fields: dict[str, Any], unfinished: list[Job]) -> dict[str, bool]:
+    """What calls for attention."""
+    qa, folder, run = fields["qa"], handoff.checkout.path, handoff.run
+    crashed = qa.state in slot.DEAD
+    asked = any(fields[key] for key in ("questions", "unread_for_user", "open_for_user"))
+    unwoken = any(agent.needs_person for agent in fields["agents"])
+    at_work = any((handoff.active, qa.active, qa.waiting, *(job.status != PAUSED for job in unfinished)))
+    return {
+        "needs_person": any((asked, handoff.tx.damage, crashed, unwoken)),
+        "stalled": at_work and handoff.tx.now - _last_activity(handoff) > STALLED_SECONDS,
+        "folder_lost": folder is not None and not folder.is_dir(),
+        "stuck": crashed or not handoff.active or (run is not None and run.job != qa.active),
     }
 
 
-def problems_of(desk: Desk) -> tuple[Problem, ...]:
-    return tuple(map(Problem.of, desk.tx.damage))
+def _questions(handoff: HandOff, unfinished: list[Job]) -> tuple[Question, ...]:
+    states = [(frame.job, handoff.states.read(frame.graph)) for frame in handoff.frames]
+    states += [(job.id, _state_off_the_stack(handoff, job)) for job in unfinished]
+    return tuple(Question(each.graph, job, each.question, each.path) for job, each in states if each and each.question)
 
 
-def _state_off_the_stack(desk: Desk, job: Job) -> State | None:
-    if desk.has_frame(job.id):
+def problems_of(handoff: HandOff) -> tuple[Problem, ...]:
+    return tuple(map(Problem.of, handoff.tx.damage))
+
+
+def _state_off_the_stack(handoff: HandOff, job: Job) -> State | None:
+    if handoff.has_frame(job.id):
         return None
     if job.lane == WORKER:
-        return desk.states.read(job.kind, desk.states.worker_path(job.id))
-    graph = desk.file(job.id).frame
-    return desk.states.of_job(graph, job.id) if graph in GRAPHS else None
+        return handoff.states.read(job.kind, handoff.states.worker_path(job.id))
+    graph = handoff.file(job.id).frame
+    return handoff.states.of_job(graph, job.id) if graph in handoff.workflow else None
 
 
-def _summary(desk: Desk, latest: Envelope | None) -> str | None:
+def _summary(handoff: HandOff, latest: Envelope | None) -> str | None:
     """The last hop, if it led to the active frame; else how that frame began."""
-    if (active := desk.active) is None:
-        ended = desk.file(job).verdicts() if is_name(job := desk.stack.finished) and not desk.trail.by_hand else []
+    if (active := handoff.active) is None:
+        job = handoff.stack.finished
+        ended = handoff.file(job).verdicts() if is_name(job) and not handoff.envelopes.by_hand else []
         if ended and ended[-1].envelope == f"{job}-result":
             return f"{ended[-1].graph} finished"
         return summary_of(latest, latest.sender) if latest else None
     if latest and latest.to == active.graph and latest.job in ("", active.job):
         return summary_of(latest, active.graph)
-    if request := desk.request_of(active):
-        return summary_of(request, active.graph)
-    return (
-        f"{active.sender}→{active.graph} {GRAPHS[active.graph].request}" if active.sender else f"{active.graph} started"
-    )
+    if opening := handoff.request_of(active):
+        return summary_of(opening, active.graph)
+    if active.sender:
+        return f"{active.sender}→{active.graph} {handoff.workflow[active.graph].request}"
+    return f"{active.graph} started"
 
 
-def _last_activity(desk: Desk, stamps: list[float | None]) -> float:
+def _last_activity(handoff: HandOff) -> float:
     """By the times written in the files, and by the files' own if those are older or missing."""
     paths = [
-        desk.board.path,
-        desk.stack.path,
-        desk.bus / "RUN_LOG.tsv",
-        *(desk.states.path(f.graph) for f in desk.frames),
+        handoff.jobs.path,
+        handoff.stack.path,
+        handoff.bus / "RUN_LOG.tsv",
+        *(handoff.states.path(f.graph) for f in handoff.frames),
     ]
-    touched = max((desk.tx.modified(path) or 0 for path in paths), default=0)
-    nodes = [desk.laps(frame.job, frame.graph).last_entered() for frame in desk.frames]
-    written = [at for at in (*stamps, *nodes, desk.board.updated_at, parse_time(desk.stack.moved_at)) if at]
-    return min(touched or desk.tx.now, max(written, default=desk.tx.now))
+    touched = max((handoff.tx.modified(path) or 0 for path in paths), default=0)
+    states = filter(None, (handoff.states.read(frame.graph) for frame in handoff.frames))
+    stamps = [parse_time(state.get("updated_at")) for state in states]
+    nodes = [handoff.laps(frame.job, frame.graph).last_entered() for frame in handoff.frames]
+    written = [at for at in (*stamps, *nodes, handoff.jobs.updated_at, parse_time(handoff.stack.moved_at)) if at]
+    return min(touched or handoff.tx.now, max(written, default=handoff.tx.now))

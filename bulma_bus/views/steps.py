@@ -4,177 +4,196 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from bulma_bus.handoff import jobs, slot, workers
-from bulma_bus.handoff.desk import Desk
-from bulma_bus.handoff.job_table import WORKER, Job
-from bulma_bus.handoff.protocol import DEVELOPER, GRAPHS, QA, REVIEWER, TRIAGE
+from bulma_bus.agents.step import Step
+from bulma_bus.handoff import jobs, runs, slot, workers
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
 from bulma_bus.handoff.qa import next_waits_for
 from bulma_bus.handoff.requests import has_subject
 from bulma_bus.handoff.results import latest_result
-from bulma_bus.handoff.settle import PAUSED
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
+from bulma_bus.leases.lease import EXPIRED
 from bulma_bus.text import folded
-from bulma_bus.views.step import Step
 
 JOBS_OFFERED = 3
 
 
-def next_steps(desk: Desk) -> tuple[Step, ...]:
-    if any(error.path in (str(desk.board.path), str(desk.stack.path)) for error in desk.tx.damage):
-        return (Step("Correct the damaged file by hand, then look again", (desk.command("resume"),)),)
-    if dead := tuple(_dead_run(desk)):
+def next_steps(handoff: HandOff) -> tuple[Step, ...]:
+    if handoff.is_damaged(handoff.jobs.path) or handoff.is_damaged(handoff.stack.path):
+        return (Step("Correct the damaged file by hand, then look again", (handoff.resume,)),)
+    if dead := tuple(_dead_run(handoff)):
         return dead
-    steps = (*_frame_steps(desk), *_job_steps(desk), *_queue_steps(desk)) or tuple(_admitted_elsewhere(desk))
-    return steps or (Step("No hand-off is pending. To begin one", (desk.command("start", DEVELOPER.name),)),)
+    steps = (*_frame_steps(handoff), *_job_steps(handoff), *_queue_steps(handoff)) or tuple(
+        _admitted_elsewhere(handoff)
+    )
+    return steps or (
+        Step("No hand-off is pending. To begin one", (handoff.command("start", handoff.workflow.default_sender),)),
+    )
 
 
-def worker_steps(desk: Desk, row: Job) -> tuple[Step, ...]:
-    file, graph = desk.file(row.id), workers.graph_of(row)
-    if row.finished or file.outcome or desk.tx.exists(workers.result_path(desk, row.id)):
+def worker_steps(handoff: HandOff, row: Job) -> tuple[Step, ...]:
+    file, graph = handoff.file(row.id), workers.graph_of(handoff, row)
+    if row.finished or file.outcome or handoff.tx.exists(workers.result_path(handoff, row.id)):
         return ()
     own = ("--worker", "--job", row.id)
     steps = []
-    asked = row.id in (desk.board.holder, *desk.board.waiting)
-    if row.lane == WORKER and graph in QA.senders and has_subject(desk, row.id) and not asked:
-        steps.append(Step("To queue it for QA", (desk.actor.command("switch", QA.name, *own),)))
+    asked = handoff.slot.lists(row.id)
+    if row.lane == WORKER and handoff.workflow.calls_slot_graph(graph) and has_subject(handoff, row.id) and not asked:
+        steps.append(
+            Step("To queue it for QA", (handoff.actor.command("switch", handoff.workflow.slot_graph.name, *own),))
+        )
     if row.lane == WORKER or file.worker:
-        endings = tuple(desk.actor.command("finish", graph, status, *own) for status in workers.STATUSES)
+        endings = tuple(handoff.actor.command("finish", graph, status, *own) for status in workers.STATUSES)
         steps.append(Step("When the work is over, the one that is true", endings))
     return tuple(steps)
 
 
-def _admitted_elsewhere(desk: Desk) -> Iterator[Step]:
+def _admitted_elsewhere(handoff: HandOff) -> Iterator[Step]:
     """A job's own worktree has an idle bus, since the job is run from the checkout that admitted it."""
-    for other in desk.neighbours():
-        for row in other.board.jobs():
-            if not row.finished and row.worktree == str(desk.checkout):
-                yield Step(f"This is the worktree of {row.id}, which {other.checkout} runs", (other.command("resume"),))
+    for other in handoff.neighbours():
+        for row in other.jobs.all():
+            if not row.finished and row.worktree == str(handoff.checkout):
+                yield Step(f"This is the worktree of {row.id}, which {other.checkout} runs", (other.resume,))
 
 
-def _dead_run(desk: Desk) -> Iterator[Step]:
-    state, run, holder = slot.condition(desk), desk.frame_of(QA.name), desk.board.holder
-    then = ", and start the next in line if it can run" if slot.queue(desk) else ""
-    clear = (desk.command("qa", "next"),)
+def _dead_run(handoff: HandOff) -> Iterator[Step]:
+    state, run, holder = handoff.slot.condition(), handoff.run, handoff.slot.holder
+    then = ", and start the next in line if it can run" if handoff.slot.queue() else ""
+    clear = (handoff.command("qa", "next"),)
     if run and run.job != holder:
         yield Step(f"The qa frame of {run.job} has no slot. Clear it{then}", clear)
-    elif state == slot.EXPIRED and not slot.live_elsewhere(desk):
-        yield Step(f"To continue the QA of {holder}", (desk.command("qa", "renew", holder, *_claim(desk)),))
+    elif state == EXPIRED and not runs.live_elsewhere(handoff):
+        yield Step(f"To continue the QA of {holder}", (handoff.command("qa", "renew", holder, *_claim(handoff)),))
         yield Step(f"Or give that run up{then}", clear)
-    elif state in (slot.EXPIRED, slot.ABANDONED):
+    elif state in slot.DEAD:
         yield Step(f"Clear the dead claim of {holder}{then}", clear)
 
 
-def _frame_steps(desk: Desk) -> Iterator[Step]:
-    if (frame := desk.active) is None:
+def _frame_steps(handoff: HandOff) -> Iterator[Step]:
+    frame = handoff.active
+    if frame is None:
         return
-    graph, file = GRAPHS[frame.graph], desk.file(frame.job)
-    own = ("--job", frame.job, *(_claim(desk) if desk.frame_of(QA.name) and desk.board.holder == frame.job else ()))
-    if (state := desk.states.read(frame.graph)) and state.question:
-        running = ("--set", "status=running") if folded(state.get("status")) == "waiting_user" else ()
-        answered = desk.command("state", frame.graph, *own, "--set", "waiting_user=", *running)
-        yield Step(
-            f"Ask the user what {frame.graph} is waiting on (resume shows it). Once they have answered", (answered,)
-        )
-    if file.unapplied and jobs.can_swap(desk):
-        yield Step("Take up this job's unapplied result", (desk.command("job", "continue", frame.job),))
-    for name in sorted(file.parked):
-        if (
-            frame.graph in GRAPHS[name].senders
-            and not no_room(desk, GRAPHS[name], frame.graph)
-            and has_subject(desk, frame.job)
-        ):
-            yield Step(f"Send the parked {GRAPHS[name].request}", (desk.command("switch", name, *own),))
-    if frame.job in slot.queue(desk):
-        yield from _queue_step(desk)
-    endings = tuple(desk.command("finish", frame.graph, verdict, *own) for verdict in graph.verdicts)
+    graph = handoff.workflow[frame.graph]
+    own: tuple[str, ...] = ("--job", frame.job)
+    if handoff.run and handoff.slot.holder == frame.job:
+        own += _claim(handoff)
+    yield from _question(handoff, frame, own)
+    yield from _left_for_frame(handoff, frame, own)
+    if frame.job in handoff.slot.queue():
+        yield from _queue_step(handoff)
+    endings = tuple(handoff.command("finish", frame.graph, verdict, *own) for verdict in graph.verdicts)
     when = "has its verdict" if frame.sender else "has ended the whole job"
     yield Step(f"When {frame.graph} {when}, the one that is true (--body-file PATH adds the details)", endings)
-    yield from _hand_overs(desk, frame, own)
+    for name in graph.suggests:
+        called = handoff.workflow[name]
+        if called.inside and not no_room(handoff, called, frame.graph):
+            yield Step(called.purpose, (handoff.command("switch", name, *own),))
+    if graph.suggests and not handoff.run:
+        yield from _hand_overs(handoff, frame, own)
 
 
-def _hand_overs(desk: Desk, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
-    if frame.graph == QA.name and not no_room(desk, TRIAGE, frame.graph):
-        yield Step("To have a finding classified first", (desk.command("switch", TRIAGE.name, *own),))
-    if frame.graph not in QA.senders or desk.frame_of(QA.name):
-        return
-    if not has_subject(desk, frame.job):
-        last = latest_result(desk, frame.job)
+def _question(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
+    state = handoff.states.read(frame.graph)
+    if state and state.question:
+        running = ("--set", "status=running") if folded(state.get("status")) == "waiting_user" else ()
+        why = f"Ask the user what {frame.graph} is waiting on (resume shows it). Once they have answered"
+        yield Step(why, (handoff.command("state", frame.graph, *own, "--set", "waiting_user=", *running),))
+
+
+def _left_for_frame(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
+    file = handoff.file(frame.job)
+    if file.unapplied and jobs.can_swap(handoff):
+        yield Step("Take up this job's unapplied result", (handoff.command("job", "continue", frame.job),))
+    for name in sorted(file.parked.intersection(handoff.workflow[frame.graph].calls)):
+        called = handoff.workflow[name]
+        if not no_room(handoff, called, frame.graph) and has_subject(handoff, frame.job):
+            yield Step(f"Send the parked {called.request}", (handoff.command("switch", name, *own),))
+
+
+def _hand_overs(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
+    suggested = handoff.workflow[frame.graph].suggests
+    if not has_subject(handoff, frame.job):
+        last = latest_result(handoff, frame.job)
         if last and last.get("origin") == "bus":
-            yield Step("No PR is known to test again. To give the job up", (slot.again(desk, frame.job, frame.graph),))
-        yield Step("To hand over, run switch qa or switch reviewer with --pr URL (or --branch NAME)", ())
+            yield Step(
+                "No PR is known to test again. To give the job up", (runs.again(handoff, frame.job, frame.graph),)
+            )
+        switches = " or ".join(f"switch {name}" for name in suggested)
+        yield Step(f"To hand over, run {switches} with --pr URL (or --branch NAME)", ())
         return
-    in_qa = frame.job in (desk.board.holder, *slot.queue(desk))
+    asked = set(handoff.file(frame.job).parked)
+    if frame.job in (handoff.slot.holder, *handoff.slot.queue()):
+        asked.add(handoff.workflow.slot_graph.name)
     targets = [
-        graph for graph in (QA, REVIEWER) if not no_room(desk, graph, frame.graph) and not (graph == QA and in_qa)
+        name for name in suggested if not (name in asked or no_room(handoff, handoff.workflow[name], frame.graph))
     ]
-    if targets := [graph for graph in targets if graph.name not in desk.file(frame.job).parked]:
-        yield Step(
-            "To hand over (--body-file PATH says what to look at)",
-            tuple(desk.command("switch", graph.name, *own) for graph in targets),
-        )
+    if targets:
+        commands = tuple(handoff.command("switch", name, *own) for name in targets)
+        yield Step("To hand over (--body-file PATH says what to look at)", commands)
 
 
-def _queue_steps(desk: Desk) -> Iterator[Step]:
-    waiting, holder = slot.queue(desk), desk.board.holder
-    if waiting and not (desk.active and desk.active.job in waiting):
-        yield from _queue_step(desk)
-    if holder and not desk.frame_of(QA.name):
+def _queue_steps(handoff: HandOff) -> Iterator[Step]:
+    waiting, holder = handoff.slot.queue(), handoff.slot.holder
+    if waiting and not (handoff.active and handoff.active.job in waiting):
+        yield from _queue_step(handoff)
+    if holder and not handoff.run:
         why = f"{holder} runs QA with no frame. Only if that run is over"
-        yield Step(why, (desk.command("qa", "release", holder, *_claim(desk)),))
+        yield Step(why, (handoff.command("qa", "release", holder, *_claim(handoff)),))
 
 
-def _queue_step(desk: Desk) -> Iterator[Step]:
-    first = slot.queue(desk)[0]
-    if desk.frame_of(QA.name):
+def _queue_step(handoff: HandOff) -> Iterator[Step]:
+    first = handoff.slot.queue()[0]
+    if handoff.run:
         return
-    waits_for = next_waits_for(desk)
-    if desk.file(first).asked_at:
-        commands = (desk.command("qa", "claim", first), desk.command("qa", "release", first))
+    waits_for = next_waits_for(handoff)
+    if handoff.slot.keys(first).asked_at:
+        commands = (handoff.command("qa", "claim", first), handoff.command("qa", "release", first))
         yield Step(
             f"{first} is first in line, with no frame. If it is yours, claim its turn or leave the queue", commands
         )
     elif waits_for is None:
-        when = "Once every result is applied, start" if desk.active else "Start"
-        yield Step(f"{when} the QA of {first}", (desk.command("qa", "next"),))
-    elif not desk.active or desk.active.graph in QA.senders:
-        yield Step(f"{first} waits for {waits_for}. To try again (--wait SECONDS waits)", (desk.command("qa", "next"),))
+        when = "Once every result is applied, start" if handoff.active else "Start"
+        yield Step(f"{when} the QA of {first}", (handoff.command("qa", "next"),))
+    elif not handoff.active or handoff.workflow.calls_slot_graph(handoff.active.graph):
+        yield Step(
+            f"{first} waits for {waits_for}. To try again (--wait SECONDS waits)", (handoff.command("qa", "next"),)
+        )
 
 
-def _job_steps(desk: Desk) -> Iterator[Step]:
-    if not jobs.can_swap(desk):
+def _job_steps(handoff: HandOff) -> Iterator[Step]:
+    if not jobs.can_swap(handoff):
         return
-    rows = [row for row in desk.board.jobs() if not row.finished and not desk.has_frame(row.id)]
-    steps = [step for row in rows for step in _pending(desk, row.id)]
-    if not desk.active:
-        for row in rows:
-            at_rest = row.status == PAUSED or (row.lane != WORKER and jobs.is_in_hand(desk, row))
-            busy = (
-                desk.file(row.id).unapplied
-                or desk.file(row.id).parked
-                or row.id in (desk.board.holder, *desk.board.waiting)
-            )
-            if at_rest and not busy:
-                commands = (desk.command("job", "continue", row.id), desk.command("job", "abort", row.id))
-                steps.append(Step(f"{row.id} is {row.status or 'unfinished'}. Take it up, or give it up", commands))
+    rows = [row for row in handoff.jobs.all() if not row.finished and not handoff.has_frame(row.id)]
+    steps = [step for row in rows for step in _pending(handoff, row.id)]
+    if not handoff.active:
+        steps += [step for row in rows for step in _left_alone(handoff, row)]
     yield from steps[:JOBS_OFFERED]
     if len(steps) > JOBS_OFFERED:
-        yield Step(f"{len(steps) - JOBS_OFFERED} more jobs wait their turn", (desk.command("job", "list"),))
+        yield Step(f"{len(steps) - JOBS_OFFERED} more jobs wait their turn", (handoff.command("job", "list"),))
 
 
-def _pending(desk: Desk, job: str) -> Iterator[Step]:
-    carry_on = desk.command("job", "continue", job)
-    pausing = f" (continuing pauses {desk.active.job})" if desk.active else ""
-    if results := jobs.unapplied(desk, job):
+def _left_alone(handoff: HandOff, row: Job) -> Iterator[Step]:
+    file = handoff.file(row.id)
+    at_rest = row.status == PAUSED or (row.lane != WORKER and jobs.is_in_hand(handoff, row))
+    if at_rest and not (file.unapplied or file.parked or handoff.slot.lists(row.id)):
+        commands = (handoff.command("job", "continue", row.id), handoff.command("job", "abort", row.id))
+        yield Step(f"{row.id} is {row.status or 'unfinished'}. Take it up, or give it up", commands)
+
+
+def _pending(handoff: HandOff, job: str) -> Iterator[Step]:
+    carry_on = handoff.command("job", "continue", job)
+    pausing = f" (continuing pauses {handoff.active.job})" if handoff.active else ""
+    if results := jobs.unapplied(handoff, job):
         if cut := next((result for result in results if result.get("origin") == "bus"), None):
-            cure = "Queue it again" if has_subject(desk, job) else "No PR is known, so abort it"
-            yield Step(f"The QA of {job} was cut short. {cure}", (slot.again(desk, job, cut.to),))
+            cure = "Queue it again" if has_subject(handoff, job) else "No PR is known, so abort it"
+            yield Step(f"The QA of {job} was cut short. {cure}", (runs.again(handoff, job, cut.to),))
         else:
             yield Step(f"Apply the {results[-1].type} of {job}{pausing}", (carry_on,))
-    elif desk.file(job).parked or desk.file(job).unapplied:
+    elif handoff.file(job).parked or handoff.file(job).unapplied:
         yield Step(f"Take up what is parked for {job}{pausing}", (carry_on,))
 
 
-def _claim(desk: Desk) -> tuple[str, ...]:
-    lease = slot.lease(desk)
-    return ("--claim", lease.token) if lease and lease.token else ()
+def _claim(handoff: HandOff) -> tuple[str, ...]:
+    token = handoff.slot.token_of(handoff.slot.holder)
+    return ("--claim", token) if token else ()

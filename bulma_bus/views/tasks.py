@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Mapping
 
 from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.step import Step
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks.board import BLOCKED, CLAIMED, FINISHED, OPEN, STATES, SYNONYMS, TaskBoard, TaskFile
 from bulma_bus.text import did_you_mean, one_line
-from bulma_bus.views.step import Step
 
 SHOWN = 8
 

@@ -7,29 +7,15 @@ from collections.abc import Mapping, Sequence
 from bulma_bus.commands.render import parts
 from bulma_bus.commands.render.layout import lines, paragraphs, steps, table
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.protocol import GRAPHS
-from bulma_bus.handoff.results import outcome_of
+from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.state import State
 from bulma_bus.text import blockquote, one_line
-from bulma_bus.views.hop import Hop
 
 TEXT_SHOWN = 3000
 
 
 def hop(hop: Hop) -> str:
-    offered = {command for step in hop.next for command in step.commands}
-    evictions = [
-        f"{each} What is left to do:\n  {each.again}" if each.again and each.again not in offered else str(each)
-        for each in hop.evicted
-    ]
-    news = lines(
-        "Already done; nothing changed." if hop.already_done else None,
-        *evictions,
-        _unusual_ending(hop.envelope),
-        hop.paused and f"Paused {hop.paused}.",
-        f"Queued: {hop.job} is at position {hop.position}, and waits for {hop.waits_for}." if hop.queued else None,
-        f"The result is unapplied: no frame of {hop.job} is active." if hop.unapplied else None,
-    )
+    news = _news(hop)
     if hop.brief:
         return paragraphs(
             news, f"The main thread is busy, so {hop.job} is a worker. Give a subagent this brief:", hop.brief
@@ -45,15 +31,21 @@ def hop(hop: Hop) -> str:
     )
 
 
-def _unusual_ending(result: Envelope | None) -> str:
-    """Any status is taken, so a mistyped one has to show what became of it."""
-    if not (result and result.is_result and not result.to and result.sender in GRAPHS):
-        return ""
-    usual = result.status in (*GRAPHS[result.sender].verdicts, "failed")
-    return (
-        ""
-        if usual
-        else f"The status '{one_line(result.status, 40)}' counts as {outcome_of(result.sender, result.status)}."
+def _news(hop: Hop) -> str:
+    offered = {command for step in hop.next for command in step.commands}
+    evictions = [
+        f"{each} What is left to do:\n  {each.again}" if each.again and each.again not in offered else str(each)
+        for each in hop.evicted
+    ]
+    return lines(
+        hop.already_done and "Already done; nothing changed.",
+        *evictions,
+        hop.envelope
+        and hop.counts_as
+        and f"The status '{one_line(hop.envelope.status, 40)}' counts as {hop.counts_as}.",
+        hop.paused and f"Paused {hop.paused}.",
+        hop.queued and f"Queued: {hop.job} is at position {hop.position}, and waits for {hop.waits_for}.",
+        hop.unapplied and f"The result is unapplied: no frame of {hop.job} is active.",
     )
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from bulma_bus.agents.step import Step
 from bulma_bus.text import blockquote, one_line
-from bulma_bus.views.step import Step
 
 
 def joined(separator: str, *parts: object) -> str:

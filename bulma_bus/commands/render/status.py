@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from bulma_bus.commands.render import agents, parts, tasks
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some, steps, table
 from bulma_bus.handoff.job_table import Job
+from bulma_bus.handoff.workflow import BUILT_IN
 from bulma_bus.text import count
 from bulma_bus.views.status import Status
 
@@ -70,8 +71,6 @@ def _one(status: Status) -> str:
     unfinished = [job for job in status.jobs if not job.finished][:UNFINISHED_SHOWN]
     shown = unfinished + [job for job in status.jobs if job.finished][-FINISHED_SHOWN:]
     hidden = len(status.jobs) - len(shown)
-    slotless = any(frame.graph == "qa" and frame.job != status.qa.active for frame in status.frames)
-    stuck = not status.active or slotless or status.qa.state in ("expired", "abandoned")
     return paragraphs(
         lines(
             f"Bus: {status.bus}",
@@ -84,7 +83,7 @@ def _one(status: Status) -> str:
         lines(job_table(shown), f"and {hidden} more; job list shows them" if hidden else None),
         pending(status, 5),
         _shared(status),
-        steps(status.next if stuck else ()),
+        steps(status.next if status.stuck else ()),
     )
 
 
@@ -100,24 +99,41 @@ def _shared(status: Status) -> str:
 
 def _all(overview: Overview) -> str:
     if not (overview.checkouts or overview.unreadable):
-        return f"No bus yet under {overview.home}. To begin, run start developer in a checkout."
-    rows = []
-    for status in sorted(overview.checkouts, key=lambda status: (not status.needs_person, not status.stalled)):
-        qa, reasons = status.qa, []
-        reasons += ["question"] if status.questions else []
-        reasons += ["crashed QA"] if qa.state in ("expired", "abandoned") else []
-        reasons += ["mail"] if status.unread_for_user or status.open_for_user else []
-        reasons += ["waking stopped"] if any(agent.needs_person for agent in status.agents) else []
-        reasons += ["damaged file"] if status.problems else []
-        marks = [f"needs a person ({', '.join(reasons)})"] if status.needs_person else []
-        marks += ["stalled"] * status.stalled + ["folder lost"] * status.folder_lost
-        unfinished = sum(not job.finished for job in status.jobs)
-        slot = (f"{qa.state} {qa.active}" if qa.active else "free") + (
-            f", {len(qa.waiting)} waiting" if qa.waiting else ""
-        )
-        name = status.checkout or status.bus.parent.name
-        rows.append((name, " → ".join(status.stack) or "idle", slot, count(unfinished, "job"), "; ".join(marks)))
-    rows_text = table(("checkout", "stack", "QA slot", "open", "attention"), rows, width=300)
+        return f"No bus yet under {overview.home}. To begin, run start {BUILT_IN.default_sender} in a checkout."
+    ordered = sorted(overview.checkouts, key=lambda status: (not status.needs_person, not status.stalled))
+    rows = table(("checkout", "stack", "QA slot", "open", "attention"), map(_row, ordered), width=300)
     return paragraphs(
-        lines(f"Home: {overview.home}", rows_text), lines(*(f"Unreadable: {why}" for why in overview.unreadable))
+        lines(f"Home: {overview.home}", rows), lines(*(f"Unreadable: {why}" for why in overview.unreadable))
     )
+
+
+def _row(status: Status) -> tuple[object, ...]:
+    qa = status.qa
+    slot = f"{qa.state} {qa.active}" if qa.active else "free"
+    if qa.waiting:
+        slot += f", {len(qa.waiting)} waiting"
+    unfinished = count(sum(not job.finished for job in status.jobs), "job")
+    return (
+        status.checkout or status.bus.parent.name,
+        " → ".join(status.stack) or "idle",
+        slot,
+        unfinished,
+        _attention(status),
+    )
+
+
+def _attention(status: Status) -> str:
+    reasons = {
+        "question": status.questions,
+        "crashed QA": status.qa.state in ("expired", "abandoned"),
+        "mail": status.unread_for_user or status.open_for_user,
+        "waking stopped": any(agent.needs_person for agent in status.agents),
+        "damaged file": status.problems,
+    }
+    why = ", ".join(reason for reason, applies in reasons.items() if applies)
+    marks = {
+        f"needs a person ({why})": status.needs_person,
+        "stalled": status.stalled,
+        "folder lost": status.folder_lost,
+    }
+    return "; ".join(mark for mark, applies in marks.items() if applies)

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from html import escape
 
-from bulma_bus.handoff.protocol import GRAPHS
+from bulma_bus.handoff.workflow import BUILT_IN
 from bulma_bus.store.clock import stamp
 from bulma_bus.text import duration, one_line
 from bulma_bus.views.chart import QUEUE, SLOT, Arrow, Bar, Chart
@@ -80,7 +80,7 @@ def svg(chart: Chart) -> str:
 def _colour(lane: str) -> str:
     if lane == QUEUE:
         return "wait"
-    return f"c{list(GRAPHS).index(lane)}" if lane in GRAPHS else "c5"
+    return f"c{list(BUILT_IN.graphs).index(lane)}" if lane in BUILT_IN.graphs else "c5"
 
 
 def _idle_bands(scale: Scale) -> Iterator[str]:
@@ -91,10 +91,10 @@ def _idle_bands(scale: Scale) -> Iterator[str]:
 
 def _lanes(bars: Sequence[Bar], arrows: Iterable[Arrow]) -> list[str]:
     used = Counter([*(bar.lane for bar in bars), *(lane for each in arrows for lane in (each.sender, each.to))])
-    own = [lane for lane, _ in used.most_common() if lane not in (*GRAPHS, SLOT, QUEUE, _OTHER)]
+    own = [lane for lane, _ in used.most_common() if lane not in (*BUILT_IN.graphs, SLOT, QUEUE, _OTHER)]
     rest = [_OTHER] if len(own) > _MAX_LANES or _OTHER in used else []
     return [
-        *(lane for lane in GRAPHS if lane in used),
+        *(lane for lane in BUILT_IN.graphs if lane in used),
         *own[:_MAX_LANES],
         *rest,
         *(lane for lane in (SLOT, QUEUE) if lane in used),

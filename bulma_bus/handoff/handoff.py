@@ -1,0 +1,281 @@
+"""One checkout's hand-off files in one transaction. Rules change a `HandOff`, and `save` writes it back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+
+from bulma_bus.agents.actor import Actor
+from bulma_bus.errors import BadInput, DamagedFile
+from bulma_bus.handoff.envelopes import Envelope, Envelopes
+from bulma_bus.handoff.job_table import (
+    FOREGROUND,
+    PARKED,
+    PAUSED,
+    QUEUED,
+    RESTING,
+    RUNNING,
+    TESTING,
+    UNAPPLIED,
+    Job,
+    JobTable,
+)
+from bulma_bus.handoff.jobfile import JobFile
+from bulma_bus.handoff.owners import Owners
+from bulma_bus.handoff.slot import DEAD, QaSlot
+from bulma_bus.handoff.stack import Frame, Stack
+from bulma_bus.handoff.state import States
+from bulma_bus.handoff.workflow import in_force
+from bulma_bus.ledger.laps import Laps
+from bulma_bus.ledger.rows import append_row
+from bulma_bus.store.clock import stamp
+from bulma_bus.store.location import Checkout
+from bulma_bus.store.names import check_name
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import did_you_mean, one_line
+
+
+class HandOff:
+    def __init__(self, tx: Transaction, actor: Actor, checkout: Checkout | None = None) -> None:
+        self.tx = tx
+        self.actor = actor
+        self.checkout = checkout or tx.location.checkout
+        self.bus = self.checkout.bus
+        self.workflow = in_force(self.checkout)
+        self.envelopes = Envelopes(tx, self.bus, self.workflow)
+        self.states = States(tx, self.checkout)
+        try:
+            self.jobs = JobTable(tx, self.bus, tx.read(self.bus / "JOBS.md"))
+        except DamagedFile as error:
+            tx.complain(error)
+            self.jobs = JobTable(tx, self.bus, None)
+        self.slot = QaSlot(self.jobs, self.file, self.command)
+        self._files: dict[str, JobFile] = {}
+        self._touched: dict[str, None] = {}  # jobs whose row may need a new status
+        self._unstacked: set[str] = set()  # jobs that lost a frame
+        self._moved = False
+        self._neighbours: list[HandOff] = []
+
+    @cached_property
+    def stack(self) -> Stack:
+        return Stack(self.tx, self.bus, self.workflow)
+
+    @cached_property
+    def frames(self) -> list[Frame]:
+        return Owners(self.workflow, self.jobs, self.envelopes, self.states).frames(self.stack)
+
+    @property
+    def active(self) -> Frame | None:
+        return self.frames[-1] if self.frames else None
+
+    @property
+    def run(self) -> Frame | None:
+        """The frame of the graph that holds the QA slot. It and all above it are one QA run."""
+        return self.frame_of(self.workflow.slot_graph.name)
+
+    @property
+    def resume(self) -> str:
+        """The command that a refusal points to."""
+        return self.command("resume")
+
+    @property
+    def elsewhere(self) -> str:
+        """Its checkout, if it is not the caller's."""
+        return "" if self.checkout.root == self.tx.location.checkout.root else str(self.checkout)
+
+    def neighbours(self) -> list[HandOff]:
+        """The hand-offs of the repository's other worktrees."""
+        if not self._neighbours:
+            others = (each for each in self.tx.location.worktrees() if each.root != self.checkout.root)
+            self._neighbours = [
+                HandOff(self.tx, self.actor, each) for each in others if self.tx.exists(each.bus / "JOBS.md")
+            ]
+        return self._neighbours
+
+    def opened(self) -> list[HandOff]:
+        """The neighbours that have been read through this one, and then itself."""
+        return [*(each for other in self._neighbours for each in other.opened()), self]
+
+    def is_damaged(self, path: Path) -> bool:
+        return any(error.path == str(path) for error in self.tx.damage)
+
+    def frame_of(self, graph: str) -> Frame | None:
+        return next((frame for frame in self.frames if frame.graph == graph), None)
+
+    def has_frame(self, job: str) -> bool:
+        return any(frame.job == job for frame in self.frames)
+
+    def request_of(self, frame: Frame) -> Envelope | None:
+        for path in (
+            self.bus / frame.request if frame.request else None,
+            self.file(frame.job).request_path(frame.graph),
+        ):
+            request = self.envelopes.read(path) if path else None
+            if request and not request.is_result and request.to in (frame.graph, ""):
+                return request
+        return None
+
+    def file(self, job: str) -> JobFile:
+        if job not in self._files:
+            self._files[job] = JobFile(self.tx, self.bus, job, self.workflow)
+        return self._files[job]
+
+    def laps(self, job: str, graph: str) -> Laps:
+        return Laps(self.tx, self.bus, self.file(job).folder, graph)
+
+    def qa_request_path(self, job: str) -> Path:
+        return self.file(job).request_path(self.workflow.slot_graph.name)
+
+    def first_frame(self, graph: str, job: str) -> Frame:
+        """A frame with no sender, whose request is the one that is kept under its job."""
+        return Frame(graph, job, request=self.relative(self.file(job).request_path(graph)))
+
+    def job_ids(self) -> list[str]:
+        ids = [*(job.id for job in self.jobs.all()), self.slot.holder, *self.slot.waiting]
+        return [job for job in dict.fromkeys([*ids, *(frame.job for frame in self.frames)]) if job]
+
+    def spelling(self, job: str) -> str:
+        """A caller's job id as this bus spells it. Case is ignored, as it is by some file systems."""
+        check_name(job, "job id")
+        return next((known for known in self.job_ids() if known.lower() == job.lower()), job)
+
+    def known(self, job: str) -> str:
+        if (job := self.spelling(job)) not in self.job_ids():
+            raise BadInput(f"There is no job {job}. {did_you_mean(job, self.job_ids())}")
+        return job
+
+    def command(self, *words: str) -> str:
+        """A command line that acts on this checkout."""
+        return (self.actor.at(self.elsewhere) if self.elsewhere else self.actor).command(*words)
+
+    def row(self, job: str, kind: str) -> Job:
+        """The job's row, added if it has none. Its status is brought up to date by `save`."""
+        self._touched[job] = None
+        return self.jobs.get(job) or self.jobs.put(
+            job, kind=self.workflow.graph_of_job(job) or kind, lane=FOREGROUND, status=RUNNING
+        )
+
+    def reopen(self, job: str) -> None:
+        """Make a finished row unfinished for as long as the job has something pending."""
+        self._touched[job] = None
+        if (row := self.jobs.get(job)) and row.finished:
+            self.file(job).outcome = row.status
+            self.jobs.put(job, status=RUNNING)
+
+    def push(self, frame: Frame, facts: Mapping[str, str], *, was_working: bool = False) -> None:
+        row, file = self.row(frame.job, frame.graph), self.file(frame.job)
+        self.reopen(frame.job)
+        if not self.workflow[frame.graph].holds:
+            file.outcome = ""
+            self.jobs.put(frame.job, lane=FOREGROUND)
+        self.tx.make_folder(file.folder)
+        fresh = self.workflow[frame.graph].fresh_state and not was_working
+        self.states.bring_in(
+            frame.graph, frame.job, facts, fresh=fresh, was_working=was_working, was_worker=row.kind == frame.graph
+        )
+        self.frames.append(frame.replace(session=self.actor.session))
+        self._moved = True
+
+    def drop(self, frames: list[Frame], *, paused: bool = False) -> None:
+        """Take frames off the stack. Unless they are only paused, their runs are over."""
+        for frame in reversed(frames):
+            self.frames.remove(frame)
+            self.row(frame.job, frame.graph)
+            self.states.sign(frame.graph, frame.job)
+            self._unstacked.add(frame.job)
+            if paused or not self.workflow[frame.graph].in_slot:
+                file = self.file(frame.job)
+                file.frame, file.frame_request = frame.graph, frame.request
+            if not paused:
+                self.laps(frame.job, frame.graph).close_run()
+            self._moved = True
+
+    def relative(self, path: Path) -> str:
+        return path.relative_to(self.bus).as_posix()
+
+    def publish(self, envelope: Envelope) -> None:
+        """Make `envelope` the latest, and log the hop."""
+        frames = self.frames
+        if by_hand := self.envelopes.by_hand:
+            kept = self.envelopes.records.path(self.envelopes.records.new_id())
+            self.envelopes.copy(by_hand, kept)
+            self.envelopes.by_hand = None
+            latest = self.envelopes.latest_path.name
+            frames[:] = [
+                each.replace(request=self.relative(kept)) if each.request == latest else each for each in frames
+            ]
+        self.envelopes.copy(envelope, self.envelopes.latest_path)
+        state = None if envelope.is_result or not envelope.get("sha") else self.states.read(envelope.sender)
+        if state and state.job == envelope.job and state.get("sha"):  # or it would name the commit that work began on
+            self.states.update(state.graph, state.job, {"sha": envelope.get("sha")})
+        self.log(f"{envelope.sender}→{envelope.to} {envelope.type} {envelope.pr_url or envelope.get('branch')}")
+        hop = f"{envelope.sender}>{envelope.to} {envelope.type}"
+        append_row(self.tx, self.bus, envelope.sender, "switch", hop, sha=envelope.get("sha"), result=envelope.status)
+
+    def log(self, line: str) -> None:
+        self.tx.append(self.bus / "log.md", f"{stamp(self.tx.now)} {one_line(line)}")
+
+    def enqueue(self, job: str) -> None:
+        self.slot.places.join(job)
+        self.reopen(job)
+
+    def dequeue(self, job: str) -> None:
+        if job in self.slot.waiting:
+            self.slot.places.leave(job)
+            self._touched[job] = None
+        self.slot.keys(job).asked_at = ""
+
+    def drop_lapsed_places(self) -> None:
+        """Only along with another change to the jobs, so that a command that changes nothing writes nothing."""
+        if self._touched:
+            for job in list(filter(self.slot.places.has_lapsed, self.slot.waiting)):
+                self.dequeue(job)
+
+    def vacate(self, reason: str) -> None:
+        """Free the slot, and note in the ledger whether its holder gave it up."""
+        job, graph = self.slot.holder, self.workflow.slot_graph.name
+        if reason in DEAD:
+            self.log(f"reclaim qa_active={job} reason={reason}")
+            append_row(self.tx, self.bus, graph, "reclaim", f"{job} {reason}")
+        else:
+            append_row(self.tx, self.bus, graph, "release", job)
+        self.slot.release(reason)
+        self._touched[job] = None
+
+    def save(self) -> None:
+        """Write back this checkout's files, with the status of each changed job brought up to date."""
+        self.save_job_files()
+        for row in filter(None, map(self.jobs.get, self._touched)):
+            if not row.finished:
+                self.jobs.put(row.id, status=self._status(row))
+        if self._moved:
+            self.stack.move(self.frames, self.actor.session)
+        elif self._touched and self.frames and self.frames != self.stack.recorded:
+            self.stack.record(self.frames)  # or the rows just written could change whose they seem to be
+        self.jobs.save()
+
+    def save_job_files(self) -> None:
+        for file in self._files.values():
+            file.save()
+
+    def _status(self, row: Job) -> str:
+        """What the job still has pending decides its status. A word of the user's own stays while it is in hand."""
+        file = self.file(row.id)
+        if self.has_frame(row.id):
+            return RUNNING if row.status in RESTING else row.status
+        if file.unapplied:
+            return UNAPPLIED
+        if row.status == PAUSED and not file.outcome:
+            return PAUSED
+        if file.parked:
+            return PARKED
+        return self._status_by_slot(row, file.outcome)
+
+    def _status_by_slot(self, row: Job, outcome: str) -> str:
+        in_hand = not (row.status in RESTING or row.id in self._unstacked or outcome)
+        if row.id == self.slot.holder:
+            return row.status if in_hand else TESTING
+        if row.id in self.slot.waiting:
+            return row.status if in_hand and self.slot.keys(row.id).asked_at else QUEUED
+        return row.status if in_hand else outcome or PAUSED

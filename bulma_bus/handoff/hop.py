@@ -1,0 +1,67 @@
+"""What a rule reports back."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from bulma_bus.frozen import Frozen
+
+if TYPE_CHECKING:
+    from bulma_bus.agents.step import Step
+    from bulma_bus.handoff.envelopes import Envelope
+    from bulma_bus.hosts.skills import GraphFiles
+
+WHY = {
+    "expired": "its claim expired",
+    "abandoned": "its claim was abandoned",
+    "released": "its claim was released",
+    "aborted": "the job was aborted",
+    "no_slot": "its frame did not hold the slot",
+}
+
+
+class Eviction(Frozen):
+    """A QA claim or frame that was ended from outside its run."""
+
+    job: str  # whose run it was
+    reason: str  # a key of WHY
+    elsewhere: str  # its checkout, if that is another worktree
+    again: str  # the command that queues the job again, or aborts it if no PR is known; empty if neither applies
+
+    def __str__(self) -> str:
+        return f"Ended the QA run of {self.job}{f' in {self.elsewhere}' if self.elsewhere else ''}: {WHY[self.reason]}."
+
+
+class Hop(Frozen):
+    """What a transition did, and where the work stands after it."""
+
+    summary: str  # what follows `S: bus`
+    job: str | None = None  # the job that it was about
+    envelope: Envelope | None = None  # the request or result that was written or taken up
+    already_done: bool = False  # it was a repeat, and nothing changed
+    queued: bool = False  # the job waits for the QA slot
+    position: int | None = None  # in the queue, from 1
+    waits_for: str | None = None  # what keeps it there
+    unapplied: bool = False  # no frame of the job was there to receive the result
+    taken_up: bool = False  # `envelope` was written earlier, and the caller now has to act on it
+    evicted: tuple[Eviction, ...] = ()  # the QA runs that were ended on the way
+    paused: str | None = None  # the job that had to make room
+    brief: str | None = None  # what to tell a subagent, if the job became a worker
+    # A rule leaves the rest out, and views/hop.py adds it once the rule's changes are saved.
+    active: str | None = None  # the graph that is active now
+    stack: tuple[str, ...] = ()  # the graphs, bottom first
+    claim: str | None = None  # the token of this job's QA claim
+    load: GraphFiles | None = None  # the active graph's instructions
+    worktree: str | None = None  # the active job's own checkout, if it has one
+    next: tuple[Step, ...] = ()  # the commands that can come next
+    counts_as: str | None = None  # the row status that an unusual ending gave; not in the JSON
+
+    def to_json(self) -> dict[str, Any]:
+        """The record as `--json` prints it."""
+        return {key: value for key, value in super().to_json().items() if key != "counts_as"}
+
+
+def summary_of(envelope: Envelope, graph: str) -> str:
+    if envelope.sender and envelope.to:
+        return f"{envelope.sender}→{envelope.to} {envelope.type}"
+    return f"{graph} {'finished' if envelope.is_result else 'started'}"

@@ -1,0 +1,138 @@
+"""QA runs: who may have the slot next, and how a run begins, stays alive and is cut short."""
+
+from __future__ import annotations
+
+from itertools import takewhile
+
+from bulma_bus.errors import LeaseLost
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.hop import WHY, Eviction
+from bulma_bus.handoff.requests import has_subject
+from bulma_bus.handoff.results import deliver
+from bulma_bus.handoff.slot import ABANDONED, ABORTED, DEAD, FRAME, NO_SLOT, StackKeys
+from bulma_bus.handoff.stack import Frame
+from bulma_bus.hosts.session import same_session
+from bulma_bus.leases.lease import EXPIRED, HELD
+from bulma_bus.ledger.rows import append_row
+
+
+def live_elsewhere(handoff: HandOff) -> HandOff | None:
+    """All worktrees of a repository share one browser."""
+    return next((other for other in handoff.neighbours() if other.slot.condition() == HELD), None)
+
+
+def obstacle(handoff: HandOff, job: str, *, framed: bool) -> str | None:
+    """What keeps `job` from starting now. Dead claims do not, as starting clears them."""
+    slot, workflow = handoff.slot, handoff.workflow
+    if slot.holder != job and slot.condition() == HELD:
+        return f"{slot.holder}, which holds the slot"
+    waiting = slot.queue()
+    if waiting and waiting[0] != job and not slot.holds(job):
+        return f"{waiting[0]}, which is ahead in the queue"
+    if other := live_elsewhere(handoff):
+        return f"{other.slot.holder}, which holds the slot in {other.checkout}"
+    below = list(takewhile(lambda frame: not workflow[frame.graph].holds, handoff.frames))
+    if framed and below and (not workflow.calls_slot_graph(below[-1].graph) or len(below) >= workflow.max_depth):
+        return f"{below[-1].graph} to finish"
+    return None
+
+
+def take(handoff: HandOff, job: str, kind: str) -> tuple[Eviction, ...]:
+    """Give `job` a new claim, ending whatever is dead here and in the other worktrees. Check `obstacle` first."""
+    claimed = [other for other in handoff.neighbours() if other.slot.holder]
+    evicted = tuple(each for where in (handoff, *claimed) for each in clear_dead(where))
+    handoff.tx.make_folder(handoff.file(job).folder)
+    handoff.dequeue(job)
+    handoff.reopen(job)
+    handoff.slot.take(job, handoff.actor.session)
+    keys = handoff.slot.keys(job)
+    keys.claim_kind, keys.claim_end = kind, ""
+    append_row(handoff.tx, handoff.bus, handoff.workflow.slot_graph.name, "claim", job)
+    return evicted
+
+
+def renew(handoff: HandOff, job: str, token: str | None) -> None:
+    handoff.slot.check(job, token)
+    if other := _successor(handoff):
+        cause = f"The QA claim of {job} expired, and {other.slot.holder} now runs in {other.checkout}."
+        raise LeaseLost(f"{cause} Stop this run, and clear it with:\n  {handoff.command('qa', 'next')}")
+    handoff.slot.renew(job, token, handoff.actor.session)
+
+
+def _successor(handoff: HandOff) -> HandOff | None:
+    """The worktree that began a run after the claim here expired."""
+    return live_elsewhere(handoff) if handoff.slot.condition() == EXPIRED else None
+
+
+def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) -> None:
+    """Let `frame` act only if the QA run that it is part of still holds the slot, and count that as a sign of life."""
+    run = handoff.run
+    if run and handoff.frames.index(run) <= handoff.frames.index(frame):
+        caller, evicted = handoff.actor.session, StackKeys(handoff.stack.document).evicted
+        if not (job or token) and same_session(caller, evicted) and not same_session(caller, run.session):
+            raise LeaseLost(f"This session's QA run was cut short, and {run.job} runs now. See:\n  {handoff.resume}")
+        renew(handoff, run.job, token)
+    elif token or (not run and handoff.slot.holds(frame.job) and not _successor(handoff)):
+        renew(handoff, frame.job, token)
+
+
+def save_all(handoff: HandOff) -> tuple[Eviction, ...]:
+    """Save every checkout that a rule opened. An abandoned claim that saving would revive is ended, and returned."""
+    evicted = []
+    for each in handoff.opened():
+        each.drop_lapsed_places()
+        each.save_job_files()  # this may create the holder's missing folder
+        if each.slot.abandoned and not each.slot.looks_abandoned():
+            evicted.append(evict(each, ABANDONED))
+        each.save()
+    return tuple(evicted)
+
+
+def clear_dead(handoff: HandOff) -> tuple[Eviction, ...]:
+    """End a qa frame that has no slot, and a claim that is expired or abandoned."""
+    evicted = []
+    if (run := handoff.run) and run.job != handoff.slot.holder:
+        evicted.append(drop_slotless(handoff, run, NO_SLOT))
+    if (state := handoff.slot.condition()) in DEAD:
+        evicted.append(evict(handoff, state))
+    return tuple(evicted)
+
+
+def drop_slotless(handoff: HandOff, run: Frame, reason: str) -> Eviction:
+    handoff.log(f"drop qa frame of {run.job} reason={reason}")
+    return _cut_short(handoff, run, reason)
+
+
+def evict(handoff: HandOff, reason: str) -> Eviction:
+    """End the claim from outside its run. A qa frame lives only while its job holds the slot."""
+    job, run, workflow = handoff.slot.holder, handoff.run, handoff.workflow
+    had_frame = handoff.slot.keys(job).claim_kind == FRAME
+    handoff.vacate(reason)
+    if run and run.job == job:
+        return _cut_short(handoff, run, reason)
+    if had_frame:  # and it was popped by hand
+        lost = handoff.first_frame(workflow.slot_graph.name, job).replace(sender=workflow.default_sender)
+        return _cut_short(handoff, lost, reason)
+    return Eviction(job, reason, handoff.elsewhere, "")
+
+
+def again(handoff: HandOff, job: str, sender: str) -> str:
+    """The command that queues a run that was cut short again. With no PR known, the one that aborts its job."""
+    if not has_subject(handoff, job):
+        return handoff.command("job", "abort", job)
+    if not sender:
+        return handoff.command("start", handoff.workflow.slot_graph.name, "--job", job)
+    if not handoff.workflow.calls_slot_graph(sender):
+        sender = handoff.workflow.default_sender
+    return handoff.command("switch", handoff.workflow.slot_graph.name, "--job", job, "--from", sender)
+
+
+def _cut_short(handoff: HandOff, run: Frame, reason: str) -> Eviction:
+    opening = handoff.request_of(run)
+    if opening and opening.get("origin") == "start":
+        run = run.replace(sender="")
+    command = "" if reason == ABORTED else again(handoff, run.job, run.sender)
+    body = f"QA ended without a verdict: {WHY[reason]}.\n" + (f"\nTo go on: {command}\n" if command else "")
+    StackKeys(handoff.stack.document).evicted = handoff.slot.keys(run.job).claim_session or run.session
+    deliver(handoff, run, "BLOCKED", {"origin": "bus", "reason": reason}, body)
+    return Eviction(run.job, reason, handoff.elsewhere, command)

@@ -1,0 +1,131 @@
+"""Waiting for the QA slot, and holding it while some work runs."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
+from typing import IO
+
+from bulma_bus.context import Context
+from bulma_bus.errors import BadInput, BusError, LeaseLost, TimedOut
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff import qa
+from bulma_bus.handoff.hop import Eviction, Hop
+from bulma_bus.handoff.workflow import in_force
+from bulma_bus.leases import renewing
+from bulma_bus.services.transitions import saving, transition, viewing
+from bulma_bus.store.names import check_name
+from bulma_bus.store.waking import wait_for
+
+
+class Hold(Frozen):
+    """The QA slot, for as long as a `with bus.qa.hold(...)` block runs."""
+
+    job: str  # the holder
+    claim: str | None  # the claim's token
+    lost: threading.Event  # set if someone takes the slot over; the work should then stop
+
+
+class Ran(Frozen):
+    """How a command that ran with the QA slot ended."""
+
+    job: str  # the holder
+    exit_status: int  # the command's; 128 plus the signal's number if one killed it
+
+
+def start_next(context: Context, wait: float | None) -> Hop:
+    return _until_started(context, lambda: transition(context, qa.start_next), wait)
+
+
+def claim(context: Context, job: str, wait: float | None) -> Hop:
+    return _until_started(context, lambda: transition(context, partial(qa.claim, job=job), frameless=True), wait)
+
+
+def renew(context: Context, job: str, token: str | None) -> Hop:
+    return transition(context, lambda handoff: qa.renew(handoff, job, token), frameless=True)
+
+
+def release(context: Context, job: str, token: str | None) -> Hop:
+    return transition(context, lambda handoff: qa.release(handoff, job, token), frameless=True)
+
+
+def keep_claim(context: Context, job: str, token: str | None) -> AbstractContextManager[threading.Event]:
+    """Renew in the background while the block runs. The event is set if the claim is lost."""
+    seconds = context.read(viewing(lambda handoff: handoff.jobs.lease_minutes * 60), who="unchecked")
+    rule = saving(lambda handoff: qa.renew(handoff, job, token), frameless=True)
+    return renewing.renewing(lambda: context.write(rule, who="anyone"), seconds)
+
+
+@contextmanager
+def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
+    deadline = time.monotonic() + wait
+    # The slot knows only jobs, so it would let two holds of one job run together.
+    busy = TimedOut(f"Another process still runs QA as {job} after {wait:g} s. Wait for it, or use another job id.")
+    with context.store.exclusive(f"qa-{check_name(job, 'job id').lower()}", wait, busy):
+        hop = _claim_or_leave(context, job, max(0.0, deadline - time.monotonic()))
+        framed = hop.already_done and in_force(context.location.checkout).slot_graph.name in hop.stack
+        try:
+            for eviction in hop.evicted:
+                context.store.warn(str(eviction))
+            with keep_claim(context, job, hop.claim) as lost:
+                yield Hold(job, hop.claim, lost)
+        except BaseException:
+            with suppress(BusError):  # the block's own error matters more
+                if not framed:
+                    release(context, job, hop.claim)
+            raise
+        if not framed:
+            release(context, job, hop.claim)
+
+
+def run(context: Context, job: str, command: Sequence[str], *, wait: float, stdout: IO[str] | None = None) -> Ran:
+    import subprocess
+
+    if not command or isinstance(command, str):
+        raise BadInput("qa run needs a command and its arguments, as in: qa run JOB -- npm test")
+    with hold(context, job, wait=wait) as held:
+        try:
+            child = subprocess.Popen(command, stdout=stdout)
+        except OSError as error:
+            raise BadInput(f"Cannot run {command[0]}: {error.strerror}. Check its name and path.") from None
+        try:
+            while child.poll() is None and not held.lost.is_set():
+                with suppress(subprocess.TimeoutExpired):
+                    child.wait(0.5)
+        finally:
+            child.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(10)
+            child.kill()
+            status = child.wait()
+        if held.lost.is_set():
+            raise LeaseLost(f"{job} lost the QA slot, so its command was stopped. Run it again to queue anew.")
+    return Ran(job, 128 - status if status < 0 else status)
+
+
+def _claim_or_leave(context: Context, job: str, wait: float) -> Hop:
+    try:
+        return claim(context, job, wait)
+    except BaseException:
+        with suppress(BusError):  # nobody should wait a minute behind someone who has gone
+            release(context, job, None)
+        raise
+
+
+def _until_started(context: Context, attempt: Callable[[], Hop], wait: float | None) -> Hop:
+    evicted: list[Eviction] = []
+
+    def again() -> Hop:
+        hop = attempt()
+        evicted.extend(hop.evicted)
+        return hop.replace(evicted=tuple(evicted))
+
+    hop = wait_for(context.location, again, lambda hop: not hop.queued, wait or 0)
+    if hop.queued and wait is not None:
+        for eviction in evicted:
+            context.store.warn(str(eviction))
+        raise TimedOut(f"{hop.job} still waits for {hop.waits_for}. Run the same command to wait longer.")
+    return hop

@@ -1,0 +1,89 @@
+"""Running the hand-off's views and rules through a `Context`. None of them needs the caller to have a name."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from bulma_bus.agents.identity import refuse_subagent
+from bulma_bus.handoff import requests, runs, workers
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.system import git
+from bulma_bus.views import hop as hop_view
+
+if TYPE_CHECKING:
+    from bulma_bus.agents.actor import Actor
+    from bulma_bus.context import Context
+    from bulma_bus.handoff.hop import Hop
+    from bulma_bus.handoff.requests import Request
+    from bulma_bus.store.transaction import Transaction
+
+T = TypeVar("T")
+
+
+def viewing(view: Callable[[HandOff], T], *, worker: bool = False) -> Callable[[Transaction, Actor], T]:
+    """A view of the hand-off, for `Context.read`. It shows damaged files itself, so they are not warned of too."""
+
+    def look(tx: Transaction, actor: Actor) -> T:
+        result = view(HandOff(tx, actor.replace(worker=worker)))
+        tx.damage.clear()
+        return result
+
+    return look
+
+
+def saving(
+    rule: Callable[[HandOff], T], *, worker: bool = False, frameless: bool = False
+) -> Callable[[Transaction, Actor], T]:
+    """A rule that moves no frame, for `Context.write`."""
+
+    def commit(tx: Transaction, actor: Actor) -> T:
+        handoff = _for_writing(tx, actor, worker, frameless)
+        result = rule(handoff)
+        runs.save_all(handoff)
+        return result
+
+    return commit
+
+
+def transition(
+    context: Context,
+    rule: Callable[[HandOff], Hop],
+    *,
+    worker: bool = False,
+    frameless: bool = False,
+    rehearse: bool = False,
+) -> Hop:
+    """Commit a rule that reports a `Hop`, and add to that where the work then stands."""
+
+    def commit(tx: Transaction, actor: Actor) -> Hop:
+        handoff = _for_writing(tx, actor, worker, frameless)
+        hop = rule(handoff)
+        hop = hop.replace(evicted=hop.evicted + runs.save_all(handoff))
+        tx.seal()
+        return hop_view.completed(workers.find(handoff, hop.job)[0] if worker else handoff, hop)
+
+    return context.write(commit, who="anyone", rehearse=rehearse)
+
+
+def with_git(
+    context: Context, rule: Callable[..., Hop], request: Request, *, worker: bool = False, rehearse: bool = False
+) -> Hop:
+    """A transition that writes a request. Git may not run under the lock, so it is asked first, and again on need."""
+    location, here = context.location, context.location.checkout.path
+    needed = (here, request.branch) if here else None
+    while True:
+        if needed:
+            head = git.head(*needed) if location.git or needed[0] != here else (needed[1], "")
+            request = request.replace(heads={**request.heads, needed: head})
+        try:
+            return transition(context, partial(rule, request=request), worker=worker, rehearse=rehearse)
+        except requests.HeadNeeded as need:
+            needed = need.args
+
+
+def _for_writing(tx: Transaction, actor: Actor, worker: bool, frameless: bool) -> HandOff:
+    if not (worker or frameless):
+        refuse_subagent(actor)
+    return HandOff(tx, actor.replace(worker=worker))
