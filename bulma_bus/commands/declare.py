@@ -88,7 +88,6 @@ def json_of(result: Any, key: str) -> dict[str, Any]:
     return found
 
 
-GRAPH = Param("graph", "GRAPH", "developer, qa, triage, reviewer or lstm")
 JOB = Param("job", "--job ID", "the job that this is about")
 JOB_ID = Param("job", "JOB", "the job's id")
 PR = Param("pr_url", "--pr URL", "the pull request")

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bulma_bus.commands.access import READS, WRITES_AS_AGENT
-from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, GRAPH, JOB, PR, WORKER, Command, Param
+from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, JOB, PR, WORKER, Command, Param
 from bulma_bus.commands.render import briefing, handoff, status
 from bulma_bus.errors import BadInput
 from bulma_bus.handoff.workflow import BUILT_IN
@@ -36,6 +37,13 @@ def _damage(result: Any) -> str:
 def _damaged(result: Any) -> int:
     return 1 if _damage(result) else 0
 
+
+def _one_of(names: Iterable[str]) -> str:
+    return " or ".join(", ".join(names).rsplit(", ", 1))
+
+
+GRAPH = Param("graph", "GRAPH", _one_of(BUILT_IN.graphs))
+_VERDICTS = "; ".join(f"for {g.name} {', '.join(g.verdicts)}" for g in BUILT_IN.graphs.values() if not g.open_verdicts)
 
 # Each renderer is behind a lambda, so that a command loads only its own.
 COMMANDS = (
@@ -78,11 +86,11 @@ COMMANDS = (
         "Hand over to another graph, or queue for QA",
         method=lambda bus: bus.switch,
         params=(
-            GRAPH.replace(help="qa, triage, reviewer or lstm"),
+            GRAPH.replace(help=_one_of(filter(BUILT_IN.callers, BUILT_IN.graphs))),
             PR,
             BRANCH,
             JOB,
-            Param("sender", "--from GRAPH", "the sender (default: the active graph, else developer)"),
+            Param("sender", "--from GRAPH", f"the sender (default: the active graph, else {BUILT_IN.default_sender})"),
             FIELDS,
             BODY,
             CLAIM,
@@ -98,14 +106,7 @@ COMMANDS = (
         method=lambda bus: bus.finish,
         params=(
             GRAPH,
-            Param(
-                "status",
-                "[STATUS]",
-                "".join(
-                    f"for {g.name} {', '.join(g.verdicts)}; " for g in BUILT_IN.graphs.values() if not g.open_verdicts
-                )
-                + "else any (default: done)",
-            ),
+            Param("status", "[STATUS]", f"{_VERDICTS}; else any (default: done)"),
             JOB.replace(help="the frame's job; qa needs it"),
             PR,
             FIELDS,

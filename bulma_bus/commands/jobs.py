@@ -1,7 +1,8 @@
 """The job table's commands."""
 
 from bulma_bus.commands.access import READS, WRITES_AS_AGENT
-from bulma_bus.commands.declare import BODY, BRANCH, FIELDS, GRAPH, JOB_ID, PR, Command, Param
+from bulma_bus.commands.declare import BODY, BRANCH, FIELDS, JOB_ID, PR, Command, Param
+from bulma_bus.commands.handoff import GRAPH
 from bulma_bus.commands.render.handoff import hop
 from bulma_bus.commands.render.status import job_table
 
