@@ -1,4 +1,4 @@
-"""`Bus`'s verbs for the hand-off. Each imports its rules, so that sending mail does not pay for them."""
+"""`Bus`'s methods for the hand-off. The rules load on first use, so that sending mail does not pay for them."""
 
 from __future__ import annotations
 

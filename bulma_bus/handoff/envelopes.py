@@ -171,6 +171,10 @@ class Envelopes:
         self.tx.announce(EVENT, path)
         return self._parse(path, document.to_bytes())
 
+    def write_opening(self, path: Path, fields: Mapping[str, str], body: str) -> Envelope:
+        """The request that a job starts with. It is no hop, so it has no number."""
+        return self.write(path, {**fields, "id": f"{fields['job_id']}-request", "origin": "start"}, body)
+
     def reissue(self, envelope: Envelope, fields: Mapping[str, str]) -> Envelope:
         """Take an envelope that was written by hand into envelopes/, with all that it holds."""
         document = Document.parse(envelope.path, self.tx.read(envelope.path) or b"")

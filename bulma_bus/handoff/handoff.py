@@ -8,19 +8,9 @@ from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput, DamagedFile
+from bulma_bus.handoff import job_table
 from bulma_bus.handoff.envelopes import Envelope, Envelopes
-from bulma_bus.handoff.job_table import (
-    FOREGROUND,
-    PARKED,
-    PAUSED,
-    QUEUED,
-    RESTING,
-    RUNNING,
-    TESTING,
-    UNAPPLIED,
-    Job,
-    JobTable,
-)
+from bulma_bus.handoff.job_table import FOREGROUND, PAUSED, RESTING, RUNNING, Job, JobTable
 from bulma_bus.handoff.jobfile import JobFile
 from bulma_bus.handoff.owners import Owners
 from bulma_bus.handoff.slot import DEAD, QaSlot
@@ -107,13 +97,10 @@ class HandOff:
         return any(frame.job == job for frame in self.frames)
 
     def request_of(self, frame: Frame) -> Envelope | None:
-        for path in (
-            self.bus / frame.request if frame.request else None,
-            self.file(frame.job).request_path(frame.graph),
-        ):
-            request = self.envelopes.read(path) if path else None
-            if request and not request.is_result and request.to in (frame.graph, ""):
-                return request
+        paths = [self.bus / frame.request] if frame.request else []
+        for envelope in map(self.envelopes.read, (*paths, self.file(frame.job).request_path(frame.graph))):
+            if envelope and not envelope.is_result and envelope.to in (frame.graph, ""):
+                return envelope
         return None
 
     def file(self, job: str) -> JobFile:
@@ -141,7 +128,8 @@ class HandOff:
         return next((known for known in self.job_ids() if known.lower() == job.lower()), job)
 
     def known(self, job: str) -> str:
-        if (job := self.spelling(job)) not in self.job_ids():
+        job = self.spelling(job)
+        if job not in self.job_ids():
             raise BadInput(f"There is no job {job}. {did_you_mean(job, self.job_ids())}")
         return job
 
@@ -265,17 +253,17 @@ class HandOff:
         if self.has_frame(row.id):
             return RUNNING if row.status in RESTING else row.status
         if file.unapplied:
-            return UNAPPLIED
+            return job_table.UNAPPLIED
         if row.status == PAUSED and not file.outcome:
             return PAUSED
         if file.parked:
-            return PARKED
+            return job_table.PARKED
         return self._status_by_slot(row, file.outcome)
 
     def _status_by_slot(self, row: Job, outcome: str) -> str:
         in_hand = not (row.status in RESTING or row.id in self._unstacked or outcome)
         if row.id == self.slot.holder:
-            return row.status if in_hand else TESTING
+            return row.status if in_hand else job_table.TESTING
         if row.id in self.slot.waiting:
-            return row.status if in_hand and self.slot.keys(row.id).asked_at else QUEUED
+            return row.status if in_hand and self.slot.keys(row.id).asked_at else job_table.QUEUED
         return row.status if in_hand else outcome or PAUSED

@@ -3,22 +3,12 @@
 from __future__ import annotations
 
 from bulma_bus.errors import Refused
-from bulma_bus.handoff import runs, slot
+from bulma_bus.handoff import requests, runs, slot
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop, summary_of
 from bulma_bus.handoff.pulls import find_pull
-from bulma_bus.handoff.requests import (
-    Request,
-    compose,
-    facts_for,
-    is_repeat,
-    job_or_new,
-    new_job_id,
-    parked_request,
-    pull_of,
-    remember,
-)
+from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of
 from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.store.clock import stamp
@@ -37,7 +27,7 @@ def job_for(handoff: HandOff, request: Request) -> str:
         own = pull_of(handoff, handoff.active.job)
         if own is None or request.pull is None or own.same(request.pull):
             return handoff.active.job
-    return new_job_id(handoff, request)
+    return requests.new_job_id(handoff, request)
 
 
 def _same_subject(request: Request, parked: Envelope | None) -> bool:
@@ -72,7 +62,8 @@ def submit(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
 
 def start_next(handoff: HandOff) -> Hop:
     evicted = runs.clear_dead(handoff)
-    if not (waiting := handoff.slot.queue()):
+    waiting = handoff.slot.queue()
+    if not waiting:
         return Hop("qa has nobody waiting", evicted=evicted)
     waits_for = next_waits_for(handoff)
     if waits_for:
@@ -82,7 +73,8 @@ def start_next(handoff: HandOff) -> Hop:
 
 def next_waits_for(handoff: HandOff) -> str | None:
     """What keeps `qa next` from starting the head of the queue."""
-    if not (waiting := handoff.slot.queue()):
+    waiting = handoff.slot.queue()
+    if not waiting:
         return None
     frameless = f"{waiting[0]} to claim its own turn" if handoff.slot.keys(waiting[0]).asked_at else None
     return runs.obstacle(handoff, waiting[0], framed=not frameless) or frameless
@@ -142,28 +134,22 @@ def _repeat_or_refuse(handoff: HandOff, request: Request, job: str, running: Env
 
 
 def _park(handoff: HandOff, request: Request, job: str, sender: str) -> None:
-    file, facts = handoff.file(job), facts_for(handoff, request, job, sender)
+    file, facts = handoff.file(job), requests.facts_for(handoff, request, job, sender)
     parked, last = parked_request(handoff, job), latest_result(handoff, job)
     waiting = job in handoff.slot.waiting
-    remember(handoff, request, job, facts)
+    requests.remember(handoff, request, job, facts)
     file.unapplied.discard(request.graph)  # the next result replaces it
-    if (
-        waiting
-        and parked
-        and is_repeat(handoff, request, parked)
-        and all(parked.get(key) == facts[key] for key in facts)
-    ):
+    same_facts = parked is not None and all(parked.get(key) == facts[key] for key in facts)
+    if waiting and same_facts and is_repeat(handoff, request, parked):
         return
     never_judged = waiting or (last is not None and last.get("origin") == "bus")
-    fields, body = compose(handoff, request, facts, parked if never_judged else None)
+    fields, body = requests.compose(handoff, request, facts, parked if never_judged else None)
     if parked and not handoff.envelopes.is_kept(parked):
         handoff.tx.move(parked.path, handoff.tx.unused(parked.path))
     if sender:
         handoff.envelopes.copy(handoff.envelopes.issue(fields, body), file.request_path(request.graph))
     else:
-        handoff.envelopes.write(
-            file.request_path(request.graph), fields | {"id": f"{job}-request", "origin": "start"}, body
-        )
+        handoff.envelopes.write_opening(file.request_path(request.graph), fields, body)
 
 
 def _begin(handoff: HandOff, job: str, evicted: tuple[Eviction, ...]) -> Hop:

@@ -91,10 +91,11 @@ def save_all(handoff: HandOff) -> tuple[Eviction, ...]:
 def clear_dead(handoff: HandOff) -> tuple[Eviction, ...]:
     """End a qa frame that has no slot, and a claim that is expired or abandoned."""
     evicted = []
-    if (run := handoff.run) and run.job != handoff.slot.holder:
+    run = handoff.run
+    if run and run.job != handoff.slot.holder:
         evicted.append(drop_slotless(handoff, run, NO_SLOT))
-    if (state := handoff.slot.condition()) in DEAD:
-        evicted.append(evict(handoff, state))
+    if handoff.slot.condition() in DEAD:
+        evicted.append(evict(handoff, handoff.slot.condition()))
     return tuple(evicted)
 
 

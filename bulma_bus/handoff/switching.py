@@ -3,21 +3,12 @@
 from __future__ import annotations
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import qa, runs
+from bulma_bus.handoff import qa, requests, runs
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Hop, summary_of
 from bulma_bus.handoff.job_table import RESTING, WORKER
-from bulma_bus.handoff.requests import (
-    Request,
-    compose,
-    facts_for,
-    is_repeat,
-    job_or_new,
-    parked_request,
-    pull_of,
-    remember,
-)
+from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of
 from bulma_bus.handoff.results import deliver
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import Graph
@@ -75,23 +66,22 @@ def open_job(handoff: HandOff, request: Request, job: str) -> tuple[Envelope, di
     if not handoff.jobs.get(job):
         handoff.row(job, request.graph)
         handoff.jobs.put(job, kind=request.graph)
-    facts = facts_for(handoff, request, job, "", required=False)
-    remember(handoff, request, job, facts)
+    facts = requests.facts_for(handoff, request, job, "", required=False)
+    requests.remember(handoff, request, job, facts)
     path = handoff.file(job).request_path(request.graph)
     earlier = handoff.envelopes.read(path)
-    fields, body = compose(handoff, request, facts, earlier)
+    fields, body = requests.compose(handoff, request, facts, earlier)
     if earlier and handoff.envelopes.text(earlier) != body:
         handoff.tx.move(path, handoff.tx.unused(path))
-    return handoff.envelopes.write(path, fields | {"id": f"{job}-request", "origin": "start"}, body), facts
+    return handoff.envelopes.write_opening(path, fields, body), facts
 
 
 def switch(handoff: HandOff, request: Request) -> Hop:
-    graph = handoff.workflow[request.graph]
+    graph, frame = handoff.workflow[request.graph], _named_frame(handoff, request)
     if graph.holds:
         return _switch_through_slot(handoff, request, graph)
     if graph.inside and request.job:
         handoff.slot.check(handoff.spelling(request.job), request.claim)
-    frame = _named_frame(handoff, request)
     if frame and frame.sender:
         opening = handoff.request_of(frame)
         if is_repeat(handoff, request, opening):
@@ -126,12 +116,12 @@ def _permitted_sender(handoff: HandOff, request: Request, graph: Graph) -> str:
 def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: str) -> Hop:
     """Write the request, and push the frame that it opens."""
     # A QA run may have begun from a stub, and must still be able to reach the graphs inside it.
-    facts, file = facts_for(handoff, request, job, sender, required=not graph.inside), handoff.file(job)
+    facts, file = requests.facts_for(handoff, request, job, sender, required=not graph.inside), handoff.file(job)
     parked = handoff.envelopes.read(file.request_path(graph.name)) if graph.name in file.parked else None
     file.parked.discard(graph.name)
     file.unapplied.discard(graph.name)
-    remember(handoff, request, job, facts)
-    envelope = handoff.envelopes.issue(*compose(handoff, request, facts, parked))
+    requests.remember(handoff, request, job, facts)
+    envelope = handoff.envelopes.issue(*requests.compose(handoff, request, facts, parked))
     if not handoff.active:
         handoff.push(handoff.first_frame(sender, job), facts, was_working=True)
     handoff.publish(envelope)
@@ -140,11 +130,10 @@ def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: st
 
 
 def finish(handoff: HandOff, request: Request, status: str) -> Hop:
-    graph = handoff.workflow[request.graph]
+    graph, active = handoff.workflow[request.graph], _named_frame(handoff, request)
     if graph.holds and not request.job:
         why = "so that a run that lost the slot cannot end another's"
         raise BadInput(f"finish {graph.name} needs --job, {why}. resume shows the id.")
-    active = _named_frame(handoff, request)
     if active is None:
         return _repeat_or_refuse(handoff, request, status)
     if graph.holds:
