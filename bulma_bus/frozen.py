@@ -7,16 +7,34 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Self, dataclass_transform
 
 
+class _Signature:
+    """A record's signature, for `help` and `inspect`. It is made when asked for, since `inspect` is slow to import."""
+
+    def __get__(self, instance: object, record: type[Frozen]) -> object:
+        from inspect import Parameter, Signature, get_annotations
+
+        types = {name: hint for base in reversed(record.__mro__) for name, hint in get_annotations(base).items()}
+        kind, empty = Parameter.POSITIONAL_OR_KEYWORD, Parameter.empty
+        return Signature(
+            [
+                Parameter(name, kind, default=record._defaults.get(name, empty), annotation=types[name])
+                for name in record._fields
+            ]
+        )
+
+
 @dataclass_transform(frozen_default=True)
 class Frozen:
     """A frozen dataclass without the generated code, which would cost a command a third of its run time."""
 
+    __signature__ = _Signature()
     _fields: ClassVar[tuple[str, ...]] = ()
     _names: ClassVar[frozenset[str]] = frozenset()
     _defaults: ClassVar[dict[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
         cls._fields = tuple(dict.fromkeys((*cls._fields, *cls.__annotations__)))
+        cls.__match_args__ = cls._fields  # type: ignore[attr-defined, misc]
         cls._names = frozenset(cls._fields)
         cls._defaults = {name: getattr(cls, name) for name in cls._fields if hasattr(cls, name)}
 
@@ -24,7 +42,8 @@ class Frozen:
         values = self.__dict__
         values.update(self._defaults)
         values.update(zip(self._fields, args, strict=False), **kwargs)
-        if values.keys() != self._names or len(args) > len(self._fields):
+        given_twice = bool(args and kwargs) and not kwargs.keys().isdisjoint(self._fields[: len(args)])
+        if values.keys() != self._names or len(args) > len(self._fields) or given_twice:
             wrong = ", ".join(sorted(values.keys() ^ self._names)) or "too many"
             raise TypeError(f"{type(self).__name__}: missing or unknown fields: {wrong}")
 

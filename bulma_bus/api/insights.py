@@ -24,7 +24,7 @@ class InsightApi(Group):
         axis: str,
         pr_url: str = "",
         reviewer: str = "",
-        job: str = "",
+        job: str | int = "",
         sha: str = "",
         path: str = "",
         line: int | None = None,
@@ -45,7 +45,7 @@ class InsightApi(Group):
 
         Raises `BadInput` for a missing or unknown value or a bot's comment, and `Refused` for a text with a secret.
         """
-        where = (pr_url, job, sha, reviewer, path, line)
+        where = (pr_url, str(job), sha, reviewer, path, line)
         what = (axis, severity, claim_true, pattern, as_tuple(keywords))
         given = Observation(str(id), source, *where, *what, "", "", stamp(self._context.store.clock()))
         return insights.record(self._context, given, reviewed, as_tuple(flagged))

@@ -142,8 +142,8 @@ class TaskApi(Group):
         self,
         task: str | int,
         *,
-        tokens: float | None = None,
-        cost: float | None = None,
+        tokens: float | str | None = None,
+        cost: float | str | None = None,
         claim: str | None = None,
         key: str | None = None,
     ) -> Task:

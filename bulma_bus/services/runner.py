@@ -14,6 +14,7 @@ from bulma_bus.handoff.requests import Request
 from bulma_bus.handoff.workflow import in_force
 from bulma_bus.services import handoff, qa_slot
 from bulma_bus.services.transitions import transition
+from bulma_bus.typecheck import check_types
 from bulma_bus.views.briefing import Briefing
 
 
@@ -63,6 +64,7 @@ class Runner:
         self._workflow = in_force(context.location.checkout)
         self._context = context
         self._graphs = {self._workflow.named(name).name: function for name, function in graphs.items()}
+        check_types(dict.fromkeys(graphs, "Callable"), graphs)
         self._wait = wait
         self._steps = 0
 
@@ -131,6 +133,7 @@ class Runner:
             action = self._graphs[graph](briefing)
         if not isinstance(action, Switch | Finish | Wait):
             raise BadInput(f"The function for {graph} returned {action!r}. It must return a Switch, Finish or Wait.")
+        check_types(type(action).__annotations__, vars(action))
         self._apply(action, briefing, graph, claim)
 
     def _apply(self, action: Switch | Finish | Wait, briefing: Briefing, graph: str, claim: str | None) -> None:

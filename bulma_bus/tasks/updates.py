@@ -14,7 +14,7 @@ from bulma_bus.tasks.board import CLAIMED, TaskBoard, TaskFile
 MAX_REASON = 2000
 
 
-def check_usage(tokens: float | None, cost: float | None) -> dict[str, float]:
+def check_usage(tokens: float | str | None, cost: float | str | None) -> dict[str, float]:
     if tokens is None and cost is None:
         raise BadInput("Nothing to report. Give --tokens N or --cost N.")
     return adding.check_amounts({name: amount for name, amount in (("tokens", tokens), ("cost", cost)) if amount})
