@@ -9,7 +9,7 @@ from bulma_bus.api.group import Group
 from bulma_bus.handoff import handoff as files
 from bulma_bus.handoff import progress, requests
 from bulma_bus.services import everywhere, handoff, transitions
-from bulma_bus.store import waking
+from bulma_bus.store import waiting as waking
 from bulma_bus.views import status as status_view
 
 if TYPE_CHECKING:

@@ -15,7 +15,7 @@ from bulma_bus.commands.declare import Command, json_of
 from bulma_bus.errors import BusError
 from bulma_bus.hosts.sandbox import explained
 from bulma_bus.mcp import tools
-from bulma_bus.store.waking import Cancellation, Cancelled
+from bulma_bus.store.waiting import Cancellation, Cancelled
 from bulma_bus.system.program import NAME
 from bulma_bus.text import printable
 

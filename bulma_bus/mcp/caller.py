@@ -13,7 +13,7 @@ from bulma_bus.errors import BadInput, BusError, Refused
 from bulma_bus.mcp.folder import Folder
 from bulma_bus.mcp.session import ServerSession
 from bulma_bus.services.host_session import HostSession
-from bulma_bus.store.waking import Cancellation, Cancelled
+from bulma_bus.store.waiting import Cancellation, Cancelled
 
 RETRY_SECONDS = 2
 

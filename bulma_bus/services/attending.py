@@ -17,7 +17,7 @@ from bulma_bus.mail import reading
 from bulma_bus.mail.messages import UNREAD, Mailbox
 from bulma_bus.mail.reading import Waiting
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waking import commits
+from bulma_bus.store.waiting import commits
 from bulma_bus.system.processes import is_running, start_time
 from bulma_bus.system.ringing import Bell, BellFailed, NotNow
 from bulma_bus.text import check_limit, one_line

@@ -14,7 +14,7 @@ from bulma_bus.mail.messages import Message
 from bulma_bus.mail.reading import Inbox, Waiting
 from bulma_bus.store.locks import LOCK_SECONDS
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waking import wait_for
+from bulma_bus.store.waiting import wait_for
 from bulma_bus.text import check_limit
 
 

@@ -18,7 +18,7 @@ from bulma_bus.handoff.workflow import in_force
 from bulma_bus.leases import renewing
 from bulma_bus.services.transitions import saving, transition, viewing
 from bulma_bus.store.names import check_name
-from bulma_bus.store.waking import wait_for
+from bulma_bus.store.waiting import wait_for
 
 
 class Hold(Frozen):

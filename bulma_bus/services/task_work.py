@@ -12,7 +12,7 @@ from bulma_bus.errors import BadInput, Refused, TimedOut
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.services.task_mail import with_board
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waking import wait_for
+from bulma_bus.store.waiting import wait_for
 from bulma_bus.system import git
 from bulma_bus.tasks import artifacts, claims
 from bulma_bus.tasks.board import TaskBoard, TaskFile

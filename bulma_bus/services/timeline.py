@@ -14,7 +14,7 @@ from bulma_bus.store import events
 from bulma_bus.store.clock import check_seconds, check_time
 from bulma_bus.store.locks import LOCK_SECONDS
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waking import commits
+from bulma_bus.store.waiting import commits
 from bulma_bus.text import check_limit
 from bulma_bus.views import history
 from bulma_bus.views.timeline import Event, Filter, Transcript, event_of, transcript_of

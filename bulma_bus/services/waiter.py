@@ -12,7 +12,7 @@ from bulma_bus.hosts.host import CannotWake, Host
 from bulma_bus.hosts.session import session_id
 from bulma_bus.mail.reading import Waiting
 from bulma_bus.services.host_session import HostSession
-from bulma_bus.store.waking import commits
+from bulma_bus.store.waiting import commits
 from bulma_bus.system.notices import WAKE_LINE
 from bulma_bus.system.processes import Process
 from bulma_bus.text import one_line

@@ -15,7 +15,7 @@ from bulma_bus.store.clock import Clock
 from bulma_bus.store.location import Checkout, Location
 from bulma_bus.store.repository import MACHINERY
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waking import raise_if_cancelled
+from bulma_bus.store.waiting import raise_if_cancelled
 
 T = TypeVar("T")
 

@@ -5,7 +5,8 @@ import pytest
 from bulma_bus import Bus
 from bulma_bus.commands import all_commands
 from bulma_bus.mcp.call import Call
-from bulma_bus.store import locks, waking
+from bulma_bus.store import locks
+from bulma_bus.store import waiting as waking
 from bulma_bus.store.location import Location
 from support import eventually, pr, taken
 

@@ -9,7 +9,7 @@ from bulma_bus import DamagedFile, TimedOut
 from bulma_bus.store import journal, locks
 from bulma_bus.store.location import Location
 from bulma_bus.store.store import Store
-from bulma_bus.store.waking import wait_for
+from bulma_bus.store.waiting import wait_for
 from support import files, put
 from support.processes import background, race
 
@@ -106,7 +106,7 @@ def test_a_fifo_or_a_symlink_is_neither_waited_on_nor_followed(store, folder, ma
 
 
 def test_a_commit_wakes_a_waiter_that_would_not_look_again_by_itself(store, folder, monkeypatch):
-    monkeypatch.setattr("bulma_bus.store.waking.RECHECK_SECONDS", 1000)
+    monkeypatch.setattr("bulma_bus.store.waiting.RECHECK_SECONDS", 1000)
     looks = []
 
     def attempt():

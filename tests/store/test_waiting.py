@@ -5,17 +5,17 @@ from contextlib import closing
 import pytest
 from watchdog.observers import Observer
 
-from bulma_bus.store import waking
+from bulma_bus.store import waiting
 from bulma_bus.store.location import Location
 
 
 @pytest.fixture
 def moments(bus, monkeypatch):
     """Only polling ends a sleep here: nothing is committed, and the watcher's recheck never comes."""
-    monkeypatch.setattr(waking, "RECHECK_SECONDS", 1000)
-    monkeypatch.setattr(waking, "POLL_SECONDS", 0.001)
+    monkeypatch.setattr(waiting, "RECHECK_SECONDS", 1000)
+    monkeypatch.setattr(waiting, "POLL_SECONDS", 0.001)
     bus.init()
-    with closing(waking.commits(Location.find(None, None), time.monotonic() + 20)) as moments:
+    with closing(waiting.commits(Location.find(None, None), time.monotonic() + 20)) as moments:
         yield moments
 
 
