@@ -9,7 +9,7 @@ from bulma_bus.api.group import Group
 from bulma_bus.handoff import handoff as files
 from bulma_bus.handoff import progress, requests
 from bulma_bus.services import everywhere, handoff, transitions
-from bulma_bus.store import waiting as waking
+from bulma_bus.store import waiting
 from bulma_bus.views import status as status_view
 
 if TYPE_CHECKING:
@@ -120,7 +120,7 @@ class HandOffVerbs(Group):
 
     def status_live(self) -> Iterator[Status]:
         """Yield the status now, after each commit, and every few seconds, without end."""
-        return (self.status() for _ in waking.commits(self._context.location, float("inf")))
+        return (self.status() for _ in waiting.commits(self._context.location, float("inf")))
 
     def status_all(self) -> Overview:
         """Return the status of every checkout under the home. One that cannot be read is listed as `unreadable`."""

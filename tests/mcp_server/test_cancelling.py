@@ -5,8 +5,7 @@ import pytest
 from bulma_bus import Bus
 from bulma_bus.commands import all_commands
 from bulma_bus.mcp.call import Call
-from bulma_bus.store import locks
-from bulma_bus.store import waiting as waking
+from bulma_bus.store import locks, waiting
 from bulma_bus.store.location import Location
 from support import eventually, pr, taken
 
@@ -45,7 +44,7 @@ def test_a_call_that_the_client_cancels_changes_nothing_afterwards(connect, ada,
     ],
 )
 def test_every_wait_ends_when_it_is_cancelled(name, arguments, monkeypatch):
-    monkeypatch.setattr(waking, "RECHECK_SECONDS", 1000)
+    monkeypatch.setattr(waiting, "RECHECK_SECONDS", 1000)
     for each in ("ada", "bob"):
         Bus(session=f"codex:{each}").join(each)
     Bus().qa.claim("smoke")
