@@ -45,6 +45,18 @@ def one_line(text: str, limit: int | None = None) -> str:
     return line if limit is None or len(line) <= limit else line[: limit - 1] + "…"
 
 
+def quoted(text: str, limit: int = 120) -> str:
+    """Someone else's words inside one of the bus's sentences: on one line, and in quotes that they cannot close.
+
+    A plain single word, path or URL stays bare, because it cannot pass for a sentence.
+    """
+    line = one_line(text, limit)
+    if re.fullmatch(r"[\w./:@#+=~-]*[\w/]", line, re.ASCII):
+        return line
+    escaped = line.replace("\\", "\\\\").replace('"', '\\"')
+    return f'"{escaped}"'
+
+
 def blockquote(text: str) -> str:
     """Someone else's words, marked on every line so that they cannot pass for the bus's own."""
     lines = text.replace("\r\n", "\n").lstrip("\n").rstrip().split("\n")
