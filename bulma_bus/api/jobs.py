@@ -9,7 +9,7 @@ from bulma_bus.handoff import jobs
 from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.job_table import Job
 from bulma_bus.handoff.requests import Request
-from bulma_bus.services import handoff
+from bulma_bus.services import worktrees
 from bulma_bus.services.transitions import saving, transition, viewing
 
 
@@ -33,7 +33,7 @@ class Jobs(Group):
         exists with another request, or would be a worker and `graph` cannot be one.
         """
         request = Request(graph, job, pr_url, branch or "", fields or {}, body)
-        return handoff.add_job(self._context, request, worktree=worktree)
+        return worktrees.add_job(self._context, request, worktree=worktree)
 
     def list(self, *, all: bool = False) -> tuple[Job, ...]:
         """Return the rows of JOBS.md; with `all`, the archived ones before them. Raises DamagedFile."""

@@ -7,11 +7,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BadInput
-from bulma_bus.handoff import jobs, progress, state, switching, workers
+from bulma_bus.handoff import progress, state, switching, workers
 from bulma_bus.handoff.workflow import in_force
 from bulma_bus.services.transitions import saving, transition, viewing, with_git
 from bulma_bus.store.formats.document import check_fields
-from bulma_bus.system import git
 from bulma_bus.views import briefing
 
 if TYPE_CHECKING:
@@ -36,19 +35,6 @@ def finish(context: Context, request: Request, status: str | None, *, worker: bo
     if worker:
         return with_git(context, partial(workers.finish, status=verdict), request, worker=True)
     return transition(context, lambda handoff: switching.finish(handoff, request, verdict))
-
-
-def add_job(context: Context, request: Request, *, worktree: bool) -> Hop:
-    request, location = _checked(context, request), context.location
-    if not worktree:
-        return with_git(context, partial(jobs.add, worktree=""), request)
-    if not (location.git and location.checkout.path and location.project.path):
-        raise BadInput(f"--worktree needs a git repository, and {location.checkout} is not in one.")
-    path = location.home / "workspaces" / f"{location.project.path.name.removesuffix('.git')}-{request.job}"
-    add = partial(jobs.add, worktree=str(path))
-    with_git(context, add, request, rehearse=True)  # a refusal must not leave a checkout behind
-    git.add_worktree(location.checkout.path, path, request.branch or str(request.job), context.store.make_folder)
-    return with_git(context, add, request)
 
 
 def set_state(
