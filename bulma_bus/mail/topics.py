@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 
 from bulma_bus import masking
 from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.roster import Roster
 from bulma_bus.frozen import Frozen
 from bulma_bus.mail.messages import Mailbox, Message, check_text, mailboxes
 from bulma_bus.store import keys
-from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.clock import DAY, parse_time, stamp
 from bulma_bus.store.names import check_handle
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
@@ -18,6 +20,8 @@ from bulma_bus.store.transaction import Transaction
 EVENT = "post"
 REMOVED_IN_PASSING = 20
 COUNTED_EXACTLY = 100
+LOOKED_BACK = 20
+ANCIENT_SECONDS = 90 * DAY
 
 
 class Topic(Frozen):
@@ -59,32 +63,78 @@ class Topics:
         return post_id
 
     def sweep(self) -> None:
-        for path in self.records.paths()[:REMOVED_IN_PASSING]:
-            if post := self.tx.read_or_set_aside(path, Message.parse):
-                if not self.is_expired(post):
-                    return
-                self.tx.delete(path)
+        """Posts that look ancient are left for `prune`, since it may be the clock that is wrong."""
+        ids = self.records.ids()
+        start = bisect_left(ids, True, key=lambda each: not ((post := self._get(each)) and self._is_ancient(post)))
+        for post_id in ids[start : start + REMOVED_IN_PASSING]:
+            post = self.tx.read_or_set_aside(self.records.path(post_id), Message.parse)
+            if post and self.is_expired(post) and not self._is_ancient(post):
+                self.tx.delete(post.path)
+            elif post and 0 <= self._age(post) <= self.tx.settings.topic_window:
+                return
 
     def is_expired(self, post: Message) -> bool:
-        posted = parse_time(post.created_at) or self.tx.modified(post.path) or self.tx.now
-        return self.tx.now - posted > self.tx.settings.topic_window
+        return self._age(post) > self.tx.settings.topic_window
 
-    def posts(self, after: int = 0) -> Iterator[Message]:
-        ids = (each for each in self.records.ids() if self.records.number(each) > after)
-        found = (self.tx.read_or_report(self.records.path(each), Message.parse) for each in ids)
-        return (post for post in found if post and not self.is_expired(post))
+    def posts(self) -> Iterator[Message]:
+        return (post for post in map(self._get, self.records.ids()) if post and not self.is_expired(post))
 
     def unread(self, name: str) -> Iterator[Message]:
-        return (post for post in self.posts(self.cursor(name)) if post.sender != name)
+        return self._unread_of(self._candidates(name), name)
 
     def count_unread(self, name: str) -> int:
         """Of a long backlog only the start is opened, so the agent's own posts further on are counted too."""
-        cursor = self.cursor(name)
-        ids = [each for each in self.records.ids() if self.records.number(each) > cursor]
+        ids = self._candidates(name)
         if len(ids) <= COUNTED_EXACTLY:
-            return sum(1 for _ in self.unread(name))
-        first = next(self.unread(name), None)
+            return sum(1 for _ in self._unread_of(ids, name))
+        first = next(self._unread_of(ids, name), None)
         return len(ids) - ids.index(first.id) if first else 0
+
+    def _unread_of(self, ids: list[str], name: str) -> Iterator[Message]:
+        return (post for post in map(self._get, ids) if post and post.sender != name and self._is_live(post, name))
+
+    def _candidates(self, name: str) -> list[str]:
+        """The ids after the agent's cursor. Old posts are neither listed nor opened, as far as that can be helped."""
+        cursor, last = self.cursor(name), self._last_number()
+        if last and last - cursor <= COUNTED_EXACTLY:
+            return [self.records.id_of(number) for number in range(cursor + 1, last + 1)]
+        ids = [each for each in self.records.ids() if self.records.number(each) > cursor]
+
+        def is_live(post_id: str) -> bool:
+            post = self._get(post_id)
+            return post is None or self._is_live(post, name)
+
+        # Posts are in the order of their times, except where a clock was wrong, so the search looks back a little.
+        start = bisect_left(ids, True, key=is_live)
+        while any(map(is_live, ids[max(0, start - LOOKED_BACK) : start])):
+            start = max(0, start - LOOKED_BACK)
+        return ids[start:]
+
+    def _last_number(self) -> int:
+        """Zero if the counter cannot be relied on."""
+        digits = (self.tx.read(self.records.counter) or b"").strip()
+        last = int(digits) if digits.isdigit() and len(digits) < 18 else 0
+        return 0 if self.tx.exists(self.records.path(self.records.id_of(last + 1))) else last
+
+    def _is_live(self, post: Message, reader: str) -> bool:
+        """A post that looks ancient only by a wrong clock is still shown."""
+        if not self._is_ancient(post):
+            return not self.is_expired(post)
+        agent = Roster(self.tx).get(reader)
+        joined_at = parse_time(agent.joined_at) if agent else None
+        if joined_at and self.tx.now - joined_at > ANCIENT_SECONDS:  # no session lasts so long, so the clock is ahead
+            return True
+        before = self._get(self.records.id_of(self.records.number(post.id) - 1))
+        return before is not None and not self.is_expired(before)  # the poster's clock was behind
+
+    def _is_ancient(self, post: Message) -> bool:
+        return self._age(post) > self.tx.settings.topic_window + ANCIENT_SECONDS
+
+    def _age(self, post: Message) -> float:
+        return self.tx.now - (parse_time(post.created_at) or self.tx.modified(post.path) or self.tx.now)
+
+    def _get(self, post_id: str) -> Message | None:
+        return self.tx.read_or_report(self.records.path(post_id), Message.parse)
 
     def cursor(self, name: str) -> int:
         """The number of the last post that the agent has read."""
