@@ -13,13 +13,14 @@ from bulma_bus.masking import refuse_secrets
 from bulma_bus.store import keys
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, check_title, title_of
-from bulma_bus.store.formats.encoding import check_body, encode
+from bulma_bus.store.formats.encoding import encode
 from bulma_bus.store.formats.table import table_line
 from bulma_bus.store.records import INDEX, Records, revision
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import as_tuple, folded, one_line
 
 ACTIVE, ARCHIVED = "active", "archived"
+MAX_BYTES = 64 * 1024  # every search reads them all
 
 
 class Memory(Frozen):
@@ -193,7 +194,9 @@ def _are_alike(one: Memory, other: Memory) -> bool:
 
 
 def _check(title: str, tags: Sequence[str], body: str) -> None:
-    check_body(body)
+    if (size := len(encode(body))) > MAX_BYTES:
+        cause = f"The text has {size:,} bytes, and a memory holds {MAX_BYTES:,}."
+        raise BadInput(f"{cause} Keep it in a file, and remember where that is.")
     refuse_secrets(title, ",".join(as_tuple(tags)), body)
     if sum(map(len, tags_of(tags))) > 500:
         raise BadInput("The tags are over 500 characters. Keep a few short ones.")

@@ -13,6 +13,10 @@ from bulma_bus.text import as_tuple
 
 ALIKE = 0.6
 _TITLE_WEIGHT, _TAG_WEIGHT = 4, 3
+# Thai, Lao, Myanmar, Khmer, Chinese, Japanese and Korean, in which a Latin word may stand with no space around it.
+_UNSPACED = r"\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u2e80-\ud7af\uf900-\ufaff\U00020000-\U0003ffff"
+_WORD_START = rf"(?<![^\W_{_UNSPACED}])"
+_SEPARATORS = r"\s!-/:-@\[-`{-~\u3001-\u3003\u3008-\u3011"
 _FILLER = frozenset(
     {"a", "an", "and", "are", "as", "at", "be", "for", "in", "is", "it", "of", "on", "or", "the", "to", "we", "with"}
 )
@@ -34,7 +38,7 @@ def ranked(entries: Sequence[tuple[str, str, str]], query: str) -> list[int]:
     texts = [[_plain(text) for text in entry] for entry in entries]
     for word in _stems(query) or set(_plain(query).split()):
         # Scripts that are written without spaces have no word starts to go by.
-        pattern = re.compile((r"(?<![^\W_])" if word.isascii() else "") + re.escape(word))
+        pattern = re.compile((_WORD_START if word.isascii() else "") + re.escape(word))
         counts = [
             _TITLE_WEIGHT * bool(pattern.search(title))
             + _TAG_WEIGHT * bool(pattern.search(tags))
@@ -57,5 +61,5 @@ def _plain(text: str) -> str:
 
 @lru_cache(maxsize=4)  # one new text is compared with all the others
 def _stems(text: str) -> set[str]:
-    words = re.findall(r"[^\s!-/:-@\[-`{-~]+", _plain(text))
+    words = re.findall(rf"[^{_SEPARATORS}{_UNSPACED}]+|(?:(?![{_SEPARATORS}])[{_UNSPACED}])+", _plain(text))
     return {re.sub(r"(?<=[a-z]{4})(ing|ed|es|s|e)$", "", word) for word in words if word not in _FILLER}

@@ -1,6 +1,6 @@
 import pytest
 
-from bulma_bus import Refused
+from bulma_bus import BadInput, Refused
 from support import cli, edit, put
 from support.processes import race
 
@@ -74,3 +74,24 @@ def test_resume_has_the_callers_tasks_the_open_decisions_and_the_memory_inside_i
         each in out
         for each in ("finish developer done", "You hold task-0001", "Choice 59", "Fact 59", "more in memory list")
     )
+
+
+@pytest.mark.parametrize(
+    ("title", "query"),
+    [
+        ("テストはDockerで動かす", "docker"),
+        ("部署前运行pytest测试", "pytest"),
+        ("ポート5173を使う", "5173"),
+        ("테스트는Docker로 실행", "Docker"),
+        ("Run it in Docker", "Dockerで"),
+        ("テストはDockerで動かす", "テスト、ビルド"),
+    ],
+)
+def test_a_word_is_found_in_a_script_that_has_no_spaces(bus, title, query):
+    bus.memory.add("Undocker nothing")
+    assert [each.id for each in (bus.memory.add(title), *bus.memory.search(query))] == ["mem-0002"] * 2
+
+
+def test_a_memory_has_a_size_limit(bus):
+    with pytest.raises(BadInput, match="Keep it in a file"):
+        bus.memory.add("Long", body="x" * 70_000)
