@@ -13,10 +13,14 @@ _APPROVAL = rf"(?i:{APPROVAL_PREFIX}(?:-[0-9A-Z]{{5}}){{3}})"
 _SHAPES = {
     "private key": r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?=\s{0,3}(?:\n|\\n|[\w+/]{20}))"
     r"(?s:.*?-----END [A-Z ]{0,60}-----|.*)",
-    "token": r"(?<![\w-])(?:"
-    r"(?:gh[pousr]|npm|hf|[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{20,}+|github_pat_\w{20,}+|glpat-[\w-]{20,}+"
-    r"|sk-(?=[\w-]{0,60}[A-Za-z0-9]{16})[\w-]{20,}+|xox[abeprs]-\d[\w-]{8,}+|A[KS]IA[0-9A-Z]{16}\b|AIza[\w-]{30,}+"
-    r"|pypi-AgE[\w-]{20,}+|eyJ[\w-]{8,}+\.eyJ[\w-]{2,}+\.[\w-]*+"
+    # The distinctive prefixes count wherever they stand, as in `TOKEN_ghp_…` or after the `n` of an escaped newline.
+    "token": r"(?:gh[pousr]|[sr]k_(?:live|test)|whsec)_[A-Za-z0-9]{20,}+|github_pat_\w{20,}+|glpat-[\w-]{20,}+"
+    r"|xox[abeprs]-\d[\w-]{8,}+|A[KS]IA[0-9A-Z]{16}(?![0-9A-Z])|AIza[\w-]{30,}+|pypi-AgE[\w-]{20,}+"
+    r"|sk-(?:ant|proj)-(?=[\w-]{0,60}[A-Za-z0-9]{16})[\w-]{20,}+|eyJ[\w-]{8,500}+\.eyJ[\w-]{2,}+\.[\w-]*+"
+    # The short ones also end ordinary words, such as `task-`, so after a letter what follows has to look random.
+    r"|(?=(?:npm_|hf_|sk-)[A-Za-z0-9]{32})(?=.{3,35}[a-z][A-Z])(?:npm_|hf_|sk-)[A-Za-z0-9]++"
+    r"|(?<![A-Za-z0-9])(?:(?:npm|hf)_[A-Za-z0-9]{20,}+|sk-(?=[\w-]{0,60}[A-Za-z0-9]{16})[\w-]{20,}+"
+    r"|(?<![_-])eyJ[\w-]{8,}+\.eyJ[\w-]{2,}+\.[\w-]*+"
     r")|(?<=[Bb]earer )(?=[\w.~+/-]{0,40}\d)[\w.~+/-]{20,}+=*+|(?<=tion: Basic )[A-Za-z0-9+/]{12,}+=*+"
     r"|(?<=hooks\.slack\.com/services/)T\w{5,20}/B[\w/]{20,}+",
     "approval code": _APPROVAL,
