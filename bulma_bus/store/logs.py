@@ -11,6 +11,8 @@ from typing import BinaryIO
 from bulma_bus.store import disk
 from bulma_bus.store.formats.encoding import encoding_of
 
+MAX_LINE = 16 * 1024  # characters; the rest of a longer line is neither written nor read
+
 
 class Log:
     """A log as it stood at one instant. It can be read at leisure, since later lines only come after `size`."""
@@ -47,8 +49,10 @@ class Log:
     def lines(self) -> Iterator[str]:
         raw = io.BufferedReader(_Prefix(self))
         with io.TextIOWrapper(raw, encoding_of(raw.peek(4)), errors="replace") as text:
-            for line in text:
+            while line := text.readline(MAX_LINE):
                 yield line.rstrip("\n").lstrip("\ufeff")
+                while line and not line.endswith("\n"):
+                    line = text.readline(MAX_LINE)
 
 
 def start_of(path: Path) -> bytes:

@@ -17,9 +17,11 @@ from bulma_bus.text import folded, one_line, quote, undecorated
 
 MAX_YAML_CHARACTERS = 64 * 1024
 MAX_YAML_DEPTH = 16
+MAX_QUOTED_LINES = 1000
 
 _WRITTEN = re.compile(r'(?m)^(([a-z][a-z0-9_]*[a-z0-9]): "([^"\\\n\r]*)")$')
-_KEY = r"""\s*("[^"]+"|'[^']+'|[^\s:#|][^:]*?)\s*:(?!//)(?:(?<=\*:)|(?<=:)\*\*(?=\s))?\s*(.*?)\s*"""
+# Possessive throughout, so that a long run of spaces is passed once. The value is stripped afterwards.
+_KEY = r"""\s*+("[^"]++"|'[^']++'|[^\s:#|][^:]*+)\s*+:(?!//)(?:(?<=\*:)|\*\*(?=\s))?\s*+(.*+)"""
 _DOUBLE_QUOTED = r'"((?:[^"\\]|\\.)*+)"'
 _SINGLE_QUOTED = r"'((?:[^']|'')*+)'"
 _ESCAPE = r"\\(x[0-9a-fA-F]{2}|u(?![dD][89a-fA-F])[0-9a-fA-F]{4}|.)"
@@ -64,7 +66,7 @@ def parse_entries(path: Path, lines: list[str], first: int) -> list[Entry]:
             entries.append(Entry([line], first + at, written[2], written[3]))
         elif not line.strip() or line.lstrip().startswith("#"):
             entries.append(Entry([line], first + at))
-        elif (keyed := re.fullmatch(_KEY, line)) and (key := undecorated(keyed[1]) or keyed[1]):
+        elif (keyed := re.fullmatch(_KEY, line.rstrip())) and (key := undecorated(keyed[1]) or keyed[1].rstrip()):
             own = lines[at : _end_of_value(lines, at, keyed[2])]
             value, comment = _read_value(path, first + at, keyed[2], own[1:])
             entries.append(Entry([own[0].lstrip(), *own[1:]], first + at, key, value, comment))
@@ -156,7 +158,9 @@ def _end_of_value(lines: list[str], at: int, start: str) -> int:
 
 def _end_of_quoted(lines: list[str], at: int, start: str) -> int:
     pattern = re.compile(_DOUBLE_QUOTED if start[0] == '"' else _SINGLE_QUOTED, re.DOTALL)
-    if not pattern.match(start) and (closed := pattern.match("\n".join([start, *lines[at + 1 :]]))):
+    if not pattern.match(start) and (
+        closed := pattern.match("\n".join([start, *lines[at + 1 : at + MAX_QUOTED_LINES]]))
+    ):
         last = at + closed[0].count("\n")
         # A quote left open must not swallow the next key's opening quote.
         if not re.match(r"[\w-]+:\s", lines[last]):
@@ -167,7 +171,7 @@ def _end_of_quoted(lines: list[str], at: int, start: str) -> int:
 def _opens_structure(start: str) -> bool:
     if start[:1] in ("[", "{"):
         return start.count("[") + start.count("{") > start.count("]") + start.count("}")
-    return re.fullmatch(r"([|>][-+\d]*|&\w+)?\s*(#(\s.*)?)?", start) is not None
+    return re.fullmatch(r"([|>][-+\d]*+|&\w++)?\s*+(#(\s.*)?)?", start) is not None
 
 
 def _read_value(path: Path, number: int, start: str, rest: list[str]) -> tuple[Any, str]:
