@@ -14,6 +14,7 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.store import disk
 
 RECORD = "installed.json"
+_DRAFT = ".bulma-draft"
 
 
 class Change(Frozen):
@@ -109,8 +110,18 @@ class Site:
         self._as_found = data
 
 
+def is_draft(path: Path) -> bool:
+    return path.name.endswith(_DRAFT)
+
+
+def _draft_of(path: Path) -> Path:
+    """Always the same name, so that the next run clears away what a killed one left."""
+    return path.with_name(f".{path.name}{_DRAFT}")
+
+
 def _replace(path: Path, data: bytes, mode: int | None) -> None:
-    draft = path.with_name(f".{path.name}.{disk.unique()}")
+    draft = _draft_of(path)
+    draft.unlink(missing_ok=True)
     try:
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666 if mode is None else 0o600), "wb") as file:
             file.write(data)
@@ -118,6 +129,8 @@ def _replace(path: Path, data: bytes, mode: int | None) -> None:
             os.fsync(file.fileno())
         if mode is not None:
             draft.chmod(mode)
-        draft.replace(path)
+        os.replace(draft, path)
+        with suppress(OSError):  # the file is in place, and an error would make the record deny that
+            disk.sync_folder(path.parent)
     finally:
         draft.unlink(missing_ok=True)

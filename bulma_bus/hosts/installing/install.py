@@ -16,11 +16,12 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.hosts.additions import HOOKS, MCP, MCP_PERMISSIONS, PERMISSIONS, SANDBOX, Addition
 from bulma_bus.hosts.bundle import BUS_SKILL, skill_files, skill_names
 from bulma_bus.hosts.host import Host
+from bulma_bus.hosts.installing import pack
 from bulma_bus.hosts.installing.excluding import exclude, stop_excluding
-from bulma_bus.hosts.installing.files import Change, Site
+from bulma_bus.hosts.installing.files import Change, Site, Unusable
 from bulma_bus.hosts.installing.settings import add_to, take_from
 from bulma_bus.hosts.installing.settings_file import read_settings
-from bulma_bus.hosts.installing.skill_folder import manifest_of, put_skill, remove_skill
+from bulma_bus.hosts.installing.skill_folder import is_someone_elses, manifest_of, put_skill, remove_skill
 from bulma_bus.hosts.known import HOSTS
 from bulma_bus.hosts.setup import Allowed, Program, Setup
 from bulma_bus.hosts.skills import skill_folders
@@ -78,6 +79,7 @@ def install(
     hooks: bool,
     graphs: bool,
     dry_run: bool,
+    beside_pack: bool = False,
 ) -> Installed:
     """With `allowed` as None, no allow rules are added."""
     hosts = _named(names) or _found(project)
@@ -86,7 +88,7 @@ def install(
     _check_program(setup)
     site = Site(home, dry_run)
     _make_home(site)
-    _put_skills(site, hosts, setup, skill_names() if graphs else [BUS_SKILL])
+    _put_skills(site, hosts, setup, skill_names() if graphs else [BUS_SKILL], beside_pack)
     to_do, explanations = [], []
     for host in hosts:
         explanations += _explanations(host, _put_settings(site, host, setup))
@@ -149,6 +151,7 @@ def _remove_skills(site: Site, hosts: Sequence[Host], setup: Setup) -> None:
             continue
         with site.attempt(folder, f"The skill {folder.name} is still there"):
             remove_skill(site, folder)
+            pack.give_back(site, folder)
 
 
 def _other_projects(site: Site, project: Path | None) -> list[str]:
@@ -185,7 +188,13 @@ def _setup(home: Path, project: Path | None, topics: frozenset[str], allowed: Al
         paths.append((os.path.join(os.path.dirname(script), NAME),))  # as a hook's briefing prints it
     # `python -m` would run a package of this name in the agent's own folder, and in a rule a star matches anything.
     spellings = [shlex.join(words) for words in dict.fromkeys(paths) if len(words) == 1 and "*" not in words[0]]
-    return Setup(home, project, topics, absolute, portable, allowed, tuple(spellings), tuple(skill_folders()))
+    return Setup(home, project, topics, absolute, portable, allowed, tuple(spellings), _readable_skill_folders())
+
+
+def _readable_skill_folders() -> tuple[Path, ...]:
+    """With those that linked skills lie in, as the pack's do."""
+    links = [each for folder in skill_folders() for each in folder.glob("bulma-*") if each.is_symlink()]
+    return tuple(dict.fromkeys([*skill_folders(), *(Path(os.path.realpath(each)).parent for each in sorted(links))]))
 
 
 def _check_program(setup: Setup) -> None:
@@ -213,7 +222,7 @@ def _make_home(site: Site) -> None:
     site.changes.append(Change(site.home, "create the home"))
 
 
-def _put_skills(site: Site, hosts: Sequence[Host], setup: Setup, skills: Sequence[str]) -> None:
+def _put_skills(site: Site, hosts: Sequence[Host], setup: Setup, skills: Sequence[str], beside_pack: bool) -> None:
     readers: dict[Path, list[Host]] = {}
     for host in hosts:
         readers.setdefault(host.skills_folder(setup.project), []).append(host)
@@ -222,10 +231,26 @@ def _put_skills(site: Site, hosts: Sequence[Host], setup: Setup, skills: Sequenc
         for name in skills:
             folder = top / name
             with site.attempt(folder, f"The skill {name} is not installed for {titles}"):
-                put_skill(site, folder, _skill(name, sharing[0], setup))
+                if _has_room(site, folder, beside_pack):
+                    put_skill(site, folder, _skill(name, sharing[0], setup))
                 if manifest_of(folder) is not None:
                     owners = {*site.skills.get(str(folder), ()), *(_owner(host, setup) for host in sharing)}
                     site.skills[str(folder)] = sorted(owners)
+
+
+def _has_room(site: Site, folder: Path, beside_pack: bool) -> bool:
+    if not (is_someone_elses(folder) or pack.is_shared(folder)):
+        return True
+    if folder.name != BUS_SKILL:
+        site.left_alone.append(Change(folder, "it is another skill of that name, and is used in place of ours"))
+        return False
+    if not (pack.is_shared(folder) or (beside_pack and (folder / pack.SKILL).is_file())):
+        raise Unusable(
+            f"it is another skill of that name, so /{NAME} does not use this program. If it is the Bulma skill "
+            "pack's, do not move it, as the pack reads its files: add --beside-pack"
+        )
+    pack.make_room(site, folder)
+    return not (site.dry_run and is_someone_elses(folder))
 
 
 def _skill(name: str, host: Host, setup: Setup) -> dict[str, str]:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from bulma_bus.hosts.installing.files import Change, Site, Unusable
+from bulma_bus.hosts.installing.files import Change, Site, is_draft
 from bulma_bus.store.journal import digest
 
 MANIFEST = ".installed-by-bulma-bus"
@@ -16,25 +16,27 @@ _EDITED = "you have edited it. Delete its folder once you no longer need it"
 
 def put_skill(site: Site, folder: Path, files: Mapping[str, str]) -> None:
     ours = manifest_of(folder)
-    if ours is None and _is_occupied(folder):
-        raise Unusable("it is another skill of that name. To get this one, move it away")
     wanted = {name: text.encode() for name, text in files.items()}
     outdated = _outdated(site, folder, ours or {}, wanted)
-    if not outdated:
+    manifest = "".join(f"{digest(data)}  {name}\n" for name, data in wanted.items()).encode()
+    if not outdated and ours:
         return
-    if ours is None:
-        site.put(folder / MANIFEST, b"")
+    if not ours:  # first, so that a kill leaves no file that uninstall does not know
+        site.put(folder / MANIFEST, manifest)
     for name in outdated:
         if name in wanted:
             site.put(folder / name, wanted[name])
         else:
             site.remove(folder / name)
-    site.put(folder / MANIFEST, "".join(f"{digest(data)}  {name}\n" for name, data in wanted.items()).encode())
+    if ours:
+        site.put(folder / MANIFEST, manifest)
     site.changes.append(Change(folder, "update the skill" if ours else "add the skill"))
 
 
-def _is_occupied(folder: Path) -> bool:
-    return os.path.lexists(folder) and (not folder.is_dir() or any(folder.iterdir()))
+def is_someone_elses(folder: Path) -> bool:
+    if not os.path.lexists(folder) or manifest_of(folder) is not None:
+        return False
+    return not folder.is_dir() or not all(map(is_draft, folder.iterdir()))
 
 
 def _outdated(site: Site, folder: Path, earlier: Mapping[str, str], wanted: Mapping[str, bytes]) -> list[str]:
