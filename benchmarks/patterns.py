@@ -1,4 +1,4 @@
-"""Looks for a reader of text whose time grows faster than its input. Prints the worst inputs, and exits 1 if one is slow."""
+"""Looks for a reader whose time grows faster than its text. Prints the worst inputs, and exits 1 if one is slow."""
 
 import sys
 import time
