@@ -14,6 +14,7 @@ from bulma_bus.handoff.job_table import FOREGROUND, PAUSED, RESTING, RUNNING, Jo
 from bulma_bus.handoff.jobfile import JobFile
 from bulma_bus.handoff.owners import Owners
 from bulma_bus.handoff.slot import DEAD, QaSlot
+from bulma_bus.handoff.slot_queue import SlotQueue
 from bulma_bus.handoff.stack import Frame, Stack
 from bulma_bus.handoff.state import States
 from bulma_bus.handoff.workflow import in_force
@@ -45,7 +46,8 @@ class HandOff:
         self._touched: dict[str, None] = {}  # jobs whose row may need a new status
         self._unstacked: set[str] = set()  # jobs that lost a frame
         self._moved = False
-        self._neighbours: list[HandOff] = []
+        self._neighbours: list[HandOff] | None = None
+        self._unreadable: list[DamagedFile] = []  # why neighbours were left out
 
     @cached_property
     def stack(self) -> Stack:
@@ -75,17 +77,32 @@ class HandOff:
         return "" if self.checkout.root == self.tx.location.checkout.root else str(self.checkout)
 
     def neighbours(self) -> list[HandOff]:
-        """The hand-offs of the repository's other worktrees."""
-        if not self._neighbours:
-            others = (each for each in self.tx.location.worktrees() if each.root != self.checkout.root)
-            self._neighbours = [
-                HandOff(self.tx, self.actor, each) for each in others if self.tx.exists(each.bus / "JOBS.md")
-            ]
+        """The hand-offs of the repository's other worktrees. A writer is warned of a damaged one, and goes on."""
+        if self._neighbours is None:
+            self._neighbours = []
+            for checkout in self.tx.location.worktrees():
+                try:
+                    if checkout.root != self.checkout.root and self.tx.exists(checkout.bus / "JOBS.md"):
+                        self._neighbours.append(HandOff(self.tx, self.actor, checkout))
+                except DamagedFile as error:
+                    self._unreadable.append(error)
+                    self.tx.warnings.append(str(error))
         return self._neighbours
+
+    def all_neighbours(self) -> list[HandOff]:
+        """For a rule that must know who holds the slot. A damaged neighbour might, so it stops a writer."""
+        neighbours = self.neighbours()
+        for error in self._unreadable:
+            self.tx.complain(error)
+        return neighbours
+
+    def whole_queue(self) -> SlotQueue:
+        """The waiters of all worktrees."""
+        return SlotQueue([each.slot for each in (self, *self.neighbours())])
 
     def opened(self) -> list[HandOff]:
         """The neighbours that have been read through this one, and then itself."""
-        return [*(each for other in self._neighbours for each in other.opened()), self]
+        return [*(each for other in self._neighbours or () for each in other.opened()), self]
 
     def is_damaged(self, path: Path) -> bool:
         return any(error.path == str(path) for error in self.tx.damage)
@@ -205,20 +222,20 @@ class HandOff:
         self.tx.append(self.bus / "log.md", f"{stamp(self.tx.now)} {one_line(line)}")
 
     def enqueue(self, job: str) -> None:
-        self.slot.places.join(job)
+        self.whole_queue().join(job)
         self.reopen(job)
 
     def dequeue(self, job: str) -> None:
         if job in self.slot.waiting:
-            self.slot.places.leave(job)
             self._touched[job] = None
-        self.slot.keys(job).asked_at = ""
+        self.slot.leave(job)
 
     def drop_lapsed_places(self) -> None:
-        """Only along with another change to the jobs, so that a command that changes nothing writes nothing."""
-        if self._touched:
-            for job in list(filter(self.slot.places.has_lapsed, self.slot.waiting)):
-                self.dequeue(job)
+        for job in list(filter(self.slot.has_lapsed, self.slot.waiting)):
+            self.dequeue(job)
+
+    def changes_jobs(self) -> bool:
+        return bool(self._touched) or self.jobs.slot_changed()
 
     def vacate(self, reason: str) -> None:
         """Free the slot, and note in the ledger whether its holder gave it up."""

@@ -134,8 +134,11 @@ class JobTable:
         self._rows_changed |= after != before
         return after
 
+    def slot_changed(self) -> bool:
+        return self._slot() != self._slot_as_found
+
     def save(self) -> None:
-        if self._rows_changed or self._slot() != self._slot_as_found:
+        if self._rows_changed or self.slot_changed():
             self._archive_old_rows()
             self._document.set("updated_at", stamp(self.tx.now))
             self.tx.write(self.path, self.normalised(), urgent=True)

@@ -11,7 +11,6 @@ from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of
 from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.store.clock import stamp
 
 STUB = "No request was parked for this job. It was found in the QA queue, and nothing says what to test.\n"
 
@@ -62,6 +61,7 @@ def submit(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
 
 def start_next(handoff: HandOff) -> Hop:
     evicted = runs.clear_dead(handoff)
+    runs.tend_queue(handoff)
     waiting = handoff.slot.queue()
     if not waiting:
         return Hop("qa has nobody waiting", evicted=evicted)
@@ -93,7 +93,7 @@ def claim(handoff: HandOff, job: str) -> Hop:
     has_request = job in handoff.slot.waiting and not keys.asked_at and parked_request(handoff, job)
     handoff.enqueue(job)
     if not has_request:  # or the place that its request holds would begin to lapse
-        keys.asked_at = stamp(handoff.tx.now)
+        handoff.slot.note_ask(job)
     return _queued(handoff, job, waits_for, evicted)
 
 
@@ -188,7 +188,8 @@ def _starting_request(handoff: HandOff, job: str) -> Envelope:
 
 
 def _queued(handoff: HandOff, job: str, waits_for: str, evicted: tuple[Eviction, ...]) -> Hop:
-    position = handoff.slot.queue().index(job) + 1
+    runs.tend_queue(handoff)
+    position = handoff.whole_queue().position(job)
     parked = None if handoff.slot.keys(job).asked_at else parked_request(handoff, job)
     summary = f"qa queued {job} position {position}"
     return Hop(summary, job, parked, queued=True, position=position, waits_for=waits_for, evicted=evicted)

@@ -14,6 +14,7 @@ from bulma_bus.handoff.stack import Frame
 from bulma_bus.hosts.session import same_session
 from bulma_bus.leases.lease import EXPIRED, HELD
 from bulma_bus.ledger.rows import append_row
+from bulma_bus.store.clock import stamp
 
 
 def live_elsewhere(handoff: HandOff) -> HandOff | None:
@@ -25,21 +26,39 @@ def obstacle(handoff: HandOff, job: str, *, framed: bool) -> str | None:
     """What keeps `job` from starting now. Dead claims do not, as starting clears them."""
     slot, workflow = handoff.slot, handoff.workflow
     if slot.holder != job and slot.condition() == HELD:
-        return f"{slot.holder}, which holds the slot"
+        return _holder(handoff, "")
     waiting = slot.queue()
     if waiting and waiting[0] != job and not slot.holds(job):
         return f"{waiting[0]}, which is ahead in the queue"
     if other := live_elsewhere(handoff):
-        return f"{other.slot.holder}, which holds the slot in {other.checkout}"
+        return _holder(other, f" in {other.checkout}")
+    if not slot.holds(job) and (ahead := handoff.whole_queue().first_ahead_of(job)):
+        where = next(each for each in (handoff, *handoff.neighbours()) if each.slot.line == ahead.line)
+        return f"{ahead.waiter}, which is ahead in the queue in {where.checkout} and has two minutes to take its turn"
     below = list(takewhile(lambda frame: not workflow[frame.graph].holds, handoff.frames))
     if framed and below and (not workflow.calls_slot_graph(below[-1].graph) or len(below) >= workflow.max_depth):
         return f"{below[-1].graph} to finish"
     return None
 
 
+def _holder(handoff: HandOff, where: str) -> str:
+    text = f"{handoff.slot.holder}, which holds the slot{where}"
+    if handoff.slot.doubts_the_clock():
+        text += f" (its claim is dated {stamp(handoff.jobs.claimed_at)}, so check the clock)"
+    return text
+
+
+def tend_queue(handoff: HandOff) -> None:
+    """Write down what time has done to the slot and its queue, in every worktree."""
+    for each in (handoff, *handoff.neighbours()):
+        each.slot.note_doubts()
+        each.drop_lapsed_places()
+    handoff.whole_queue().note_turns()
+
+
 def take(handoff: HandOff, job: str, kind: str) -> tuple[Eviction, ...]:
     """Give `job` a new claim, ending whatever is dead here and in the other worktrees. Check `obstacle` first."""
-    claimed = [other for other in handoff.neighbours() if other.slot.holder]
+    claimed = [other for other in handoff.all_neighbours() if other.slot.holder]
     evicted = tuple(each for where in (handoff, *claimed) for each in clear_dead(where))
     handoff.tx.make_folder(handoff.file(job).folder)
     handoff.dequeue(job)
@@ -61,7 +80,10 @@ def renew(handoff: HandOff, job: str, token: str | None) -> None:
 
 def _successor(handoff: HandOff) -> HandOff | None:
     """The worktree that began a run after the claim here expired."""
-    return live_elsewhere(handoff) if handoff.slot.condition() == EXPIRED else None
+    if handoff.slot.condition() != EXPIRED:
+        return None
+    handoff.all_neighbours()
+    return live_elsewhere(handoff)
 
 
 def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) -> None:
@@ -79,8 +101,12 @@ def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) ->
 def save_all(handoff: HandOff) -> tuple[Eviction, ...]:
     """Save every checkout that a rule opened. An abandoned claim that saving would revive is ended, and returned."""
     evicted = []
-    for each in handoff.opened():
+    changed = [each for each in handoff.opened() if each.changes_jobs()]
+    if any(each.jobs.slot_changed() for each in changed):
+        tend_queue(handoff)
+    for each in changed:  # and no others, so that a command that changes nothing writes nothing
         each.drop_lapsed_places()
+    for each in handoff.opened():
         each.save_job_files()  # this may create the holder's missing folder
         if each.slot.abandoned and not each.slot.looks_abandoned():
             evicted.append(evict(each, ABANDONED))

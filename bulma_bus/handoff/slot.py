@@ -1,7 +1,7 @@
 """The QA slot's state. The rules that use it are in runs.py and qa.py.
 
 It lies in three files. JOBS.md has the holder, the time and the queue, because scripts read them there. Each job's
-job.md has the rest of its claim, and FRAMES.md has the session whose run was last cut short.
+job.md has the rest of its claim or place, and FRAMES.md has the session whose run was last cut short.
 """
 
 from __future__ import annotations
@@ -12,9 +12,9 @@ from bulma_bus.errors import LeaseLost
 from bulma_bus.handoff.hop import WHY
 from bulma_bus.handoff.job_table import JobTable
 from bulma_bus.handoff.jobfile import JobFile
+from bulma_bus.leases import doubt, queue
 from bulma_bus.leases.lease import EXPIRED, Claim, Lease
-from bulma_bus.leases.queue import Queue
-from bulma_bus.store.clock import parse_time
+from bulma_bus.store.clock import DAY, parse_time, stamp
 from bulma_bus.store.formats.document import Document, Key
 
 ABANDONED, RELEASED, ABORTED, NO_SLOT = "abandoned", "released", "aborted", "no_slot"
@@ -30,9 +30,18 @@ class JobKeys:
     claim_kind = Key()  # `frame` or `frameless` while it holds the slot
     claim_end = Key()  # how its last claim ended
     asked_at = Key()  # set while it waits for the slot without a frame
+    ticket = Key()  # its place among the waiters of all worktrees
+    turn_at = Key()  # since when it could have taken the free slot
+    claim_near = Key()  # what the clock showed, to within a day, when the claim was last stamped
+    doubted_at = Key()  # when its claim's or place's stamp was found too far from the clock
 
     def __init__(self, document: Document) -> None:
         self.document = document
+
+    def change(self, key: str, value: str) -> None:
+        """Like setting it, but a missing key stays missing if `value` is empty."""
+        if self.document.get(key) != value:
+            self.document.set(key, value)
 
 
 class StackKeys:
@@ -49,7 +58,7 @@ class QaSlot(Claim):
         super().__init__(jobs.tx.now)
         self._jobs, self._file, self._command = jobs, file, command
         self.waiting = jobs.waiting  # as JOBS.md has them, lapsed places included
-        self.places = Queue(jobs.waiting, lambda job: parse_time(self.keys(job).asked_at), self.now)
+        self.line = str(jobs.path)  # names this checkout's part of the repository's queue
         # Judged once, because a rule may create the missing folder or reopen the row before the claim is looked at.
         self.abandoned = self.looks_abandoned()
 
@@ -61,7 +70,39 @@ class QaSlot(Claim):
         return JobKeys(self._file(job).document)
 
     def queue(self) -> list[str]:
-        return self.places.waiters()
+        """This checkout's waiters, first in first, without those whose places have lapsed."""
+        return [job for job in self.waiting if not self.has_lapsed(job)]
+
+    def has_lapsed(self, job: str) -> bool:
+        asked_at = parse_time(self.keys(job).asked_at)
+        return asked_at is not None and queue.has_lapsed(self._counts_from(job, asked_at), self.now)
+
+    def note_ask(self, job: str) -> None:
+        """From now on, the job keeps its place only by asking again."""
+        self.keys(job).asked_at = stamp(self.now)
+        self.keys(job).change("doubted_at", "")
+
+    def leave(self, job: str) -> None:
+        self.waiting[:] = [other for other in self.waiting if other != job]
+        for key in ("asked_at", "ticket", "turn_at"):
+            self.keys(job).change(key, "")
+
+    def doubts_the_clock(self) -> bool:
+        """Whether the claim's stamp is far from now, and yet is what a clock showed. One that was typed is not."""
+        if not self.holder or self.abandoned or not doubt.is_far(self._jobs.claimed_at, self.now):
+            return False
+        shown = (parse_time(self.keys(self.holder).claim_near), self._jobs.tx.modified(self._file(self.holder).folder))
+        return any(map(self._is_near_the_claim, shown))
+
+    def note_doubts(self) -> None:
+        """Begin to count, by this clock, the age of each stamp that is too far from it."""
+        stamps = {job: parse_time(self.keys(job).asked_at) for job in self.waiting}
+        if self.doubts_the_clock():
+            stamps[self.holder] = self._jobs.claimed_at
+            self.keys(self.holder).change("claim_near", stamp(self._jobs.claimed_at))
+        for job, moment in stamps.items():
+            if moment is not None and doubt.is_far(moment, self.now):
+                self.keys(job).change("doubted_at", stamp(self._counts_from(job, moment)))
 
     def holds(self, job: str) -> bool:
         return self.holder == job and not self.abandoned
@@ -94,7 +135,10 @@ class QaSlot(Claim):
             return None
         keys = self.keys(self.holder)
         token = keys.claim if keys.claim_kind else ""
-        return Lease(self.holder, token, keys.claim_session, self._jobs.claimed_at, self._jobs.lease_minutes * 60)
+        renewed_at = self._jobs.claimed_at
+        if self.doubts_the_clock():
+            renewed_at = self._counts_from(self.holder, renewed_at)
+        return Lease(self.holder, token, keys.claim_session, renewed_at, self._jobs.lease_minutes * 60)
 
     def release(self, reason: str) -> None:
         keys = self.keys(self.holder)
@@ -102,14 +146,28 @@ class QaSlot(Claim):
         self._jobs.holder, self.abandoned = "", False
 
     def _record_claim(self, holder: str, token: str, session: str) -> None:
-        self._jobs.holder, self._jobs.claimed_at = holder, self.now
+        self._jobs.holder = holder
+        self._stamp_claim()
         keys = self.keys(holder)
         keys.claim, keys.claim_session = token, session
 
     def _record_renewal(self, session: str) -> None:
-        self._jobs.claimed_at = self.now
+        self._stamp_claim()
         if session:
             self.keys(self.holder).claim_session = session
+
+    def _stamp_claim(self) -> None:
+        self._jobs.claimed_at = self.now
+        keys = self.keys(self.holder)
+        keys.change("doubted_at", "")
+        if not self._is_near_the_claim(parse_time(keys.claim_near)):  # so that most renewals write only JOBS.md
+            keys.claim_near = stamp(self.now)
+
+    def _is_near_the_claim(self, moment: float | None) -> bool:
+        return moment is not None and abs(moment - self._jobs.claimed_at) <= DAY
+
+    def _counts_from(self, job: str, moment: float) -> float:
+        return doubt.counts_from(moment, parse_time(self.keys(job).doubted_at), self.now)
 
     def _why_not_held(self, holder: str, lease: Lease | None) -> str:
         cause = f"{lease.holder} has the slot" if lease else "the slot is free"

@@ -1,29 +1,106 @@
-"""Waiting for a claim: first come, first served."""
+"""Waiting for a claim: first come, first served.
+
+A queue is made of lines, such as one for each checkout. A line keeps its own order, whoever wrote it, and tickets
+decide between lines. A ticket is a number and no time, so that no clock can reorder the queue.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 
-PLACE_SECONDS = 60
+PLACE_SECONDS = 60  # how long a place that is kept by asking outlasts the last ask
+TURN_SECONDS = 120
+
+
+class Place:
+    """One waiter's place. Whoever stores the queue saves `ticket` and `turn_at` after changing it."""
+
+    def __init__(self, line: str, waiter: str, ticket: int | None = None, turn_at: float | None = None) -> None:
+        self.line = line
+        self.waiter = waiter
+        self.ticket = ticket  # None if a writer that gives no tickets put it there
+        self.turn_at = turn_at  # since when it could have taken a free slot
+
+
+def has_lapsed(asked_at: float, now: float) -> bool:
+    """For a place that is kept only by asking again."""
+    return abs(now - asked_at) > PLACE_SECONDS
 
 
 class Queue:
-    """Changes `places` in place. A waiter for which `asked_at` has a time keeps its place only by asking again."""
+    """The waiters for something that has `free` free slots.
 
-    def __init__(self, places: list[str], asked_at: Callable[[str], float | None], now: float) -> None:
-        self._places, self._asked_at, self._now = places, asked_at, now
+    That many waiters have their turn at once. One that lets it go by is passed over, with those behind it in its
+    line. It keeps its place: it may still take a free slot, and has a new turn after all slots were taken.
+    """
 
-    def waiters(self) -> list[str]:
-        """First in first, without those whose places have lapsed."""
-        return [waiter for waiter in self._places if not self.has_lapsed(waiter)]
+    def __init__(self, lines: Iterable[Sequence[Place]], free: int, now: float) -> None:
+        self.places = _merged(lines)
+        self._free, self._now = free, now
 
-    def has_lapsed(self, waiter: str) -> bool:
-        asked_at = self._asked_at(waiter)
-        return asked_at is not None and abs(self._now - asked_at) > PLACE_SECONDS
+    def position(self, place: Place) -> int:
+        """From 1."""
+        return self.places.index(place) + 1
 
-    def join(self, waiter: str) -> None:
-        """One that is waiting already keeps its place."""
-        self._places[:] = dict.fromkeys([*self.waiters(), waiter])
+    def ahead_of(self, line: str, waiter: str) -> list[Place]:
+        """Those who may take a slot before this waiter, which need not have joined. It needs more free slots."""
+        passed, ahead = self._passed_over(), []
+        for place in self.places:
+            if (place.line, place.waiter) == (line, waiter):
+                break
+            if place.line == line or place.line not in passed:
+                ahead.append(place)
+        return ahead
 
-    def leave(self, waiter: str) -> None:
-        self._places[:] = [other for other in self._places if other != waiter]
+    def join(self, place: Place) -> None:
+        """Put a newcomer last. Those without a ticket get one now, since they came before it."""
+        self.places.append(place)
+        last = max(each.ticket or 0 for each in self.places)
+        for each in self.places:
+            if each.ticket is None:
+                each.ticket = last = last + 1
+        if place in self._turns():
+            place.turn_at = self._now
+
+    def note_turns(self) -> None:
+        """Record the turns that have begun, and forget all others. Call it whenever a slot or the queue changes."""
+        turns = self._turns()
+        for place in self.places:
+            place.turn_at = turns.get(place)
+
+    def _passed_over(self) -> set[str]:
+        return {place.line for place, began in self._turns().items() if self._now - began > TURN_SECONDS}
+
+    def _turns(self) -> dict[Place, float]:
+        """When each turn began. One that nobody recorded began as the one before it ended, or else begins now."""
+        turns: dict[Place, float] = {}
+        passed: set[str] = set()
+        offered = [self._now] * self._free  # for each slot that is nobody's turn, since when
+        for place in self.places:
+            if not offered:
+                break
+            if place.line in passed:
+                continue
+            offered.sort()
+            if place.turn_at is None:
+                began = offered.pop(0)
+            else:
+                offered.pop()
+                began = min(place.turn_at, self._now)
+            turns[place] = began
+            if self._now - began > TURN_SECONDS:
+                passed.add(place.line)
+                offered.append(began + TURN_SECONDS)
+        return turns
+
+
+def _merged(lines: Iterable[Sequence[Place]]) -> list[Place]:
+    """A place comes no later than those behind it in its line. Without a ticket, it came after all that have one."""
+    ranks: dict[Place, tuple[float, str, int]] = {}
+    for line in lines:
+        ticket = float("inf")
+        for index, place in reversed(list(enumerate(line))):
+            if place.ticket is not None:
+                ticket = min(ticket, place.ticket)
+            ranks[place] = (ticket, place.line, index)
+    return sorted(ranks, key=ranks.__getitem__)

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from bulma_bus.agents.actor import BOUND, Actor
 from bulma_bus.context import Context
-from bulma_bus.errors import LeaseLost
+from bulma_bus.errors import DamagedFile, LeaseLost
 from bulma_bus.handoff import runs
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.hosts.session import same_session
@@ -27,9 +27,16 @@ def _renew(tx: Transaction, actor: Actor) -> None:
         with suppress(LeaseLost, claims.Overspent):
             if task.session:  # or it was claimed from outside any session, with --as
                 claims.renew(board, actor, task, None)
-    here = HandOff(tx, actor)
-    for handoff in (here, *here.neighbours()):
-        if (lease := handoff.slot.lease()) and same_session(actor.session, lease.session):
-            with suppress(LeaseLost):
-                runs.renew(handoff, lease.holder, None)
-                runs.save_all(here)
+    for checkout in tx.location.worktrees():
+        try:
+            if tx.exists(checkout.bus / "JOBS.md"):
+                _renew_slot(HandOff(tx, actor, checkout))
+        except DamagedFile as error:  # the other leases do not depend on that file
+            tx.warnings.append(str(error))
+
+
+def _renew_slot(handoff: HandOff) -> None:
+    if (lease := handoff.slot.lease()) and same_session(handoff.actor.session, lease.session):
+        with suppress(LeaseLost):
+            runs.renew(handoff, lease.holder, None)
+            runs.save_all(handoff)

@@ -4,7 +4,6 @@ import pytest
 
 from bulma_bus import LeaseLost
 from bulma_bus.leases.lease import EXPIRED, FREE, HELD, Claim, Lease
-from bulma_bus.leases.queue import PLACE_SECONDS, Queue
 
 
 class Browser(Claim):
@@ -54,14 +53,3 @@ def test_a_new_claim_of_the_same_holder_ends_the_old_token():
     browser.check("a", None)
     with pytest.raises(LeaseLost):
         browser.check("a", old)
-
-
-def test_only_a_place_that_is_kept_by_asking_lapses():
-    places, asked = ["gone", "parked", "asking"], {"gone": 999 - PLACE_SECONDS, "asking": 1000}
-    queue = Queue(places, asked.get, now=1000)
-    assert queue.waiters() == ["parked", "asking"]
-    queue.join("parked")
-    queue.join("gone")
-    assert places == ["parked", "asking", "gone"]
-    queue.leave("asking")
-    assert places == ["parked", "gone"]
