@@ -63,7 +63,9 @@ class Qa(Group):
     ) -> Ran:
         """Run a command inside `hold`, and return how it ended. It is stopped if the caller is interrupted.
 
+        The slot is released only when every process that the command started is gone; those it leaves are stopped.
+
         Raises BadInput if it cannot be started, TimedOut as `hold` does, and LeaseLost, after stopping it, if the
-        slot is taken over.
+        slot is taken over or cannot be renewed in time.
         """
         return qa_slot.run(self._context, job, command, wait=wait, stdout=stdout)

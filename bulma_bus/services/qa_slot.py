@@ -19,6 +19,7 @@ from bulma_bus.leases import renewing
 from bulma_bus.services.transitions import saving, transition, viewing
 from bulma_bus.store.names import check_name
 from bulma_bus.store.waiting import wait_for
+from bulma_bus.system import child
 
 
 class Hold(Frozen):
@@ -26,7 +27,7 @@ class Hold(Frozen):
 
     job: str  # the holder
     claim: str | None  # the claim's token
-    lost: threading.Event  # set if someone takes the slot over; the work should then stop
+    lost: threading.Event  # set if the slot is taken over, or cannot be renewed in time; the work should then stop
 
 
 class Ran(Frozen):
@@ -82,28 +83,13 @@ def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
 
 
 def run(context: Context, job: str, command: Sequence[str], *, wait: float, stdout: IO[str] | None = None) -> Ran:
-    import subprocess
-
     if not command or isinstance(command, str):
         raise BadInput("qa run needs a command and its arguments, as in: qa run JOB -- npm test")
     with hold(context, job, wait=wait) as held:
-        try:
-            child = subprocess.Popen(command, stdout=stdout)
-        except OSError as error:
-            raise BadInput(f"Cannot run {command[0]}: {error.strerror}. Check its name and path.") from None
-        try:
-            while child.poll() is None and not held.lost.is_set():
-                with suppress(subprocess.TimeoutExpired):
-                    child.wait(0.5)
-        finally:
-            child.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(10)
-            child.kill()
-            status = child.wait()
+        ended = child.run(command, stop=held.lost, on_resume=lambda: renew(context, job, held.claim), stdout=stdout)
         if held.lost.is_set():
             raise LeaseLost(f"{job} lost the QA slot, so its command was stopped. Run it again to queue anew.")
-    return Ran(job, 128 - status if status < 0 else status)
+    return Ran(job, ended.status)
 
 
 def _claim_or_leave(context: Context, job: str, wait: float) -> Hop:

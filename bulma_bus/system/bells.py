@@ -6,11 +6,11 @@ import ipaddress
 import json
 import os
 import shutil
-import subprocess
 from collections.abc import Mapping, Sequence
 from urllib.parse import urlsplit
 
 from bulma_bus.errors import BadInput
+from bulma_bus.system import child
 from bulma_bus.system.ringing import RING_SECONDS, Bell, BellFailed
 from bulma_bus.system.tmux import Pane
 from bulma_bus.text import did_you_mean, one_line
@@ -63,17 +63,20 @@ class Program(Bell):
     def ring(self, agent: str, count: int, senders: Sequence[str]) -> None:
         told = {"BULMA_MAIL_AGENT": agent, "BULMA_MAIL_COUNT": str(count), "BULMA_MAIL_SENDERS": ",".join(senders)}
         try:
-            done = subprocess.run(
+            ended = child.run(
                 self._command,
-                input=_notice(agent, count, senders),
+                given=_notice(agent, count, senders),
                 stdout=2,  # the caller's own stdout may be JSON, or an MCP connection
                 env={**self._env, **told},
                 timeout=RING_SECONDS,
+                grace=1,
             )
-        except (OSError, subprocess.TimeoutExpired) as error:
+        except (BadInput, OSError) as error:
             raise BellFailed(str(error)) from None
-        if done.returncode:
-            raise BellFailed(f"{self._command[0]} exited with {done.returncode}")
+        if ended.cut_short:
+            raise BellFailed(f"{self._command[0]} timed out after {RING_SECONDS} seconds")
+        if ended.status:
+            raise BellFailed(f"{self._command[0]} exited with {ended.status}")
 
 
 def bell_for(

@@ -1,0 +1,111 @@
+"""A command's whole process group, and job control on a real terminal under a real shell."""
+
+import os
+import select
+import shlex
+import signal
+import subprocess
+import sys
+import threading
+
+import psutil
+import pytest
+
+from bulma_bus.system import child
+from bulma_bus.system.bells import Program
+from support import PROGRAM, eventually, outcome, put, spawn
+
+WRAPPER = ["sh", "-c", "sleep 100 & echo $! > pid; wait"]
+
+
+def pid_in(path):
+    return int(eventually(lambda: path.exists() and path.read_text().strip()))
+
+
+def state(pid):
+    try:
+        return psutil.Process(pid).status().replace(psutil.STATUS_ZOMBIE, "gone")
+    except psutil.NoSuchProcess:
+        return "gone"
+
+
+def test_what_a_command_leaves_behind_ends_before_the_slot_is_released(bus, checkout):
+    last_words = f"trap 'sleep 0.1; cp {bus.path}/JOBS.md seen; exit' TERM; touch ready; while :; do sleep 0.01; done"
+    line = f"({last_words}) & echo $! > pid; until [ -e ready ]; do sleep 0.01; done; exit 7"
+    assert bus.qa.run("smoke", ["sh", "-c", line]).exit_status == 7
+    assert state(pid_in(checkout / "pid")) == "gone" and 'qa_active: "smoke"' in (checkout / "seen").read_text()
+
+
+def test_stopping_reaches_those_that_ignore_it_or_have_a_group_of_their_own(checkout):
+    code = "import os, time; os.setsid(); print(os.getpid(), flush=True); time.sleep(100)"
+    stop = threading.Event()
+    threading.Thread(target=lambda: pid_in(checkout / "pid") and stop.set()).start()
+    line = f"trap '' TERM; {sys.executable} -Sc '{code}' > pid & wait"
+    assert child.run(["sh", "-c", line], stop=stop, grace=0.05) == child.Ended(137, True)
+    assert state(pid_in(checkout / "pid")) == "gone"
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_the_group_does_not_outlive_qa_run(checkout, number):
+    running = spawn("qa run smoke --", *WRAPPER)
+    pid = pid_in(checkout / "pid")
+    running.send_signal(number)
+    outcome(running)
+    eventually(lambda: state(pid) == "gone")
+
+
+def test_a_bell_leaves_no_descendants(checkout):
+    Program(["sh", "-c", "sleep 100 & echo $! > pid"], os.environ).ring("ada", 1, ["bob"])
+    assert state(pid_in(checkout / "pid")) == "gone"
+
+
+class Shell:
+    def __init__(self):
+        self.terminal, far = os.openpty()
+        start = "import os; os.login_tty(0); os.execvp('bash', ['bash', '--norc', '--noediting', '-i'])"
+        self.process = subprocess.Popen([sys.executable, "-Sc", start], stdin=far, env={**os.environ, "PS1": "ready>"})
+        os.close(far)
+        self.screen = ""
+        self.type("", "ready>")
+
+    def type(self, keys, expected):
+        os.write(self.terminal, keys.encode())
+        while expected not in self.screen:
+            assert select.select([self.terminal], [], [], 30)[0], self.screen
+            self.screen += os.read(self.terminal, 4096).decode()
+        self.screen = self.screen.partition(expected)[2]
+
+
+@pytest.fixture
+def shell():
+    shell = Shell()
+    yield shell
+    os.close(shell.terminal)
+    shell.process.kill()
+    shell.process.wait()
+
+
+@pytest.mark.parametrize("pipeline", ["", " | cat"])
+def test_input_ctrl_z_and_ctrl_c_work_at_a_terminal(bus, checkout, shell, pipeline):
+    put(checkout / "e2e", "sleep 100 & echo $! > pid; echo begun\nwhile read line; do echo got-$line; done\n")
+    shell.type(f"{shlex.join(PROGRAM)} qa run smoke -- sh e2e{pipeline}\n", "begun")
+    pid = pid_in(checkout / "pid")
+    shell.type("one\n", "got-one")
+    shell.type("\x1a", "Stopped")
+    eventually(lambda: state(pid) == psutil.STATUS_STOPPED)
+    shell.type("fg\ntwo\n", "got-two")
+    shell.type("\x03", "Interrupted.")
+    assert (state(pid), bus.status().qa.state) == ("gone", "free")
+    shell.type("echo $((6 * 7))\n", "42")
+
+
+def test_a_command_that_never_had_the_terminal_is_suspended_too_and_stays_off_once_its_slot_is_lost(
+    bus, checkout, shell
+):
+    shell.type(f"{shlex.join([*PROGRAM, 'qa', 'run', 'smoke', '--', *WRAPPER])} < /dev/null\n", "null")
+    pid = pid_in(checkout / "pid")
+    shell.type("\x1a", "Stopped")
+    eventually(lambda: state(pid) == psutil.STATUS_STOPPED)
+    bus.qa.release("smoke")
+    shell.type("fg; echo status-$?\n", "status-3")
+    assert state(pid) == "gone"
