@@ -79,7 +79,10 @@ class Context:
 
         def commit(tx: Transaction) -> tuple[Actor, T]:
             actor = caller if who == "unchecked" else identity.admit(tx, caller, named=who == "named")
-            return actor, _warning_of_damage(tx, rule(tx, actor))
+            result = _warning_of_damage(tx, rule(tx, actor))
+            if rehearse:  # the real run gives those that still hold
+                tx.warnings.clear()
+            return actor, result
 
         with self._recording_refusals():
             actor, result = self.store.read(commit) if rehearse else self.store.write(commit)

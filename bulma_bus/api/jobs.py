@@ -26,14 +26,16 @@ class Jobs(Group):
         fields: Mapping[str, object] | None = None,
         body: str = "",
         worktree: bool = False,
+        base: str | None = None,
     ) -> Hop:
         """Start the job if the main thread is idle. Otherwise admit it as a worker, whose brief is `Hop.brief`.
 
-        With `worktree` it gets a checkout of its own, which raises BadInput outside git. Raises Refused if the job
+        With `worktree` it gets a checkout of its own, which raises BadInput outside git. A new branch there starts
+        from `base`, else the remote's default branch, else main or master, else HEAD. Raises Refused if the job
         exists with another request, or would be a worker and `graph` cannot be one.
         """
         request = Request(graph, job, pr_url, branch or "", fields or {}, body)
-        return worktrees.add_job(self._context, request, worktree=worktree)
+        return worktrees.add_job(self._context, request, worktree=worktree, base=base)
 
     def list(self, *, all: bool = False) -> tuple[Job, ...]:
         """Return the rows of JOBS.md; with `all`, the archived ones before them. Raises DamagedFile."""

@@ -17,6 +17,7 @@ COMMANDS = (
             PR,
             BRANCH,
             Param("worktree", "--worktree", "give it a checkout of its own", "switch"),
+            Param("base", "--base REF", "with --worktree: where a new branch starts; default: the main branch"),
             FIELDS,
             BODY,
         ),

@@ -9,7 +9,7 @@ from bulma_bus.errors import BadInput
 from bulma_bus.handoff import jobs
 from bulma_bus.handoff.workflow import in_force
 from bulma_bus.services.transitions import with_git
-from bulma_bus.system import git
+from bulma_bus.system import git_worktrees
 
 if TYPE_CHECKING:
     from bulma_bus.context import Context
@@ -17,9 +17,11 @@ if TYPE_CHECKING:
     from bulma_bus.handoff.requests import Request
 
 
-def add_job(context: Context, request: Request, *, worktree: bool) -> Hop:
+def add_job(context: Context, request: Request, *, worktree: bool, base: str | None = None) -> Hop:
     location = context.location
     request = request.checked(in_force(location.checkout))
+    if base and not worktree:
+        raise BadInput("--base says where a new worktree's branch starts. Add --worktree, or leave --base out.")
     if not worktree:
         return with_git(context, partial(jobs.add, worktree=""), request)
     if not (location.git and location.checkout.path and location.project.path):
@@ -27,5 +29,9 @@ def add_job(context: Context, request: Request, *, worktree: bool) -> Hop:
     path = location.home / "workspaces" / f"{location.project.path.name.removesuffix('.git')}-{request.job}"
     add = partial(jobs.add, worktree=str(path))
     with_git(context, add, request, rehearse=True)  # a refusal must not leave a checkout behind
-    git.add_worktree(location.checkout.path, path, request.branch or str(request.job), context.store.make_folder)
+    checkout, store = location.checkout.path, context.store
+    if not git_worktrees.exists(checkout, path):
+        if request.branch and not base:
+            git_worktrees.fetch_if_unknown(checkout, request.branch, store.warn)
+        git_worktrees.add(checkout, path, request.branch or str(request.job), base, store.make_folder, store.warn)
     return with_git(context, add, request)

@@ -2,35 +2,82 @@
 
 from __future__ import annotations
 
-import errno
 import os
-import shlex
 from collections.abc import Callable
 from pathlib import Path
 
 from bulma_bus.errors import Refused
-from bulma_bus.store import repository
-from bulma_bus.text import one_line
+from bulma_bus.text import quoted
 
-_NAMES = ("--name-only", "--no-renames")
+SECONDS = 600
+_NOT_RUN = -1
+
+# Inside a git hook these would point git at another checkout than the one that is asked about.
+_REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
+# These outrank the user's settings that change which names are listed, or what else is printed among them.
+_SETTINGS = ("log.showSignature=false", "log.showRoot=true", "diff.autoRefreshIndex=true", "diff.relative=false")
+_VERIFY = ("rev-parse", "--verify", "--quiet", "--end-of-options")
+_NAMES = ("--name-only", "--no-renames", "--no-color", "--ignore-submodules=untracked", f"-O{os.devnull}")
 
 
-def head(folder: Path, branch: str = "") -> tuple[str, str]:
-    """The branch and commit that are checked out, or the tip of `branch`. What cannot be known is empty."""
-    if branch:
-        for ref in (f"refs/heads/{branch}", f"refs/remotes/origin/{branch}"):
-            if sha := commit_id(folder, ref):
-                return branch, sha
+class NoAnswer(Refused):
+    """Git is missing, distrusts the repository or cannot read it. That is not the same as there being no commit."""
+
+    def __init__(self, folder: Path, complaint: str) -> None:
+        super().__init__(
+            f"git gives no answer in {quoted(str(folder), 300)}: {quoted(complaint, 400)}. "
+            "Put that right, so that git status works there."
+        )
+
+
+def head(folder: Path, branch: str = "", warn: Callable[[str], None] | None = None) -> tuple[str, str]:
+    """The branch and commit that are checked out, or the tip of `branch`.
+
+    What cannot be known is empty, since work can go on without it. If git is the cause, `warn` is told.
+    """
+    try:
+        if branch:
+            return branch, commit_id(folder, f"refs/heads/{branch}") or _remote_tip(folder, branch)
+        ok, output = run(folder, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
+        if not ok:
+            return "", commit_id(folder, "HEAD")
+    except NoAnswer as error:
+        if warn:
+            warn(f"No commit is recorded. {error}")
         return branch, ""
-    ok, output = run(folder, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
-    sha, _, ref = output.partition("\n") if ok else ("", "", "")
+    sha, _, ref = output.partition("\n")
     return ("" if ref == "HEAD" else ref.removeprefix("refs/heads/")), sha
 
 
 def commit_id(folder: Path, ref: str) -> str:
-    """In full; empty if there is no such commit."""
-    ok, sha = run(folder, "rev-parse", "--verify", "--quiet", "--end-of-options", f"{ref}^{{commit}}")
-    return sha if ok and sha.isalnum() else ""
+    """In full; empty if there is no such commit, or `folder` is the top of no checkout. Raises NoAnswer."""
+    code, output = _run(folder, (*_VERIFY, f"{ref}^{{commit}}"))
+    if code == 0:
+        return output if output.isalnum() else ""
+    if not os.path.lexists(folder / ".git"):
+        return ""
+    if code != 1 and output:
+        raise NoAnswer(folder, output)
+    if ref == "HEAD" or ref.startswith("refs/heads/"):
+        _check_undamaged(folder, ref)
+    return ""
+
+
+def remotes(folder: Path) -> list[str]:
+    """Origin first."""
+    ok, output = run(folder, "remote")
+    return sorted(output.split(), key=lambda name: name != "origin") if ok else []
+
+
+def on_remotes(folder: Path, branch: str) -> list[str]:
+    """The refs under which `branch` has been fetched, origin's first."""
+    refs = (f"refs/remotes/{remote}/{branch}" for remote in remotes(folder))
+    return [ref for ref in refs if commit_id(folder, ref)]
+
+
+def ignores_case(folder: Path) -> bool:
+    """Whether `src/api` and `src/API` are one folder on this disk."""
+    return run(folder, "config", "--bool", "core.ignorecase") == (True, "true")
 
 
 def changed_files(folder: Path, base: str, trunk: str) -> tuple[str, ...]:
@@ -43,69 +90,51 @@ def changed_files(folder: Path, base: str, trunk: str) -> tuple[str, ...]:
         return tuple(sorted(found | _paths(folder, "ls-files")))
     found |= _paths(folder, "diff", *_NAMES, "HEAD")
     if base and (base := commit_id(folder, base)):
-        theirs = filter(None, (base, trunk, commit_id(folder, "origin/HEAD")))
+        theirs = filter(None, (base, trunk, _remote_tip(folder, "HEAD")))
         touched = _paths(folder, "log", *_NAMES, "--no-merges", "--format=", "HEAD", *(f"^{each}" for each in theirs))
         found |= touched & _paths(folder, "diff", *_NAMES, base)
     return tuple(sorted(found))
 
 
+def run(folder: Path, *arguments: str, seconds: float = SECONDS) -> tuple[bool, str]:
+    """Whether git succeeded, and its output or else its complaint."""
+    code, output = _run(folder, arguments, seconds)
+    return code == 0, output
+
+
+def _check_undamaged(folder: Path, ref: str) -> None:
+    """For a ref that gave no commit. Git is silent only about one that was never made."""
+    code, output = _run(folder, (*_VERIFY, ref))
+    if code == 0:
+        raise NoAnswer(folder, f"{ref} names {output}, which cannot be read")
+    if output or (ref == "HEAD" and not run(folder, "symbolic-ref", "--quiet", "HEAD")[0]):
+        raise NoAnswer(folder, output or "HEAD is damaged")
+
+
+def _remote_tip(folder: Path, branch: str) -> str:
+    tip = commit_id(folder, f"refs/remotes/origin/{branch}")
+    return tip or next((commit_id(folder, ref) for ref in on_remotes(folder, branch)), "")
+
+
 def _paths(folder: Path, verb: str, *arguments: str) -> set[str]:
-    ok, output = run(folder, verb, "-z", *arguments, "--")
+    settings = (word for setting in _SETTINGS for word in ("-c", setting))
+    ok, output = run(folder, *settings, verb, "-z", *arguments, "--")
     if not ok:
-        raise Refused(f"git cannot list the changes in {folder}: {one_line(output, 200)}. Check that worktree.")
+        raise NoAnswer(folder, output)
     return set(filter(None, output.split("\0")))
 
 
-def add_worktree(checkout: Path, target: Path, branch: str, make_folder: Callable[[Path], None]) -> None:
-    """Check `branch` out at `target`, starting it from HEAD if it is new. Repeating this is harmless."""
-    common = repository.locate(str(checkout))[2] or str(checkout / ".git")
-    if target.exists() and any(target.iterdir()):
-        top, _, its_common = repository.locate(str(target))
-        if top == os.path.realpath(target) and its_common == common:
-            return
-        raise Refused(f"{target} exists and is not a worktree of this repository. Move it, or choose another job id.")
-    is_new = not commit_id(checkout, f"refs/heads/{branch}")
-    arguments = ["worktree", "add", str(target), branch]
-    if is_new:
-        arguments = ["worktree", "add", "-b", branch, str(target)]
-    for folder in (Path(common), Path(common, "worktrees")):
-        if _is_read_only(folder):
-            raise Refused(
-                f"git cannot add a worktree, because {folder} is read-only here, as it is in an agent's sandbox. "
-                "Nothing was changed. Leave out --worktree; or run this outside the sandbox, or ask the user to, "
-                f"and then repeat your command:\n  {shlex.join(['git', '-C', str(checkout), *arguments])}"
-            )
-    make_folder(target.parent)
-    ok, output = run(checkout, *arguments)
-    if not ok:
-        if is_new:  # git makes the branch first, and keeps it when the rest fails
-            run(checkout, "branch", "--delete", "--force", "--", branch)
-        reason = one_line(output.splitlines()[-1] if output else "it failed", 200)
-        raise Refused(f"git could not create {target}: {reason}. Put that right, or leave out --worktree.")
-
-
-def _is_read_only(folder: Path) -> bool:
-    """Found by trying, because some sandboxes refuse a write that the permissions allow."""
-    import tempfile
-
-    try:
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError as error:
-        # A sandbox may cover a folder that does not exist yet with a device or an empty file.
-        return error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR)
-    return False
-
-
-def run(folder: Path, *arguments: str) -> tuple[bool, str]:
-    """Whether git succeeded, and its output or else its complaint."""
+def _run(folder: Path, arguments: tuple[str, ...], seconds: float = SECONDS) -> tuple[int, str]:
     import subprocess
 
-    # Inside a git hook these would point git at another checkout than `folder`.
-    env = {key: value for key, value in os.environ.items() if key not in ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")}
+    env = {key: value for key, value in os.environ.items() if key not in _REDIRECTING} | {"GIT_TERMINAL_PROMPT": "0"}
+    command = ["git", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(
-            ["git", "-C", str(folder), *arguments], stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=600
-        )
-    except (OSError, ValueError, subprocess.TimeoutExpired) as error:
-        return False, str(error)
-    return done.returncode == 0, (done.stderr if done.returncode else done.stdout).decode(errors="replace").rstrip()
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=seconds)
+    except FileNotFoundError:
+        return _NOT_RUN, "git is not installed, or is not on the PATH"
+    except subprocess.TimeoutExpired:
+        return _NOT_RUN, f"it took more than {seconds:g} s"
+    except (OSError, ValueError) as error:
+        return _NOT_RUN, str(error)
+    return done.returncode, (done.stderr if done.returncode else done.stdout).decode(errors="replace").rstrip()

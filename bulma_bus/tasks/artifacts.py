@@ -80,6 +80,8 @@ def pin(kind: str, ref: str, worktree: str, start: str) -> dict[str, str]:
 def compare(artifact: Artifact) -> Artifact:
     try:
         now = pin(artifact.kind, artifact.ref, artifact.worktree, artifact.worktree)
+    except git.NoAnswer:
+        raise
     except BusError:
         return artifact.replace(changed=True, missing=True)
     return artifact.replace(changed=now["sha256"] != (artifact.sha256 or ""), missing=False)

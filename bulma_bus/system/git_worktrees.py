@@ -1,0 +1,115 @@
+"""Making a git worktree, with the right code in it."""
+
+from __future__ import annotations
+
+import errno
+import os
+import shlex
+from collections.abc import Callable
+from pathlib import Path
+
+from bulma_bus.errors import BadInput, Refused
+from bulma_bus.store import repository
+from bulma_bus.system import git
+from bulma_bus.text import quoted
+
+ASKING_SECONDS = 20  # for a remote to say whether it has a branch
+
+
+def exists(checkout: Path, target: Path) -> bool:
+    """Whether `target` is a worktree of this repository already. Raises Refused if it is something else."""
+    if not (target.exists() and any(target.iterdir())):
+        return False
+    top, _, common = repository.locate(str(target))
+    if top == os.path.realpath(target) and common == _common(checkout):
+        return True
+    raise Refused(f"{target} exists and is not a worktree of this repository. Move it, or choose another job id.")
+
+
+def fetch_if_unknown(checkout: Path, branch: str, warn: Callable[[str], None]) -> None:
+    """A branch that someone else has just pushed must not be taken for a new one."""
+    ref = f"refs/heads/{branch}"
+    if git.commit_id(checkout, ref) or git.on_remotes(checkout, branch):
+        return
+    for remote in git.remotes(checkout):
+        ok, output = git.run(checkout, "ls-remote", "--", remote, ref, seconds=ASKING_SECONDS)
+        if not ok:
+            warn(f"{quoted(remote)} could not be asked whether it has {quoted(branch)}: {quoted(output, 200)}.")
+        elif ref in output.split():
+            ok, output = git.run(checkout, "fetch", "--quiet", "--", remote, f"{ref}:refs/remotes/{remote}/{branch}")
+            if not ok:
+                cause = f"{quoted(branch)} is on {quoted(remote)}, and git could not fetch it: {quoted(output, 200)}"
+                raise Refused(f"{cause}. Fetch it, and then repeat your command.")
+            return
+
+
+def add(
+    checkout: Path,
+    target: Path,
+    branch: str,
+    base: str | None,
+    make_folder: Callable[[Path], None],
+    warn: Callable[[str], None],
+) -> None:
+    """Check `branch` out at `target`. If neither this repository nor a remote has it, it starts from `base`."""
+    is_new = not git.commit_id(checkout, f"refs/heads/{branch}")
+    start = _given_base(checkout, base) if base else ""
+    fetched = git.on_remotes(checkout, branch) if is_new else []
+    if base and (fetched or not is_new):
+        warn(f"The branch {quoted(branch)} exists, so it is checked out as it is and --base is not used.")
+    if not is_new:
+        arguments = ["worktree", "add", str(target), branch]
+    elif fetched:
+        arguments = ["worktree", "add", "-b", branch, str(target), fetched[0]]
+    else:  # from a commit's id, so that the new branch does not take its base for the place to push to
+        arguments = ["worktree", "add", "-b", branch, str(target), *filter(None, [start or _usual_base(checkout)])]
+    _check_writable(checkout, arguments)
+    make_folder(target.parent)
+    ok, output = git.run(checkout, *arguments)
+    if not ok:
+        if is_new:  # git makes the branch first, and keeps it when the rest fails
+            git.run(checkout, "branch", "--delete", "--force", "--", branch)
+        reason = quoted(output.splitlines()[-1] if output else "it failed", 200)
+        raise Refused(f"git could not create {target}: {reason}. Put that right, or leave out --worktree.")
+
+
+def _given_base(checkout: Path, base: str) -> str:
+    for ref in (base, *git.on_remotes(checkout, base)):
+        if commit := git.commit_id(checkout, ref):
+            return commit
+    raise BadInput(f"--base {quoted(base)} is no branch, tag or commit here. Check its spelling, or fetch it first.")
+
+
+def _usual_base(checkout: Path) -> str:
+    """HEAD comes last, because it may hold another ticket's commits. Empty if there is no commit at all."""
+    refs = git.on_remotes(checkout, "HEAD")
+    refs += ["refs/heads/main", "refs/heads/master"]
+    refs += [*git.on_remotes(checkout, "main"), *git.on_remotes(checkout, "master"), "HEAD"]
+    return next(filter(None, (git.commit_id(checkout, ref) for ref in refs)), "")
+
+
+def _common(checkout: Path) -> str:
+    return repository.locate(str(checkout))[2] or str(checkout / ".git")
+
+
+def _check_writable(checkout: Path, arguments: list[str]) -> None:
+    common = Path(_common(checkout))
+    for folder in (common, common / "worktrees"):
+        if _is_read_only(folder):
+            raise Refused(
+                f"git cannot add a worktree, because {folder} is read-only here, as it is in an agent's sandbox. "
+                "Nothing was changed. Leave out --worktree; or run this outside the sandbox, or ask the user to, "
+                f"and then repeat your command:\n  {shlex.join(['git', '-C', str(checkout), *arguments])}"
+            )
+
+
+def _is_read_only(folder: Path) -> bool:
+    """Found by trying, because some sandboxes refuse a write that the permissions allow."""
+    import tempfile
+
+    try:
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError as error:
+        # A sandbox may cover a folder that does not exist yet with a device or an empty file.
+        return error.errno in (errno.EROFS, errno.EACCES, errno.EPERM, errno.ENOTDIR)
+    return False

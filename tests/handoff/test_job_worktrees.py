@@ -1,0 +1,63 @@
+"""Which code a job's worktree starts with."""
+
+import pytest
+
+from bulma_bus import BadInput
+from support import cli, git
+
+
+def commit_on(folder, branch):
+    git(folder, "checkout", "-B", branch)
+    git(folder, "commit", "--allow-empty", "-m", branch)
+    return git(folder, "rev-parse", "HEAD")
+
+
+@pytest.fixture
+def starts_at(bus):
+    def add(job, **options):
+        bus.job.add(job, "developer", worktree=True, **options)
+        return git(next(each.worktree for each in bus.job.list() if each.id == job), "rev-parse", "HEAD")
+
+    return add
+
+
+@pytest.fixture
+def remote(checkout, tmp_path):
+    git(tmp_path, "clone", str(checkout), "remote")
+    git(checkout, "remote", "add", "upstream", str(tmp_path / "remote"))
+    return tmp_path / "remote"
+
+
+def test_a_new_branch_starts_from_the_base_or_else_the_main_branch(starts_at, checkout, remote):
+    main, ticket = git(checkout, "rev-parse", "HEAD"), commit_on(checkout, "ticket")
+    assert (starts_at("a"), starts_at("b", base="ticket")) == (main, ticket)
+    git(checkout, "branch", "-m", "main", "master")
+    assert starts_at("c") == main
+    git(checkout, "branch", "-m", "master", "other")
+    assert starts_at("d") == ticket
+    trunk = commit_on(remote, "trunk")
+    git(checkout, "fetch", "upstream")
+    git(checkout, "remote", "set-head", "upstream", "trunk")
+    assert starts_at("e") == starts_at("f", base="trunk") == trunk
+    assert "branch.e." not in git(checkout, "config", "--list")
+
+
+@pytest.mark.parametrize("fetched", [True, False])
+def test_a_branch_that_only_the_remote_has_is_checked_out(starts_at, warned, checkout, remote, fetched):
+    theirs = commit_on(remote, "fix/login")
+    if fetched:
+        git(checkout, "fetch", "upstream")
+    assert starts_at("a", branch="fix/login") == theirs and not warned
+    assert git(checkout, "rev-parse", "--abbrev-ref", "fix/login@{upstream}") == "upstream/fix/login"
+
+
+def test_what_cannot_be_honoured_is_said(starts_at, bus, checkout, home, warned):
+    with pytest.raises(BadInput, match="--base nowhere"):
+        starts_at("a", base="nowhere")
+    assert "Add --worktree" in cli("job add a developer --base main", code=2).err
+    assert not bus.job.list() and not (home / "workspaces").exists()
+    git(checkout, "branch", "old")
+    git(checkout, "remote", "add", "origin", str(checkout / "gone"))
+    starts_at("a", branch="old", base="main")
+    starts_at("b", branch="new")
+    assert "--base is not used" in warned[0] and "origin could not be asked" in warned[1]
