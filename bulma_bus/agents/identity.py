@@ -13,7 +13,7 @@ from bulma_bus.hosts.session import label, process_of, same_session, session_id
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.names import check_handle
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
-from bulma_bus.text import did_you_mean, one_line
+from bulma_bus.text import did_you_mean, quoted
 
 SUBAGENT_RULE = (
     "A subagent has no name or mail of its own, and leaves the hand-off to the session that started it. "
@@ -36,6 +36,8 @@ def admit(tx: Transaction, caller: Actor, *, named: bool) -> Actor:
             raise Refused(f"A person has yet to confirm {actor.name}, in their own terminal:\n  {confirmation(actor)}")
     if agent and actor.trust == BOUND and _has_moved_on(agent.session, actor.session):
         agent.follow(actor.session)
+        Roster(tx).save(agent)
+    if agent and agent.outlive_process():
         Roster(tx).save(agent)
     return _without_parents_name(actor)
 
@@ -81,7 +83,7 @@ def confirmation(actor: Actor) -> str:
 
 def impostor(caller: Actor, name: str, message: str) -> RecordedRefusal:
     def log(tx: Transaction) -> None:
-        cause = f"session {one_line(label(caller.session), 100)} tried to act as {name}"
+        cause = f"session {quoted(label(caller.session), 100)} tried to act as {name}"
         tx.append(tx.location.project.bus / "log.md", f"{stamp(tx.now)} refused identity: {cause}")
 
     return RecordedRefusal(Refused(message), log, essential=False)

@@ -15,8 +15,8 @@ from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, check_title
 from bulma_bus.store.location import Location
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.system.processes import start_time
-from bulma_bus.text import duration, one_line
+from bulma_bus.system.processes import Process
+from bulma_bus.text import duration, quoted
 
 
 def check_details(given: Mapping[str, str | None], pid: int | None) -> dict[str, str]:
@@ -28,7 +28,9 @@ def check_details(given: Mapping[str, str | None], pid: int | None) -> dict[str,
     if pid is not None:
         if pid <= 0:
             raise BadInput(f"{pid} is not a process id. Give that of the agent's own process, or leave it out.")
-        details |= {"pid": str(pid), "pid_started": str(int(start_time(pid) or 0) or "")}
+        details |= {"pid": str(pid), "pid_started": "", "pid_process": ""}
+        if process := Process.find(pid):
+            details |= {"pid_started": str(process.started), "pid_process": str(process)}
     return details
 
 
@@ -46,6 +48,7 @@ def join(tx: Transaction, caller: Actor, name: str, details: Mapping[str, str], 
         agent.session = caller.session
     agent.folder = str(tx.location.checkout)
     agent.type = agent.type or caller.session.partition(":")[0]
+    agent.outlive_process()
     agent.document.update(details)
     roster.save(agent)
     return agent
@@ -56,7 +59,8 @@ def leave(tx: Transaction, actor: Actor) -> AgentFile:
     if agent.session and not agent.is_session(actor.session) and presence.is_present(tx, agent):
         raise Refused(f"{agent.name} is held by {describe(tx, agent)}, and only that session can make it leave.")
     agent.left_at = agent.left_at or stamp(tx.now)
-    agent.session = agent.first_session = agent.confirmed = agent.worktree = agent.pid = agent.pid_started = ""
+    agent.session = agent.first_session = agent.confirmed = agent.worktree = ""
+    agent.forget_process()
     Roster(tx).save(agent)
     return agent
 
@@ -100,7 +104,7 @@ def working_folder(tx: Transaction, actor: Actor) -> str:
     if not (agent and agent.worktree):
         return str(tx.location.checkout)
     if not os.path.isdir(agent.worktree):
-        raise Refused(f"Your worktree, {agent.worktree}, is gone. Take another with worktree bind.")
+        raise Refused(f"Your worktree, {quoted(agent.worktree, 300)}, is gone. Take another with worktree bind.")
     return agent.worktree
 
 
@@ -109,7 +113,9 @@ def bind_worktree(tx: Transaction, actor: Actor, folder: str) -> AgentFile:
     for other in roster.all():
         if other.name != agent.name and other.worktree == folder:
             if presence.is_present(tx, other):
-                raise Refused(f"{other.name} is present and holds {folder}. Make another with git worktree add.")
+                raise Refused(
+                    f"{other.name} is present and holds {quoted(folder, 300)}. Make another with git worktree add."
+                )
             other.worktree = ""
             roster.save(other)
     agent.worktree = folder
@@ -125,7 +131,7 @@ def own_record(tx: Transaction, actor: Actor) -> AgentFile:
 
 def describe(tx: Transaction, agent: AgentFile) -> str:
     age = duration(tx.now - presence.last_seen(tx, agent))
-    return f"the session {one_line(label(agent.session), 80)} in {one_line(agent.folder, 200)}, last seen {age} ago"
+    return f"the session {quoted(label(agent.session), 80)} in {quoted(agent.folder, 200)}, last seen {age} ago"
 
 
 def _take_name(tx: Transaction, caller: Actor, agent: AgentFile, takeover: bool) -> None:
@@ -139,7 +145,8 @@ def _take_name(tx: Transaction, caller: Actor, agent: AgentFile, takeover: bool)
         agent.ousted = agent.session
     if agent.session or caller.session or agent.left_at or not agent.joined_at:
         agent.joined_at, agent.left_at, agent.confirmed = stamp(tx.now), "", ""
-        agent.pid = agent.pid_started = agent.first_session = ""
+        agent.first_session = ""
+        agent.forget_process()
 
 
 def _check_unambiguous(roster: Roster, name: str, nickname: str) -> None:

@@ -12,7 +12,6 @@ from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.location import Location, under
 from bulma_bus.store.store import Store
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.system.processes import is_running
 
 SECONDS = 600
 BELL_SECONDS = 120  # a bell that has not reported for this long has died
@@ -26,7 +25,12 @@ class BellState(Frozen):
 
 
 def mark_seen(store: Store, name: str, *, gone: bool = False) -> None:
-    store.write_hint(_path(store.location, "seen", name), f"{stamp(store.clock())} {_GONE if gone else 'here'}")
+    """After a long gap the sighting before it is kept too, in case the gap is only a wrong clock."""
+    path, now = _path(store.location, "seen", name), store.clock()
+    last, _, earlier = _read(path)
+    if abs(now - (parse_time(last) or now)) > SECONDS:
+        earlier = last
+    store.write_hint(path, f"{stamp(now)} {_GONE}" if gone else f"{stamp(now)} here {earlier}".rstrip())
 
 
 def last_seen(tx: Transaction, agent: AgentFile) -> float:
@@ -35,9 +39,19 @@ def last_seen(tx: Transaction, agent: AgentFile) -> float:
 
 def is_present(tx: Transaction, agent: AgentFile) -> bool:
     moment, gone = _sighting(tx, agent)
-    if gone or agent.left_at or has_died(agent.session):
+    if gone or agent.left_at or has_died(agent.session) or was_killed(agent):
         return False
-    return abs(tx.now - moment) <= SECONDS or is_running(agent.pid, agent.pid_started)
+    return abs(tx.now - moment) <= SECONDS or agent.is_running()
+
+
+def was_killed(agent: AgentFile) -> bool:
+    """Whether the process that it joined with is surely gone."""
+    return agent.process is not None and agent.process.has_ended()
+
+
+def nearest_time(now: float, *stamps: str) -> float | None:
+    """Of stamps that were all written before now, the one to believe: the latest, unless a clock was wrong."""
+    return min(filter(None, map(parse_time, stamps)), key=lambda moment: abs(now - moment), default=None)
 
 
 def report_bell(store: Store, name: str, kind: str, failure: str = "", held: str = "") -> None:
@@ -53,8 +67,13 @@ def bell(tx: Transaction, name: str) -> BellState:
 
 
 def _sighting(tx: Transaction, agent: AgentFile) -> tuple[float, bool]:
-    moment, _, state = disk.read_hint(_path(tx.location, "seen", agent.name)).partition(" ")
-    return parse_time(moment) or parse_time(agent.joined_at) or 0, state == _GONE
+    last, state, earlier = _read(_path(tx.location, "seen", agent.name))
+    return nearest_time(tx.now, last, earlier) or parse_time(agent.joined_at) or 0, state == _GONE
+
+
+def _read(path: Path) -> list[str]:
+    """The last sighting, whether it was here or gone, and an earlier sighting."""
+    return [*disk.read_hint(path).split(), "", "", ""][:3]
 
 
 def _path(location: Location, what: str, name: str) -> Path:

@@ -10,6 +10,7 @@ from bulma_bus.store.formats.document import Document, Key
 from bulma_bus.store.location import under
 from bulma_bus.store.names import check_handle, is_handle
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.system.processes import Process, is_running
 from bulma_bus.text import did_you_mean
 
 
@@ -26,6 +27,7 @@ class AgentFile:
     confirmed = Key()  # when a person vouched for the session
     pid = Key()
     pid_started = Key()
+    pid_process = Key()  # the same process, with the namespace in which its absence proves something
     joined_at = Key()
     left_at = Key()
     progress = Key()
@@ -43,6 +45,26 @@ class AgentFile:
 
     def is_session(self, session: str) -> bool:
         return same_session(session, self.session)
+
+    @property
+    def process(self) -> Process | None:
+        """The one that it joined with, if that could be seen then."""
+        process = Process.parse(self.pid_process)
+        return process if process and str(process.pid) == self.pid else None
+
+    def is_running(self) -> bool:
+        """Whether the process that it joined with can be seen from here."""
+        return self.process.is_running() if self.process else is_running(self.pid, self.pid_started)
+
+    def forget_process(self) -> None:
+        self.pid = self.pid_started = self.pid_process = ""
+
+    def outlive_process(self) -> bool:
+        """For an agent that acts: if its process has ended, it goes on in another. Returns whether that is so."""
+        ended = self.process is not None and self.process.has_ended()
+        if ended:
+            self.forget_process()
+        return ended
 
     def follow(self, session: str) -> None:
         self.first_session, self.session = self.first_session or self.session, session

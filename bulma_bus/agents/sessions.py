@@ -119,16 +119,28 @@ def record_name(store: Store, session: str, name: str, ignored_name: str = "") -
     unmark_quiet(store, session)
 
 
-def mark_quiet(store: Store, session: str, watched: Path, renewed_at: float, looked_at: float) -> None:
-    path = quiet.mark_path(str(store.location.home), session_id(session))
+def mark_quiet(
+    store: Store, session: str, watched: Path, renewed_at: float, looked_at: float, kind: str = quiet.MAIL
+) -> None:
+    path = quiet.mark_path(str(store.location.home), session_id(session), kind)
     if str(watched).isprintable():
         store.write_hint(Path(path), quiet.line(renewed_at, os.fspath(watched)))
         with suppress(OSError):
             quiet.backdate(path, looked_at)
 
 
-def unmark_quiet(store: Store, session: str) -> None:
-    store.drop_hint(Path(quiet.mark_path(str(store.location.home), session_id(session))))
+def unmark_quiet(store: Store, session: str, kinds: tuple[str, ...] = (quiet.MAIL, quiet.EDITS)) -> None:
+    for kind in kinds:
+        store.drop_hint(Path(quiet.mark_path(str(store.location.home), session_id(session), kind)))
+
+
+def note_claimed_paths(store: Store) -> None:
+    """Outdate the marks that let edits pass unchecked."""
+    store.write_hint(claimed_paths_stamp(store.location), disk.unique())
+
+
+def claimed_paths_stamp(location: Location) -> Path:
+    return location.machinery / "paths-claimed"
 
 
 def _record_path(home: Path, session: str) -> Path:

@@ -33,7 +33,8 @@ class AgentApi(Group):
             ada.join("ada", type="reviewer", role="Reviews the API")
 
         Inside a host, such as Claude Code, the name is bound to that session. Mail can be addressed to `type` and
-        `nickname` as well as to the name. With `pid`, the agent counts as present while that process runs.
+        `nickname` as well as to the name. With `pid`, the agent counts as present while that process runs, and
+        as away, with its tasks free to claim, once it has ended.
 
         Raises `Refused` if the name is reserved, if this session has another name, or if a session that is present
         holds it and `takeover` is not given. Raises `BadInput` if the name or nickname already means another agent.

@@ -132,9 +132,10 @@ class TaskApi(Group):
         return self._change(task, lambda board, actor, found: claims.cancel(board, actor, found, reason))
 
     def retry(self, task: str | int) -> Task:
-        """Reopen a blocked task, and return it.
+        """Reopen a blocked task, or release a claimed one and tell its holder. Return the task.
 
-        Raises `Refused` if it is claimed or finished, or is blocked only because a task that it needs has stopped.
+        Raises `Refused` if it is finished, if it is blocked only because a task that it needs has stopped, or if it
+        is claimed and the caller is neither its creator nor a person.
         """
         return self._change(task, claims.retry)
 

@@ -127,7 +127,7 @@ COMMANDS = (
     ),
     Command(
         "task retry",
-        "Reopen a blocked task",
+        "Reopen a blocked task, or release a claimed one that you created",
         method=lambda bus: bus.task.retry,
         params=(_ID,),
         example_args="1",

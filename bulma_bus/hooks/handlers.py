@@ -9,9 +9,10 @@ from pathlib import Path
 from bulma_bus.agents import caller, identity
 from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.commands.render import notices
+from bulma_bus.commands.render.layout import lines
 from bulma_bus.errors import BusError
 from bulma_bus.hooks import subagents
-from bulma_bus.hosts.event import BEFORE_TOOL, END, NAMES, PROMPT, START, STOP, Event
+from bulma_bus.hosts.event import BEFORE_TOOL, END, NAMES, PROMPT, START, STOP, TOOL, Event
 from bulma_bus.hosts.host import Host
 from bulma_bus.hosts.known import HOSTS
 from bulma_bus.hosts.session import process_of, session_of
@@ -72,7 +73,8 @@ def _act(host: Host, event: Event, session: HostSession) -> str:
     if not session.in_folder:  # it may hold a claim there too
         HostSession(event.folder, session.session).renew(None)
     mail = session.act(announce=not event.in_subagent and host.can_add_context(event))
-    return notices.mail(mail) if mail else ""
+    edits = session.check_edits(host.edited_files(event) if event.name == TOOL else ())
+    return lines(notices.foreign_edits(edits) if edits else "", notices.mail(mail) if mail else "")
 
 
 def _stop(host: Host, event: Event, session: HostSession) -> Output:

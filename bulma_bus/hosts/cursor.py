@@ -31,6 +31,7 @@ class Cursor(Host):
     session_variables = ("CURSOR_CONVERSATION_ID",)
     marks = ("CURSOR_AGENT",)
     shares_server = True
+    editing_tools = ("Write", "Edit", "StrReplace", "EditNotebook", "Delete")
 
     def read_event(self, fields: dict[str, object]) -> Event | None:
         event = Event(fields)
@@ -50,6 +51,9 @@ class Cursor(Host):
 
     def launch(self, event: Event, in_use: Mapping[str, Process]) -> Launch:
         return Launch(None, os.environ.get("BULMA_AGENT", ""), attended=False)
+
+    def paths_in_edit(self, event: Event) -> list[str]:
+        return [event.tool_input(key) for key in ("file_path", "path", "target_notebook")]
 
     def can_add_context(self, event: Event) -> bool:
         return event.name != PROMPT

@@ -29,6 +29,11 @@ class Event:
         self.aborted = False  # the turn was stopped, and did not end by itself
         self.may_repeat = False  # the host may fire this event twice
 
+    def tool_input(self, key: str) -> str:
+        given = self.fields.get("tool_input")
+        value = given.get(key) if isinstance(given, dict) else None
+        return value if isinstance(value, str) else ""
+
     def text(self, key: str) -> str:
         value = self.fields.get(key)
         return value if isinstance(value, str) else ""

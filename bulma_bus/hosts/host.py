@@ -66,6 +66,7 @@ class Host:
     # In its hooks
 
     wakes_on_exit = False  # whether it starts the waiter itself, and wakes the session when that exits 2
+    editing_tools: tuple[str, ...] = ()  # agents/quiet.py and scripts/bulma-bus-hook must list them too
 
     def read_event(self, fields: dict[str, object]) -> Event | None:
         """None if this input is not from this host."""
@@ -74,6 +75,15 @@ class Host:
     def launch(self, event: Event, in_use: Mapping[str, Process]) -> Launch:
         """`in_use` has the processes of the sessions that are known, by session id."""
         raise NotImplementedError
+
+    def edited_files(self, event: Event) -> list[str]:
+        """The files that a tool call has changed. What a shell command changes is not known."""
+        if event.text("tool_name") not in self.editing_tools:
+            return []
+        return [os.path.join(event.folder, path) for path in self.paths_in_edit(event) if path and "\0" not in path]
+
+    def paths_in_edit(self, event: Event) -> list[str]:
+        return [event.tool_input("file_path"), event.tool_input("notebook_path")]
 
     def can_add_context(self, event: Event) -> bool:
         return True

@@ -18,7 +18,7 @@ from bulma_bus.mail.messages import UNREAD, Mailbox
 from bulma_bus.mail.reading import Waiting
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waiting import commits
-from bulma_bus.system.processes import is_running, start_time
+from bulma_bus.system.processes import Process
 from bulma_bus.system.ringing import Bell, BellFailed, NotNow
 from bulma_bus.text import check_limit, one_line
 
@@ -83,8 +83,8 @@ class Attendant:
     def _reason_to_end(self) -> str:
         if self._stop.is_set():
             return "it was stopped"
-        if self._process and not is_running(*self._process):
-            return f"the process {self._process[0]} has ended"
+        if self._process and not self._process.is_running():
+            return f"the process {self._process.pid} has ended"
         agent = self._context.read(membership.own_record)
         if agent.left_at or (self._agent.session and not agent.is_session(self._agent.session)):
             raise Refused(agent.name)
@@ -168,10 +168,10 @@ class Attendant:
         presence.report_bell(self._context.store, self._agent.name, self._bell.kind, self._failure, self._held)
 
 
-def _process(agent: AgentFile, pid: int | None) -> tuple[str, str] | None:
+def _process(agent: AgentFile, pid: int | None) -> Process | None:
     """The agent's process, if one is known and can be seen from here."""
     if pid is None:
-        return (agent.pid, agent.pid_started) if is_running(agent.pid, agent.pid_started) else None
-    if (started := start_time(pid)) is None:
+        return Process.find(int(agent.pid)) if agent.is_running() else None
+    if (process := Process.find(pid)) is None:
         raise BadInput(f"No process {pid} is visible from here. Give the agent's own, or leave --pid out.")
-    return str(pid), str(int(started))
+    return process

@@ -20,16 +20,18 @@ from bulma_bus.hosts.session import label, process_of, same_session, session_id
 from bulma_bus.mail import reading
 from bulma_bus.mail.messages import UNREAD
 from bulma_bus.mail.reading import Waiting
-from bulma_bus.services import joining, own_claims
+from bulma_bus.services import joining, own_claims, task_work
 from bulma_bus.services.transitions import viewing
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.tasks import neighbours
 from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.views import briefing
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
+    from bulma_bus.tasks.neighbours import ForeignEdit
     from bulma_bus.views.briefing import Briefing
 
 LOCK_SECONDS = 0.4  # the host waits for a hook, and a stopped writer can hold a lock for good
@@ -131,6 +133,26 @@ class HostSession:
             sessions.mark_quiet(self.store, self.session, self._source_of_news(mail), renewed_at, looked_at)
         return news
 
+    def check_edits(self, files: Sequence[str]) -> tuple[ForeignEdit, ...]:
+        """Those of `files` that another agent has claimed. While none has claimed any, later edits need no check."""
+        looked_at, caller = time.time(), self.context.caller()
+
+        def look(tx: Transaction) -> tuple[ForeignEdit, ...] | None:
+            board = TaskBoard(tx)
+            held = neighbours.held_outside_session(board, identity.whoever(tx, caller))
+            return neighbours.foreign_edits(board, held, files) if held else None
+
+        try:
+            found = self.store.scan(look)
+        except BusError:  # the notice of mail matters more
+            return ()
+        if found is None:
+            watched = sessions.claimed_paths_stamp(self.location)
+            sessions.mark_quiet(self.store, self.session, watched, self.store.clock(), looked_at, quiet.EDITS)
+        else:
+            sessions.unmark_quiet(self.store, self.session, (quiet.EDITS,))
+        return found or ()
+
     def announce(self, mail: Waiting | None) -> Waiting | None:
         """`mail`, if it has a message that the session was not told of. From now on it was."""
         if not (mail and self.state().is_news(mail.newest)):
@@ -166,6 +188,7 @@ class HostSession:
         if mail:
             presence.mark_seen(self.store, mail.agent)
         with suppress(BusError), self._waiting_once():  # the notice matters more, and the next minute tries again
+            task_work.read_ahead(self.context)
             own_claims.renew_own_leases(self.context)
 
     def _look_and_renew(self) -> Waiting | None:

@@ -9,7 +9,7 @@ from bulma_bus.context import Context
 from bulma_bus.errors import BadInput
 from bulma_bus.mail import sending
 from bulma_bus.masking import refuse_approval_codes
-from bulma_bus.services import outbox
+from bulma_bus.services import outbox, task_work
 from bulma_bus.services.task_mail import on_the_board
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import check_title
@@ -48,6 +48,8 @@ def record(
         once(tx, f"progress {actor.name}", key, (state, text, task_id, private, to), add)
         return line
 
+    if not task:
+        task_work.read_ahead(context)
     return context.write(rule)
 
 

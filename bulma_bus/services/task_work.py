@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from bulma_bus.agents import sessions
 from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.membership import working_folder
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, Refused, TimedOut
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.services.task_mail import with_board
+from bulma_bus.store.location import Location
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waiting import wait_for
+from bulma_bus.store.waiting import RECHECK_SECONDS, wait_for
 from bulma_bus.system import git
-from bulma_bus.tasks import artifacts, claims
-from bulma_bus.tasks.board import TaskBoard, TaskFile
+from bulma_bus.tasks import artifacts, claims, neighbours
+from bulma_bus.tasks.board import FOLDER, TaskBoard, TaskFile
 from bulma_bus.tasks.paths import PathCheck, outside
+from bulma_bus.tasks.unchanged import Signature, signature
 from bulma_bus.views.tasks import Task, task_of
 
 
@@ -27,14 +31,26 @@ def claim(context: Context, task: str | int | None, take_next: bool, wait: float
         raise BadInput("Only the next task can be waited for. Give --next in place of the id.")
     actor, folder = context.read(lambda tx, actor: (actor, working_folder(tx, actor)))
     keep_present = context.heartbeat(actor)
+    ignores_case = bool(context.location.git) and git.ignores_case(Path(folder))
+    last_look = _LastLook(context.location)
+
+    def look(tx: Transaction, actor: Actor) -> None:
+        board = TaskBoard(tx)
+        board.ignores_case = ignores_case
+        claims.next_for(board, actor)
 
     def attempt() -> Task | Refused:
         keep_present()
+        if refusal := last_look.refusal_if_unchanged():
+            return refusal
         try:
             if wait:  # idle waiters must not crowd the lock at each commit, and the next one wakes them anyway
-                context.read(lambda tx, actor: claims.next_for(TaskBoard(tx), actor), scan=True)
-            return _claim_now(context, task, folder)
+                context.read(look, scan=True)
+            else:
+                read_ahead(context)
+            return _claim_now(context, task, folder, ignores_case)
         except claims.NothingToClaim as error:
+            last_look.refusal = error
             return error
 
     found = wait_for(context.location, attempt, lambda found: isinstance(found, Task), wait or 0)
@@ -43,6 +59,29 @@ def claim(context: Context, task: str | int | None, take_next: bool, wait: float
     if wait is None:
         raise Refused(str(found))
     raise TimedOut(f"Waited {wait:g} s. {found}")
+
+
+def read_ahead(context: Context) -> None:
+    """Before a write that goes through the whole board. Under the lock it then reads only what has changed."""
+    context.store.scan(lambda tx: TaskBoard(tx).live)
+
+
+class _LastLook:
+    """Saves a waiter from going through the board again after a commit that changed no task."""
+
+    def __init__(self, location: Location) -> None:
+        self.refusal: Refused | None = None
+        self._folder = location.project.bus / FOLDER
+        self._signature: Signature | None = None
+        self._due = 0.0  # leases expire and holders die with no commit
+
+    def refusal_if_unchanged(self) -> Refused | None:
+        """If this is None, the caller has to look."""
+        current = signature(self._folder)
+        if current and current == self._signature and time.monotonic() < self._due:
+            return self.refusal
+        self._signature, self._due = current, time.monotonic() + RECHECK_SECONDS
+        return None
 
 
 def complete(context: Context, given: str, made: Sequence[str], body: str, token: str | None) -> Task:
@@ -56,6 +95,7 @@ def complete(context: Context, given: str, made: Sequence[str], body: str, token
         opened = claims.open_dependents(board, task)
         return task_of(board, task).replace(opened=opened)
 
+    read_ahead(context)
     return context.write(with_board(rule))
 
 
@@ -72,17 +112,32 @@ def check_paths(context: Context, task: str | int | None) -> PathCheck:
     main = str(context.location.project)
     trunk = "" if main == folder else git.commit_id(Path(main), "HEAD")
     base = held[0].base if held[0].worktree == folder else ""
-    changed = git.changed_files(Path(folder), base, trunk)
+    changed, ignores_case = git.changed_files(Path(folder), base, trunk), git.ignores_case(Path(folder))
     paths = tuple(path for each in held for path in each.paths)
-    return PathCheck(tuple(each.id for each in held), paths, changed, outside(paths, changed))
+    beyond = outside(paths, changed, ignore_case=ignores_case)
+    others = context.store.scan(lambda tx: _holders(tx, held[0], folder, beyond, ignores_case)) if beyond else {}
+    unclaimed = tuple(file for file in beyond if file not in others)
+    return PathCheck(tuple(each.id for each in held), paths, changed, unclaimed, others)
 
 
-def _claim_now(context: Context, given: str | int | None, folder: str) -> Task:
-    commit = git.head(Path(folder))[1] if context.location.git else ""
+def _holders(tx: Transaction, own: TaskFile, folder: str, files: Sequence[str], ignores_case: bool) -> dict[str, str]:
+    """Those of `files` that belong to another agent's task in `folder`, each with that agent."""
+    board = TaskBoard(tx)
+    board.ignores_case = ignores_case
+    theirs = neighbours.paths_of(board, neighbours.sharing_checkout(board, own, folder))
+    return {file: entry[1].holder for file in files if (entry := theirs.covering(file))}
+
+
+def _claim_now(context: Context, given: str | int | None, folder: str, ignores_case: bool) -> Task:
+    commit = git.head(Path(folder), warn=context.store.warn)[1] if context.location.git else ""
 
     def rule(board: TaskBoard, actor: Actor) -> Task:
+        board.ignores_case = ignores_case
         task = board.get(str(given)) if given else claims.next_for(board, actor)
         repeat = claims.claim(board, actor, task, (folder, commit))
         return task_of(board, task, actor).replace(already_done=repeat)
 
-    return context.write(with_board(rule))
+    claimed = context.write(with_board(rule))
+    if claimed.paths:
+        sessions.note_claimed_paths(context.store)
+    return claimed

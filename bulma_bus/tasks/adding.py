@@ -11,12 +11,12 @@ from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen, jsonable
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.store.clock import stamp
-from bulma_bus.store.formats.document import check_title, joined
+from bulma_bus.store.formats.document import MAX_TITLE, check_title, joined
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.keys import once
 from bulma_bus.tasks.board import BUDGETS, OPEN, Notice, TaskBoard, TaskFile
 from bulma_bus.tasks.paths import check_path
-from bulma_bus.text import did_you_mean, one_line
+from bulma_bus.text import did_you_mean, one_line, quoted
 
 
 class Plan(Frozen):
@@ -79,13 +79,15 @@ def add_graph(board: TaskBoard, actor: Actor, plans: Mapping[str, Plan]) -> dict
     for name, plan in plans.items():
         for need in plan.needs:
             if need not in plans and not board.records.find(board.records.id_from(need)):
-                raise BadInput(f"{name} needs '{one_line(need, 40)}', which is no task. {did_you_mean(need, plans)}")
+                raise BadInput(
+                    f"{quoted(name, 40)} needs {quoted(need, 40)}, which is no task. {did_you_mean(need, plans)}"
+                )
     ids = {name: board.records.new_id() for name in plans}
     for name, plan in plans.items():
         try:
             add(board, actor, plan, ids[name], ids)
         except BadInput as error:
-            raise BadInput(f"In the task {one_line(name, 40)}: {error}") from None
+            raise BadInput(f"In the task {quoted(name, 40)}: {error}") from None
     return ids
 
 
@@ -93,14 +95,15 @@ def find_cycle(needs: Mapping[str, Sequence[str]]) -> str | None:
     try:
         TopologicalSorter(needs).prepare()
     except CycleError as error:
-        return " → ".join(one_line(name, 40) for name in reversed(error.args[1]))
+        return " → ".join(quoted(name, 40) for name in reversed(error.args[1]))
     return None
 
 
 def tell_if_open(board: TaskBoard, task: TaskFile) -> bool:
     is_open = task.status == OPEN and not board.waits_on(task)
     if is_open and task.assignee:
-        text = f"{task.id} is open, and assigned to you: {task.title}\nTake it with: task claim {task.id}"
+        title = quoted(task.title, MAX_TITLE)
+        text = f"{task.id} is open, and assigned to you: {title}\nTake it with: task claim {task.id}"
         board.notices.append(Notice(task.assignee, text, task.id))
     return is_open
 

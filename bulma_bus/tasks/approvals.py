@@ -17,7 +17,7 @@ from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import claims
 from bulma_bus.tasks.board import FINISHED, TaskBoard, TaskFile
-from bulma_bus.text import did_you_mean, one_line
+from bulma_bus.text import did_you_mean, one_line, quoted
 
 OPERATIONS = ("delete", "deploy", "production", "spend", "force-push", "public-contract", "scope")
 SECONDS = 15 * 60
@@ -58,10 +58,12 @@ def use(board: TaskBoard, actor: Actor, task: TaskFile, code: str, operation: st
     if found is None or is_used(found):
         raise Refused(f"This code was never granted, or has been used. {cure}")
     if (found.get("task"), found.get("operation")) != (task.id, operation):
-        granted = f"{one_line(found.get('operation'), 40)} in {one_line(found.get('task'), 40)}"
+        granted = f"{quoted(found.get('operation'), 40)} in {quoted(found.get('task'), 40)}"
         raise Refused(f"This code is for {granted}, not for {operation} in {task.id}. {cure}")
     granted_at = parse_time(found.get("granted_at")) or 0
     if Lease(actor.name, "", "", granted_at, SECONDS).expired(tx.now):
+        if granted_at > tx.now:
+            raise Refused(f"This code is dated {stamp(granted_at)}, so a clock is or was wrong. {cure}")
         raise Refused(f"This code has expired. {cure}")
     found.update({"used_at": stamp(tx.now), "used_by": actor.name})
     records(tx).file(found, finished=True)

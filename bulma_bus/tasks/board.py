@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
+from bulma_bus.agents import presence
+from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
+from bulma_bus.hosts.session import has_died, same_session
 from bulma_bus.leases.lease import Lease
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.document import Document, Key
 from bulma_bus.store.names import is_handle
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.text import folded, one_line
+from bulma_bus.tasks.unchanged import Signature, signature
+from bulma_bus.text import folded, one_line, quoted
 
 WAITING, OPEN, CLAIMED, COMPLETED = "waiting", "open", "claimed", "completed"
 BLOCKED, CANCELLED, EXHAUSTED = "blocked", "cancelled", "exhausted"
 STATES = (WAITING, OPEN, CLAIMED, COMPLETED, BLOCKED, CANCELLED, EXHAUSTED)
 FINISHED = (COMPLETED, CANCELLED, EXHAUSTED)
 BUDGETS = ("seconds", "turns", "tokens", "cost")
+FOLDER = "tasks"
 
 SYNONYMS = {"done": COMPLETED, "complete": COMPLETED, "canceled": CANCELLED}
 
@@ -39,6 +44,8 @@ class TaskFile:
     session = Key()
     claimed_at = Key()
     renewed_at = Key()
+    renewed_before = Key()  # the last renewal before a gap of more than a lease, which may be only a wrong clock
+    ignores_case = Key()  # whether its holder's disk does
     worktree = Key()  # where its holder works
     base = Key()  # the commit there at the claim
     reason = Key()  # why it stopped
@@ -58,7 +65,7 @@ class TaskFile:
         if self.status == CLAIMED and not self.holder:
             self.status = OPEN
 
-    @property
+    @cached_property
     def paths(self) -> tuple[str, ...]:
         return self.document.paths("paths")
 
@@ -78,12 +85,23 @@ def _status(document: Document) -> str:
     return status
 
 
+@lru_cache(maxsize=4)
+def _open_tasks(folder: Path) -> dict[str, tuple[Signature, TaskFile]]:
+    """The open tasks that this process last read in `folder`, by id. Threads share them, so none is changed.
+
+    They are most of a large board. With them, a reader that must start again and a writer under the lock are brief.
+    """
+    return {}
+
+
 class TaskBoard:
     def __init__(self, tx: Transaction) -> None:
         self.tx = tx
-        self.records = Records(tx, tx.location.project.bus / "tasks", "task")
+        self.records = Records(tx, tx.location.project.bus / FOLDER, "task")
         self.notices: list[Notice] = []
+        self.ignores_case = False  # whether the caller's disk is known to
         self._files: dict[str, TaskFile | None] = {}
+        self._shared: dict[str, TaskFile] = {}  # from `_open_tasks`
 
     def get(self, given: str) -> TaskFile:
         document = self.records.get(given)
@@ -94,6 +112,8 @@ class TaskBoard:
     def find(self, task_id: str) -> TaskFile | None:
         """None if it is missing, or damaged, which is reported."""
         if task_id not in self._files:
+            if task_id in self._shared:
+                return self._shared[task_id]
             path = self.records.find(task_id)
             self._files[task_id] = self.read(path) if path else None
         return self._files[task_id]
@@ -103,11 +123,34 @@ class TaskBoard:
 
     @cached_property
     def live(self) -> list[TaskFile]:
-        """The unfinished tasks, oldest first."""
-        for path in (paths := self.records.paths()):
-            if path.stem not in self._files:
-                self._files[path.stem] = self.read(path)
-        return [task for path in paths if (task := self._files[path.stem]) and task.status not in FINISHED]
+        """The unfinished tasks, oldest first. To change one that is open, `get` it first."""
+        known, found = _open_tasks(self.records.folder), []
+        paths = self.records.paths()
+        if len(known) > 2 * len(paths):  # most have finished
+            known.clear()
+        for path in paths:
+            task = self._listed(path, known)
+            if task and task.status not in FINISHED:
+                found.append(task)
+        return found
+
+    def _listed(self, path: Path, known: dict[str, tuple[Signature, TaskFile]]) -> TaskFile | None:
+        task_id = path.stem
+        if task_id in self._files:
+            return self._files[task_id]
+        earlier, task = known.get(task_id, (None, None))
+        if task:
+            path = task.document.path  # the same, with its text and its hash worked out already
+        current = signature(path)
+        if self.tx.modified(path) == self.tx.now:  # a commit that is under way has its own version
+            current = None
+        if current is None or current != earlier:
+            task = self.read(path)
+        if current and task and task.status == OPEN:
+            known[task_id], self._shared[task_id] = (current, task), task
+        else:
+            self._files[task_id] = task
+        return task
 
     def everything(self) -> list[TaskFile]:
         found = filter(None, map(self.read, (*self.records.paths(), *self.records.paths(finished=True))))
@@ -131,18 +174,38 @@ class TaskBoard:
         if (root := self.stopped_by(task)) is None:
             return task.reason if task.status in (BLOCKED, CANCELLED, EXHAUSTED) else ""
         found = self.find(root)
-        return (
-            f"{root} is {found.status}: {found.reason}".removesuffix(": ") if found else f"{root} is missing or damaged"
-        )
+        if not found:
+            return f"{quoted(root)} is missing or damaged"
+        return f"{root} is {found.status}: {found.reason}".removesuffix(": ")
 
     def lease(self, task: TaskFile) -> Lease | None:
         if task.status != CLAIMED:
             return None
-        renewed = parse_time(task.renewed_at) or self.tx.modified(task.document.path) or self.tx.now
+        renewed = presence.nearest_time(self.tx.now, task.renewed_at, task.renewed_before)
+        renewed = renewed or self.tx.modified(task.document.path) or self.tx.now
         return Lease(task.holder, task.claim, task.session, renewed, self.tx.settings.task_lease_minutes * 60)
 
     def is_held(self, task: TaskFile) -> bool:
-        return (lease := self.lease(task)) is not None and not lease.expired(self.tx.now)
+        lease = self.lease(task)
+        return lease is not None and not lease.expired(self.tx.now) and not self.holder_has_died(task)
+
+    def holder_has_died(self, task: TaskFile) -> bool:
+        agent = self._agents.get(task.holder)
+        if agent is None:
+            return False
+        # The claim may have been made with --as, by someone whom the end of the agent's host does not concern.
+        in_host = same_session(task.session, agent.session) or has_died(task.session)
+        return presence.was_killed(agent) or (in_host and has_died(agent.session))
+
+    def has_gap(self, task: TaskFile) -> bool:
+        """Whether its last renewal is more than a lease away. Either nobody was at work, or a clock was wrong."""
+        lease = self.lease(task)
+        return lease is not None and abs(self.tx.now - self._last_stamp(task, lease)) > lease.seconds
+
+    def held_by_others(self, name: str) -> list[TaskFile]:
+        """The live claims on paths."""
+        claimed = (task for task in self.live if task.status == CLAIMED and task.holder != name)
+        return [task for task in claimed if task.paths and self.is_held(task)]
 
     def held_by(self, name: str) -> list[TaskFile]:
         return [task for task in self.live if task.status == CLAIMED and task.holder == name]
@@ -151,10 +214,10 @@ class TaskBoard:
         return [task for task in self.live if task.assignee == name and self.state(task) == OPEN]
 
     def spent(self, task: TaskFile) -> dict[str, float]:
-        """Seconds run while it is claimed, but no further than the end of the lease."""
+        """Seconds run while it is claimed, but not through a gap in its renewals."""
         running = 0.0
         if lease := self.lease(task):
-            until = min(self.tx.now, lease.renewed_at + lease.seconds)
+            until = self._last_stamp(task, lease) if self.has_gap(task) else self.tx.now
             running = max(0.0, until - (parse_time(task.claimed_at) or until))
         return task.spent | {"seconds": task.spent["seconds"] + int(running)}
 
@@ -172,6 +235,13 @@ class TaskBoard:
 
     def result_path(self, task_id: str) -> Path:
         return self.records.folder / "results" / f"{task_id}.md"
+
+    def _last_stamp(self, task: TaskFile, lease: Lease) -> float:
+        return parse_time(task.renewed_at) or lease.renewed_at
+
+    @cached_property
+    def _agents(self) -> dict[str, AgentFile]:
+        return {agent.name: agent for agent in Roster(self.tx).all()}
 
     @cached_property
     def _stopped_by(self) -> dict[str, str]:

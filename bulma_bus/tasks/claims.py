@@ -9,7 +9,8 @@ from bulma_bus.agents.actor import PERSON, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.errors import LeaseLost, Refused
 from bulma_bus.leases.lease import Claim, Lease
-from bulma_bus.store.clock import stamp
+from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.formats.document import MAX_TITLE
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.tasks.adding import tell_if_open
 from bulma_bus.tasks.board import (
@@ -25,11 +26,13 @@ from bulma_bus.tasks.board import (
     TaskBoard,
     TaskFile,
 )
-from bulma_bus.tasks.paths import overlap
-from bulma_bus.text import one_line
+from bulma_bus.tasks.neighbours import paths_of
+from bulma_bus.tasks.paths import PathIndex
+from bulma_bus.text import blockquote, quoted
 
 RESULT_MAILED = 8000
 REASONS_GIVEN = 3
+SKEW_SECONDS = 60  # a stamp that is further ahead was written by a wrong clock
 
 
 class NothingToClaim(Refused):
@@ -57,6 +60,8 @@ class _TaskClaim(Claim):
     def release(self, reason: str) -> None:
         """For a takeover. A holder's own claim ends with its task."""
         task = self._task
+        if self._board.holder_has_died(task):
+            reason = "ended with your process"
         text = f"Your claim on {task.id} {reason}, and {self._actor.name} has taken it over. Stop working on it."
         self._board.notices.append(Notice(task.holder, text, task.id))
         _release(self._board, task, OPEN)
@@ -65,12 +70,14 @@ class _TaskClaim(Claim):
         task = self._task
         task.status, task.holder, task.claim, task.session = CLAIMED, holder, token, session
         task.claimed_at = task.renewed_at = stamp(self.now)
+        task.renewed_before = ""
 
     def _record_renewal(self, session: str) -> None:
         board, task = self._board, self._task
         _check_return(board, self._actor, task)
-        if not board.is_held(task):  # the time since it expired is not charged
+        if board.has_gap(task) and (lease := self.lease()):
             task.spent, task.claimed_at = board.spent(task), stamp(self.now)
+            task.renewed_before, task.renewed_at = stamp(lease.renewed_at), stamp(self.now)
         spend(board, task, {})
         task.renewed_at, task.session = stamp(self.now), session
         board.save(task)
@@ -91,11 +98,13 @@ def claim(board: TaskBoard, actor: Actor, task: TaskFile, place: tuple[str, str]
     if task.status == CLAIMED and task.holder == actor.name:
         renew(board, actor, task, None)
         return True
-    if why := obstacle(board, actor, task, asked_for=True):
+    claimed = _claimed_paths(board, actor.name) if task.paths else paths_of(board, ())
+    if why := _obstacle(board, actor, task, claimed, asked_for=True):
         raise Refused(f"{why}. {_retrying(actor, task) or 'task list shows what is open.'}")
     _TaskClaim(board, actor, task).take(actor.name, actor.session)
     if task.worktree != place[0]:  # else the earlier claim's changes are still there
         task.worktree, task.base = place
+    task.ignores_case = "true" if board.ignores_case else ""
     board.save(task)
     return False
 
@@ -104,30 +113,32 @@ def next_for(board: TaskBoard, actor: Actor) -> TaskFile:
     """What it holds already, so that a retry takes no second task; else its own oldest; else the oldest."""
     if held := board.held_by(actor.name):
         return held[0]
-    reasons = []
+    reasons, claimed = [], _claimed_paths(board, actor.name)
     for task in sorted(board.live, key=lambda task: task.assignee != actor.name):
-        if not (why := obstacle(board, actor, task, asked_for=False)):
-            return task
+        if not (why := _obstacle(board, actor, task, claimed, asked_for=False)):
+            return board.get(task.id)
         reasons.append(why)
     more = f"; and {len(reasons) - REASONS_GIVEN} more" if len(reasons) > REASONS_GIVEN else ""
     cause = "; ".join(reasons[:REASONS_GIVEN]) + more if reasons else "none is unfinished"
     raise NothingToClaim(f"No task is open for {actor.name}: {cause}.")
 
 
-def obstacle(board: TaskBoard, actor: Actor, task: TaskFile, *, asked_for: bool) -> str | None:
+def _obstacle(
+    board: TaskBoard, actor: Actor, task: TaskFile, claimed: PathIndex[TaskFile], *, asked_for: bool
+) -> str | None:
     state = board.state(task)
     if state == WAITING:
-        return f"{task.id} waits on {', '.join(board.waits_on(task))}"
+        return f"{task.id} waits on {', '.join(map(quoted, board.waits_on(task)))}"
     if state not in (OPEN, CLAIMED):
         return f"{task.id} is {state}{_in_brackets(board.cause(task))}"
     if board.is_held(task):
         return f"{task.id} is held by {task.holder}"
     if state == OPEN and task.assignee not in ("", actor.name):
         # Its assignee may be dead, so one that is away keeps it only from those who would take anything.
-        assignee = Roster(board.tx).get(task.assignee)
+        assignee = Roster(board.tx).get(task.assignee) if asked_for else None
         if not asked_for or (assignee and presence.is_present(board.tx, assignee)):
             return f"{task.id} is assigned to {task.assignee}"
-    return _clash(board, actor.name, task)
+    return _clash(claimed, task)
 
 
 def renew(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
@@ -148,7 +159,7 @@ def spend(board: TaskBoard, task: TaskFile, extra: Mapping[str, float]) -> None:
 
 def take_turn(board: TaskBoard, task: TaskFile) -> None:
     if task.status == EXHAUSTED:
-        raise Refused(f"{task.id} is exhausted ({one_line(task.reason, 200)}). Stop, and tell the user.")
+        raise Refused(f"{task.id} is exhausted ({quoted(task.reason, 200)}). Stop, and tell the user.")
     if task.status not in FINISHED:
         spend(board, task, {"turns": 1})
         board.save(task)
@@ -163,7 +174,7 @@ def exhaust(board: TaskBoard, overspent: Overspent) -> None:
             board.tx.write(board.result_path(task.id), overspent.result)
         kept = " task show has the result that its holder gave." * bool(overspent.result)
         board.notices += [
-            Notice(name, f"{task.id} is exhausted: {task.reason}.{kept}", task.id) for name in told if name
+            Notice(name, f"{task.id} is exhausted: {overspent.reason}.{kept}", task.id) for name in told if name
         ]
 
 
@@ -189,7 +200,7 @@ def complete(
     _release(board, task, COMPLETED)
     cut = f"\n(cut; task show {task.id} has the rest)" if len(body) > RESULT_MAILED else ""
     parts = (
-        f"{task.id} is completed: {task.title}",
+        f"{task.id} is completed: {quoted(task.title, MAX_TITLE)}",
         artifacts and f"Artifacts: {', '.join(artifacts)}",
         body[:RESULT_MAILED] + cut,
     )
@@ -206,21 +217,19 @@ def block(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None, rea
         return True
     check_holder(board, actor, task, token)
     _release(board, task, BLOCKED, reason)
-    _report(board, task, f"{task.id} is blocked: {task.title}\n{reason}")
+    _report(board, task, f"{task.id} is blocked: {quoted(task.title, MAX_TITLE)}\n{blockquote(reason)}")
     return False
 
 
 def cancel(board: TaskBoard, actor: Actor, task: TaskFile, reason: str) -> bool:
-    if actor.name != task.creator and actor.trust != PERSON:
-        raise Refused(f"Only {task.creator or 'its creator'} or a person may cancel {task.id}. Ask them to.")
+    _require_creator(actor, task, f"cancel {task.id}")
     if task.status in FINISHED:
         if task.status != CANCELLED:
             raise Refused(f"{task.id} is {task.status}, so there is nothing to cancel.")
         return True
     if (told := task.holder if task.status == CLAIMED else task.assignee) and told != actor.name:
-        board.notices.append(
-            Notice(told, f"{actor.name} cancelled {task.id}. Do not work on it. {reason}".strip(), task.id)
-        )
+        why = f" The reason given:\n{blockquote(reason)}" if reason else ""
+        board.notices.append(Notice(told, f"{actor.name} cancelled {task.id}. Do not work on it.{why}", task.id))
     _release(board, task, CANCELLED, reason or f"by {actor.name}")
     return False
 
@@ -229,30 +238,56 @@ def retry(board: TaskBoard, actor: Actor, task: TaskFile) -> bool:
     if root := board.stopped_by(task):
         reopens = (found := board.find(root)) and found.status == BLOCKED
         cure = f"Reopen that one:\n  {actor.command('task', 'retry', root)}" if reopens else "Cancel it, and plan anew."
-        raise Refused(f"{task.id} is blocked because {one_line(board.cause(task), 200)}. {cure}")
+        raise Refused(f"{task.id} is blocked from above{_in_brackets(board.cause(task))}. {cure}")
     if task.status == OPEN:
         return True
-    if task.status != BLOCKED:
+    if task.status == CLAIMED:
+        _take_back(board, actor, task)
+    elif task.status == EXHAUSTED and (ahead := (parse_time(task.finished_at) or 0) - board.tx.now) > SKEW_SECONDS:
+        _refund(task, ahead)
+    elif task.status != BLOCKED:
         cure = (
             "Spending more takes a new task, which is for its creator or the user to add"
             if task.status == EXHAUSTED
             else "Leave it as it is"
         )
-        raise Refused(f"{task.id} is {task.status}, and only a blocked task can be retried. {cure}.")
+        raise Refused(f"{task.id} is {task.status}, and only a blocked or claimed task can be retried. {cure}.")
     task.status, task.holder, task.reason, task.claim = OPEN, "", "", ""
     board.save(task)
     tell_if_open(board, task)
     return False
 
 
+def _require_creator(actor: Actor, task: TaskFile, what: str) -> None:
+    if actor.name != task.creator and actor.trust != PERSON:
+        raise Refused(f"Only {task.creator or 'its creator'} or a person may {what}. Ask them to.")
+
+
+def _take_back(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
+    _require_creator(actor, task, f"release {task.id} while it is claimed by {task.holder}")
+    if task.holder != actor.name:
+        text = f"{actor.name} released your claim on {task.id}. Stop working on it."
+        board.notices.append(Notice(task.holder, text, task.id))
+    task.spent = board.spent(task)
+
+
+def _refund(task: TaskFile, seconds: float) -> None:
+    """For a task that was exhausted by a clock that was `seconds` ahead, if its other budgets still hold."""
+    if not task.reason.endswith(" seconds"):
+        raise Refused(f"{task.id} is exhausted{_in_brackets(task.reason)}. Spending more takes a new task.")
+    task.spent["seconds"] = max(0, int(task.spent["seconds"] - seconds))
+    task.document.set("spent_seconds", str(task.spent["seconds"]))
+    task.finished_at = ""
+
+
 def _check_return(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
     """A holder whose claim expired may go on, unless someone has claimed the same paths since."""
-    if not board.is_held(task) and (clash := _clash(board, actor.name, task)):
+    if task.paths and not board.is_held(task) and (clash := _clash(_claimed_paths(board, actor.name), task)):
         raise LeaseLost(f"Your claim expired, and now {clash}. Stop, and end it with task block.")
 
 
 def _in_brackets(reason: str) -> str:
-    return f" ({one_line(reason, 200)})" if reason else ""
+    return f" ({quoted(reason, 200)})" if reason else ""
 
 
 def _retrying(actor: Actor, task: TaskFile) -> str:
@@ -260,15 +295,13 @@ def _retrying(actor: Actor, task: TaskFile) -> str:
     return f"Once that is put right, reopen it and claim it again:\n  {retry}" if task.status == BLOCKED else ""
 
 
-def _clash(board: TaskBoard, name: str, task: TaskFile) -> str | None:
-    for other in board.live if task.paths else ():
-        if (
-            other.holder != name
-            and other.id != task.id
-            and board.is_held(other)
-            and (path := overlap(task.paths, other.paths))
-        ):
-            return f"{task.id} overlaps {one_line(path, 200)}, which {other.holder} holds for {other.id}"
+def _claimed_paths(board: TaskBoard, name: str) -> PathIndex[TaskFile]:
+    return paths_of(board, board.held_by_others(name))
+
+
+def _clash(claimed: PathIndex[TaskFile], task: TaskFile) -> str | None:
+    for path, other in filter(None, map(claimed.overlapping, task.paths)):
+        return f"{task.id} overlaps {quoted(path, 200)}, which {other.holder} holds for {other.id}"
     return None
 
 

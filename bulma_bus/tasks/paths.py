@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import posixpath
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Generic, TypeVar
 from unicodedata import normalize
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.store.location import Location
 from bulma_bus.text import one_line
+
+T = TypeVar("T")
 
 WHOLE = "."
 
@@ -21,7 +24,8 @@ class PathCheck(Frozen):
     tasks: tuple[str, ...]  # the ids of those that were checked
     paths: tuple[str, ...]  # what they may touch; with none, they may touch anything
     changed: tuple[str, ...]  # the files that have changed since the claim
-    outside: tuple[str, ...]  # those of them that no path covers
+    outside: tuple[str, ...]  # those of them that no path covers, and that are not `others`
+    others: Mapping[str, str] = {}  # those that another agent in the same checkout has claimed, with its name
 
 
 def check_path(location: Location, given: str) -> str:
@@ -38,19 +42,47 @@ def check_path(location: Location, given: str) -> str:
     return "/".join(parts) or WHOLE
 
 
-def covers(folder: str, path: str) -> bool:
-    """By whole components, so `src/a` does not cover `src/ab`."""
-    start = _parts(folder)
-    return _parts(path)[: len(start)] == start
+class PathIndex(Generic[T]):
+    """Paths with their owners. They are compared by whole components, so `src/a` does not cover `src/ab`."""
+
+    def __init__(self, entries: Iterable[tuple[str, T]], *, ignore_case: bool) -> None:
+        self._ignore_case = ignore_case
+        self._at: dict[tuple[str, ...], tuple[str, T]] = {}
+        self._below: dict[tuple[str, ...], tuple[str, T]] = {}
+        for entry in entries:
+            steps = self._steps(entry[0])
+            self._at.setdefault(steps[-1], entry)
+            for step in steps:
+                self._below.setdefault(step, entry)
+
+    def covering(self, path: str) -> tuple[str, T] | None:
+        """An entry that is `path`, or a folder around it."""
+        return next(filter(None, map(self._at.get, self._steps(path))), None)
+
+    def overlapping(self, path: str) -> tuple[str, T] | None:
+        """An entry that covers `path`, or lies inside it."""
+        return self.covering(path) or self._below.get(self._steps(path)[-1])
+
+    def _steps(self, path: str) -> list[tuple[str, ...]]:
+        """From the top down to `path`."""
+        parts = tuple(_parts(path.lower() if self._ignore_case else path))
+        return [parts[:length] for length in range(len(parts) + 1)]
 
 
-def outside(paths: Sequence[str], files: Iterable[str]) -> tuple[str, ...]:
-    return tuple(file for file in files if paths and not any(covers(path, file) for path in paths))
+def outside(paths: Sequence[str], files: Iterable[str], *, ignore_case: bool) -> tuple[str, ...]:
+    allowed = PathIndex(((path, None) for path in paths), ignore_case=ignore_case)
+    return tuple(file for file in files if paths and not allowed.covering(file))
 
 
-def overlap(ours: Iterable[str], theirs: Iterable[str]) -> str | None:
-    """The first of `theirs` that lies inside one of `ours`, or around it."""
-    return next((other for other in theirs if any(covers(own, other) or covers(other, own) for own in ours)), None)
+def overlap(ours: Iterable[str], theirs: Iterable[str], *, ignore_case: bool = False) -> bool:
+    index = PathIndex(((path, None) for path in ours), ignore_case=ignore_case)
+    return any(map(index.overlapping, theirs))
+
+
+def in_repository(location: Location, absolute: str) -> str | None:
+    """The same path from the top of its worktree; None if it lies in none."""
+    path = _from_the_top(location, os.path.realpath(absolute))
+    return None if path == os.pardir else path
 
 
 def _from_the_top(location: Location, real: str) -> str:

@@ -85,11 +85,11 @@ def test_presence_lasts_ten_minutes_and_an_absent_name_is_free(ada, bob, clock):
     assert Bus(session="codex:new", clock=clock).join("ada").unread == 1
 
 
-def test_a_visible_process_adds_presence_and_an_invisible_one_takes_none_away(agent, clock):
+def test_an_agent_is_present_for_as_long_as_its_process_runs(agent, clock):
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as child:
         bus = agent("ada", pid=child.pid)
         agent("bob", pid=os.getpid())
-    assert present(bus) == {"ada": True, "bob": True}
+    assert present(bus) == {"ada": False, "bob": True}
     clock.advance(minutes=11)
     assert present(bus) == {"ada": False, "bob": True}
 

@@ -42,7 +42,7 @@ def test_a_successor_is_briefed_at_once_if_the_hosts_process_is_gone():
 def test_a_pid_carries_a_name_over_clear_only_while_it_is_the_same_process():
     join, ask = f"CLAUDE_CODE_SESSION_ID=one {BUS} join ada", f"CLAUDE_CODE_SESSION_ID=two {BUS} whoami"
     assert shell(f"export CLAUDE_PID=$$; {join}; {ask}").count("You are ada") == 2
-    pid, started, namespace = Bus().agents()[0].session.partition("@")[2].split(".")
+    pid, started, namespace, *_ = Bus().agents()[0].session.partition("@")[2].split(".")
     assert Bus(session=f"claude:three@{pid}.{int(started) + 60}.{namespace}").resume().me is None
     assert "no name" in shell(f"CLAUDE_CODE_SESSION_ID=three {BUS} whoami", CLAUDE_PID=pid)
 

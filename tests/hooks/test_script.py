@@ -57,3 +57,15 @@ def test_before_a_tool_it_looks_only_at_a_subagents_use_of_the_bus(fire):
     reading = {"tool_name": "Bash", "tool_input": {"command": "bulma-bus read"}}
     assert fire("PreToolUse", **reading) is None
     assert "deny" in fire("PreToolUse", agent_id="sub", **reading)
+
+
+def test_an_edit_starts_python_only_while_another_agent_holds_paths(fire, ada, checkout):
+    editing = {"tool_name": "Edit", "tool_input": {"file_path": str(checkout / "api/a.py")}}
+    Bus(session="claude:one").join("me")
+    ada.task.add("Routes", paths=["api"])
+    eventually(lambda: fire() is None)
+    assert fire(**editing) is None
+    ada.task.claim(1)
+    assert fire() is None and "which ada holds" in fire(**editing)
+    ada.task.cancel(1)
+    eventually(lambda: fire(**editing) is None)

@@ -190,3 +190,19 @@ def test_another_host_lists_the_skill_and_resumes(world, kind):
     assert "Resume, hand over and coordinate work" in turn.requests[0].text
     assert REQUEST in turn.results[0]
     assert len(loads(turn.results[0])) == 2
+
+
+def test_an_edit_inside_another_agents_claim_is_pointed_out(world, host):
+    host.install()
+    world.bus("join ann")
+    world.bus("task add Routes --path api --as ann")
+
+    def claim_and_edit(_):
+        world.bus("task claim 1 --as ann")
+        return host.write(world.repo / "api/routes.py", "pass")
+
+    before, beside = (host.write(world.repo / name, "pass") for name in ("api/early.py", "notes.txt"))
+    turn = host.run(before, claim_and_edit, beside, flags=host.ALLOW_EDITS, BULMA_AGENT="bob")
+
+    assert (world.repo / "api/routes.py").exists()
+    assert ["which ann holds for task-0001" in result for result in turn.results] == [False, True, False]

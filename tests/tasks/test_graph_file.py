@@ -26,7 +26,7 @@ def test_a_graph_is_imported_in_any_form(ada, checkout, text):
     ("text", "message"),
     [
         (GRAPH + "    needs: b\n", "b → a → b"),
-        (GRAPH + "    needs: c\n", "a needs 'c', which is no task"),
+        (GRAPH + "    needs: c\n", "a needs c, which is no task"),
         (GRAPH + "    assign: nobody\n", "In the task a: No agent has joined as nobody"),
         (GRAPH + "    neds: b\n", "Did you mean needs?"),
         (GRAPH + "    title: Again\n", "plan.yaml:8: the key title is given twice"),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from bulma_bus.agents.actor import ASSERTED, command_line
 from bulma_bus.commands.render.layout import joined, lines, some, table, titled
-from bulma_bus.text import count, one_line
+from bulma_bus.text import count, one_line, quoted
 from bulma_bus.views.agents import OPEN_CHECKED, Agent, Me
 
 
@@ -18,8 +18,7 @@ def me(me: Me, items: int = 20) -> str:
 def mail(me: Me, items: int) -> str:
     news = _news(me)
     asked = [
-        f"{one_line(each.id, 60)} {each.kind} from {each.sender}\n  > {one_line(each.body, 100)}"
-        for each in me.to_answer
+        f"{quoted(each.id, 60)} {each.kind} from {each.sender}\n  > {one_line(each.body, 100)}" for each in me.to_answer
     ]
     return lines(
         me.confirm and f"Before you can write, a person must run this in their own terminal:\n  {me.confirm}",
@@ -40,7 +39,7 @@ def _news(me: Me) -> str:
 def listing(agents: Sequence[Agent]) -> str:
     rows = []
     for a in agents:
-        who = (a.name, a.nickname, a.type, a.host_version, a.role)
+        who = (a.name, a.nickname, a.type, *(text and quoted(text, 300) for text in (a.host_version, a.role)))
         rows.append((*who, presence(a), a.last_seen, unread(a), _bell(a), a.worktree or a.folder))
     titles = ("name", "nickname", "type", "version", "role", "presence", "last seen", "unread", "bell", "folder")
     return lines(table(titles, rows), *not_woken(agents)) or "No agent has joined yet. One does with join NAME."
@@ -88,7 +87,7 @@ def bell_trouble(agent: Agent) -> str:
     if agent.waking_stopped:
         return "STOPPED: wake limit"
     if agent.bell_failure:
-        return f"FAILING: {agent.bell_failure}"
+        return f"FAILING: {quoted(agent.bell_failure, 200)}"
     if agent.bell_held:
         return f"held back: {agent.bell_held}"
     return ""
@@ -98,4 +97,4 @@ def progress(agent: Agent) -> str:
     line = agent.progress
     if not line:
         return ""
-    return joined(" ", line.state, line.task) + f': "{one_line(line.text, 60)}"'
+    return joined(" ", *(quoted(word) for word in (line.state, line.task) if word)) + f": {quoted(line.text, 60)}"

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import briefing
 from bulma_bus.commands.render.layout import joined, lines, some
 from bulma_bus.system.notices import AUTOMATIC
-from bulma_bus.text import count, one_line
+from bulma_bus.text import count, one_line, quoted
 
 if TYPE_CHECKING:
     from bulma_bus.mail.reading import Waiting
     from bulma_bus.services.host_session import Opening, Unfinished
+    from bulma_bus.tasks.neighbours import ForeignEdit
     from bulma_bus.views.briefing import Briefing
 
 
@@ -21,7 +23,9 @@ def opening(found: Opening, *, unsure_of_name: bool) -> str:
         refusal = "It is unclear which terminal this session runs in, so it has no name. `join NAME` takes the user's."
     if found.rival:
         name = now.me and f"This session is {now.me.name}, with {count(now.me.unread or 0, 'unread message')}."
-        rival = f"another live session ({one_line(found.rival, 60)}) runs this stack ({now.active}, {now.job})"
+        rival = (
+            f"another live session ({quoted(found.rival, 60)}) runs this stack ({now.active}, {quoted(now.job or '')})"
+        )
         return one_line(lines(f"Bulma Bus: {rival}. If it has died, `{found.resume}` shows its work.", name, refusal))
     if not _has_news(now):
         return refusal or ""
@@ -36,6 +40,11 @@ def _has_news(now: Briefing) -> bool:
 
 def mail(found: Waiting) -> str:
     return f"Bulma Bus: {_unread(found)}"
+
+
+def foreign_edits(edits: Sequence[ForeignEdit]) -> str:
+    files = [f"{quoted(each.file, 200)}, which {each.holder} holds for {quoted(each.task)}" for each in edits]
+    return f"Bulma Bus: this edit changed {'; '.join(some(files, 5))}. Its holder has not been told."
 
 
 def waking(found: Waiting) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render.layout import lines, paragraphs, repeat, some, steps, table, titled
-from bulma_bus.text import blockquote, count, one_line
+from bulma_bus.text import blockquote, count, one_line, quoted
 
 if TYPE_CHECKING:
     from bulma_bus.tasks.adding import Imported
@@ -20,7 +20,7 @@ def standing(task: Task) -> str:
     if task.state == "claimed":
         return f"claimed by {task.holder}" + (" (expired)" if task.expired else "")
     if task.state == "waiting":
-        return f"waiting on {', '.join(some(task.waits_on, 5))}"
+        return f"waiting on {', '.join(some([quoted(need) for need in task.waits_on], 5))}"
     if task.state == "open" and task.assignee:
         return f"open for {task.assignee}"
     return task.state + (f" by {task.holder}" if task.state == "completed" and task.holder else "")
@@ -38,7 +38,7 @@ def changed(task: Task) -> str:
 def shown(task: Task) -> str:
     facts = (("Needs", task.needs), ("Paths", task.paths), ("Artifacts", task.artifacts))
     return paragraphs(
-        lines(changed(task), *(f"{title}: {one_line(', '.join(items))}" for title, items in facts if items)),
+        lines(changed(task), *(f"{title}: {_listed(items)}" for title, items in facts if items)),
         lines(f"From {task.creator or 'nobody known'}:", blockquote(paragraphs(task.title, task.body))),
         task.result and lines("Result:", blockquote(task.result)),
         steps(task.next),
@@ -46,7 +46,10 @@ def shown(task: Task) -> str:
 
 
 def listing(tasks: Sequence[Task]) -> str:
-    rows = [(task.id, standing(task), f'"{one_line(task.title, 70)}"', task.cause or "") for task in tasks[:LISTED]]
+    rows = [
+        (task.id, standing(task), quoted(task.title, 70), quoted(task.cause, 200) if task.cause else "")
+        for task in tasks[:LISTED]
+    ]
     more = len(tasks) > LISTED and f"and {len(tasks) - LISTED} more; --json has them all"
     listed = lines(table(("task", "state", "title", "cause"), rows), more)
     return listed or "No tasks to list. --all adds the finished ones too."
@@ -58,7 +61,7 @@ def summary(board: TaskSummary) -> str:
     counts = ", ".join(f"{number} {state}" for state, number in board.counts.items())
     return lines(
         f"Tasks: {counts}",
-        *(f'  {task.id} {standing(task)}: "{one_line(task.title, 50)}"{_because(task)}' for task in board.first),
+        *(f"  {task.id} {standing(task)}: {quoted(task.title, 50)}{_because(task)}" for task in board.first),
     )
 
 
@@ -76,22 +79,29 @@ def imported(done: Imported) -> str:
 
 
 def path_check(found: PathCheck) -> str:
-    tasks = ", ".join(found.tasks)
+    tasks = ", ".join(map(quoted, found.tasks))
     if not found.paths:
         return f"{tasks} names no paths, so nothing is outside them."
+    theirs = [f"{quoted(file, 300)} ({holder})" for file, holder in found.others.items()]
+    others = titled("Claimed by others in this checkout, so leave these as they are:", some(theirs, LISTED))
     if not found.outside:
-        return f"{count(len(found.changed), 'changed file')}, and none outside the paths of {tasks}."
-    title = f"Outside the paths of {tasks} ({one_line(', '.join(found.paths))}):"
-    outside = titled(title, map(one_line, some(found.outside, LISTED)))
-    return lines(outside, "Undo those changes, or ask the task's creator.")
+        own = count(len(found.changed) - len(found.others), "changed file")
+        return lines(f"{own}, and none outside the paths of {tasks}.", others)
+    title = f"Outside the paths of {tasks} ({_listed(found.paths)}):"
+    outside = titled(title, some([quoted(file, 300) for file in found.outside], LISTED))
+    return lines(outside, "Undo those changes if you made them, or ask the task's creator.", others)
 
 
 def assigned(tasks: Sequence[Task], items: int) -> str:
     return f"Open, and assigned to you: {', '.join(some([task.id for task in tasks], items))}" if tasks else ""
 
 
+def _listed(items: Sequence[str]) -> str:
+    return ", ".join(quoted(item, 300) for item in items)
+
+
 def _because(task: Task) -> str:
-    return f', because "{one_line(task.cause, 60)}"' if task.cause else ""
+    return f", because {quoted(task.cause, 60)}" if task.cause else ""
 
 
 def _budget(task: Task) -> str:

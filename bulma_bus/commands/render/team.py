@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render.layout import lines, repeat, table
-from bulma_bus.text import one_line
+from bulma_bus.text import quoted
 
 if TYPE_CHECKING:
     from bulma_bus.tasks.approvals import Approval
@@ -22,16 +22,18 @@ def artifact(found: Artifact) -> str:
     verdict = "It has CHANGED since." if found.changed else "It is unchanged."
     if found.missing:
         verdict = "It is gone."
+    what = f"{quoted(found.kind)} {quoted(found.ref, 300)} in {quoted(found.worktree, 300)}"
+    task = f", for {quoted(found.task)}" if found.task else ""
     return lines(
-        repeat(found.already_done, one_line(f"{found.id}: {found.kind} {found.ref} in {found.worktree}")),
-        one_line(f"Added by {found.agent} at {found.created_at}{f', for {found.task}' if found.task else ''}."),
-        found.sha256 and f"SHA-256: {one_line(found.sha256)}",
+        repeat(found.already_done, f"{found.id}: {what}"),
+        f"Added by {quoted(found.agent)} at {quoted(found.created_at)}{task}.",
+        found.sha256 and f"SHA-256: {quoted(found.sha256)}",
         found.changed is not None and verdict,
     )
 
 
 def artifacts(found: Sequence[Artifact]) -> str:
-    rows = [(each.id, each.kind, each.ref, each.task or "", each.agent, each.created_at) for each in found]
+    rows = [(each.id, each.kind, quoted(each.ref, 300), each.task or "", each.agent, each.created_at) for each in found]
     return table(("artifact", "kind", "ref", "task", "by", "at"), rows) or "No artifacts."
 
 

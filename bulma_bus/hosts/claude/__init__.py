@@ -37,6 +37,7 @@ class Claude(Host):
     marks = ("CLAUDE_CODE_CHILD_SESSION",)  # not CLAUDECODE, which is set in people's IDE terminals too
     pid_variable = "CLAUDE_PID"
     wakes_on_exit = True
+    editing_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 
     def server_process(self) -> Process | None:
         """A server gets no CLAUDE_PID of its own, and its session id goes stale at /clear."""

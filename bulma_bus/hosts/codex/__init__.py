@@ -24,6 +24,7 @@ load_on_use(__name__)
 from bulma_bus.hosts.codex import terminals, transcripts  # noqa: E402 (lazy only after load_on_use)
 
 QUEUE_SECONDS = 30
+_PATCH_HEADINGS = ("*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: ")
 
 
 class Codex(Host):
@@ -37,6 +38,7 @@ class Codex(Host):
     session_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     sandbox_program = "codex-linux-sandbox"
     takes_prompts = True
+    editing_tools = ("apply_patch",)
 
     def in_subagent(self, env: Mapping[str, str]) -> bool:
         return env.get("CODEX_THREAD_ID", "") not in ("", self.session_id(env))
@@ -56,6 +58,10 @@ class Codex(Host):
 
     def launch(self, event: Event, in_use: Mapping[str, Process]) -> Launch:
         return terminals.launch_of(event, in_use)
+
+    def paths_in_edit(self, event: Event) -> list[str]:
+        lines = event.tool_input("command").split("\n")
+        return [line.partition(": ")[2].strip() for line in lines if line.startswith(_PATCH_HEADINGS)]
 
     def may_be_off_screen(self, session_id: str, in_use: Mapping[str, Process]) -> bool:
         return terminals.may_have_cleared(self.folder(), session_id, in_use)

@@ -47,6 +47,7 @@ class Claude(Host):
     placeholder = 'Try "'
     CONTINUE = ("--continue",)
     ALLOW_SHELL = ("--allowedTools", "Bash")
+    ALLOW_EDITS = ("--allowedTools", "Write")
     ALLOW_MCP = ("--allowedTools", "mcp__bulma-bus")
     SANDBOX = ("--settings", json.dumps({"sandbox": {"enabled": True, "failIfUnavailable": True}}))
     NO_SANDBOX = ()
@@ -89,6 +90,9 @@ class Claude(Host):
     def read(self, path):
         return Tool("Read", {"file_path": str(path)})
 
+    def write(self, path, line):
+        return Tool("Write", {"file_path": str(path), "content": line})
+
     def mcp(self, tool, **arguments):
         return Tool(f"mcp__bulma-bus__{tool}", arguments)
 
@@ -102,6 +106,7 @@ class Codex(Host):
     placeholder = "Ask Codex to do anything"
     CONTINUE = ("resume", "--last")
     ALLOW_SHELL = ()  # it asks only about leaving its sandbox
+    ALLOW_EDITS = ()
     ALLOW_MCP = (
         *("-c", 'mcp_servers.bulma-bus.default_tools_approval_mode="approve"'),
         *("-c", "mcp_servers.bulma-bus.required=true"),  # or it does not wait for the server
@@ -166,6 +171,10 @@ exclude_tmpdir_env_var = true
 
     def read(self, path):
         return self.shell(f"cat {path}")
+
+    def write(self, path, line):
+        patch = f"*** Begin Patch\n*** Add File: {path.relative_to(self.world.repo)}\n+{line}\n*** End Patch"
+        return self._script(f"text(JSON.stringify(await tools.apply_patch({json.dumps(patch)})))")
 
     def mcp(self, tool, **arguments):
         return self._script(f"text(JSON.stringify(await tools.mcp__bulma_bus__{tool}({json.dumps(arguments)})))")
