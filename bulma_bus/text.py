@@ -20,6 +20,8 @@ _UNSAFE = (
     0xFFFF,
 )
 
+PATH_SHOWN = 4096  # a path is of no use when it is cut
+
 _WRAPPING = "*_`'\"“”‘’<>[] \t\u00a0\u200b"
 _NOTHING = frozenset({"", "-", "–", "—", "~", "null", "none", "nil", "n/a", "(none)", "(empty)"})
 
@@ -91,6 +93,18 @@ def did_you_mean(name: str, known: Iterable[str], otherwise: str = "") -> str:
     listed = list(names.values())
     more = f" and {len(listed) - 12} more" if len(listed) > 12 else ""
     return f"Known: {', '.join(listed[:12])}{more}." if listed else "There are none yet."
+
+
+def is_one_typo_from(word: str, meant: str) -> bool:
+    """Whether one letter is missing, added or wrong, or two neighbours are swapped."""
+    if word == meant:
+        return False
+    at = next((at for at, pair in enumerate(zip(word, meant, strict=False)) if pair[0] != pair[1]), None)
+    if at is None:
+        return abs(len(word) - len(meant)) == 1
+    word, meant = word[at:], meant[at:]
+    swapped = word[1::-1] + word[2:]
+    return meant in (swapped, word[1:]) or meant[1:] in (word, word[1:])
 
 
 def duration(seconds: float) -> str:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.api.group import Group
 from bulma_bus.handoff import handoff as files
-from bulma_bus.handoff import progress, requests
+from bulma_bus.handoff import homes, requests
 from bulma_bus.services import everywhere, handoff, transitions
 from bulma_bus.store import waiting
 from bulma_bus.views import status as status_view
@@ -82,8 +82,9 @@ class HandOffVerbs(Group):
 
             bus.finish("qa", "FAIL", job="dev-abc-123", body=findings)
 
-        Raises BadInput for a status that the graph cannot give, or for qa without `job`; Refused if another frame is
-        active; and LeaseLost if the caller's QA run has lost the slot.
+        Raises BadInput for a status that the graph cannot give or that is a typo of a bad ending, and for qa without
+        `job`; Refused if another frame is active, or if another agent runs the stack and `job` is not given; and
+        LeaseLost if the caller's QA run has lost the slot.
         """
         request = requests.Request(graph, job, pr_url, "", fields or {}, body, claim=claim)
         return handoff.finish(self._context, request, status, worker=worker)
@@ -104,8 +105,7 @@ class HandOffVerbs(Group):
         """
         if fields:
             return handoff.set_state(self._context, graph, fields, job, claim, worker)
-        view = transitions.viewing(lambda here: progress.read_state(here, graph, job), worker=worker)
-        return self._context.read(view, who="unchecked")
+        return handoff.read_state(self._context, graph, job, worker)
 
     def resume(self, *, job: str | None = None, worker: bool = False) -> Briefing:
         """Return everything needed to continue. It writes nothing, and lists damaged files under `problems`.
@@ -131,8 +131,11 @@ class HandOffVerbs(Group):
 
         Raises BadInput if there is no such envelope, and DamagedFile if it cannot be read.
         """
-        return self._context.read(transitions.viewing(lambda here: here.envelopes.find(envelope_id)), who="unchecked")
+        view = transitions.viewing(lambda here: homes.home_of(here, None).envelopes.find(envelope_id))
+        return self._context.read(view, who="unchecked")
 
     def envelopes(self) -> tuple[Envelope, ...]:
         """Return every envelope, oldest first. A damaged one is left out, with a warning."""
-        return self._context.read(lambda tx, actor: tuple(files.HandOff(tx, actor).envelopes.all()), who="unchecked")
+        return self._context.read(
+            lambda tx, actor: tuple(homes.home_of(files.HandOff(tx, actor), None).envelopes.all()), who="unchecked"
+        )

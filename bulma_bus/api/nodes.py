@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from bulma_bus.api.group import Group
 from bulma_bus.errors import BusError
 from bulma_bus.handoff import progress
-from bulma_bus.services.transitions import saving
+from bulma_bus.services.transitions import meant, saving
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
@@ -32,24 +32,27 @@ class Nodes(Group):
         with bus.node("plan"):
             write_the_plan()
         """
+        job, worker = meant(self._context, job, worker)
         entered = self.enter(node, job=job, claim=claim, worker=worker)
         try:
             yield entered
         except BaseException:
             with suppress(BusError):  # the block's own error matters more
-                self._write(lambda here: progress.leave_entered(here, entered, "error"), worker)
+                self._write(lambda here: progress.leave_entered(here, entered, "error"), entered.job, worker)
             raise
-        self._write(lambda here: progress.leave_entered(here, entered, "ok"), worker)
+        self._write(lambda here: progress.leave_entered(here, entered, "ok"), entered.job, worker)
 
     def enter(self, node: str, *, job: str | None = None, claim: str | None = None, worker: bool = False) -> Node:
         """Note that a node begins, and return it with its lap."""
-        return self._write(lambda here: progress.enter(here, node, job, claim), worker)
+        job, worker = meant(self._context, job, worker)
+        return self._write(lambda here: progress.enter(here, node, job, claim), job, worker)
 
     def exit(
         self, node: str, *, result: str = "", job: str | None = None, claim: str | None = None, worker: bool = False
     ) -> Node:
         """Note that a node has ended, with `result`, and return it."""
-        return self._write(lambda here: progress.leave(here, node, job, claim, result), worker)
+        job, worker = meant(self._context, job, worker)
+        return self._write(lambda here: progress.leave(here, node, job, claim, result), job, worker)
 
-    def _write(self, rule: Callable[[HandOff], Node], worker: bool) -> Node:
-        return self._context.write(saving(rule, worker=worker), who="anyone")
+    def _write(self, rule: Callable[[HandOff], Node], job: str | None, worker: bool) -> Node:
+        return self._context.write(saving(rule, job=job, worker=worker), who="anyone")

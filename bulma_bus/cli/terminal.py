@@ -13,7 +13,7 @@ from rich.table import Table
 from rich.text import Text
 
 from bulma_bus.commands.render import agents, parts, status, tasks
-from bulma_bus.text import count, one_line
+from bulma_bus.text import count, one_line, quoted
 from bulma_bus.views.agents import Agent
 from bulma_bus.views.status import Status
 from bulma_bus.views.tasks import Task
@@ -61,18 +61,21 @@ def _screen(now: Status, height: int) -> RenderableType:
 
 def _head(now: Status) -> list[RenderableType]:
     verdict = now.envelope.status if now.envelope and (now.summary or "").endswith(now.envelope.type) else ""
+    slot = "held" if now.qa.elsewhere and not now.qa.active else now.qa.state
     return [
         _rule(f"Bulma Bus: {now.checkout and now.checkout.name}"),
         _line(status.stack_line(now), "bold"),
-        _line(f"Last: {now.summary or 'nothing yet'} {verdict}", "dim"),
-        *(_line(line, _SLOT_STYLES.get(now.qa.state, "bold red")) for line in parts.slot(now.qa, 6).splitlines()),
+        _line(f"Last: {now.summary or 'nothing yet'} {verdict and quoted(verdict, 60)}", "dim"),
+        *(_line(line, _SLOT_STYLES.get(slot, "bold red")) for line in parts.slot(now.qa, 6).splitlines()),
         *(_line(alert, "bold red") for alert in _alerts(now)[:2]),
     ]
 
 
 def _alerts(now: Status) -> list[str]:
-    alerts = [f"{asked.graph} ({asked.job}) asks the user: {asked.text}" for asked in now.questions]
-    alerts += [f"Damaged: {problem.path}" for problem in now.problems]
+    alerts = [f"{asked.graph} ({asked.job}) asks the user: {quoted(asked.text, 250)}" for asked in now.questions]
+    alerts += [status.escalations(now, 3)] if now.escalations else []
+    alerts += [f"To adopt the bus of this checkout's earlier path: {each.command}" for each in now.stranded]
+    alerts += [f"Damaged: {quoted(problem.path, 250)}" for problem in now.problems]
     if now.unread_for_user:
         alerts.append(f"{count(now.unread_for_user, 'unread message')} for user")
     return alerts + [f"To wake {each.name} again: {each.waking_cure}" for each in now.agents if each.needs_person]

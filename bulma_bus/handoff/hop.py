@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from bulma_bus.frozen import Frozen
+from bulma_bus.text import PATH_SHOWN, quoted
 
 if TYPE_CHECKING:
     from bulma_bus.agents.step import Step
@@ -29,7 +30,8 @@ class Eviction(Frozen):
     again: str  # the command that queues the job again, or aborts it if no PR is known; empty if neither applies
 
     def __str__(self) -> str:
-        return f"Ended the QA run of {self.job}{f' in {self.elsewhere}' if self.elsewhere else ''}: {WHY[self.reason]}."
+        where = f" in {quoted(self.elsewhere, PATH_SHOWN)}" if self.elsewhere else ""
+        return f"Ended the QA run of {self.job}{where}: {WHY[self.reason]}."
 
 
 class Hop(Frozen):
@@ -63,5 +65,5 @@ class Hop(Frozen):
 
 def summary_of(envelope: Envelope, graph: str) -> str:
     if envelope.sender and envelope.to:
-        return f"{envelope.sender}→{envelope.to} {envelope.type}"
-    return f"{graph} {'finished' if envelope.is_result else 'started'}"
+        return f"{quoted(envelope.sender, 40)}→{quoted(envelope.to, 40)} {quoted(envelope.type, 40)}"
+    return f"{quoted(graph, 40) if graph else ''} {'finished' if envelope.is_result else 'started'}"

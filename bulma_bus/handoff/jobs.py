@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import runs, slot, switching, workers
+from bulma_bus.handoff import ownership, runs, slot, switching, workers
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop
 from bulma_bus.handoff.job_table import ALIASES, FINISHED, FOREGROUND, PAUSED, RESTING, WORKER, Job
 from bulma_bus.handoff.pulls import check_pull
 from bulma_bus.handoff.requests import Request, is_repeat, parked_request, pull_of
+from bulma_bus.handoff.results import state_off_the_stack
 from bulma_bus.text import did_you_mean, folded, one_line
 
 
@@ -74,6 +75,11 @@ def can_swap(handoff: HandOff) -> bool:
 
 def carry_on(handoff: HandOff, job: str) -> Hop:
     job = handoff.known(job)
+    ownership.check(handoff, job)
+    if earlier := ownership.other_agent(handoff):
+        ownership.take(handoff)
+        handoff.log(f"takeover {job} from {earlier} by {handoff.actor.name}")
+        return Hop(f"{job} taken over from {earlier}", job)
     _check_swappable(handoff, "continue")
     active, file = handoff.active, handoff.file(job)
     pending = next(iter(unapplied(handoff, job) or parked(handoff, job)), None)
@@ -145,7 +151,11 @@ def abort(handoff: HandOff, job: str, reason: str) -> Hop:
         evicted.append(runs.evict(handoff, slot.ABORTED))
     elif (run := handoff.run) and run.job == job:
         evicted.append(runs.drop_slotless(handoff, run, slot.ABORTED))
-    handoff.drop([frame for frame in handoff.frames if frame.job == job])
+    frames = [frame for frame in handoff.frames if frame.job == job]
+    handoff.drop(frames)
+    for frame in frames:
+        handoff.states.end(handoff.states.of_job(frame.graph, job), "done")
+    handoff.states.end(state_off_the_stack(handoff, handoff.row(job, handoff.workflow.default_sender)), "blocked")
     handoff.dequeue(job)
     file.parked, file.unapplied, file.outcome = set(), set(), "blocked"
     file.document.set("aborted", reason or "no reason given")
@@ -170,7 +180,10 @@ def set_cells(handoff: HandOff, job: str, given: Mapping[str, object]) -> Job:
         raise Refused(f"{job} holds or awaits the QA slot, so its row stays unfinished. To give the job up:\n  {cure}")
     if not handoff.jobs.get(job):
         handoff.row(job, handoff.workflow.default_sender)
-    return handoff.jobs.put(job, **cells)
+    row = handoff.jobs.put(job, **cells)
+    if cells.get("status") in FINISHED:
+        handoff.states.end(state_off_the_stack(handoff, row), row.status)
+    return row
 
 
 def _checked(handoff: HandOff, column: str, value: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import runs, workers
+from bulma_bus.handoff import ownership, runs, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.stack import Frame
@@ -83,7 +83,9 @@ def _fenced_frame(handoff: HandOff, graph: str | None, job: str | None, token: s
     if token and job:
         handoff.slot.check(handoff.spelling(job), token)
     frame = _frame(handoff, graph, job)
+    ownership.check(handoff, job)
     runs.fence(handoff, frame, job, token)
+    ownership.take_if_free(handoff)
     handoff.stack.adopt(handoff.frames, handoff.actor.session)
     return frame
 

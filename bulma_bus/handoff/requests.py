@@ -12,11 +12,12 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.pulls import Pull, check_pull, find_pull
+from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import Graph, Workflow
 from bulma_bus.store.formats.document import check_fields
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.names import check_name, name_from
-from bulma_bus.text import one_line
+from bulma_bus.text import one_line, quoted
 
 
 class HeadNeeded(Exception):
@@ -130,6 +131,23 @@ def facts_for(handoff: HandOff, request: Request, job: str, sender: str, *, requ
     return facts | {"from": sender, "to": graph.name, "type": graph.request, "job_id": job} | dict(request.fields)
 
 
+def delivered(handoff: HandOff, request: Request, frame: Frame) -> dict[str, str]:
+    """The branch and commit that a frame's work ended on, if its graph makes commits and git can tell."""
+    opening, row, file = handoff.request_of(frame), handoff.jobs.get(frame.job), handoff.file(frame.job)
+    if not handoff.workflow[frame.graph].delivers or "sha" in request.fields:
+        return {}
+    if _worktree(handoff, frame.job):
+        return _head(handoff, request, frame.job, "", None)
+    if frame.sender:
+        sent_to, own = find_pull(opening.pr_url if opening else ""), find_pull(row.pr if row else "")
+        if handoff.frames[0].job != frame.job or (sent_to and own and not sent_to.same(own)):
+            return {}  # what is checked out is other work
+    head = _head(handoff, request, frame.job, file.branch, None)
+    if file.branch and not head.get("sha"):
+        return {}
+    return head
+
+
 def _inherited(handoff: HandOff, job: str, same_work: bool) -> dict[str, str]:
     row, active = handoff.jobs.get(job), handoff.active
     facts = {"tracker_id": row.tracker if row else "", "feature": handoff.file(job).feature}
@@ -161,7 +179,9 @@ def _head(handoff: HandOff, request: Request, job: str, branch: str, inherited_b
         raise HeadNeeded(folder, branch)
     name, sha = request.heads[folder, branch]
     if request.branch and not sha and handoff.tx.location.git:
-        handoff.tx.warnings.append(f"git knows no branch {request.branch} here, so the request names no commit.")
+        handoff.tx.warnings.append(
+            f"git knows no branch {quoted(request.branch)} here, so the request names no commit."
+        )
     if name and name != inherited_branch:  # the inherited commit is another branch's
         return {"branch": name, "sha": sha}
     return {"sha": sha} if sha else {}

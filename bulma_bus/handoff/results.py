@@ -7,10 +7,11 @@ from collections.abc import Mapping
 from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
-from bulma_bus.handoff.job_table import FINISHED
+from bulma_bus.handoff.job_table import FINISHED, WORKER, Job
 from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.requests import pull_of
 from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.state import State
 from bulma_bus.handoff.workflow import Graph
 from bulma_bus.text import folded
 
@@ -31,7 +32,7 @@ def deliver(handoff: HandOff, frame: Frame, status: str, fields: Mapping[str, st
 
     handoff.row(frame.job, frame.sender or frame.graph)
     if frame in handoff.frames:
-        handoff.drop(handoff.frames[handoff.frames.index(frame) :])
+        _end_frames(handoff, frame, status)
     below = handoff.active if handoff.active and handoff.active.job == frame.job else None
     if frame.sender:
         result = handoff.envelopes.issue(facts | {"to": below.graph if below else frame.sender}, body)
@@ -42,8 +43,30 @@ def deliver(handoff: HandOff, frame: Frame, status: str, fields: Mapping[str, st
     else:
         result = handoff.envelopes.write(file.result_path(frame.graph), facts | {"id": f"{frame.job}-result"}, body)
         file.outcome = outcome_of(handoff.workflow[frame.graph], status)
+        if file.document.get("aborted"):  # it was taken up again since
+            file.document.set("aborted", "")
     file.add_verdict(result)
     return Hop(summary_of(result, frame.graph), frame.job, result, unapplied=frame.graph in file.unapplied)
+
+
+def _end_frames(handoff: HandOff, frame: Frame, status: str) -> None:
+    ended = handoff.frames[handoff.frames.index(frame) :]
+    handoff.drop(ended)
+    outcome = outcome_of(handoff.workflow[frame.graph], status)
+    if frame.sender and outcome == "blocked":  # that is for its sender to deal with, and not for the user
+        outcome = "done"
+    for each in ended:
+        handoff.states.end(handoff.states.of_job(each.graph, each.job), outcome if each == frame else "done")
+
+
+def state_off_the_stack(handoff: HandOff, job: Job) -> State | None:
+    """The STATE of a job that has no frame: its worker's, or that of the graph that it left."""
+    if handoff.has_frame(job.id):
+        return None
+    if job.lane == WORKER:
+        return handoff.states.read(job.kind, handoff.states.worker_path(job.id))
+    graph = handoff.file(job.id).frame
+    return handoff.states.of_job(graph, job.id) if graph in handoff.workflow else None
 
 
 def outcome_of(graph: Graph, status: str) -> str:

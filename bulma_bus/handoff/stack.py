@@ -36,6 +36,8 @@ class Frame(Frozen):
 class Stack:
     moved_at = Key()
     moved_by = Key()
+    agent = Key()  # the name of the agent that runs the stack
+    agent_job = Key()  # the bottom frame's job at that time; the name says nothing about a later one
     seen = Key()  # a checksum of ENVELOPE.md at that hop
     finished = Key()  # the job of the last frame that finished, so that a retry is recognised
 
@@ -80,7 +82,7 @@ class Stack:
         self.tx.save(self.document)
 
     def is_news(self, envelope: Envelope | None) -> bool:
-        """Whether a hand-written ENVELOPE.md came after the stack's last move through the bus."""
+        """Whether ENVELOPE.md was written by hand after the stack's last move through the bus."""
         return envelope is not None and self.seen != self._envelope_sum()
 
     def _envelope_sum(self) -> str:

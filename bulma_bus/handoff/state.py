@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
+from bulma_bus.handoff.job_table import FINISHED, RUNNING
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.location import Checkout
@@ -16,6 +18,9 @@ from bulma_bus.text import folded, undecorated
 
 KEYS = ("status", "job_id", "pr_url", "sha", "waiting_user", "updated_at")
 RESERVED = ("job_id", "updated_at")
+# The Bulma skill pack's readers go by `status` alone, so it also has to say that a graph waits or has ended.
+WAITING = "waiting_user"
+OWN_STATUS = "status_before"  # keeps the graph's own word meanwhile
 
 
 class State(Frozen):
@@ -44,9 +49,9 @@ class State(Frozen):
     def question(self) -> str:
         """What the graph has asked the user, if it waits for an answer."""
         asked = self.get("waiting_user")
-        if folded(asked) not in ("", "no", "false"):
+        if _is_question(asked):
             return asked
-        waits = folded(self.get("status")) == "waiting_user" and "waiting_user" not in self.fields
+        waits = folded(self.get("status")) == WAITING and "waiting_user" not in self.fields
         return "(no question was written down)" if waits else ""
 
 
@@ -67,19 +72,34 @@ class States:
         document = self.tx.read_or_set_aside(path or self.path(graph), Document.parse)
         return State.of(graph, document) if document else None
 
+    def in_place(self, graph: str) -> State | None:
+        """Like `read`, but a damaged file is passed over, and left for whoever needs it to report."""
+        try:
+            document = self.tx.document(self.path(graph))
+        except DamagedFile:
+            return None
+        return State.of(graph, document) if document else None
+
     def of_job(self, graph: str, job: str) -> State | None:
         current = self.read(graph)
-        return current if current and current.job == job else self.read(graph, self._kept(graph, job))
+        return current if current and current.job.lower() == job.lower() else self.read(graph, self._kept(graph, job))
 
     def update(self, graph: str, job: str, fields: Mapping[str, str], path: Path | None = None) -> State:
         path = path or self.path(graph)
         document = self.tx.document(path) or _fresh(path, graph, job)
+        fields = {**fields, **_status_fields(document, fields)}
         if any(key not in document or document.get(key) != value for key, value in fields.items()):
             document.update({**fields, "updated_at": stamp(self.tx.now)})
         if job and not document.name("job_id"):
             document.set("job_id", job)
         self.tx.save(document)
         return State.of(graph, document)
+
+    def end(self, state: State | None, status: str) -> None:
+        """Note that a graph's work is over. `status` is one of those that finish a job."""
+        if state:
+            own = _own_status(state.get("status"), state.get(OWN_STATUS))
+            self.update(state.graph, "", {"status": status} | ({OWN_STATUS: own} if own else {}), state.path)
 
     def begin(self, graph: str, job: str, facts: Mapping[str, str], path: Path) -> None:
         document = _fresh(path, graph, job)
@@ -96,7 +116,7 @@ class States:
         path, current = self.path(graph), self.read(graph)
         own_names = (job.lower(), "") if was_working else (job.lower(),)
         if current and not fresh and current.job.lower() in own_names:
-            self.update(graph, job, {})
+            self._reopen(graph, job)
             return
         if current:
             self._put_away(current)
@@ -106,7 +126,13 @@ class States:
             self.tx.write(path, self.tx.read(self.worker_path(job)) or b"")
         else:
             self.begin(graph, job, facts, path)
-        self.update(graph, job, {})
+        self._reopen(graph, job)
+
+    def _reopen(self, graph: str, job: str) -> None:
+        state, fields = self.read(graph), {}
+        if state and folded(state.get("status")) in FINISHED:
+            fields["status"] = state.get(OWN_STATUS, RUNNING)
+        self.update(graph, job, fields)
 
     def sign(self, graph: str, job: str) -> None:
         """Make sure that the STATE of a closing frame says whose it is, even if it was rewritten by hand."""
@@ -120,6 +146,35 @@ class States:
 
     def _kept(self, graph: str, job: str) -> Path:
         return self.worker_path(job).with_stem(f"STATE.{graph}")
+
+
+def _is_question(text: str) -> bool:
+    return folded(text) not in ("", "no", "false")
+
+
+def _own_status(status: str, kept: str) -> str:
+    """The graph's own word, which is usually its next node."""
+    return kept if folded(status) in (WAITING, *FINISHED) else status
+
+
+def _status_fields(document: Document, given: Mapping[str, str]) -> dict[str, str]:
+    """What else changes with `given`, so that `status` is `waiting_user` for as long as a question is open."""
+    named = {folded(key): value for key, value in given.items()}
+    if not named.keys() & {"status", "waiting_user"}:
+        return {}
+    status, kept = named.get("status", document.get("status")), document.get(OWN_STATUS)
+    asks = _is_question(named.get("waiting_user", document.get("waiting_user")))
+    chosen = folded(named.get("status", ""))
+    if chosen in FINISHED:
+        return {}
+    if asks or chosen == WAITING:
+        own = _own_status(status, _own_status(document.get("status"), kept))
+        return {"status": WAITING} | ({OWN_STATUS: own} if own else {})
+    if folded(status) == WAITING:
+        status = kept or RUNNING
+    elif not chosen:
+        return {}
+    return {"status": status, OWN_STATUS: ""} if kept else {"status": status}
 
 
 def _fresh(path: Path, graph: str, job: str) -> Document:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import qa, requests, runs
+from bulma_bus.handoff import ownership, qa, requests, runs
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Hop, summary_of
@@ -23,6 +23,7 @@ def start(handoff: HandOff, request: Request) -> Hop:
     if hop:
         return hop
     if active:
+        ownership.check(handoff, None)
         raise Refused(
             f"{active.graph} is active, for {active.job}, and start needs an empty stack. "
             f"Hand over with switch, admit other work with job add, or continue:\n  {handoff.resume}"
@@ -51,6 +52,7 @@ def _start_through_slot(handoff: HandOff, request: Request) -> Hop | None:
 def _repeated_start(handoff: HandOff, request: Request) -> Hop | None:
     frame = _named_frame(handoff, request)
     if frame and len(handoff.frames) == 1:
+        ownership.check(handoff, request.job)
         opening = handoff.request_of(frame)
         if is_repeat(handoff, request, opening) or not (request.has_text or request.pull or request.branch):
             return Hop(f"{frame.graph} started", frame.job, opening, already_done=True)
@@ -80,6 +82,7 @@ def switch(handoff: HandOff, request: Request) -> Hop:
     graph, frame = handoff.workflow[request.graph], _named_frame(handoff, request)
     if graph.holds:
         return _switch_through_slot(handoff, request, graph)
+    ownership.check(handoff, request.job)
     if graph.inside and request.job:
         handoff.slot.check(handoff.spelling(request.job), request.claim)
     if frame and frame.sender:
@@ -136,6 +139,7 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
         raise BadInput(f"finish {graph.name} needs --job, {why}. resume shows the id.")
     if active is None:
         return _repeat_or_refuse(handoff, request, status)
+    ownership.check(handoff, request.job)
     if graph.holds:
         handoff.slot.check(active.job, request.claim, abandoned_too=True)
     else:
@@ -143,7 +147,10 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     if request.pull and not active.sender:
         handoff.row(active.job, graph.name)
         handoff.jobs.put(active.job, pr=request.pull.url)
-    hop = deliver(handoff, active, status, pull_facts(request.pull) | dict(request.fields), request.body)
+    facts = pull_facts(request.pull) | requests.delivered(handoff, request, active) | dict(request.fields)
+    if graph.delivers and facts.get("sha"):
+        handoff.file(active.job).sha = facts["sha"]
+    hop = deliver(handoff, active, status, facts, request.body)
     if graph.holds:
         handoff.vacate("finished")
     handoff.stack.finished = active.job
@@ -178,6 +185,8 @@ def _switch_through_slot(handoff: HandOff, request: Request, graph: Graph) -> Ho
     sender = request.sender or (active.graph if active else handoff.workflow.default_sender)
     check_call(handoff, sender, graph)
     job = qa.job_for(handoff, request)
+    if handoff.has_frame(job):  # any other job may queue
+        ownership.check(handoff, request.job)
     if active and not request.sender and (reason := no_room(handoff, graph, sender)):
         raise Refused(reason)
     return qa.submit(handoff, request, job, sender)

@@ -13,7 +13,7 @@ from bulma_bus.handoff.job_table import PAUSED, RUNNING, WORKER, Job
 from bulma_bus.handoff.requests import Request, facts_for, is_repeat, remember
 from bulma_bus.handoff.results import outcome_of
 from bulma_bus.store.names import check_name
-from bulma_bus.text import did_you_mean, folded
+from bulma_bus.text import PATH_SHOWN, did_you_mean, folded, quoted
 
 STATUSES = ("done", "blocked", "failed")
 
@@ -25,7 +25,7 @@ def find(here: HandOff, job: str | None) -> tuple[HandOff, Job]:
     found = _rows_everywhere(here, check_name(job, "job id"))
     live = [(handoff, row) for handoff, row in found if row.lane == WORKER and not row.finished]
     if len(live) > 1 and live[0][0] is not here:
-        places = " and ".join(str(handoff.checkout) for handoff, _ in live)
+        places = " and ".join(quoted(str(handoff.checkout), PATH_SHOWN) for handoff, _ in live)
         raise BadInput(f"{places} each have a worker {job}. Name the right checkout with -C.")
     return (live or found)[0]
 
@@ -58,7 +58,7 @@ def brief(handoff: HandOff, row: Job) -> str:
     """What to tell the subagent."""
     folder = row.worktree or str(handoff.checkout)
     return (
-        f"You are the {graph_of(handoff, row)} worker for the job {row.id}. Work in {folder}.\n"
+        f"You are the {graph_of(handoff, row)} worker for the job {row.id}. Work in {quoted(folder, PATH_SHOWN)}.\n"
         f"Your request is {handoff.file(row.id).request_path(graph_of(handoff, row))}.\n"
         "Do that work only. Never load a graph, run QA or merge: the main thread does that.\n"
         f"Add --worker --job {row.id} to every bus command. This one shows your request, your STATE and how to end:\n"
@@ -119,6 +119,8 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     )
     if row.lane == WORKER:
         file.outcome = outcome_of(handoff.workflow[graph], status)
+    state = handoff.states.read(graph, handoff.states.worker_path(row.id))
+    handoff.states.end(state, outcome_of(handoff.workflow[graph], status))
     return Hop(f"{graph} finished", row.id, result)
 
 

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
-from bulma_bus.text import did_you_mean, folded, one_line
+from bulma_bus.text import did_you_mean, folded, is_one_typo_from, one_line
 
 if TYPE_CHECKING:
     from bulma_bus.store.location import Checkout
 
 QA_SLOT = "qa"  # the name of the QA slot as a resource
+BAD_ENDINGS = ("blocked", "failed", "escalated")  # an unknown word counts as done, so a typo in these is refused
 
 
 class Graph(Frozen):
@@ -29,6 +30,7 @@ class Graph(Frozen):
     fresh_state: bool = False  # whether each run starts with an empty STATE
     capped: bool = True  # whether the workflow's `max_depth` applies to it
     starts_from_head: bool = True  # whether the checked-out commit is what a job that starts with it is about
+    delivers: bool = False  # whether it makes commits, so that its result names the last of them
 
     @property
     def request(self) -> str:
@@ -45,6 +47,7 @@ class Graph(Frozen):
 
     def status(self, given: str | None) -> str:
         if self.open_verdicts:
+            _refuse_typo(given or "")
             return one_line(given or "", 200) or "done"
         status = folded(given or "").upper()
         if status not in self.verdicts:
@@ -89,13 +92,29 @@ class Workflow(Frozen):
         return next((graph.name for graph in self.graphs.values() if job.lower().startswith(graph.prefix + "-")), "")
 
 
+def _refuse_typo(status: str) -> None:
+    for ending in BAD_ENDINGS:
+        if is_one_typo_from(folded(status), ending):
+            raise BadInput(
+                f"'{one_line(status, 40)}' would count as done. Did you mean {ending}? If not, choose another word."
+            )
+
+
 def graph_name(text: str) -> str:
     """`**Bulma-QA**` and `/bulma-qa` are `qa`. The result may still be no graph."""
     return folded(text).lstrip("/$.").removeprefix("bulma_")
 
 
 _GRAPHS = (
-    Graph("developer", "dev", "DEVELOPER", ("done", "blocked"), ("qa", "reviewer", "lstm"), ("qa", "reviewer")),
+    Graph(
+        "developer",
+        "dev",
+        "DEVELOPER",
+        ("done", "blocked"),
+        ("qa", "reviewer", "lstm"),
+        ("qa", "reviewer"),
+        delivers=True,
+    ),
     Graph(
         "qa",
         prefix="qa",
@@ -120,7 +139,7 @@ _GRAPHS = (
         capped=False,  # so that developer → lstm → qa can still reach it
     ),
     Graph("reviewer", "rev", "REVIEW", ("PASS", "FAIL", "BLOCKED"), ("reviewer", "lstm"), starts_from_head=False),
-    Graph("lstm", "lstm", "LSTM", ("done", "blocked"), ("qa", "reviewer", "lstm"), ("qa", "reviewer")),
+    Graph("lstm", "lstm", "LSTM", ("done", "blocked"), ("qa", "reviewer", "lstm"), ("qa", "reviewer"), delivers=True),
 )
 BUILT_IN = Workflow({graph.name: graph for graph in _GRAPHS}, default_sender="developer", max_depth=3)
 

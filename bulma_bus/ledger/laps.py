@@ -11,6 +11,7 @@ from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.encoding import decode, encode
 from bulma_bus.store.formats.table import Row, Table, cell_text
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import quoted
 
 _COLUMNS = ("graph", "node", "lap", "state", "since")
 
@@ -60,7 +61,9 @@ class Laps:
         if row["state"] == "exited":
             return self._node(row).replace(already_done=True)
         if not row["state"]:
-            self._tx.warnings.append(f"{self._graph}/{row['node']} was never entered, so its time is unknown.")
+            self._tx.warnings.append(
+                f"{self._graph}/{quoted(row['node'], 200)} was never entered, so its time is unknown."
+            )
         return self._record(row, "exit", sha, result)
 
     def close_run(self) -> None:

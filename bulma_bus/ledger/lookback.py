@@ -9,7 +9,7 @@ from typing import Any
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
-from bulma_bus.ledger.observations import OWN_GATES, file_in, parsed
+from bulma_bus.ledger.observations import OWN_GATES, file_in, looks_like_bot, parsed
 from bulma_bus.store import shared_log
 from bulma_bus.store.clock import check_time, parse_time, stamp
 from bulma_bus.text import folded
@@ -62,6 +62,8 @@ class _Tally:
     def add(self, row: dict[str, Any]) -> None:
         if _word(row, "source") == OWN_GATES:
             self.own_gates += 1
+            return
+        if looks_like_bot(str(row.get("reviewer") or "")):
             return
         self.comments += 1
         self.prs |= {str(row.get("pr_ref") or "").lower()} - {""}

@@ -12,7 +12,7 @@ from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.masking import refuse_secrets
 from bulma_bus.store.formats.document import check_title
-from bulma_bus.text import did_you_mean, folded, one_line
+from bulma_bus.text import did_you_mean, folded, one_line, quoted
 
 OWN_GATES = "fd"
 SOURCES = ("lstm", "reviewer", OWN_GATES)
@@ -22,6 +22,7 @@ TRUTHS = ("yes", "no", "unknown")
 MAX_KEYWORDS = 6
 NEAR_LINES = 10
 _BOTS = ("github-actions", "dependabot", "renovate")
+_BOT_WORDS = ("bot", "agent", "claude", "copilot", "coderabbit", "decider", "bulma-")  # as in the Bulma skill pack
 
 
 class Observation(Frozen):
@@ -61,8 +62,8 @@ def checked(given: Observation, reviewed: bool, flagged: Sequence[str]) -> Obser
     """`given.id` is the comment's or the finding's own. `flagged` is where the agents' review had findings."""
     source = _one_of(given.source, SOURCES, "source")
     login = given.reviewer.removeprefix("@")
-    if login.lower().endswith("[bot]") or login.lower() in _BOTS:
-        raise BadInput(f"{one_line(login, 60)} is a bot. Record only what a person wrote.")
+    if _is_bot(login):
+        raise BadInput(f"{quoted(login, 60)} is a bot. Record only what a person wrote.")
     _check_origin(given, source, login)
     full_id = _with_prefix(given.id, f"fd-{given.job}-" if source == OWN_GATES else "gh-")
     words = tuple(dict.fromkeys(" ".join(given.context_keywords).lower().replace(",", " ").split()))
@@ -82,6 +83,15 @@ def checked(given: Observation, reviewed: bool, flagged: Sequence[str]) -> Obser
         caught_by_ours=caught,
         would_existing_agent_catch_it=caught,
     )
+
+
+def looks_like_bot(login: str) -> bool:
+    """For the lookback. It also catches some people, so it is no reason to refuse an observation."""
+    return _is_bot(login) or any(word in login.lower() for word in _BOT_WORDS)
+
+
+def _is_bot(login: str) -> bool:
+    return login.lower().endswith("[bot]") or login.lower().removeprefix("@") in _BOTS
 
 
 def parsed(lines: Iterable[str]) -> Iterator[dict[str, Any] | None]:

@@ -9,11 +9,11 @@ from functools import partial
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, DamagedFile, LeaseLost, Refused, TimedOut
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import jobs, slot
+from bulma_bus.handoff import jobs, ownership, slot
 from bulma_bus.handoff.requests import Request
 from bulma_bus.handoff.workflow import in_force
 from bulma_bus.services import handoff, qa_slot
-from bulma_bus.services.transitions import transition
+from bulma_bus.services.transitions import transition, viewing
 from bulma_bus.typecheck import check_types
 from bulma_bus.views.briefing import Briefing
 
@@ -122,6 +122,8 @@ class Runner:
         graph, qa = briefing.active or "", briefing.qa
         if graph not in self._graphs:
             raise _Stop("no_function", f"{graph} is active, and no function was given for it.")
+        if len(briefing.stack) == 1:  # a graph that was called may well be another agent's to run
+            self._context.read(viewing(lambda here: ownership.check(here, None)), who="anyone")
         claim = None
         held: AbstractContextManager[object] = nullcontext()
         if qa.active and self._workflow.slot_graph.name in briefing.stack:
@@ -139,10 +141,10 @@ class Runner:
     def _apply(self, action: Switch | Finish | Wait, briefing: Briefing, graph: str, claim: str | None) -> None:
         context, job = self._context, briefing.job
         if isinstance(action, Wait):
-            handoff.set_state(context, graph, {"status": "waiting_user", "waiting_user": action.question}, job, claim)
+            handoff.set_state(context, graph, {"waiting_user": action.question}, job, claim)
             raise _Stop("waiting_user", action.question)
         if briefing.state and briefing.state.question:
-            handoff.set_state(context, graph, {"status": "running", "waiting_user": ""}, job, claim)
+            handoff.set_state(context, graph, {"waiting_user": ""}, job, claim)
         request = Request(graph, job, fields=action.fields or {}, body=action.body, claim=claim)
         if isinstance(action, Finish):
             handoff.finish(context, request, action.status)

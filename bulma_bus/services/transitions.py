@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from bulma_bus.agents.identity import refuse_subagent
-from bulma_bus.handoff import requests, runs, workers
+from bulma_bus.handoff import homes, ownership, requests, runs, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.system import git
 from bulma_bus.views import hop as hop_view
@@ -33,13 +33,21 @@ def viewing(view: Callable[[HandOff], T], *, worker: bool = False) -> Callable[[
     return look
 
 
+def meant(context: Context, job: str | None, worker: bool, *, finished_too: bool = False) -> tuple[str | None, bool]:
+    """A caller's `job` and `worker`. In a job's own worktree, they default to that job and its lane."""
+    if context.location.checkout.root == context.location.project.root:
+        return job, worker
+    view = viewing(lambda here: homes.meant(here, job, worker, finished_too=finished_too))
+    return context.read(view, who="unchecked")
+
+
 def saving(
-    rule: Callable[[HandOff], T], *, worker: bool = False, frameless: bool = False
+    rule: Callable[[HandOff], T], *, job: str | None = None, worker: bool = False, frameless: bool = False
 ) -> Callable[[Transaction, Actor], T]:
     """A rule that moves no frame, for `Context.write`."""
 
     def commit(tx: Transaction, actor: Actor) -> T:
-        handoff = _for_writing(tx, actor, worker, frameless)
+        handoff = _for_writing(tx, actor, job, worker, frameless)
         result = rule(handoff)
         runs.save_all(handoff)
         return result
@@ -51,15 +59,19 @@ def transition(
     context: Context,
     rule: Callable[[HandOff], Hop],
     *,
+    job: str | None = None,
     worker: bool = False,
     frameless: bool = False,
     rehearse: bool = False,
 ) -> Hop:
-    """Commit a rule that reports a `Hop`, and add to that where the work then stands."""
+    """Commit a rule that reports a `Hop`, and add to that where the work then stands.
+
+    `job` is the one that the caller named, if any.
+    """
 
     def commit(tx: Transaction, actor: Actor) -> Hop:
-        handoff = _for_writing(tx, actor, worker, frameless)
-        hop = rule(handoff)
+        handoff = _for_writing(tx, actor, job, worker, frameless)
+        hop = rule(handoff) if worker or frameless else _on_the_stack(handoff, rule, job)
         hop = hop.replace(evicted=hop.evicted + runs.save_all(handoff))
         tx.seal()
         return hop_view.completed(workers.find(handoff, hop.job)[0] if worker else handoff, hop)
@@ -78,12 +90,28 @@ def with_git(
             head = git.head(*needed) if location.git or needed[0] != here else (needed[1], "")
             request = request.replace(heads={**request.heads, needed: head})
         try:
-            return transition(context, partial(rule, request=request), worker=worker, rehearse=rehearse)
+            return transition(
+                context, partial(rule, request=request), job=request.job, worker=worker, rehearse=rehearse
+            )
         except requests.HeadNeeded as need:
             needed = need.args
 
 
-def _for_writing(tx: Transaction, actor: Actor, worker: bool, frameless: bool) -> HandOff:
+def _on_the_stack(handoff: HandOff, rule: Callable[[HandOff], Hop], job: str | None) -> Hop:
+    """Whatever the rule, it may not push a frame onto a stack that another agent runs."""
+    refusal, before = ownership.refusal(handoff, job), list(handoff.frames)
+    hop = rule(handoff)
+    if refusal and any(frame not in before for frame in handoff.frames):
+        raise refusal
+    if handoff.frames != before:
+        ownership.take_if_free(handoff)
+    return hop
+
+
+def _for_writing(tx: Transaction, actor: Actor, job: str | None, worker: bool, frameless: bool) -> HandOff:
     if not (worker or frameless):
         refuse_subagent(actor)
-    return HandOff(tx, actor.replace(worker=worker))
+    here = HandOff(tx, actor.replace(worker=worker))
+    if worker or (frameless and not job):
+        return here
+    return homes.home_of(here, job)

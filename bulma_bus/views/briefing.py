@@ -1,5 +1,8 @@
 """What an agent needs to continue exactly where the work stopped."""
 
+# A `Frozen` record, unlike a dataclass, may add required fields after its base's optional ones.
+# mypy: disable-error-code="misc"
+
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
@@ -9,7 +12,7 @@ from bulma_bus.agents.actor import USER
 from bulma_bus.agents.identity import whoever, why_nameless
 from bulma_bus.agents.sessions import has_ended
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import workers
+from bulma_bus.handoff import homes, ownership, workers
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import WORKER, Job
@@ -26,9 +29,10 @@ from bulma_bus.store.clock import parse_time
 from bulma_bus.store.formats.document import Document, title_of
 from bulma_bus.store.records import Records
 from bulma_bus.tasks.board import TaskBoard
-from bulma_bus.text import duration, one_line
+from bulma_bus.text import duration, quoted
 from bulma_bus.views.agents import Me, me_of
 from bulma_bus.views.hop import worktree_of
+from bulma_bus.views.preferences import chat_language
 from bulma_bus.views.status import Question, Status, problems_of, status_fields
 from bulma_bus.views.steps import worker_steps
 from bulma_bus.views.tasks import Task, task_of
@@ -63,6 +67,7 @@ class Briefing(Status):
     assigned: tuple[Task, ...]  # the open ones that are meant for it
     decisions: Titles  # the open ones
     memory: Titles  # those that are not archived
+    language: str | None = None  # the one that the user wants for chat, if they have said so
 
 
 def briefing_of(here: HandOff, job: str | None) -> Briefing:
@@ -71,9 +76,10 @@ def briefing_of(here: HandOff, job: str | None) -> Briefing:
         handoff, row = workers.find(here, job)
         fields = _for_worker(handoff, row, board)
     else:
-        handoff, fields = here, status_fields(here, board)
-        state = here.states.read(here.active.graph) if here.active else None
-        fields |= _about(here, here.active) | {"state": state, "warnings": _warnings(here, state)}
+        handoff = HandOff(here.tx, whoever(here.tx, here.actor), homes.home_of(here, None).checkout)
+        state = handoff.states.read(handoff.active.graph) if handoff.active else None
+        fields = status_fields(handoff, board) | _about(handoff, handoff.active)
+        fields |= {"state": state, "warnings": _warnings(handoff, state)}
     return Briefing(
         **fields,
         **_about_caller(here, board, others_joined=bool(fields["agents"])),
@@ -81,6 +87,7 @@ def briefing_of(here: HandOff, job: str | None) -> Briefing:
         workers=tuple(row for row in handoff.jobs.all() if row.lane == WORKER and not row.finished),
         decisions=_titles(Register(here.tx).records, is_resolved),
         memory=_titles(Memories(here.tx).records, is_archived),
+        language=chat_language(here.tx),
         problems=problems_of(here),
     )
 
@@ -136,7 +143,9 @@ def _about(handoff: HandOff, frame: Frame | None) -> dict[str, Any]:
 def _warnings(handoff: HandOff, state: State | None) -> tuple[str, ...]:
     found = []
     moved_at, mover = parse_time(handoff.stack.moved_at), handoff.stack.moved_by
-    if (
+    if owner := ownership.other_agent(handoff):
+        found.append(f"{owner} is running this stack. Leave it to {owner}, unless you were asked to take part.")
+    elif (
         mover
         and moved_at
         and abs(handoff.tx.now - moved_at) < RECENT_SECONDS
@@ -144,7 +153,7 @@ def _warnings(handoff: HandOff, state: State | None) -> tuple[str, ...]:
         and not has_ended(handoff.tx.location, mover)
     ):
         found.append(
-            f"Another agent session ({one_line(label(mover), 60)}) moved this stack "
+            f"Another agent session ({quoted(label(mover), 60)}) moved this stack "
             f"{duration(handoff.tx.now - moved_at)} ago. If it is still running, leave this work to it. "
             "If it has died, just go on."
         )

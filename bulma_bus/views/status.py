@@ -13,26 +13,30 @@ from bulma_bus.handoff import jobs, runs, slot
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import summary_of
-from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
+from bulma_bus.handoff.job_table import PAUSED, Job
 from bulma_bus.handoff.qa import next_waits_for
+from bulma_bus.handoff.results import state_off_the_stack
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.state import State
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.names import is_name
 from bulma_bus.tasks.board import TaskBoard
+from bulma_bus.text import PATH_SHOWN, folded, quoted
 from bulma_bus.views.agents import Agent, agents_of, open_count, unread_count
+from bulma_bus.views.moved import Stranded, stranded_buses
 from bulma_bus.views.steps import next_steps
 from bulma_bus.views.tasks import TaskSummary, task_summary
 
 FIX = "doctor --fix puts it right."
 STALLED_SECONDS = 24 * 3600
+ESCALATED = "escalated"
+NEEDS_USER = (ESCALATED, "blocked")
 
 
 class Slot(Frozen):
     """The QA slot. Its age counts from the claim or its last renewal."""
 
     active: str | None  # the job that holds it
-    state: str  # free, held, expired or abandoned
+    state: str  # free, held, expired or abandoned, as far as this checkout goes; see `elsewhere`
     age_minutes: int | None  # None while it is free
     waiting: tuple[str, ...]  # the queue, first in first
     lease_minutes: float  # how long a claim lasts without renewal
@@ -48,6 +52,15 @@ class Question(Frozen):
     job: str  # its job
     text: str  # the question
     path: Path  # the STATE that holds it
+
+
+class Escalation(Frozen):
+    """Work that has stopped until a person decides."""
+
+    graph: str  # the one that stopped
+    job: str  # its job; "" if its STATE names none
+    status: str  # escalated or blocked
+    path: Path  # the file that says so
 
 
 class Problem(Frozen):
@@ -88,12 +101,14 @@ class Status(Frozen):
     unread_for_user: int | None  # the person's unread messages
     open_for_user: int  # those that the person has yet to answer
     board: TaskSummary  # the tasks
-    needs_person: bool  # a question, mail, a crashed QA, a damaged file, or an agent that is no longer woken
+    needs_person: bool  # a question, an escalation, mail, a crashed QA, a damaged file, or an unwoken agent
     stalled: bool  # there is work, and nothing has moved for a day
     folder_lost: bool  # the checkout has been deleted or moved
     problems: tuple[Problem, ...]  # the damaged files that were left out
     next: tuple[Step, ...]  # the commands that can come next
     stuck: bool  # no graph can go on until one of `next` is run; not in the JSON
+    escalations: tuple[Escalation, ...] = ()  # the jobs and graphs that have stopped for a person
+    stranded: tuple[Stranded, ...] = ()  # buses that belong here, but lie under a path that the checkout had before
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
@@ -110,7 +125,7 @@ def slot_of(handoff: HandOff) -> Slot:
         handoff.jobs.lease_minutes,
         handoff.slot.token_of(handoff.slot.holder),
         next_waits_for(handoff),
-        f"{other.slot.holder} in {other.checkout}" if other else None,
+        f"{other.slot.holder} in {quoted(str(other.checkout), PATH_SHOWN)}" if other else None,
     )
 
 
@@ -123,14 +138,17 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
     """All but `problems`, which is only complete once everything has been read."""
     tx, active, latest, qa = handoff.tx, handoff.active, handoff.envelopes.latest(), slot_of(handoff)
     unfinished = [job for job in handoff.jobs.all() if not job.finished]
-    questions, steps = _questions(handoff, unfinished), next_steps(handoff)
+    questions, stranded = _questions(handoff, unfinished), stranded_buses(tx, handoff.actor)
+    exists, steps = bool(tx.names(handoff.bus)), next_steps(handoff)
+    if stranded and not exists:  # starting afresh is no advice while the work lies elsewhere
+        steps = (Step("To adopt it, with all that it holds", tuple(each.command for each in stranded)),)
     fields: dict[str, Any] = {
         "agents": agents_of(tx),
         "unread_for_user": unread_count(tx, USER),
         "open_for_user": open_count(tx, USER),
         "bus": handoff.bus,
         "checkout": handoff.checkout.path,
-        "exists": bool(tx.names(handoff.bus)),
+        "exists": exists,
         "summary": _summary(handoff, latest),
         "active": active and active.graph,
         "job": active and active.job,
@@ -144,6 +162,8 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
         "unapplied": tuple(each for job in unfinished for each in jobs.unapplied(handoff, job.id)),
         "board": task_summary(board or TaskBoard(tx)),
         "next": steps,
+        "stranded": stranded,
+        "escalations": _escalations(handoff, unfinished),
     }
     return fields | _marks(handoff, fields, unfinished)
 
@@ -152,7 +172,7 @@ def _marks(handoff: HandOff, fields: dict[str, Any], unfinished: list[Job]) -> d
     """What calls for attention."""
     qa, folder, run = fields["qa"], handoff.checkout.path, handoff.run
     crashed = qa.state in slot.DEAD
-    asked = any(fields[key] for key in ("questions", "unread_for_user", "open_for_user"))
+    asked = any(fields[key] for key in ("questions", "escalations", "unread_for_user", "open_for_user"))
     unwoken = any(agent.needs_person for agent in fields["agents"])
     at_work = any((handoff.active, qa.active, qa.waiting, *(job.status != PAUSED for job in unfinished)))
     return {
@@ -165,21 +185,32 @@ def _marks(handoff: HandOff, fields: dict[str, Any], unfinished: list[Job]) -> d
 
 def _questions(handoff: HandOff, unfinished: list[Job]) -> tuple[Question, ...]:
     states = [(frame.job, handoff.states.read(frame.graph)) for frame in handoff.frames]
-    states += [(job.id, _state_off_the_stack(handoff, job)) for job in unfinished]
+    states += [(job.id, state_off_the_stack(handoff, job)) for job in unfinished]
     return tuple(Question(each.graph, job, each.question, each.path) for job, each in states if each and each.question)
+
+
+def _escalations(handoff: HandOff, unfinished: list[Job]) -> tuple[Escalation, ...]:
+    rows = [row for row in handoff.jobs.all() if row.status == ESCALATED]
+    found = {row.id.lower(): Escalation(row.kind, row.id, ESCALATED, handoff.jobs.path) for row in rows}
+    states = [handoff.states.in_place(graph) for graph in handoff.workflow.graphs]
+    states += [state_off_the_stack(handoff, job) for job in unfinished]
+    for state in filter(None, states):
+        status = folded(state.get("status"))
+        if status in NEEDS_USER and not _is_settled(handoff, state.job):
+            found.setdefault(state.job.lower() or state.graph, Escalation(state.graph, state.job, status, state.path))
+    return tuple(found.values())
+
+
+def _is_settled(handoff: HandOff, job: str) -> bool:
+    """Whether the job has since been finished in good order, or given up."""
+    row = handoff.jobs.get(job)
+    if not (row and row.finished):
+        return False
+    return row.status not in NEEDS_USER or bool(handoff.file(row.id).document.get("aborted"))
 
 
 def problems_of(handoff: HandOff) -> tuple[Problem, ...]:
     return tuple(map(Problem.of, handoff.tx.damage))
-
-
-def _state_off_the_stack(handoff: HandOff, job: Job) -> State | None:
-    if handoff.has_frame(job.id):
-        return None
-    if job.lane == WORKER:
-        return handoff.states.read(job.kind, handoff.states.worker_path(job.id))
-    graph = handoff.file(job.id).frame
-    return handoff.states.of_job(graph, job.id) if graph in handoff.workflow else None
 
 
 def _summary(handoff: HandOff, latest: Envelope | None) -> str | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bulma_bus.agents.step import Step
-from bulma_bus.handoff import jobs, runs, slot, workers
+from bulma_bus.handoff import homes, jobs, ownership, runs, slot, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
 from bulma_bus.handoff.qa import next_waits_for
@@ -14,7 +14,7 @@ from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
 from bulma_bus.leases.lease import EXPIRED
-from bulma_bus.text import folded
+from bulma_bus.text import PATH_SHOWN, quoted
 
 JOBS_OFFERED = 3
 
@@ -22,6 +22,8 @@ JOBS_OFFERED = 3
 def next_steps(handoff: HandOff) -> tuple[Step, ...]:
     if handoff.is_damaged(handoff.jobs.path) or handoff.is_damaged(handoff.stack.path):
         return (Step("Correct the damaged file by hand, then look again", (handoff.resume,)),)
+    if owner := ownership.other_agent(handoff):
+        return ownership.choices(handoff, owner)
     if dead := tuple(_dead_run(handoff)):
         return dead
     steps = (*_frame_steps(handoff), *_job_steps(handoff), *_queue_steps(handoff)) or tuple(
@@ -51,10 +53,11 @@ def worker_steps(handoff: HandOff, row: Job) -> tuple[Step, ...]:
 
 def _admitted_elsewhere(handoff: HandOff) -> Iterator[Step]:
     """A job's own worktree has an idle bus, since the job is run from the checkout that admitted it."""
-    for other in handoff.neighbours():
-        for row in other.jobs.all():
-            if not row.finished and row.worktree == str(handoff.checkout):
-                yield Step(f"This is the worktree of {row.id}, which {other.checkout} runs", (other.resume,))
+    if found := homes.admitted(handoff, None):
+        other, row = found
+        yield Step(
+            f"This is the worktree of {row.id}, which {quoted(str(other.checkout), PATH_SHOWN)} runs", (other.resume,)
+        )
 
 
 def _dead_run(handoff: HandOff) -> Iterator[Step]:
@@ -96,9 +99,8 @@ def _frame_steps(handoff: HandOff) -> Iterator[Step]:
 def _question(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
     state = handoff.states.read(frame.graph)
     if state and state.question:
-        running = ("--set", "status=running") if folded(state.get("status")) == "waiting_user" else ()
         why = f"Ask the user what {frame.graph} is waiting on (resume shows it). Once they have answered"
-        yield Step(why, (handoff.command("state", frame.graph, *own, "--set", "waiting_user=", *running),))
+        yield Step(why, (handoff.command("state", frame.graph, *own, "--set", "waiting_user="),))
 
 
 def _left_for_frame(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
@@ -178,7 +180,7 @@ def _left_alone(handoff: HandOff, row: Job) -> Iterator[Step]:
     at_rest = row.status == PAUSED or (row.lane != WORKER and jobs.is_in_hand(handoff, row))
     if at_rest and not (file.unapplied or file.parked or handoff.slot.lists(row.id)):
         commands = (handoff.command("job", "continue", row.id), handoff.command("job", "abort", row.id))
-        yield Step(f"{row.id} is {row.status or 'unfinished'}. Take it up, or give it up", commands)
+        yield Step(f"{row.id} is {quoted(row.status or 'unfinished', 40)}. Take it up, or give it up", commands)
 
 
 def _pending(handoff: HandOff, job: str) -> Iterator[Step]:
@@ -189,7 +191,7 @@ def _pending(handoff: HandOff, job: str) -> Iterator[Step]:
             cure = "Queue it again" if has_subject(handoff, job) else "No PR is known, so abort it"
             yield Step(f"The QA of {job} was cut short. {cure}", (runs.again(handoff, job, cut.to),))
         else:
-            yield Step(f"Apply the {results[-1].type} of {job}{pausing}", (carry_on,))
+            yield Step(f"Apply the {quoted(results[-1].type, 40)} of {job}{pausing}", (carry_on,))
     elif handoff.file(job).parked or handoff.file(job).unapplied:
         yield Step(f"Take up what is parked for {job}{pausing}", (carry_on,))
 

@@ -9,7 +9,7 @@ from bulma_bus.commands.render import agents, layout, parts, status, tasks
 from bulma_bus.commands.render.handoff import state_text
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.text import one_line, printable
+from bulma_bus.text import one_line, printable, quoted
 
 if TYPE_CHECKING:
     from bulma_bus.views.briefing import Briefing, Titles
@@ -39,8 +39,10 @@ def _draft(briefing: Briefing, room: int, steps: int) -> str:
         return paragraphs(status.no_bus(briefing), status.damage(briefing, items), _shared(briefing, items))
     return paragraphs(
         lines(*(f"Warning: {warning}" for warning in briefing.warnings), status.damage(briefing, items)),
+        status.stranded(briefing),
         _head(briefing),
         status.questions(briefing, room),
+        None if briefing.worker else status.escalations(briefing, items),
         _request(briefing, room),
         _results(briefing, room, items),
         _state(briefing, room),
@@ -57,6 +59,7 @@ def _shared(briefing: Briefing, items: int) -> str:
     if me and me.name == USER and me.unread == 0 and not (me.unread_posts or me.to_answer):
         me = None
     return paragraphs(
+        briefing.language and f"The user's language for chat is {quoted(briefing.language)}.",
         me and lines(f"Your name is {me.name}.", agents.mail(me, items)),
         briefing.nameless and f"For mail and tasks: {briefing.nameless}",
         lines(tasks.held(briefing.tasks, items), tasks.assigned(briefing.assigned, items)),
@@ -80,7 +83,7 @@ def _head(briefing: Briefing) -> str:
     if briefing.worker:
         row = next(job for job in briefing.jobs if job.id == briefing.job)
         over = "" if briefing.next else " Your part is over."
-        return f"You are the {briefing.active} worker for {row.id} ({one_line(row.status, 40)}). Load no graph.{over}"
+        return f"You are the {briefing.active} worker for {row.id} ({quoted(row.status, 40)}). Load no graph.{over}"
     return lines(
         f"Bus: {briefing.bus}",
         parts.chat_lines(briefing.summary, briefing.active),
@@ -101,7 +104,7 @@ def _request(briefing: Briefing, room: int) -> str | None:
 
 
 def _results(briefing: Briefing, room: int, items: int) -> str:
-    earlier = [f"{each.graph} {one_line(each.status, 40)}" for each in reversed(briefing.verdicts)]
+    earlier = [f"{each.graph} {quoted(each.status, 40)}" for each in reversed(briefing.verdicts)]
     where = briefing.bus / "jobs" / (briefing.job or "") / "job.md"
     return lines(
         briefing.result and _envelope("This job's latest result", briefing.result, room, briefing.request),
@@ -114,12 +117,12 @@ def _state(briefing: Briefing, room: int) -> str:
     return lines(
         state and lines(f"STATE ({state.path}):", excerpt(state_text(state), room, "that file")),
         node
-        and f"Open node: {one_line(node.node, 80)} (lap {node.lap}, since {one_line(node.since, 30)}). Continue there.",
+        and f"Open node: {quoted(node.node, 80)} (lap {node.lap}, since {quoted(node.since, 30)}). Continue there.",
     )
 
 
 def _jobs(briefing: Briefing, items: int) -> str:
-    workers = [f"{job.id} ({one_line(job.kind, 20)}, {one_line(job.status, 30)})" for job in briefing.workers]
+    workers = [f"{job.id} ({quoted(job.kind, 20)}, {quoted(job.status, 30)})" for job in briefing.workers]
     paused = [job.id for job in briefing.jobs if job.status == "paused" and job not in briefing.workers]
     lists = (("Workers", workers), ("Paused", paused))
     return lines(

@@ -9,7 +9,7 @@ from bulma_bus.commands.render.layout import lines, paragraphs, steps, table
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.state import State
-from bulma_bus.text import blockquote, one_line
+from bulma_bus.text import blockquote, one_line, quoted
 
 TEXT_SHOWN = 3000
 
@@ -40,9 +40,7 @@ def _news(hop: Hop) -> str:
     return lines(
         hop.already_done and "Already done; nothing changed.",
         *evictions,
-        hop.envelope
-        and hop.counts_as
-        and f"The status '{one_line(hop.envelope.status, 40)}' counts as {hop.counts_as}.",
+        hop.envelope and hop.counts_as and f"The status {quoted(hop.envelope.status, 40)} counts as {hop.counts_as}.",
         hop.paused and f"Paused {hop.paused}.",
         hop.queued and f"Queued: {hop.job} is at position {hop.position}, and waits for {hop.waits_for}.",
         hop.unapplied and f"The result is unapplied: no frame of {hop.job} is active.",

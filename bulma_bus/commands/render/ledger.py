@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bulma_bus.commands.render import parts
 from bulma_bus.commands.render.layout import joined, lines, paragraphs, repeat, some, table, titled
 from bulma_bus.ledger.laps import Node
-from bulma_bus.text import count, duration, one_line
+from bulma_bus.text import count, duration, quoted
 
 if TYPE_CHECKING:
     from bulma_bus.ledger.lookback import Lookback, Trend
@@ -20,7 +20,9 @@ KEYWORDS_SHOWN = 15
 
 
 def node(node: Node) -> str:
-    done = f"{'Entered' if node.open else 'Exited'} {node.graph}/{node.node}, lap {node.lap}, for {node.job}."
+    done = (
+        f"{'Entered' if node.open else 'Exited'} {node.graph}/{quoted(node.node, 200)}, lap {node.lap}, for {node.job}."
+    )
     return repeat(node.already_done, done)
 
 
@@ -78,10 +80,14 @@ def _tokens(tokens: Tokens) -> str:
 def _node_row(node: NodeTime) -> Sequence[object]:
     repeated = node.repeated and f"repeated: up to lap {node.max_lap}"
     flags = joined("; ", repeated, node.never_exited and f"{node.never_exited} never exited")
-    return f"{node.graph}/{node.node}", node.runs, duration(node.total_seconds), duration(node.longest_seconds), flags
+    name = f"{quoted(node.graph, 40)}/{quoted(node.node, 80)}"
+    return name, node.runs, duration(node.total_seconds), duration(node.longest_seconds), flags
 
 
 def _never_exited(report: Report) -> str:
-    shown = [one_line(f"{e.graph}/{e.node} {e.job} since {e.since}", 200) for e in report.never_exited[:UNEXITED_SHOWN]]
+    shown = [
+        joined(" ", f"{quoted(e.graph, 40)}/{quoted(e.node)}", e.job and quoted(e.job), "since", quoted(e.since, 30))
+        for e in report.never_exited[:UNEXITED_SHOWN]
+    ]
     more = sum(each.never_exited for each in report.nodes) - len(shown)
     return titled("Never exited:", [*shown, shown and more and f"and {more} more"])

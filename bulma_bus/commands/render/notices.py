@@ -35,7 +35,7 @@ def opening(found: Opening, *, unsure_of_name: bool) -> str:
 
 def _has_news(now: Briefing) -> bool:
     pending = now.active or now.qa.active or now.qa.waiting or any(not job.finished for job in now.jobs)
-    return bool(pending or now.me or now.problems or now.decisions.count or now.memory.count)
+    return bool(pending or now.me or now.stranded or now.problems or now.decisions.count or now.memory.count)
 
 
 def mail(found: Waiting) -> str:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
+from bulma_bus.commands.render.layout import excerpt, joined, lines, paragraphs, some
 from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope
 from bulma_bus.hosts.skills import GraphFiles
-from bulma_bus.text import duration, one_line
+from bulma_bus.text import PATH_SHOWN, duration, one_line, quoted
 from bulma_bus.views.status import Slot
 
 
@@ -21,7 +21,7 @@ def load(files: GraphFiles | None) -> str:
 
 
 def worktree(folder: str | None) -> str:
-    return f"This job's code is in {one_line(folder, 300)}. Run bus commands from here." if folder else ""
+    return f"This job's code is in {quoted(folder, PATH_SHOWN)}. Bus commands work there too." if folder else ""
 
 
 def chat_lines(summary: str | None, active: str | None) -> str:
@@ -31,22 +31,22 @@ def chat_lines(summary: str | None, active: str | None) -> str:
 def slot(qa: Slot, limit: int = 20, where: object = None) -> str:
     age = duration(qa.age_minutes * 60).removesuffix(" 00s") if qa.age_minutes else "under 1m"
     state = {
-        "free": "free",
+        "free": f"held by {qa.elsewhere}" if qa.elsewhere else "free",
         "held": f"held by {qa.active} for {age} of {qa.lease_minutes:g}m",
         "expired": f"expired: {qa.active} has shown no sign of life for {age}, and has probably crashed",
         "abandoned": f"abandoned: {qa.active}, claimed {age} ago, has crashed (its row is finished or its folder gone)",
     }[qa.state]
     queue = ", ".join(some(qa.waiting, limit, where))
     return lines(
-        f"QA slot: {state}" + (f"; QA is running for {qa.elsewhere}" if qa.elsewhere else ""),
+        f"QA slot: {state}" + (f"; QA is running for {qa.elsewhere}" if qa.elsewhere and qa.active else ""),
         queue and f"Queue: {queue}" + (f" (waits for {qa.waits_for})" if qa.waits_for else ""),
     )
 
 
 def heading(envelope: Envelope) -> str:
-    route = f"{envelope.sender}→{envelope.to}" if envelope.sender and envelope.to else ""
-    words = (envelope.type, envelope.status, route, envelope.get("created_at"))
-    return " ".join(one_line(word, 60) for word in words if word)
+    words = (envelope.type, envelope.status, envelope.sender, envelope.to, envelope.get("created_at"))
+    kind, status, sender, to, at = (word and quoted(word, 60) for word in words)
+    return joined(" ", kind, status, sender and to and f"{sender}→{to}", at)
 
 
 def content(envelope: Envelope, limit: int, after: Envelope | None = None) -> str:

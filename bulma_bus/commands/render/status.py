@@ -9,7 +9,7 @@ from bulma_bus.commands.render import agents, parts, tasks
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some, steps, table
 from bulma_bus.handoff.job_table import Job
 from bulma_bus.handoff.workflow import BUILT_IN
-from bulma_bus.text import count
+from bulma_bus.text import PATH_SHOWN, count, quoted
 from bulma_bus.views.status import Status
 
 if TYPE_CHECKING:
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 UNFINISHED_SHOWN = 15
 FINISHED_SHOWN = 3
 AGENTS_SHOWN = 10
+STRANDED_SHOWN = 3
 
 
 def render(status: Status | Overview) -> str:
@@ -30,9 +31,27 @@ def job_table(jobs: Sequence[Job]) -> str:
     return table(titles, ([row.get(column, "") for column in titles] for row in rows))
 
 
+def stranded(status: Status) -> str:
+    offered = {command for step in status.next for command in step.commands}
+    found = []
+    for each in status.stranded[:STRANDED_SHOWN]:
+        news = f"A bus that belongs here was left under an earlier path, {quoted(str(each.old_path), PATH_SHOWN)}."
+        found.append(news if each.command in offered else f"{news} To adopt it:\n  {each.command}")
+    return lines(*found)
+
+
 def no_bus(status: Status) -> str:
+    if status.stranded:
+        return paragraphs(stranded(status), steps(status.next))
     what = "hand-off" if status.agents else "bus"  # mail is in the main worktree's bus
-    return paragraphs(f"No {what} yet for {status.checkout}. The first write creates {status.bus}.", steps(status.next))
+    checkout, bus = (quoted(str(path), PATH_SHOWN) for path in (status.checkout, status.bus))
+    return paragraphs(
+        lines(
+            f"No {what} yet for {checkout}. The first write creates {bus}.",
+            status.qa.elsewhere and parts.slot(status.qa),
+        ),
+        steps(status.next),
+    )
 
 
 def stack_line(status: Status) -> str:
@@ -46,10 +65,21 @@ def stack_line(status: Status) -> str:
 def questions(status: Status, limit: int) -> str:
     return lines(
         *(
-            lines(f"{asked.graph} ({asked.job}) is waiting on the user:", excerpt(asked.text, limit, asked.path))
+            lines(
+                f"{quoted(asked.graph, 40)} ({asked.job}) is waiting on the user:",
+                excerpt(asked.text, limit, asked.path),
+            )
             for asked in status.questions[:6]
         )
     )
+
+
+def escalations(status: Status, limit: int) -> str:
+    found = [f"{each.job or quoted(each.graph, 40)} ({each.status})" for each in status.escalations]
+    if not found:
+        return ""
+    cure = "Once one is dealt with, start it again, or close it with job set ID status=done."
+    return f"Stopped for a person: {', '.join(some(found, limit))}. {cure}"
 
 
 def pending(status: Status, limit: int) -> str:
@@ -62,7 +92,9 @@ def pending(status: Status, limit: int) -> str:
 
 def damage(status: Status, limit: int) -> str:
     files = [f"{problem.path}:{problem.line}" if problem.line else problem.path for problem in status.problems]
-    return lines(*(f"Damaged, and left out here: {file}" for file in some(files, limit)))
+    return lines(
+        *(f"Damaged, and left out here: {file}" for file in some([quoted(each, PATH_SHOWN) for each in files], limit))
+    )
 
 
 def _one(status: Status) -> str:
@@ -79,7 +111,9 @@ def _one(status: Status) -> str:
             parts.slot(status.qa),
         ),
         lines("Stalled: nothing has moved for over a day." if status.stalled else None, damage(status, 5)),
+        stranded(status),
         questions(status, 600),
+        escalations(status, 5),
         lines(job_table(shown), f"and {hidden} more; job list shows them" if hidden else None),
         pending(status, 5),
         _shared(status),
@@ -109,7 +143,9 @@ def _all(overview: Overview) -> str:
 
 def _row(status: Status) -> tuple[object, ...]:
     qa = status.qa
-    slot = f"{qa.state} {qa.active}" if qa.active else "free"
+    slot = "held in another worktree" if qa.elsewhere else "free"
+    if qa.active:
+        slot = f"{qa.state} {qa.active}"
     if qa.waiting:
         slot += f", {len(qa.waiting)} waiting"
     unfinished = count(sum(not job.finished for job in status.jobs), "job")
@@ -125,6 +161,7 @@ def _row(status: Status) -> tuple[object, ...]:
 def _attention(status: Status) -> str:
     reasons = {
         "question": status.questions,
+        "escalation": status.escalations,
         "crashed QA": status.qa.state in ("expired", "abandoned"),
         "mail": status.unread_for_user or status.open_for_user,
         "waking stopped": any(agent.needs_person for agent in status.agents),
