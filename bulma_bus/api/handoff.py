@@ -124,7 +124,8 @@ class HandOffVerbs(Group):
 
     def status_all(self) -> Overview:
         """Return the status of every checkout under the home. One that cannot be read is listed as `unreadable`."""
-        return everywhere.overview(self._context)
+        overview = everywhere.overview(self._context)
+        return overview.replace(checkouts=status_view.with_shared_slots(overview.checkouts))
 
     def envelope(self, envelope_id: str | None = None) -> Envelope | None:
         """Return one envelope by its id or number; or else ENVELOPE.md, which is None before the first hop.

@@ -17,6 +17,7 @@ from bulma_bus.handoff.job_table import PAUSED, Job
 from bulma_bus.handoff.qa import next_waits_for
 from bulma_bus.handoff.results import state_off_the_stack
 from bulma_bus.handoff.stack import Frame
+from bulma_bus.leases.lease import HELD
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.names import is_name
 from bulma_bus.tasks.board import TaskBoard
@@ -109,10 +110,11 @@ class Status(Frozen):
     stuck: bool  # no graph can go on until one of `next` is run; not in the JSON
     escalations: tuple[Escalation, ...] = ()  # the jobs and graphs that have stopped for a person
     stranded: tuple[Stranded, ...] = ()  # buses that belong here, but lie under a path that the checkout had before
+    project: Path | None = None  # the bus that its repository's worktrees share; not in the JSON
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
-        return {key: value for key, value in super().to_json().items() if key != "stuck"}
+        return {key: value for key, value in super().to_json().items() if key not in ("stuck", "project")}
 
 
 def slot_of(handoff: HandOff) -> Slot:
@@ -125,8 +127,24 @@ def slot_of(handoff: HandOff) -> Slot:
         handoff.jobs.lease_minutes,
         handoff.slot.token_of(handoff.slot.holder),
         next_waits_for(handoff),
-        f"{other.slot.holder} in {quoted(str(other.checkout), PATH_SHOWN)}" if other else None,
+        _held_in(other.slot.holder, other.checkout) if other else None,
     )
+
+
+def with_shared_slots(checkouts: tuple[Status, ...]) -> tuple[Status, ...]:
+    """Tell each checkout of a claim in another worktree. A bus that is read from afar does not know its worktrees."""
+    holders = {each.project: each for each in checkouts if each.qa.state == HELD}
+    told = []
+    for each in checkouts:
+        holder, qa = holders.get(each.project, each), each.qa
+        if holder is not each:
+            qa = qa.replace(elsewhere=_held_in(holder.qa.active, holder.checkout))
+        told.append(each.replace(qa=qa))
+    return tuple(told)
+
+
+def _held_in(job: str | None, checkout: object) -> str:
+    return f"{job} in {quoted(str(checkout), PATH_SHOWN)}"
 
 
 def status_of(handoff: HandOff) -> Status:
@@ -163,6 +181,7 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
         "board": task_summary(board or TaskBoard(tx)),
         "next": steps,
         "stranded": stranded,
+        "project": tx.location.project.bus,
         "escalations": _escalations(handoff, unfinished),
     }
     return fields | _marks(handoff, fields, unfinished)
