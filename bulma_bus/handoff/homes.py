@@ -12,13 +12,7 @@ def admitted(here: HandOff, job: str | None, *, finished_too: bool = False) -> t
     """The hand-off and the row of the job whose worktree this is, unless the caller means work of this bus's own."""
     if here.checkout.root == here.tx.location.project.root or _is_own_work(here, job):
         return None
-    found = [
-        (other, row)
-        for other in here.neighbours()
-        for row in other.jobs.all()
-        if row.worktree and os.path.realpath(row.worktree) == str(here.checkout)
-    ]
-    for other, row in sorted(found, key=lambda each: each[1].finished):
+    for other, row in sorted(_rows_of_this_worktree(here), key=lambda each: each[1].finished):
         if (job or row.id).lower() == row.id.lower() and (job or finished_too or not row.finished):
             return other, row
     return None
@@ -39,6 +33,11 @@ def meant(here: HandOff, job: str | None, worker: bool, *, finished_too: bool = 
     if not worker and home.active and home.active.job == row.id:
         return job, False
     return row.id, worker
+
+
+def _rows_of_this_worktree(here: HandOff) -> list[tuple[HandOff, Job]]:
+    rows = [(other, row) for other in here.neighbours() for row in other.jobs.all() if row.worktree]
+    return [(other, row) for other, row in rows if os.path.realpath(row.worktree) == str(here.checkout)]
 
 
 def _is_own_work(here: HandOff, job: str | None) -> bool:

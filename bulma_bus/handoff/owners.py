@@ -27,14 +27,16 @@ class Owners(Frozen):
         for graph in stack.graphs:
             below = frames[-1] if frames else None
             recorded = next((each for each in stack.recorded if each.graph == graph), None)
-            frame = self._unless_replaced(recorded, below) if recorded and not rebuilt else self._guessed(graph, below)
-            if recorded and _same(frame.job, recorded.job):
-                frame = recorded
+            frame = self._checked(recorded, below, rebuilt) if recorded else self._guessed(graph, below)
             if news and self._opens(news, frame):
                 frame = self._requested_by_hand(news, frame, below)
             rebuilt |= recorded is not None and not _same(frame.job, recorded.job)
             frames.append(self._respelled(frame))
         return frames
+
+    def _checked(self, recorded: Frame, below: Frame | None, rebuilt: bool) -> Frame:
+        frame = self._guessed(recorded.graph, below) if rebuilt else self._unless_replaced(recorded, below)
+        return recorded if _same(frame.job, recorded.job) else frame
 
     def _opens(self, envelope: Envelope, frame: Frame) -> bool:
         """Whether an ENVELOPE.md that was put there by hand is the request of the frame that stands in this place."""

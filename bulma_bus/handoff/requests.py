@@ -133,19 +133,21 @@ def facts_for(handoff: HandOff, request: Request, job: str, sender: str, *, requ
 
 def delivered(handoff: HandOff, request: Request, frame: Frame) -> dict[str, str]:
     """The branch and commit that a frame's work ended on, if its graph makes commits and git can tell."""
-    opening, row, file = handoff.request_of(frame), handoff.jobs.get(frame.job), handoff.file(frame.job)
     if not handoff.workflow[frame.graph].delivers or "sha" in request.fields:
         return {}
     if _worktree(handoff, frame.job):
         return _head(handoff, request, frame.job, "", None)
-    if frame.sender:
-        sent_to, own = find_pull(opening.pr_url if opening else ""), find_pull(row.pr if row else "")
-        if handoff.frames[0].job != frame.job or (sent_to and own and not sent_to.same(own)):
-            return {}  # what is checked out is other work
-    head = _head(handoff, request, frame.job, file.branch, None)
-    if file.branch and not head.get("sha"):
+    if frame.sender and _is_about_other_work(handoff, frame):
         return {}
-    return head
+    head = _head(handoff, request, frame.job, handoff.file(frame.job).branch, None)
+    return head if head.get("sha") else {}
+
+
+def _is_about_other_work(handoff: HandOff, frame: Frame) -> bool:
+    """Whether a frame was sent to another job or PR than the one that is checked out."""
+    opening, row = handoff.request_of(frame), handoff.jobs.get(frame.job)
+    sent_to, own = find_pull(opening.pr_url if opening else ""), find_pull(row.pr if row else "")
+    return handoff.frames[0].job != frame.job or bool(sent_to and own and not sent_to.same(own))
 
 
 def _inherited(handoff: HandOff, job: str, same_work: bool) -> dict[str, str]:

@@ -24,7 +24,7 @@ def completed(handoff: HandOff, hop: Hop) -> Hop:
 
 
 def _unusual_ending(workflow: Workflow, result: Envelope | None) -> str | None:
-    """Any status may end a job, so a mistyped one has to show what became of it."""
+    """Any status may end a job, so an unknown one has to show what became of it."""
     if not (result and result.is_result and not result.to and result.sender in workflow):
         return None
     graph = workflow[result.sender]

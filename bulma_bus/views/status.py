@@ -157,9 +157,7 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
     tx, active, latest, qa = handoff.tx, handoff.active, handoff.envelopes.latest(), slot_of(handoff)
     unfinished = [job for job in handoff.jobs.all() if not job.finished]
     questions, stranded = _questions(handoff, unfinished), stranded_buses(tx, handoff.actor)
-    exists, steps = bool(tx.names(handoff.bus)), next_steps(handoff)
-    if stranded and not exists:  # starting afresh is no advice while the work lies elsewhere
-        steps = (Step("To adopt it, with all that it holds", tuple(each.command for each in stranded)),)
+    exists = bool(tx.names(handoff.bus))
     fields: dict[str, Any] = {
         "agents": agents_of(tx),
         "unread_for_user": unread_count(tx, USER),
@@ -179,12 +177,18 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
         "parked": tuple(each for job in unfinished for each in jobs.parked(handoff, job.id)),
         "unapplied": tuple(each for job in unfinished for each in jobs.unapplied(handoff, job.id)),
         "board": task_summary(board or TaskBoard(tx)),
-        "next": steps,
+        "next": _steps(handoff, stranded, exists),
         "stranded": stranded,
         "project": tx.location.project.bus,
         "escalations": _escalations(handoff, unfinished),
     }
     return fields | _marks(handoff, fields, unfinished)
+
+
+def _steps(handoff: HandOff, stranded: tuple[Stranded, ...], exists: bool) -> tuple[Step, ...]:
+    if stranded and not exists:  # starting afresh is no advice while the work lies elsewhere
+        return (Step("To adopt it, with all that it holds", tuple(each.command for each in stranded)),)
+    return next_steps(handoff)
 
 
 def _marks(handoff: HandOff, fields: dict[str, Any], unfinished: list[Job]) -> dict[str, bool]:

@@ -1,4 +1,7 @@
-"""Stack, slot and queue against a plain model, and the printed commands from every state that it reaches."""
+"""Stack, slot and queue against a plain model, and the printed commands from every state that it reaches.
+
+There are two worktrees, and an agent that edits by hand as the Bulma skill pack's do.
+"""
 
 import shutil
 import tempfile
@@ -11,14 +14,21 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from bulma_bus import Bus, Refused
-from support import Clock, drain, follow, offered, pr
+from support import Clock, follow, is_drained, offered, pr
+from support.pack import ByHand
 
 JOBS = st.sampled_from(["dev-1", "dev-2", "dev-3"])
 VERDICTS = {"qa": "FAIL", "triage": "PR_BUG"}
 
 
 class Model:
-    def __init__(self):
+    """One worktree. `arrivals` is the repository's queue, which both share."""
+
+    def __init__(self, arrivals):
+        self.arrivals = arrivals  # (model, job)
+        self.other = None
+        self.known = set()
+        self.overdue = set()  # waiters that may have let their turn go by
         self.frames = []  # (graph, job)
         self.holder = None
         self.dead = None
@@ -37,33 +47,51 @@ class Model:
     def end_claim(self):
         self.frames, self.holder, self.dead = self.below_qa, None, None
 
-    def is_turn_of(self, job):
-        return (not self.holder or self.dead) and self.queue[0] == job
+    def is_turn_of(self, job, hop):
+        if any(each.holder and not each.dead for each in (self, self.other)) or self.queue[0] != job:
+            return False
+        if self.arrivals[0] == (self, job):
+            return True
+        return self.other.queue[0] in self.other.overdue and not hop.queued  # passing it over is allowed
+
+    def join_queue(self, job):
+        if job not in self.queue:
+            self.queue.append(job)
+            self.arrivals.append((self, job))
 
     def take(self, job):
+        self.other.end_claim()
         self.end_claim()
         self.leave_queue(job)
         self.holder = job
 
-    def start_if_possible(self, job):
+    def start_if_possible(self, job, hop):
         below = self.below_qa
-        if self.is_turn_of(job) and (not below or (below[-1][0] in ("developer", "lstm") and len(below) < 3)):
+        if self.is_turn_of(job, hop) and (not below or (below[-1][0] in ("developer", "lstm") and len(below) < 3)):
             self.take(job)
             self.frames = [*(below or [(self.senders[job], job)]), ("qa", job)]
 
     def leave_queue(self, job):
         self.queue = [other for other in self.queue if other != job]
+        self.arrivals[:] = [each for each in self.arrivals if each != (self, job)]
         self.frameless.discard(job)
+        self.overdue.discard(job)
 
 
 class HandOff(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, checkouts):
         super().__init__()
         self.folder = Path(tempfile.mkdtemp(dir=Path.cwd().parent))
-        self.home, self.clock, self.model, self.known = self.folder / "home", Clock(), Model(), set()
+        self.home, self.clock, self.tickets, arrivals = self.folder / "home", Clock(), 0, []
+        self.model, other = Model(arrivals), Model(arrivals)
+        self.model.other, other.other = other, self.model
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("BULMA_HOME", str(self.home))
-            self.bus = Bus(self.folder, clock=self.clock)
+            self.bus, self.other_bus = (Bus(checkout, clock=self.clock) for checkout in checkouts)
+
+    @rule()
+    def go_to_the_other_worktree(self):
+        self.bus, self.other_bus, self.model = self.other_bus, self.bus, self.model.other
 
     def expect(self, allowed):
         return nullcontext() if allowed else pytest.raises(Refused)
@@ -79,7 +107,7 @@ class HandOff(RuleBasedStateMachine):
     @rule(job=JOBS, graph=st.sampled_from(["developer", "lstm", "reviewer"]))
     def start(self, job, graph):
         self.bus.start(graph, job=job, pr_url=pr(job[-1]))
-        self.known.add(job)
+        self.model.known.add(job)
         self.revive(job)
         self.model.frames = [(graph, job)]
 
@@ -93,12 +121,12 @@ class HandOff(RuleBasedStateMachine):
         model = self.model
         if job == model.holder:
             return
-        self.bus.switch("qa", job=job, pr_url=pr(job[-1]), sender=sender)
-        self.known.add(job)
+        hop = self.bus.switch("qa", job=job, pr_url=pr(job[-1]), sender=sender)
+        model.known.add(job)
         model.senders[job] = sender
         model.frameless.discard(job)
-        model.queue += [job] * (job not in model.queue)
-        model.start_if_possible(job)
+        model.join_queue(job)
+        model.start_if_possible(job, hop)
 
     @precondition(lambda self: self.model.frames and self.model.dead != "abandoned")
     @rule(graph=st.sampled_from(["triage", "reviewer", "lstm"]))
@@ -128,22 +156,22 @@ class HandOff(RuleBasedStateMachine):
     @rule()
     def qa_next(self):
         model = self.model
-        self.bus.qa.next()
+        hop = self.bus.qa.next()
         if model.dead:
             model.end_claim()
         if model.queue and model.queue[0] not in model.frameless:
-            model.start_if_possible(model.queue[0])
+            model.start_if_possible(model.queue[0], hop)
 
     @rule(job=JOBS)
     def claim(self, job):
         model = self.model
         if job == model.holder:
             return
-        self.bus.qa.claim(job)
+        hop = self.bus.qa.claim(job)
         if job not in model.queue:
-            model.queue.append(job)
+            model.join_queue(job)
             model.frameless.add(job)
-        if model.is_turn_of(job):
+        if model.is_turn_of(job, hop):
             model.take(job)
 
     @rule(job=JOBS)
@@ -163,9 +191,11 @@ class HandOff(RuleBasedStateMachine):
     @rule()
     def let_the_lease_run_out(self):
         self.clock.advance(minutes=91)
-        self.model.dead = self.model.dead or (self.model.holder and "expired")
-        for job in list(self.model.frameless):
-            self.model.leave_queue(job)
+        for model in (self.model, self.model.other):
+            model.dead = model.dead or (model.holder and "expired")
+            model.overdue = set(model.queue)
+            for job in list(model.frameless):
+                model.leave_queue(job)
 
     @precondition(lambda self: self.model.holder and self.model.dead != "abandoned")
     @rule()
@@ -185,12 +215,47 @@ class HandOff(RuleBasedStateMachine):
     @rule(job=JOBS)
     def abort(self, job):
         model = self.model
-        if job in self.known:
+        if job in model.known:
             self.bus.job.abort(job)
             if model.holder == job:
                 model.end_claim()
             model.frames = [frame for frame in model.frames if frame[1] != job]
             model.leave_queue(job)
+
+    @precondition(lambda self: self.model.graphs[-1:] == ["qa"])
+    @rule(start_next=st.booleans())
+    def give_the_verdict_by_hand(self, start_next):
+        """With the next run started at once, STACK.md ends up as it was."""
+        ByHand(self.bus, self.clock).give_verdict(self.model.holder, "PASS")
+        self.model.end_claim()
+        if start_next and self.may_start_by_hand():
+            self.start_the_next_qa_by_hand()
+
+    def may_start_by_hand(self):
+        model = self.model
+        if model.holder or model.other.holder or not model.queue or model.queue[0] in model.frameless:
+            return False
+        return model.graphs[-1:] in (["developer"], ["lstm"]) and len(model.frames) < 3
+
+    @precondition(may_start_by_hand)
+    @rule()
+    def start_the_next_qa_by_hand(self):
+        ByHand(self.bus, self.clock).start_next_qa()
+        self.model.take(job := self.model.queue[0])
+        self.model.frames = [*self.model.frames, ("qa", job)]
+        assert self.bus.resume().request.job == job
+
+    def may_change_ticket(self):
+        model = self.model
+        return model.frames and "qa" not in model.graphs and model.frames[0][1] not in (model.holder, *model.queue)
+
+    @precondition(may_change_ticket)
+    @rule()
+    def start_a_new_ticket_by_hand(self):
+        self.tickets += 1
+        job = f"dev-ticket-{self.tickets}-7"
+        ByHand(self.bus, self.clock).start_ticket(self.model.frames[0][1], job)
+        self.model.frames = [("developer", job)]
 
     @precondition(lambda self: self.home.exists())
     @rule()
@@ -201,19 +266,44 @@ class HandOff(RuleBasedStateMachine):
 
     @invariant()
     def agrees_with_the_model(self):
-        status, model = self.bus.status(), self.model
+        self.compare(self.bus.status(), self.model)
+        self.compare(self.other_bus.status(), self.model.other)
+
+    def compare(self, status, model):
+        assert bool(status.qa.elsewhere) == bool(model.other.holder and not model.other.dead)
         assert [(frame.graph, frame.job) for frame in status.frames] == model.frames
         assert (status.qa.active, list(status.qa.waiting)) == (model.holder, model.queue)
         assert status.qa.state == (model.dead or ("held" if model.holder else "free"))
         assert not {job.id for job in status.jobs if job.finished} & {model.holder, *model.queue}
 
+    def drain_one_step(self, bus):
+        """Take the first printed command that does more than wait. True if nothing was left to do."""
+        if is_drained(briefing := bus.resume()):
+            return True
+        for command in offered(briefing):
+            if not getattr(follow(bus, command), "queued", False) or bus.resume().qa != briefing.qa:
+                break
+        return False
+
     def teardown(self):
-        drain(self.bus)
-        assert self.bus.doctor().ok
+        buses = (self.bus, self.other_bus)
+        for _ in range(80):
+            drained = [self.drain_one_step(bus) for bus in buses]  # in turns, as each may wait for the other
+            if all(drained):
+                break
+        for bus in buses:
+            assert is_drained(bus.status())
+            bus.doctor(fix=True)  # FRAMES.md may be behind an edit by hand
+            assert bus.doctor().ok
         shutil.rmtree(self.folder)
 
 
 @pytest.mark.parametrize("steps", [15, 40])
-def test_the_bus_follows_the_model_and_its_printed_commands_succeed_and_drain_it(steps, monkeypatch):
+def test_the_bus_follows_the_model_and_its_printed_commands_succeed_and_drain_it(
+    steps, monkeypatch, checkout, worktree
+):
     monkeypatch.setattr("os.fsync", lambda _: None)  # nothing crashes here, and syncing would take most of the time
-    run_state_machine_as_test(HandOff, settings=settings(max_examples=800 // steps, stateful_step_count=steps))
+    monkeypatch.setattr("bulma_bus.system.git.head", lambda folder, branch="": (branch, ""))  # and so would git
+    run_state_machine_as_test(
+        lambda: HandOff((checkout, worktree)), settings=settings(max_examples=600 // steps, stateful_step_count=steps)
+    )

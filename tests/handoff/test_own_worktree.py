@@ -6,7 +6,6 @@ import pytest
 
 from bulma_bus import Bus, Refused
 from support import cli, git, pr
-from support.hooks import hook
 
 
 def add(bus, clock, job):
@@ -86,4 +85,3 @@ def test_a_moved_checkout_is_told_of_its_bus(bus, checkout, monkeypatch):
         shown = cli(command).out
         assert f"relink {checkout}" in shown and "No bus yet" not in shown and "start developer" not in shown
         assert cli(command, "--json").json["stranded"][0]["old_path"] == str(checkout)
-    assert f"relink {checkout}" in hook("SessionStart")

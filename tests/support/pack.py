@@ -44,7 +44,8 @@ class ByHand:
 
     def start_ticket(self, old, new, graph="developer"):
         self.change_jobs(
-            rf"^(\| {old} \|[^|]*\|[^|]*\|)[^|]*(.*)", rf"\1 done \2\n| {new} | {graph} | foreground | running |"
+            rf"^(\| {old} \|[^|]*\|[^|]*\|)[^|]*(.*)",
+            rf"\1 done \2\n| {new} | {graph} | foreground | running | | {pr(new[-1])} |",
         )
         self.write_stack([graph])
         self.write_state(graph, new)
