@@ -37,6 +37,9 @@ def commands(all_commands: Callable[[], Sequence[Command]]) -> tuple[Command, ..
                 Param(
                     "no_permissions", "--no-permissions", "leave the allow rules out, so that the host asks", "switch"
                 ),
+                Param(
+                    "beside_pack", "--beside-pack", "make the Bulma skill pack's /bulma-bus use this program", "switch"
+                ),
                 DRY_RUN,
             ),
             example_args="claude --dry-run",
@@ -66,11 +69,20 @@ def _install(
     no_graphs: bool = False,
     no_permissions: bool = False,
     dry_run: bool = False,
+    beside_pack: bool = False,
 ) -> object:
     where = bus.checkout if project else None
     rules = None if no_permissions else allowed
     return install.install(
-        bus.home, hosts, where, rules, mcp=mcp, hooks=not no_hooks, graphs=not no_graphs, dry_run=dry_run
+        bus.home,
+        hosts,
+        where,
+        rules,
+        mcp=mcp,
+        hooks=not no_hooks,
+        graphs=not no_graphs,
+        dry_run=dry_run,
+        beside_pack=beside_pack,
     )
 
 
