@@ -17,7 +17,7 @@ from bulma_bus.api.mail import MailApi
 from bulma_bus.context import Context
 from bulma_bus.errors import BusWarning
 from bulma_bus.hosts.session import without_identity
-from bulma_bus.services import attending, doctor, pruning, reporting, runner, timeline
+from bulma_bus.services import attending, doctor, pruning, relinking, reporting, runner, timeline
 from bulma_bus.store.clock import Clock
 from bulma_bus.system import bells
 
@@ -37,6 +37,7 @@ if TYPE_CHECKING:
     from bulma_bus.api.worktrees import WorktreeApi
     from bulma_bus.services.attending import Attended
     from bulma_bus.services.pruning import Pruned
+    from bulma_bus.services.relinking import Relinked
     from bulma_bus.services.runner import GraphFunction, Stopped
     from bulma_bus.views.doctor import Diagnosis
     from bulma_bus.views.report import Report
@@ -127,12 +128,21 @@ class Bus(HandOffVerbs, AgentApi, MailApi):
         """
         return doctor.doctor(self._context, fix)
 
-    def prune(self, older_than: float | str, *, dry_run: bool = False) -> Pruned:
+    def prune(self, older_than: float | str, *, dry_run: bool = False, jobs: bool = False) -> Pruned:
         """Remove the finished records that are more than `older_than` days old, and return what was removed.
 
-        `dry_run` removes nothing, and returns the same. Raises `BadInput` if `older_than` is no age.
+        `jobs` also removes this checkout's finished jobs. `dry_run` removes nothing, and returns the same. Raises
+        `BadInput` if `older_than` is no age.
         """
-        return pruning.prune(self._context, older_than, dry_run)
+        return pruning.prune(self._context, older_than, dry_run, jobs)
+
+    def relink(self, old: os.PathLike[str] | str) -> Relinked:
+        """Adopt the bus that this checkout had at the path `old`, whole or not at all, and return what was adopted.
+
+        Raises `BadInput` if that path has no bus, and `Refused` if it is still a checkout or if work that was done
+        here since would be overwritten.
+        """
+        return relinking.relink(self._context, old)
 
     def transcript(
         self,

@@ -49,9 +49,22 @@ COMMANDS = (
         "prune",
         "Remove old finished records",
         method=lambda bus: bus.prune,
-        params=(Param("older_than", "--older-than DAYS", "keep what is newer", required=True), DRY_RUN),
+        params=(
+            Param("older_than", "--older-than DAYS", "keep what is newer", required=True),
+            Param("jobs", "--jobs", "also this checkout's finished jobs, with their files", "switch"),
+            DRY_RUN,
+        ),
         example_args="--older-than 30 --dry-run",
         render=setup.pruned,
+        access=WRITES.asking(),
+    ),
+    Command(
+        "relink",
+        "Adopt the bus that this checkout had before it was moved",
+        method=lambda bus: bus.relink,
+        params=(Param("old", "OLD", "the checkout's old path"),),
+        example_args="/home/you/src/old-name",
+        render=setup.relinked,
         access=WRITES.asking(),
     ),
     Command(

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 from functools import cached_property, partial
@@ -18,6 +19,7 @@ from bulma_bus.store.formats.document import Document
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.names import is_name
 from bulma_bus.store.records import Records
+from bulma_bus.store.repository import BUS
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, folded, one_line, undecorated
 
@@ -54,6 +56,8 @@ class Envelope(Frozen):
             "created_at": stamp(at) if (at := parse_time(document.get("created_at"))) else document.get("created_at"),
         }
         fields |= {key: value for key, value in tidy.items() if key in fields}
+        if fields.get("payload_path"):
+            fields["payload_path"] = _present_payload(path, document.get("payload_path"))
         if tidy["type"].endswith("_RESULT") and (status := _status(document, workflow.graphs.get(tidy["from"]))):
             fields["status"] = status
         return cls(fields, document.body, path)
@@ -189,13 +193,26 @@ class Envelopes:
 
     def text(self, envelope: Envelope) -> str:
         """The whole body. Only a payload inside this bus is read."""
-        payload = Path(envelope.get("payload_path"))
-        data = self.tx.read(payload) if payload.is_relative_to(self.bus) and ".." not in payload.parts else None
+        data = self.tx.read(payload) if (payload := _own_payload(envelope.get("payload_path"), self.bus)) else None
         return envelope.body if data is None else data.decode(errors="replace")
 
 
 def pull_facts(pull: Pull | None) -> dict[str, str]:
     return {"pr_url": pull.url, "pr_number": pull.number, "repo": pull.repo} if pull else {}
+
+
+def _present_payload(envelope: Path, written: str) -> str:
+    """Programs open `payload_path`, so after a move it is given as this bus's own copy."""
+    bus = next((folder for folder in envelope.parents if folder.name == BUS), None)
+    own = _own_payload(written, bus) if bus else None
+    return str(own) if own and os.path.lexists(own) else written
+
+
+def _own_payload(written: str, bus: Path) -> Path | None:
+    """The file in `bus` that a `payload_path` names, wherever that bus lay when it was written."""
+    _, found, inside = written.rpartition(f"/{BUS}/")
+    path = bus / inside
+    return path if found and path.is_relative_to(bus) and ".." not in Path(inside).parts else None
 
 
 def _status(document: Document, sender: Graph | None) -> str:

@@ -12,6 +12,7 @@ from bulma_bus.services.transitions import viewing
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.views import doctor as handoff
 from bulma_bus.views import shared_checks as shared
+from bulma_bus.views import strays
 from bulma_bus.views.doctor import Diagnosis
 from bulma_bus.views.status import Problem
 
@@ -37,8 +38,9 @@ def doctor(context: Context, fix: bool) -> Diagnosis:
 def _diagnose(context: Context) -> Diagnosis:
     found = context.read(viewing(handoff.diagnose), who="unchecked")
     live, (damage, notes) = context.store.read(shared.live_problems), context.store.scan(shared.read_everything)
-    problems = tuple(dict.fromkeys((*found.problems, *damage, *live, *_installation(context))))
-    return found.replace(ok=not problems, problems=problems, notes=(*found.notes, *notes))
+    foreign, quoted = context.store.scan(lambda tx: strays.find(tx, context.caller()))
+    problems = tuple(dict.fromkeys((*found.problems, *damage, *live, *foreign, *_installation(context))))
+    return found.replace(ok=not problems, problems=problems, notes=(*found.notes, *notes, *quoted))
 
 
 def _installation(context: Context) -> list[Problem]:

@@ -1,9 +1,13 @@
-"""Removing finished records. What is unread, open, pending or needed by something that is stays, as do the counters."""
+"""Removing finished records. What is unread, open, pending or needed by something that is stays, as do the counters.
+
+The plan is made without the lock, since it reads the whole history. Each commit checks its part against the live work.
+"""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
@@ -12,10 +16,11 @@ from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.mail import threads
-from bulma_bus.mail.messages import DONE, STATES, Message, mailboxes, state_of
+from bulma_bus.mail.messages import DONE, OPEN, STATES, UNREAD, Message, mailboxes, state_of
 from bulma_bus.mail.topics import Topics
-from bulma_bus.store import events, keys
-from bulma_bus.store.clock import parse_span, parse_time
+from bulma_bus.services import old_jobs
+from bulma_bus.store import adopting, events, keys
+from bulma_bus.store.clock import DAY, parse_span, parse_time, stamp
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import approvals, artifacts
@@ -23,31 +28,33 @@ from bulma_bus.tasks.board import FINISHED, TaskBoard
 from bulma_bus.views import timeline
 
 FILES_PER_COMMIT = 200  # so that others get the lock in between
+LONGEST_PAUSE = 365 * DAY  # after a longer one, it may be the clock that has jumped
 
 
 class Pruned(Frozen):
     """What `prune` removed."""
 
     dry_run: bool  # if so, it only counted
-    removed: Mapping[str, int]  # files, by kind
+    removed: Mapping[str, int]  # files, by kind; of jobs, their number
 
 
-def prune(context: Context, older_than: float | str, dry_run: bool) -> Pruned:
+class _Unit:
+    """The files of one record, which go together or not at all."""
+
+    def __init__(self, record: str) -> None:
+        self.record = record
+        self.named = {record}  # it stays if one of these does
+        self.kinds: list[str] = []
+        self.files: dict[Path, float | None] = {}  # with the time of their last change
+        self.job = ""
+
+
+def prune(context: Context, older_than: float | str, dry_run: bool, jobs: bool = False) -> Pruned:
     if (age := parse_span(str(older_than))) is None:
         raise BadInput(f"Cannot prune what is older than {older_than}. Give a number of days, zero or more.")
-    caller = context.caller()
-    plan = context.read(lambda tx, _: list(_Plan(tx, caller, tx.now - age)), who="unchecked", scan=True)
-    for at in range(0, 0 if dry_run else len(plan), FILES_PER_COMMIT):
-        batch = plan[at : at + FILES_PER_COMMIT]
-
-        def delete(tx: Transaction, _: Actor, batch: list[tuple[str, Path]] = batch) -> None:
-            for _kind, path in batch:
-                tx.delete(path)
-
-        context.write(delete, who="anyone")
-    if plan and not dry_run:
-        rebuild_events(context)
-    return Pruned(dry_run, dict(Counter(kind for kind, _ in plan)))
+    plan = context.read(lambda tx, actor: _plan(tx, actor, age, jobs), who="unchecked", scan=True)
+    removed = plan if dry_run else _carry_out(context, plan)
+    return Pruned(dry_run, dict(Counter(kind for unit in removed for kind in unit.kinds)))
 
 
 def rebuild_events(context: Context) -> None:
@@ -57,86 +64,191 @@ def rebuild_events(context: Context) -> None:
     context.store.replace_events(lambda: [*listed, *tail.more()[0]])
 
 
-class _Plan:
-    def __init__(self, tx: Transaction, caller: Actor, cutoff: float) -> None:
-        self._tx, self._caller, self._cutoff = tx, caller, cutoff
-        self._kept: set[str] = set()  # ids of the records and threads that stay
+def _plan(tx: Transaction, caller: Actor, age: float, jobs: bool) -> list[_Unit]:
+    plan = _Plan(tx, caller, age, jobs)
+    # The last day does not count, since its records may have been stamped by the same wrong clock.
+    last_used = max((moment for moment in plan.times if moment < tx.now - DAY), default=tx.now)
+    if plan.units and tx.now - last_used > LONGEST_PAUSE:
+        tx.warnings.append(
+            f"The clock says {stamp(tx.now)}, over a year after this bus was last used. "
+            f"In case it is wrong, ages are counted back from {stamp(last_used)}."
+        )
+        tx.now = last_used
+        plan = _Plan(tx, caller, age, jobs)
+    return list(plan.units.values())
 
-    def __iter__(self) -> Iterator[tuple[str, Path]]:
-        yield from self._messages()
-        yield from self._posts()
-        yield from self._envelopes()
-        yield from self._tasks()
-        yield from self._approvals()
+
+def _carry_out(context: Context, plan: list[_Unit]) -> list[_Unit]:
+    removed: list[_Unit] = []
+    spared: set[str] = set()
+    for batch in _batches(plan):
+        gone = context.write(partial(_remove, batch=batch, spared=spared), who="anyone")
+        spared |= {unit.record for unit in batch if unit not in gone}
+        removed += gone
+    if folders := [context.location.checkout.bus / "jobs" / unit.job for unit in removed if unit.job]:
+        adopting.remove_empty(context.location, folders)
+    if removed:
+        rebuild_events(context)
+    return removed
+
+
+def _batches(plan: list[_Unit]) -> Iterator[list[_Unit]]:
+    batch: list[_Unit] = []
+    files = 0
+    for unit in plan:
+        batch.append(unit)
+        files += len(unit.files)
+        if files >= FILES_PER_COMMIT:
+            yield batch
+            batch, files = [], 0
+    if batch:
+        yield batch
+
+
+def _remove(tx: Transaction, actor: Actor, batch: list[_Unit], spared: set[str]) -> list[_Unit]:
+    tx.seal()  # damaged files stay where they are
+    handoff, gone = HandOff(tx, actor), []
+    in_use = spared | _in_use(handoff)
+    for unit in batch:
+        if in_use.isdisjoint(unit.named) and all(tx.modified(path) == when for path, when in unit.files.items()):
+            gone.append(unit)
+            for path in unit.files:
+                tx.delete(path)
+        else:
+            in_use.add(unit.record)
+    old_jobs.archive_rows(handoff, [unit.job for unit in gone if unit.job])
+    return gone
+
+
+def _in_use(handoff: HandOff) -> set[str]:
+    """The records that unfinished work refers to."""
+    found = {_job_record(job) for job in old_jobs.unfinished(handoff)}
+    for task in TaskBoard(handoff.tx).live:
+        found |= {task.id, *task.needs}
+    for box in mailboxes(handoff.tx):
+        for message in filter(None, (box.get(state, each) for state in (UNREAD, OPEN) for each in box.ids(state))):
+            found |= _referred_to(message)
+    return found
+
+
+def _referred_to(message: Message) -> set[str]:
+    return {message.id, message.thread, message.reply_to or ""} - {""}
+
+
+def _job_record(job: str) -> str:
+    """A job may be called anything, such as `task-0001`."""
+    return f"job {job.lower()}"
+
+
+class _Plan:
+    def __init__(self, tx: Transaction, caller: Actor, age: float, jobs: bool) -> None:
+        self._tx, self._cutoff = tx, tx.now - age
+        self._handoff = HandOff(tx, caller)
+        self._kept = _in_use(self._handoff)  # ids of the records and threads that stay
+        self.units: dict[str, _Unit] = {}
+        self.times: list[float] = []  # every one that was looked at
+        self._messages()
+        self._posts()
+        if not self._handoff.is_damaged(self._handoff.jobs.path):
+            self._hand_off(jobs)
+        self._tasks()
+        self._approvals()
+        self._threads_and_keys()
+
+    def _add(self, record: str, kind: str, path: Path, named: Iterable[str] = ()) -> None:
+        unit = self.units.setdefault(record, _Unit(record))
+        unit.kinds.append(kind)
+        unit.files[path] = self._tx.modified(path)
+        unit.named.update(named)
+
+    def _messages(self) -> None:
+        old = []
+        for box in mailboxes(self._tx):
+            for message in filter(None, (box.get(state, each) for state in STATES for each in box.ids(state))):
+                if self._is_old(message.created_at) and state_of(message) == DONE:
+                    old.append(message)
+                else:
+                    self._kept |= _referred_to(message)
+        # A broadcast stays until every copy is done, and a message as long as a reply to it does.
+        for message in old:
+            if message.id not in self._kept:
+                self._add(message.id, "messages", message.path)
+
+    def _posts(self) -> None:
+        topics = Topics(self._tx)
+        for post in filter(None, (self._tx.read_or_report(path, Message.parse) for path in topics.records.paths())):
+            self._time(post.created_at)
+            if topics.is_expired(post):
+                self._add(post.id, "posts", post.path)
+            else:
+                self._kept.add(post.id)
+
+    def _tasks(self) -> None:
+        board = TaskBoard(self._tx)
+        for live in board.live:
+            self._time(live.document.get("created_at"))
+        for task in filter(None, map(board.read, board.records.paths(finished=True))):
+            if self._is_old(task.finished_at) and task.status in FINISHED and task.id not in self._kept:
+                self._add(task.id, "tasks", task.document.path)
+                if self._tx.exists(board.result_path(task.id)):
+                    self._add(task.id, "results", board.result_path(task.id))
+        self._kept |= {*board.records.ids(), *board.records.ids(finished=True)} - self.units.keys()
+        for each in artifacts.records(self._tx).documents():
+            if each.get("task") in self.units:
+                self._add(each.get("task"), "artifacts", each.path)
+
+    def _approvals(self) -> None:
+        for each in (each for used in (False, True) for each in approvals.records(self._tx).documents(finished=used)):
+            granted = self._time(each.get("granted_at"))
+            if granted and granted + approvals.SECONDS <= self._cutoff:
+                self._add(each.path.stem, "approvals", each.path)
+
+    def _hand_off(self, jobs: bool) -> None:
+        latest, envelopes = self._handoff.envelopes.latest(), self._handoff.envelopes.kept()
+        old = {each.path for each in envelopes if self._is_old(each.get("created_at"))}
+        if jobs:
+            self._jobs(but={each.job for each in envelopes if each.path not in old})
+        if latest:
+            old.discard(self._handoff.envelopes.records.folder / f"{latest.id}.md")
+        for envelope in envelopes:
+            job = _job_record(envelope.job)
+            if envelope.path not in old or job in self._kept:
+                continue
+            if not envelope.get("payload_path"):
+                self._add(envelope.path.stem, "envelopes", envelope.path, [job])
+            elif job in self.units:  # the job's copy of it points to the same payload
+                self._add(job, "envelopes", envelope.path)
+                self._add(job, "payloads", envelope.path.with_suffix(".payload.md"))
+
+    def _jobs(self, but: set[str]) -> None:
+        """Not every ending is stamped, so the times of a job's files count too."""
+        for job in sorted(set(old_jobs.finished(self._handoff)) - but):
+            files = {path: self._tx.modified(path) for path in old_jobs.files_of(self._handoff.file(job).folder)}
+            times = [int(when) for when in files.values() if when]
+            self.times += times
+            if (files or self._handoff.jobs.get(job)) and max(times, default=0) <= self._cutoff:
+                unit = self.units[_job_record(job)] = _Unit(_job_record(job))
+                unit.job, unit.kinds, unit.files = job, ["jobs"], files
+
+    def _threads_and_keys(self) -> None:
         bus = self._tx.location.project.bus
         for path in self._files(bus / threads.FOLDER):
             if path.stem not in self._kept:
-                yield "threads", path
-        for path in self._files(bus / keys.FOLDER):
-            key = self._tx.read_or_report(path, Document.parse)
-            mail_or_task = key and key.get("scope").startswith(("send ", "publish ", "task "))
-            if (
-                key
-                and mail_or_task
-                and self._is_old(key.get("created_at"))
-                and self._kept.isdisjoint(key.names("record"))
-            ):
-                yield "keys", path
-
-    def _messages(self) -> Iterator[tuple[str, Path]]:
-        copies: dict[str, list[Path]] = {}
-        for box in mailboxes(self._tx):
-            for message in filter(None, (box.get(state, each) for state in STATES for each in box.ids(state))):
-                if state_of(message) == DONE and self._is_old(message.created_at):
-                    copies.setdefault(message.id, []).append(message.path)
-                else:
-                    self._kept |= {message.id, message.thread, message.reply_to or ""}
-        # A broadcast stays until every copy is done, and a message as long as a reply to it does.
-        yield from (("messages", path) for each, paths in copies.items() if each not in self._kept for path in paths)
-
-    def _posts(self) -> Iterator[tuple[str, Path]]:
-        topics = Topics(self._tx)
-        for post in (self._tx.read_or_report(path, Message.parse) for path in topics.records.paths()):
-            if post and topics.is_expired(post):
-                yield "posts", post.path
-            elif post:
-                self._kept.add(post.id)
-
-    def _tasks(self) -> Iterator[tuple[str, Path]]:
-        board, gone = TaskBoard(self._tx), set()
-        needed = self._kept | {need for task in board.live for need in task.needs}
-        for task in filter(None, map(board.read, board.records.paths(finished=True))):
-            if task.status in FINISHED and self._is_old(task.finished_at) and task.id not in needed:
-                gone.add(task.id)
-                yield "tasks", task.document.path
-                if self._tx.exists(board.result_path(task.id)):
-                    yield "results", board.result_path(task.id)
-        self._kept |= {*board.records.ids(), *board.records.ids(finished=True)} - gone
-        for each in artifacts.records(self._tx).documents():
-            if each.get("task") in gone:
-                yield "artifacts", each.path
-
-    def _approvals(self) -> Iterator[tuple[str, Path]]:
-        for each in (each for used in (False, True) for each in approvals.records(self._tx).documents(finished=used)):
-            granted = parse_time(each.get("granted_at"))
-            if granted and granted + approvals.SECONDS <= self._cutoff:
-                yield "approvals", each.path
-
-    def _envelopes(self) -> Iterator[tuple[str, Path]]:
-        handoff = HandOff(self._tx, self._caller)
-        if handoff.is_damaged(handoff.jobs.path):
-            return
-        unfinished = {job for job in handoff.job_ids() if not handoff.jobs.is_finished(job)}
-        unfinished.update(frame.job for frame in handoff.frames)
-        latest = handoff.envelopes.latest()
-        for envelope in handoff.envelopes.kept():
-            in_use = envelope.job in unfinished or (latest and latest.id == envelope.id)
-            # One with a payload stays, as the job's copy of it points to the same file.
-            if not (in_use or envelope.get("payload_path")) and self._is_old(envelope.get("created_at")):
-                yield "envelopes", envelope.path
+                self._add(path.stem, "threads", path)
+        for key in filter(
+            None, (self._tx.read_or_report(path, Document.parse) for path in self._files(bus / keys.FOLDER))
+        ):
+            mail_or_task = key.get("scope").startswith(("send ", "publish ", "task "))
+            if mail_or_task and self._is_old(key.get("created_at")) and self._kept.isdisjoint(key.names("record")):
+                self._add(key.path.name, "keys", key.path, key.names("record"))
 
     def _files(self, folder: Path) -> list[Path]:
         return [folder / name for name in self._tx.names(folder) if name.endswith(".md")]
 
     def _is_old(self, written: str) -> bool:
-        return (moment := parse_time(written)) is not None and moment <= self._cutoff
+        return (moment := self._time(written)) is not None and moment <= self._cutoff
+
+    def _time(self, written: str) -> float | None:
+        if (moment := parse_time(written)) is not None:
+            self.times.append(moment)
+        return moment

@@ -1,4 +1,4 @@
-"""BUS.md: a bus's format version and of the folder that it belongs to."""
+"""BUS.md: a bus's format version, the folder that it belongs to, and how to know that folder after a move."""
 
 from __future__ import annotations
 
@@ -6,14 +6,14 @@ import os
 from pathlib import Path
 
 from bulma_bus.errors import DamagedFile, Refused
-from bulma_bus.store import disk
+from bulma_bus.store import disk, moved, origins
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.location import Checkout, Location, under
-from bulma_bus.store.repository import BUS
+from bulma_bus.store.origins import Origin
+from bulma_bus.store.repository import BUS_FILE, Layout
 from bulma_bus.store.transaction import Transaction
 
 FORMAT = 1
-BUS_FILE = "BUS.md"
 
 
 def check_bus_files(tx: Transaction) -> list[Checkout]:
@@ -27,16 +27,32 @@ def check_bus_files(tx: Transaction) -> list[Checkout]:
         except DamagedFile as error:
             tx.complain(error)
             continue
-        if checkout.path and (document is None or document.get("checkout") != str(checkout.path)):
+        if checkout.path and (document is None or _is_out_of_date(tx.location, document, checkout)):
             stale.append(checkout)
     return stale
 
 
 def write_bus_file(tx: Transaction, checkout: Checkout) -> None:
-    path = checkout.bus / BUS_FILE
-    document = tx.document(path) or Document(path, body="This folder is a Bulma Bus. `bulma-bus status` explains it.\n")
-    document.update({"format": str(FORMAT), "checkout": str(checkout.path), "project": str(tx.location.project.path)})
+    location, document = tx.location, _document(tx, checkout)
+    document.set("format", str(FORMAT))
+    _set_path(document, "checkout", str(checkout.path))
+    _set_path(document, "project", str(location.project.path))
+    if location.layout:
+        _describe(tx, document, checkout, location.layout)
     tx.save(document)
+    if checkout.root != location.project.root:
+        _list_worktrees(tx, checkout)
+
+
+def note_adoption(tx: Transaction, old: Checkout, heir: Checkout) -> None:
+    """Say in the heir's BUS.md what it took over, and point the old project's worktrees to this one."""
+    write_bus_file(tx, heir)
+    document = _document(tx, heir)
+    _set_slugs(document, "adopted", [*origins.slugs_in(document, "adopted"), old.root.name])
+    tx.save(document)
+    for each in origins.every_origin(tx.location.home):
+        if each.project == str(old) and not each.is_project and not each.is_abandoned():
+            write_bus_file(tx, Checkout(each.root, Path(each.checkout)))
 
 
 def is_first_write(tx: Transaction) -> bool:
@@ -45,19 +61,74 @@ def is_first_write(tx: Transaction) -> bool:
 
 def every_location(home: Path) -> list[Location]:
     """Every bus under the home."""
-    found = []
-    for root in sorted(home.iterdir()) if home.is_dir() else []:
-        if not (root / BUS).is_dir():
-            continue
-        try:
-            document = Document.parse(root / BUS / BUS_FILE, disk.read(root / BUS / BUS_FILE) or b"")
-        except DamagedFile:  # reported when the bus is read
-            document = Document(root)
-        checkout = Checkout(root, Path(document.get("checkout")) if document.get("checkout") else None)
-        found.append(
-            Location(home, checkout, Checkout.of(home, project) if (project := document.get("project")) else checkout)
+    return [location_of(home, each) for each in origins.every_origin(home)]
+
+
+def location_of(home: Path, origin: Origin) -> Location:
+    checkout = Checkout(origin.root, Path(origin.checkout) if origin.checkout else None)
+    return Location(home, checkout, Checkout.of(home, origin.project) if origin.project else checkout)
+
+
+def check_format(document: Document, checkout: Checkout) -> None:
+    if (version := document.name("format")).isdecimal() and int(version) > FORMAT:
+        raise Refused(f"{checkout.bus} has format {version}, and this version reads {FORMAT}. Upgrade bulma-bus.")
+
+
+def _is_out_of_date(location: Location, document: Document, checkout: Checkout) -> bool:
+    if origins.path_in(document, "checkout") != str(checkout.path):
+        return True
+    if location.layout is None:
+        return False
+    if "marks" not in document or origins.path_in(document, "project") != str(location.project.path):
+        return True
+    if checkout is not location.checkout or not (location.layout.common and location.layout.worktree):
+        return False
+    # The worktree may have been removed, and another added in its place.
+    return origins.worktree_mark(location.layout.common, location.layout.worktree) not in document.names("marks")
+
+
+def _document(tx: Transaction, checkout: Checkout) -> Document:
+    path = checkout.bus / BUS_FILE
+    return tx.document(path) or Document(path, body="This folder is a Bulma Bus. `bulma-bus status` explains it.\n")
+
+
+def _describe(tx: Transaction, document: Document, checkout: Checkout, layout: Layout) -> None:
+    """The home is searched now, so that everyday commands need not."""
+    if checkout.root == tx.location.project.root:
+        layout = Layout(layout.top, layout.common, layout.common, layout.project)
+        _set_slugs(
+            document,
+            "worktrees",
+            [each.root.name for each in tx.location.worktrees() if each.bus.is_dir() and each.root != checkout.root],
         )
-    return found
+    elif checkout.root != tx.location.checkout.root:
+        layout = Layout.of(str(checkout))
+    document.set("marks", ",".join(origins.marks_to_record(layout)))
+    if layout.worktree:
+        document.set("worktree", origins.escaped(layout.worktree))
+    _set_slugs(document, "earlier", [each.root.name for each in moved.search(tx.location)])
+
+
+def _list_worktrees(tx: Transaction, new: Checkout) -> None:
+    """Removed worktrees drop out of the list here."""
+    project = tx.location.project
+    if not tx.exists(project.bus / BUS_FILE) or "marks" not in _document(tx, project):
+        write_bus_file(tx, project)
+    document = _document(tx, project)
+    others = (each for each in (*tx.location.worktrees(), new) if each.root != project.root)
+    _set_slugs(document, "worktrees", [each.root.name for each in others if tx.exists(each.bus / BUS_FILE)])
+    tx.save(document)
+
+
+def _set_path(document: Document, key: str, path: str) -> None:
+    document.set(key, readable := os.fsencode(path).decode(errors="replace"))
+    if readable != path or f"{key}_escaped" in document:
+        document.set(f"{key}_escaped", origins.escaped(path))
+
+
+def _set_slugs(document: Document, key: str, names: list[str]) -> None:
+    if names or key in document:
+        document.set(key, ",".join(map(origins.escaped, sorted(set(names)))))
 
 
 def _check(document: Document, checkout: Checkout) -> None:
@@ -66,9 +137,8 @@ def _check(document: Document, checkout: Checkout) -> None:
         raise DamagedFile(
             document.path, document.line("format"), "format is not a number", "Correct it, or delete the file."
         )
-    if int(version) > FORMAT:
-        raise Refused(f"{checkout.bus} has format {version}, and this version reads {FORMAT}. Upgrade bulma-bus.")
-    owner = document.get("checkout")
+    check_format(document, checkout)
+    owner = origins.path_in(document, "checkout")
     if checkout.path and owner != str(checkout.path) and _is_another_folder(owner, checkout):
         raise Refused(
             f"{checkout.path} and {owner} have the same slug, and {checkout.bus} belongs to the latter. "

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import errno
 import os
+import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -93,6 +94,12 @@ def recover(location: Location, warn: Warn) -> None:
         _wake_waiters(location)
         left = os.listdir(location.staging)
     _clear_staging(location, left)
+
+
+def strays(location: Location) -> list[Path]:
+    """What someone else put into the staging folder. Writers leave it alone."""
+    paths = sorted(location.staging.iterdir()) if location.staging.is_dir() else []
+    return [path for path in paths if _is_folder(path) or not (path == location.journal or _is_staged_name(path.name))]
 
 
 def parse(location: Location, journal: bytes | None) -> list[Change]:
@@ -206,6 +213,8 @@ def _sync_folders(changes: Sequence[Change]) -> None:
 def _check_writable(changes: Sequence[Change]) -> None:
     """Refuse now what would otherwise fail after the point of no return."""
     for change in changes:
+        if change.kind == "move" and change.source and not os.access(change.source.parent, os.W_OK):
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(change.source.parent))
         target = change.path if change.kind == "append" else change.path.parent
         while not os.access(target, os.W_OK):
             if os.path.lexists(target):
@@ -215,8 +224,17 @@ def _check_writable(changes: Sequence[Change]) -> None:
 
 def _clear_staging(location: Location, names: list[str]) -> None:
     if location.journal.name not in names:
-        for name in names:
-            os.unlink(location.staging / name)
+        for name in filter(_is_staged_name, names):
+            if not _is_folder(location.staging / name):
+                os.unlink(location.staging / name)
+
+
+def _is_staged_name(name: str) -> bool:
+    return len(name) == 16 and not name.strip("0123456789abcdef")
+
+
+def _is_folder(path: Path) -> bool:
+    return stat.S_ISDIR(disk.mode_of(path) or 0)
 
 
 def _serialize(location: Location, changes: Sequence[Change]) -> bytes:

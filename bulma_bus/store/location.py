@@ -8,8 +8,8 @@ from functools import cache, lru_cache
 from pathlib import Path
 
 from bulma_bus.errors import BadInput
-from bulma_bus.store import repository
-from bulma_bus.store.repository import BUS, MACHINERY
+from bulma_bus.store import origins, repository
+from bulma_bus.store.repository import BUS, MACHINERY, Layout
 
 
 class Checkout:
@@ -32,13 +32,14 @@ class Location:
     """A checkout, and the project whose lock and journal it shares with the repository's other worktrees."""
 
     def __init__(
-        self, home: Path, checkout: Checkout, project: Checkout, git: str | None = None, start: str = ""
+        self, home: Path, checkout: Checkout, project: Checkout, layout: Layout | None = None, start: str = ""
     ) -> None:
         self.home = home
         self.start = start  # the caller's folder, which relative paths are taken from
         self.checkout = checkout
         self.project = project
-        self.git = git
+        self.layout = layout  # None for a bus that was not reached through its checkout
+        self.git = layout.common if layout and layout.git else None  # if git can be asked in this checkout
         self.machinery = project.bus / MACHINERY
         self.bus_depth = str(project.bus).count(os.sep)
         self.settings = (home / "config.yaml", project.bus / "config.yaml")
@@ -54,18 +55,19 @@ class Location:
     def find(cls, folder: os.PathLike[str] | str | None, home: os.PathLike[str] | str | None) -> Location:
         start = os.fspath(folder or os.curdir)
         try:
-            top, project, git = repository.locate(start)
+            layout = Layout.of(start)
         except FileNotFoundError:
             raise BadInput("The current folder no longer exists. Change to the checkout, or name it with -C.") from None
         if not os.path.isdir(start):
             raise BadInput(f"{start} is not a folder. Name a checkout, or a folder inside one.")
         base = Path(os.path.abspath(os.path.expanduser(home)) if home else repository.default_home())
-        return cls(base, Checkout.of(base, top), Checkout.of(base, project), git, os.path.realpath(start))
+        project = Checkout.of(base, origins.project_of(base, layout))
+        return cls(base, Checkout.of(base, layout.top), project, layout, os.path.realpath(start))
 
     def worktrees(self) -> list[Checkout]:
-        """Every checkout of the repository, this one first."""
-        linked = repository.linked_worktrees(self.git) if self.git else []
-        found = [self.checkout, self.project, *(Checkout.of(self.home, path) for path in linked)]
+        """Every checkout of the repository, this one first. One that was moved also counts under its old path."""
+        paths = origins.worktrees(self.home, self.layout, str(self.project)) if self.layout else []
+        found = [self.checkout, self.project, *(Checkout.of(self.home, path) for path in paths)]
         first_of_each = {each.root: each for each in reversed(found)}
         return [each for each in found if first_of_each[each.root] is each]
 

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from binascii import crc32
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
-from bulma_bus.errors import BadInput
+from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.names import check_name, is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, one_line, undecorated
 
 INDEX = "INDEX.md"
+
+_LONGER_NAME = re.compile(r"([a-z]+-\d+)(?!\d|(?:-\d+)?\.md$)")
 
 
 class Records:
@@ -31,7 +34,17 @@ class Records:
         """Oldest first, then the files that were added by hand under other names."""
         folder = self.finished if finished else self.folder
         stems = [name[:-3] for name in self.tx.names(folder) if name.endswith(".md") and name != INDEX]
-        return [folder / f"{stem}.md" for stem in sorted(stems, key=self.order)]
+        paths = (folder / f"{stem}.md" for stem in sorted(stems, key=self.order))
+        return [path for path in paths if not self.is_copy(path)]
+
+    def is_copy(self, path: Path) -> bool:
+        """Whether a file such as `task-0001-laptop.md` has another's id. Its name alone cannot tell."""
+        if (found := _LONGER_NAME.match(path.name)) is None or not self.find(found[1]):
+            return False
+        try:
+            return Document.parse(path, self.tx.read(path) or b"").name("id") == found[1]
+        except DamagedFile:
+            return False
 
     def ids(self, *, finished: bool = False) -> list[str]:
         return [path.stem for path in self.paths(finished=finished) if self.number(path.stem)]

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from bulma_bus.errors import BusError, DamagedFile
-from bulma_bus.store import disk, events
+from bulma_bus.store import copies, disk, events
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.formats.encoding import decode, encode, encoding_of
@@ -55,7 +55,7 @@ class Transaction:
         self._on_disk: dict[str, bool] = {}
         self._logs: dict[Path, Log] = {}
         self._urgent: set[Path] = set()
-        self._set_aside: list[Change] = []
+        self._moved_unread: list[Change] = []
         for change in pending:
             self._see_through(change)
 
@@ -94,9 +94,12 @@ class Transaction:
     def set_aside(self, error: DamagedFile) -> None:
         """Set aside a damaged record without reading it, since it may be a link, a FIFO or too large."""
         if os.path.lexists(error.path):
-            aside = self._aside(error)
-            self.make_folder(aside.parent)
-            self._set_aside.append(Change("move", aside, source=Path(error.path)))
+            self.move_unread(Path(error.path), self._aside(error))
+
+    def move_unread(self, source: Path, target: Path) -> None:
+        """Move a file of any kind or size. The rest of this transaction does not see that."""
+        self.make_folder(target.parent)
+        self._moved_unread.append(Change("move", target, source=source))
 
     def complain(self, error: DamagedFile) -> None:
         """Damage that stops a writer, and that a reader reports while showing the rest."""
@@ -111,7 +114,7 @@ class Transaction:
         return path in self._new_folders or self._folder_on_disk(str(path))
 
     def names(self, folder: Path, ending: str = "") -> list[str]:
-        """What is in a folder, sorted, without hidden files."""
+        """What is in a folder, sorted, without hidden files and a sync tool's copies."""
         try:
             names = set(os.listdir(folder)) if self._folder_on_disk(str(folder)) else set()
         except PermissionError:
@@ -120,6 +123,7 @@ class Transaction:
         for path, data in self._changed.items():
             if path.parent == folder:
                 (names.discard if data is None else names.add)(path.name)
+        names -= copies.among(names)
         return sorted(name for name in names if name.endswith(ending) and name[0] != ".")
 
     def modified(self, path: Path) -> float | None:
@@ -206,7 +210,7 @@ class Transaction:
 
     def _file_changes(self) -> list[Change]:
         files = {path: data for path, data in self._changed.items() if data != self._found[path]}
-        changes = list(self._set_aside)
+        changes = list(self._moved_unread)
         for target, source in self._moved_from.items():
             untouched = self._found[target] is None and files.get(target) == self._found[source]
             if untouched and target in files and files.get(source, b"") is None:

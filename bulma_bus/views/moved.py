@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.frozen import Frozen
-from bulma_bus.store.bus_file import BUS_FILE, every_location
+from bulma_bus.store import moved
+from bulma_bus.store.location import Checkout
+from bulma_bus.store.repository import BUS_FILE
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.system.program import shortest_program
 
@@ -23,12 +24,11 @@ class Stranded(Frozen):
 def stranded_buses(tx: Transaction, actor: Actor | None = None) -> tuple[Stranded, ...]:
     """With `actor`, the command repeats the -C and the home that the caller gave."""
     actor = actor or Actor("", "", shortest_program(), "", "")
-    here = tx.location.checkout
-    if tx.exists(here.bus / BUS_FILE):
-        return ()
-    others = (each.checkout for each in every_location(tx.location.home))
-    return tuple(
-        Stranded(old.path, old.bus, actor.command("relink", str(old.path)))
-        for old in others
-        if old.path and old.root != here.root and os.path.realpath(old.path) == str(here.path)
-    )
+    location = tx.location
+    found = [Checkout(each.root, Path(each.checkout)) for each in moved.known(location)]
+    found += moved.former_projects(location, [location.checkout])
+    return tuple({each.root: stranded(each, actor) for each in found if tx.exists(each.bus / BUS_FILE)}.values())
+
+
+def stranded(old: Checkout, actor: Actor) -> Stranded:
+    return Stranded(Path(str(old)), old.bus, actor.command("relink", str(old)))

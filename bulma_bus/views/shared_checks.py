@@ -21,7 +21,7 @@ from bulma_bus.tasks.adding import find_cycle
 from bulma_bus.tasks.board import CLAIMED, COMPLETED, FINISHED, TaskBoard, TaskFile
 from bulma_bus.tasks.paths import overlap
 from bulma_bus.text import one_line
-from bulma_bus.views import timeline
+from bulma_bus.views import strays, timeline
 from bulma_bus.views.status import FIX, Problem
 
 MISFILED = "its front matter belongs in another folder"
@@ -73,6 +73,8 @@ def _kinds(tx: Transaction) -> list[tuple[Records, Callable[[Document], bool]]]:
 def _filing_problems(tx: Transaction) -> Iterator[Problem]:
     for records, is_finished in _kinds(tx):
         live = {path.name for path in records.paths()}
+        for folder in (records.folder, records.finished):
+            yield from map(strays.copy_problem, filter(records.is_copy, map(folder.joinpath, tx.names(folder, ".md"))))
         for finished in (False, True):
             for path in records.paths(finished=finished):
                 belongs = tx.read_or_report(path, lambda path, data: is_finished(Document.parse(path, data)))  # noqa: B023

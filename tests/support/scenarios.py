@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
-from bulma_bus import Refused
-from support import pr, put, taken
+from bulma_bus import Bus, Refused
+from support import git, pr, put, taken
 
 
 def developing(w):
@@ -107,6 +107,19 @@ def with_knowledge(w):
     put(w.bus.path / "memory/by-hand.md", "A fact.")
 
 
+def with_a_finished_job(w):
+    developing(w)
+    w.bus.finish("developer")
+    w.clock.advance(days=9)
+
+
+def renamed(w):
+    w.bus.memory.add("Port")
+    w.bus.qa.claim("smoke")
+    git(new := w.checkout.rename(w.checkout.with_name("renamed")), "worktree", "repair")
+    w.bus, w.side = (Bus(each, clock=w.clock, on_warning=lambda _: None) for each in (new, w.side.checkout))
+
+
 def overspend(w):
     with suppress(Refused):
         w.bob.task.usage("1", tokens=6)
@@ -154,6 +167,8 @@ SCENARIOS = {
     "ack": (with_mail, lambda w: w.bob.ack(w.question)),
     "publish": (with_mail, lambda w: w.ada.publish("news", "More.")),
     "prune": (with_old_mail, lambda w: w.bus.prune(1)),
+    "prune --jobs": (with_a_finished_job, lambda w: w.bus.prune(1, jobs=True)),
+    "relink": (renamed, lambda w: w.bus.relink(w.checkout)),
     "task add": (team, lambda w: w.ada.task.add("One", assign="bob", key="k")),
     "task import": (team, lambda w: w.ada.task.import_(put(w.checkout / "plan.yaml", "a: {needs: b}\nb: B\n"))),
     "task claim": (with_tasks, lambda w: w.bob.task.claim(next=True)),

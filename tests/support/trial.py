@@ -15,12 +15,13 @@ class Trial:
 
     def __init__(self, name, home, **world):
         self.home, self.world = home, SimpleNamespace(**world)
-        self.bus, self.side = self.world.bus, self.world.side
         prepare, self._command = SCENARIOS[name]
         home.mkdir(exist_ok=True)
         prepare(self.world)
+        self.bus, self.side = self.world.bus, self.world.side
         self.start, self._judged = self.snapshot(), {}
         self.before = self.settle()
+        self._problems = {"before": self.bus.doctor().problems if name.startswith("relink") else (), "after": ()}
         self.restore(self.start)
         self.calls = calls_of(self.command)
         self.after = self.settle()
@@ -72,7 +73,7 @@ class Trial:
             found = self.settle()
             name = self._judged[state] = "before" if found == self.before else "after"
             assert found == getattr(self, name)
-            assert self.bus.doctor().ok
+            assert self.bus.doctor().problems == self._problems[name]
         return self._judged[state]
 
 

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from bulma_bus.commands.demo.stage import Scene
     from bulma_bus.hosts.installing.install import Installed
     from bulma_bus.services.pruning import Pruned
+    from bulma_bus.services.relinking import Relinked
     from bulma_bus.views.doctor import Diagnosis
 
 
@@ -52,3 +53,9 @@ def diagnosis(found: Diagnosis) -> str:
 def pruned(done: Pruned) -> str:
     found = ", ".join(count(number, kind.removesuffix("s")) for kind, number in done.removed.items())
     return f"{'Would remove' if done.dry_run else 'Removed'} {found or 'nothing'}."
+
+
+def relinked(done: Relinked) -> str:
+    if done.already_done:
+        return f"The bus of {done.old_path} is already part of {done.bus}."
+    return f"Moved {count(done.files, 'file')} from the bus of {done.old_path} to {done.bus}."

@@ -8,11 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
+from bulma_bus.store.formats import markers
 from bulma_bus.store.formats.encoding import decode, encode
 from bulma_bus.store.formats.header import Entry, index_entries, key_of, parse_entries, written_entries
 from bulma_bus.text import one_line, undecorated
 
 MAX_TITLE = 300
+
+# Their bodies are tables. Any other body is someone's text, which may well quote a merge conflict.
+_WITH_TABLES = ("JOBS.md", "FRAMES.md", "job.md")
 
 _BARE_KEY = r"\s*[\w.-]+\s*:(\s|\"|$)"
 _PREAMBLE = r"\s*(#.*|<!--.*-->|```\w*|%YAML.*)?\s*"
@@ -31,6 +35,7 @@ class Document:
     @classmethod
     def parse(cls, path: Path, data: bytes) -> Document:
         text = decode(path, data)
+        _refuse_conflict(path, text)
         header_text, fence, rest = text.partition("\n---\n\n")
         if fence and len(header_text) < 4096 and (entries := written_entries(header_text)) is not None:
             document = cls(path, body=rest)
@@ -58,6 +63,7 @@ class Document:
     def parse_keys(cls, path: Path, data: bytes) -> Document:
         """A file of keys alone, such as config.yaml."""
         lines = [line.rstrip() for line in decode(path, data).split("\n")]
+        markers.refuse(path, lines, in_code=True)
         document = cls(path)
         keys = ["" if line in ("---", "...") or line.startswith(("%", "```")) else line for line in lines]
         document._entries = parse_entries(path, _dedented(keys), 1)
@@ -184,6 +190,17 @@ def check_fields(fields: Mapping[str, object] | None, reserved: Iterable[str] = 
     if sum(map(len, usual.values())) > 64 * 1024:
         raise BadInput("The values are over 64 KiB. Put long text in the body, or in a file.")
     return usual
+
+
+def _refuse_conflict(path: Path, text: str) -> None:
+    """Without fences round the front matter, a marker may stand where it hides the keys that follow."""
+    if "<<<<<<<" not in text and ">>>>>>>" not in text:
+        return
+    span = _find_header(path, lines := text.split("\n"))
+    if span and span[2] > span[1] and path.name not in _WITH_TABLES:
+        markers.refuse(path, lines[: span[1]], in_code=True)
+    else:
+        markers.refuse(path, lines)
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, int, int] | None:
