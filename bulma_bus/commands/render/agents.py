@@ -87,7 +87,7 @@ def bell_trouble(agent: Agent) -> str:
     if agent.waking_stopped:
         return "STOPPED: wake limit"
     if agent.bell_failure:
-        return f"FAILING: {quoted(agent.bell_failure, 200)}"
+        return f"FAILING: {agent.bell_failure}"
     if agent.bell_held:
         return f"held back: {agent.bell_held}"
     return ""
