@@ -84,4 +84,4 @@ def _reading(context: Context) -> AbstractContextManager[None]:
     if not context.location.project.bus.is_dir():
         return nullcontext()
     busy = TimedOut(f"Another reader is still printing the mail of {actor.name}. Try again, or add --peek.")
-    return context.store.exclusive(f"inbox-{actor.name}", LOCK_SECONDS, busy)
+    return context.store.exclusive(f"inbox-{actor.name}", LOCK_SECONDS, busy, nests=True)

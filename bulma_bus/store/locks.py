@@ -1,61 +1,147 @@
-"""File locks. They end with their process, and their files are never deleted."""
+"""File locks. They end with their process, no forked child keeps them, and their files are never deleted."""
 
 from __future__ import annotations
 
+import fcntl
 import os
 import time
+from _thread import RLock  # importing threading would slow every command
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from bulma_bus.errors import BusError, TimedOut
-from bulma_bus.store import disk
+from bulma_bus.store import disk, lock_notes
 
 LOCK_SECONDS = 10
-POLL_SECONDS = 0.002  # at filelock's default, one of many writers starves
+POLL_SECONDS = 0.002
+
+
+class _File:
+    """A lock's file, open. In a forked child it is closed, or the lock would last as long as the child."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with _no_fork:
+            self.descriptor = disk.open_to_lock(path)
+            _open.add(self)
+
+    @property
+    def is_open(self) -> bool:
+        return self in _open
+
+    def close(self) -> None:
+        with _no_fork:
+            if self.is_open:
+                _open.remove(self)
+                try:
+                    fcntl.flock(self.descriptor, fcntl.LOCK_UN)  # a child that is about to exec still has a copy
+                finally:
+                    os.close(self.descriptor)
+
+
+def _close_inherited() -> None:
+    while _open:
+        os.close(_open.pop().descriptor)
+    _no_fork.release()
+
+
+_open: set[_File] = set()
+_no_fork = RLock()
+os.register_at_fork(before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_close_inherited)
+
+_own: ContextVar[tuple[_File, ...]] = ContextVar("own_locks", default=())  # taken by `held`, around the running code
+_commit: ContextVar[ExitStack | None] = ContextVar("commit", default=None)  # what is released with the commit's lock
 
 
 @contextmanager
-def locked(path: Path, seconds: float | None = None) -> Iterator[int]:
-    """For the length of a commit. A `FileLock` would cost a fifth of a send, and may empty its file."""
-    from filelock import unlock_descriptor
-
+def locked(path: Path, seconds: float | None = None, *, notes: bool = True) -> Iterator[int]:
+    """For the length of a commit. Without `notes` nothing is written to the file, which may then hold data."""
     seconds = LOCK_SECONDS if seconds is None else seconds
-    descriptor = disk.open_to_lock(path)
-    try:
-        if not _take(descriptor, seconds):
-            cure = "A stopped process may hold it: continue or end that process, then try again."
-            raise TimedOut(f"{path} stayed locked for {seconds:g} s. {disk.UNCHANGED} {cure}")
-        try:
-            yield descriptor
-        finally:
-            unlock_descriptor(descriptor)  # closing is not enough if another thread has forked meanwhile
-    finally:
-        os.close(descriptor)
+    with closing(_File(path)) as file, ExitStack() as stack:
+        if not _take(file.descriptor, seconds, notes):
+            holder = lock_notes.holder(file.descriptor) or "another process"
+            cure = "If that process is stopped, continue or end it. Then try again."
+            raise TimedOut(f"{path} stayed locked for {seconds:g} s, by {holder}. {disk.UNCHANGED} {cure}")
+        if notes:
+            stack.enter_context(_named_as_holder(file))
+        stack.callback(_commit.reset, _commit.set(stack))
+        yield file.descriptor
 
 
 @contextmanager
-def held(path: Path, seconds: float, busy: BusError) -> Iterator[None]:
-    """For as long as the caller's own code runs. That may fork, and `FileLock` keeps the child from holding on."""
-    from filelock import FileLock, Timeout
+def held(path: Path, seconds: float, busy: BusError, *, nests: bool = False) -> Iterator[None]:
+    """For as long as the caller's own code runs. Inside that code it is had at once if it `nests`, or else `busy`."""
+    own = tuple(file for file in _own.get() if file.is_open)
+    if any(file.path == path for file in own):
+        if not nests:
+            raise busy
+        yield
+        return
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(closing(_File(path)))
+            taken = _take(file.descriptor, seconds, True)
+        except OSError as error:
+            raise disk.refusal(error, disk.UNCHANGED, path) from None
+        if not taken:
+            holder = lock_notes.holder(file.descriptor)
+            raise type(busy)(f"{busy} The lock is held by {holder}.") if holder else busy
+        _own.set((*own, file))  # never reset, because a block may end in another context than it began in
+        with _named_as_holder(file):
+            yield
 
-    lock = FileLock(path, timeout=seconds, poll_interval=POLL_SECONDS, fallback_to_soft=False, preserve_lock_file=True)
-    try:
-        lock.acquire()
-    except Timeout:  # an OSError too, so it comes first
-        raise busy from None
-    except OSError as error:
-        raise disk.refusal(error, disk.UNCHANGED, path) from None
+
+@contextmanager
+def shared(path: Path, seconds: float) -> Iterator[bool]:
+    """Keep another program from taking its own lock, without excluding each other. Yields False if it has that."""
+    with closing(_File(path)) as file:
+        deadline = time.monotonic() + seconds
+        while not (taken := _try_sharing(file.descriptor)) and time.monotonic() < deadline:
+            time.sleep(POLL_SECONDS)
+        yield taken
+
+
+def share_until_committed(path: Path, seconds: float = 0) -> bool:
+    """`shared`, for the rest of the commit that is being prepared. Outside one, it only looks, and creates no file."""
+    if stack := _commit.get():
+        return stack.enter_context(shared(path, seconds))
+    if (file := disk.open_to_read(path)) is None:
+        return True
+    with file:
+        return _try_sharing(file.fileno())
+
+
+@contextmanager
+def _named_as_holder(file: _File) -> Iterator[None]:
+    lock_notes.note_holder(file.descriptor)
     try:
         yield
     finally:
-        lock.release()
+        if file.is_open:
+            lock_notes.clear_holder(file.descriptor)
 
 
-def _take(descriptor: int, seconds: float) -> bool:
+def _take(descriptor: int, seconds: float, in_turn: bool) -> bool:
+    """By polling, since a blocking `flock` has no deadline."""
     from filelock import lock_descriptor
 
-    deadline = time.monotonic() + seconds
-    while not (taken := lock_descriptor(descriptor, blocking=False)) and time.monotonic() < deadline:
-        time.sleep(POLL_SECONDS)
-    return taken
+    deadline, waiter = time.monotonic() + seconds, lock_notes.Waiter(descriptor)
+    try:
+        while time.monotonic() < deadline:
+            if (not in_turn or waiter.may_try()) and lock_descriptor(descriptor, blocking=False):
+                return True
+            time.sleep(POLL_SECONDS / 4 if waiter.is_next else POLL_SECONDS)
+        return lock_descriptor(descriptor, blocking=False)
+    finally:
+        waiter.leave()
+
+
+def _try_sharing(descriptor: int) -> bool:
+    """filelock has only the exclusive kind of `flock`."""
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True

@@ -22,7 +22,7 @@ def append_unless(path: Path, line: str, is_there: Callable[[Iterator[str]], boo
     """Whether the line was added."""
     try:
         disk.make_folder(path.parent)
-        with locked(path) as descriptor:
+        with locked(path, notes=False) as descriptor:
             if is_there(lines(path)):
                 return False
             size = os.fstat(descriptor).st_size

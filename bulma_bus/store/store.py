@@ -104,11 +104,13 @@ class Store:
             raise disk.refusal(error, disk.UNCHANGED, self.location.project.bus) from None
 
     @contextmanager
-    def exclusive(self, name: str, seconds: float, busy: BusError, scope: Checkout | None = None) -> Iterator[None]:
+    def exclusive(
+        self, name: str, seconds: float, busy: BusError, scope: Checkout | None = None, *, nests: bool = False
+    ) -> Iterator[None]:
         """A lock of its own, for work that outlasts a transaction. It ends with its process."""
         folder = (scope or self.location.project).bus / MACHINERY / "locks"
         self.make_folder(folder)
-        with locks.held(folder / name, seconds, busy):
+        with locks.held(folder / name, seconds, busy, nests=nests):
             yield
 
     def make_folder(self, folder: Path) -> None:

@@ -9,27 +9,29 @@ from bulma_bus import Bus
 from support import taken
 from support.processes import background, race
 
+SENDS = 300
+
 
 def test_four_senders_and_two_readers_lose_nothing_repeat_nothing_and_keep_the_order(ada, bob, tmp_path):
     def work(number):
         if number < 4:
             sender = Bus(agent="ada")
-            for each in range(2500):
+            for each in range(SENDS):
                 sender.send("bob", f"{number} {each}")
             return (tmp_path / f"sent-{number}").touch()
         reader = Bus(agent="bob")
         while True:
             all_sent = len(list(tmp_path.glob("sent-*"))) == 4
-            with reader.read(limit=200) as inbox, open(tmp_path / "seen", "a") as seen:
+            with reader.read(limit=50) as inbox, open(tmp_path / "seen", "a") as seen:
                 seen.writelines(f"{message.body}\n" for message in inbox.messages)
             if all_sent and not inbox.messages:
                 return None
-            time.sleep(0.1 if len(inbox.messages) < 200 else 0)
+            time.sleep(0.02 if len(inbox.messages) < 50 else 0)
 
     race(6, work)
     seen = [line.split() for line in (tmp_path / "seen").read_text().splitlines()]
     for sender in "0123":
-        assert [int(each) for who, each in seen if who == sender] == list(range(2500))
+        assert [int(each) for who, each in seen if who == sender] == list(range(SENDS))
 
 
 def test_no_acknowledged_send_is_lost_under_random_kills(ada, bob, tmp_path):

@@ -1,0 +1,96 @@
+"""Two hints inside a lock's own file: who holds it, and how long the longest waiter has waited.
+
+The lock is `flock` alone. So a hint that is missing, torn or stale costs a name or some fairness, and nothing else.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+import time
+from contextlib import suppress
+
+PATIENCE_SECONDS = 0.02  # a shorter wait earns no precedence, since handing a lock on in order is slower
+ALIVE_SECONDS = 0.25  # a waiter that has not looked for this long was stopped or killed
+
+_WIDTH = 80  # of each line
+_HOLDER, _WAITER = 0, 1
+
+
+def note_holder(descriptor: int) -> None:
+    _write(descriptor, _HOLDER, _described(os.getpid(), sys.orig_argv))
+
+
+def clear_holder(descriptor: int) -> None:
+    _write(descriptor, _HOLDER, "")
+
+
+def holder(descriptor: int) -> str:
+    """Such as `process 4242 (bulma-bus task import)`, or nothing if that is not known."""
+    if found := _holder_by_the_kernel(descriptor):
+        return found
+    noted = _read(descriptor, _HOLDER)
+    return noted if re.fullmatch(r"process \d+( \([\w. -]*\))?", noted) else ""
+
+
+class Waiter:
+    """Gives way to whoever has waited longest. All processes share the monotonic clock."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._since = round(time.monotonic(), 6)
+        self.is_next = False
+
+    def may_try(self) -> bool:
+        now = time.monotonic()
+        with suppress(ValueError):
+            since, seen = map(float, _read(self._descriptor, _WAITER).split())
+            if since < self._since and abs(now - seen) < ALIVE_SECONDS:
+                self.is_next = False
+                return False
+        if now - self._since > PATIENCE_SECONDS:
+            self.is_next = True
+            _write(self._descriptor, _WAITER, f"{self._since} {now:.3f}")
+        return True
+
+    def leave(self) -> None:
+        if self.is_next:
+            _write(self._descriptor, _WAITER, "")
+
+
+def _holder_by_the_kernel(descriptor: int) -> str:
+    """Linux knows also the holders that leave no note, unless they are outside this sandbox."""
+    with suppress(OSError):
+        file = os.fstat(descriptor)
+        name = f"{os.major(file.st_dev):02x}:{os.minor(file.st_dev):02x}:{file.st_ino}"
+        with open("/proc/locks") as locks:
+            found = re.search(rf"(?m)^\d+: FLOCK +\w+ +WRITE +([1-9]\d*) {name} ", locks.read())
+        if found:
+            with open(f"/proc/{found[1]}/cmdline", errors="replace") as arguments:
+                return _described(int(found[1]), arguments.read(4096).split("\0"))
+    return ""
+
+
+def _described(pid: int, arguments: list[str]) -> str:
+    """Only the first plain words of its command, since later ones may be a message or a secret."""
+    words = []
+    for word in map(os.path.basename, arguments[:5]):
+        if not (word.isascii() and word.replace("-", "").replace("_", "").replace(".", "").isalnum()):
+            break
+        words.append(word)
+        if word.startswith("--"):
+            break
+    return f"process {pid} ({' '.join(words)[:56]})" if words else f"process {pid}"
+
+
+def _read(descriptor: int, line: int) -> str:
+    try:
+        return os.pread(descriptor, _WIDTH, line * _WIDTH).decode(errors="replace").strip("\0 \n")
+    except OSError:
+        return ""
+
+
+def _write(descriptor: int, line: int, text: str) -> None:
+    with suppress(OSError):
+        os.pwrite(descriptor, f"{text:{_WIDTH - 1}}\n".encode(), line * _WIDTH)

@@ -1,0 +1,119 @@
+import os
+import signal
+import threading
+import time
+
+import pytest
+from filelock import FileLock
+
+from bulma_bus import TimedOut
+from bulma_bus.store import lock_notes, locks
+from support import eventually, taken
+from support.processes import FORK, background
+
+
+@pytest.fixture
+def path(tmp_path):
+    return tmp_path / "lock"
+
+
+def test_a_child_forked_during_another_threads_commit_does_not_keep_the_lock(path):
+    done, has_lock = os.pipe(), threading.Event()
+
+    def commit():
+        with locks.locked(path):
+            has_lock.set()
+            time.sleep(60)
+
+    def parent():
+        threading.Thread(target=commit).start()
+        has_lock.wait()
+        if os.fork():
+            os.kill(os.getpid(), signal.SIGKILL)
+        os.close(done[1])
+        os.read(done[0], 1)
+        os._exit(0)
+
+    process = background(parent)
+    eventually(lambda: process.exitcode)
+    try:
+        with locks.locked(path, 5):
+            assert process.exitcode == -signal.SIGKILL
+    finally:
+        for end in done:
+            os.close(end)
+
+
+@pytest.mark.parametrize("ask_the_kernel", [True, False])
+def test_a_timeout_names_the_holder(path, monkeypatch, ask_the_kernel):
+    has_lock = FORK.Event()
+
+    def hold():
+        with locks.locked(path):
+            has_lock.set()
+            time.sleep(60)
+
+    if not ask_the_kernel:
+        monkeypatch.setattr(lock_notes, "_holder_by_the_kernel", lambda _: "")
+    holder = background(hold)
+    has_lock.wait(60)
+    try:
+        for lock in (locks.locked(path, 0), locks.held(path, 0, TimedOut("Busy."))):
+            with pytest.raises(TimedOut, match=f"by process {holder.pid} "), lock:
+                pass
+    finally:
+        holder.kill()
+
+
+def test_our_locks_exclude_those_of_filelock(path):
+    with locks.held(path, 0, TimedOut("Busy.")), pytest.raises(TimeoutError):
+        FileLock(path).acquire(timeout=0)
+
+
+def test_the_longest_waiter_goes_before_one_that_comes_straight_back(path, monkeypatch):
+    monkeypatch.setattr(lock_notes, "ALIVE_SECONDS", 60)
+    order = []
+
+    def commit(name):
+        with locks.locked(path, 60):
+            order.append(name)
+
+    with locks.locked(path):
+        (waiter := threading.Thread(target=commit, args=("waiter",))).start()
+        eventually(lambda: path.read_bytes()[80:].strip())
+    commit("holder")
+    waiter.join()
+    assert order == ["waiter", "holder"]
+
+
+def test_a_waiter_that_was_killed_holds_nobody_up(path):
+    with locks.locked(path):
+        waiter = background(lambda: locks.locked(path, 60).__enter__())
+        eventually(lambda: path.read_bytes()[80:].strip())
+        waiter.kill()
+        waiter.join()
+    began = time.monotonic()
+    with locks.locked(path, 60):
+        assert time.monotonic() - began < 60  # at its deadline, a waiter tries out of turn
+
+
+def test_a_reader_may_wait_for_a_reply_and_read_again_inside_its_own_block(ada, bob):
+    def answer():
+        bob.wait(timeout=60)
+        with bob.read() as inbox:
+            bob.send("ada", "8080", reply_to=inbox.messages[0].id)
+
+    bob.send("ada", "Hello.")
+    (other := threading.Thread(target=answer)).start()
+    with ada.read():
+        assert ada.send("bob", "Which port?", kind="question", wait=60).reply.body == "8080"
+        assert taken(ada) == ["Hello."]
+    other.join()
+    assert taken(ada) == [] and ada.doctor().ok
+
+
+def test_a_hold_inside_the_same_jobs_hold_is_refused_at_once(bus):
+    with bus.qa.hold("smoke"):
+        with pytest.raises(TimedOut, match="still runs QA as smoke"), bus.qa.hold("smoke"):
+            pass
+        assert bus.status().qa.active == "smoke"
