@@ -12,7 +12,15 @@ FAULTS = "tests/faults/test_every_command.py"
 
 # What is removed, from which file, by which replacement, and the tests that have to fail.
 MUTATIONS = [
-    ("the lock", "store/locks.py", "_take(descriptor, seconds)", "True", "tests/handoff/test_slot.py"),
+    ("the lock", "store/locks.py", "_take(file.descriptor, seconds, notes)", "True", "tests/handoff/test_slot.py"),
+    ("the lock's fairness", "store/locks.py", "waiter.may_try()", "True", "tests/store/test_locks.py"),
+    (
+        "the pack script's lock",
+        "handoff/pack_script.py",
+        "not locks.share_until_committed(bus / LOCK)",
+        "False",
+        "tests/handoff/test_pack_script.py",
+    ),
     ("the sync of a file", "store/disk.py", "if sync:", "if False:", FAULTS),
     ("the sync of a folder", "store/journal.py", "    _sync_folders(changes)\n", "", FAULTS),
     (

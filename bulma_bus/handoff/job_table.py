@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
+from bulma_bus.handoff import pack_script
 from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.workflow import graph_name
 from bulma_bus.store import names
@@ -27,6 +29,9 @@ RUNNING, PAUSED, PARKED, UNAPPLIED, QUEUED, TESTING = "running", "paused", "park
 # Unfinished, but with nobody's hands on it. Such a job does not make the main thread busy.
 RESTING = frozenset({PAUSED, PARKED, UNAPPLIED, QUEUED, TESTING})
 KEEP_FINISHED = 50
+
+_LEASE = "qa_lease_minutes"
+_COPIED_LEASE = "lease_from_settings"  # while the two are equal, the first is only a copy of the setting
 
 _BLANK = {"schema": "2", "qa_active": "", "qa_claimed_at": "", "qa_waiting": ""}
 
@@ -94,8 +99,8 @@ class JobTable:
             (self.repeats if job.lower() in seen else self.waiting).append(job)
             seen.add(job.lower())
         self.updated_at = parse_time(document.name("updated_at"))
-        own_lease = document.name("qa_lease_minutes")
-        self._lease_minutes = positive_number(document, "qa_lease_minutes") if own_lease else None
+        own_lease = document.name(_LEASE) not in ("", document.name(_COPIED_LEASE))
+        self._lease_minutes = positive_number(document, _LEASE) if own_lease else None
         self._slot_as_found = self._slot()
         self._rows_changed = False
 
@@ -139,6 +144,7 @@ class JobTable:
 
     def save(self) -> None:
         if self._rows_changed or self.slot_changed():
+            pack_script.let_it_settle(self.path.parent, self.holder, self.tx.now - self.claimed_at)
             self._archive_old_rows()
             self._document.set("updated_at", stamp(self.tx.now))
             self.tx.write(self.path, self.normalised(), urgent=True)
@@ -146,6 +152,7 @@ class JobTable:
     def normalised(self) -> bytes:
         """The file in the only form that the skill pack's line-by-line scripts can read."""
         self._document.update(self._slot())
+        self._show_lease()
         if self._document.name("schema") in ("", "1"):
             self._document.set("schema", "2")
         for key, row in self._rows.items():
@@ -154,6 +161,16 @@ class JobTable:
                 row["status"] = self._jobs[key].status
         self._document.body = with_lf(self._table.render())
         return self._document.to_bytes()
+
+    def _show_lease(self) -> None:
+        """The pack's script takes the lease's length only from this file. A copy is rounded up to whole minutes."""
+        document = self._document
+        if self._lease_minutes:
+            document.set(_LEASE, document.name(_LEASE))
+            if document.name(_COPIED_LEASE):
+                document.set(_COPIED_LEASE, "")
+        elif document.name(_LEASE) or self.lease_minutes != pack_script.DEFAULT_LEASE_MINUTES:
+            document.update(dict.fromkeys((_LEASE, _COPIED_LEASE), str(math.ceil(self.lease_minutes))))
 
     def _slot(self) -> dict[str, str]:
         claimed_at = stamp(self.claimed_at) if self.holder else ""
@@ -170,6 +187,8 @@ class JobTable:
             self._table.rows = [other for other in self._table.rows if other is not row]
 
     def _ids(self, key: str) -> list[str]:
+        if pack_script.is_its_job(text := self._document.get(key)) and names.is_name(text):
+            return [text]  # a last '_' is part of it, and no emphasis
         ids = [undecorated(word) for name in self._document.names(key) for word in name.split()]
         for job in ids:
             if not names.is_name(job):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 
 from bulma_bus.errors import LeaseLost
+from bulma_bus.handoff import pack_script
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Eviction
 from bulma_bus.handoff.requests import has_subject
@@ -24,7 +25,17 @@ def live_elsewhere(handoff: HandOff) -> HandOff | None:
 
 def obstacle(handoff: HandOff, job: str, *, framed: bool) -> str | None:
     """What keeps `job` from starting now. Dead claims do not, as starting clears them."""
-    slot, workflow = handoff.slot, handoff.workflow
+    found = _someone_before(handoff, job)
+    if not found and framed:
+        found = _frame_in_the_way(handoff)
+    # Only a writer asks, since a look must not make the script find its lock taken.
+    if not found and handoff.tx.writing and not handoff.slot.holds(job):
+        found = _running_script(handoff)
+    return found
+
+
+def _someone_before(handoff: HandOff, job: str) -> str | None:
+    slot = handoff.slot
     if slot.holder != job and slot.condition() == HELD:
         return _holder(handoff, "")
     waiting = slot.queue()
@@ -35,9 +46,21 @@ def obstacle(handoff: HandOff, job: str, *, framed: bool) -> str | None:
     if not slot.holds(job) and (ahead := handoff.whole_queue().first_ahead_of(job)):
         where = next(each for each in (handoff, *handoff.neighbours()) if each.slot.line == ahead.line)
         return f"{ahead.waiter}, which is ahead in the queue in {where.checkout} and has two minutes to take its turn"
+    return None
+
+
+def _frame_in_the_way(handoff: HandOff) -> str | None:
+    workflow = handoff.workflow
     below = list(takewhile(lambda frame: not workflow[frame.graph].holds, handoff.frames))
-    if framed and below and (not workflow.calls_slot_graph(below[-1].graph) or len(below) >= workflow.max_depth):
+    if below and (not workflow.calls_slot_graph(below[-1].graph) or len(below) >= workflow.max_depth):
         return f"{below[-1].graph} to finish"
+    return None
+
+
+def _running_script(handoff: HandOff) -> str | None:
+    for each in (handoff, *handoff.neighbours()):
+        if pack_script.has_a_bus(each.bus) and pack_script.is_running(each.bus):
+            return f"the skill pack's QA script, which runs in {each.checkout}"
     return None
 
 

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from bulma_bus.errors import LeaseLost
+from bulma_bus.handoff import pack_script
 from bulma_bus.handoff.hop import WHY
 from bulma_bus.handoff.job_table import JobTable
 from bulma_bus.handoff.jobfile import JobFile
 from bulma_bus.leases import doubt, queue
-from bulma_bus.leases.lease import EXPIRED, Claim, Lease
+from bulma_bus.leases.lease import EXPIRED, HELD, Claim, Lease
 from bulma_bus.store.clock import DAY, parse_time, stamp
 from bulma_bus.store.formats.document import Document, Key
 
@@ -123,7 +124,10 @@ class QaSlot(Claim):
 
     def condition(self) -> str:
         by_the_clock = super().condition()
-        return ABANDONED if self.abandoned else by_the_clock
+        found = ABANDONED if self.abandoned else by_the_clock
+        if found in DEAD and pack_script.is_its_job(self.holder) and pack_script.is_running(self._jobs.path.parent):
+            return HELD  # that script never renews
+        return found
 
     def check(self, holder: str, token: str | None, *, abandoned_too: bool = False) -> None:
         super().check(holder, token)

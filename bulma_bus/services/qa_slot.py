@@ -5,18 +5,19 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from typing import IO
 
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, BusError, LeaseLost, TimedOut
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import qa
+from bulma_bus.handoff import pack_script, qa
 from bulma_bus.handoff.hop import Eviction, Hop
 from bulma_bus.handoff.workflow import in_force
 from bulma_bus.leases import renewing
 from bulma_bus.services.transitions import saving, transition, viewing
+from bulma_bus.store import disk, locks
 from bulma_bus.store.names import check_name
 from bulma_bus.store.waiting import wait_for
 from bulma_bus.system import child
@@ -64,14 +65,14 @@ def keep_claim(context: Context, job: str, token: str | None) -> AbstractContext
 def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
     deadline = time.monotonic() + wait
     # The slot knows only jobs, so it would let two holds of one job run together.
-    busy = TimedOut(f"Another process still runs QA as {job} after {wait:g} s. Wait for it, or use another job id.")
+    busy = TimedOut(f"Another process or block still runs QA as {job}. Wait for it, or use another job id.")
     with context.store.exclusive(f"qa-{check_name(job, 'job id').lower()}", wait, busy):
         hop = _claim_or_leave(context, job, max(0.0, deadline - time.monotonic()))
         framed = hop.already_done and in_force(context.location.checkout).slot_graph.name in hop.stack
         try:
             for eviction in hop.evicted:
                 context.store.warn(str(eviction))
-            with keep_claim(context, job, hop.claim) as lost:
+            with keep_claim(context, job, hop.claim) as lost, _without_pack_script(context, deadline):
                 yield Hold(job, hop.claim, lost)
         except BaseException:
             with suppress(BusError):  # the block's own error matters more
@@ -90,6 +91,22 @@ def run(context: Context, job: str, command: Sequence[str], *, wait: float, stdo
         if held.lost.is_set():
             raise LeaseLost(f"{job} lost the QA slot, so its command was stopped. Run it again to queue anew.")
     return Ran(job, ended.status)
+
+
+@contextmanager
+def _without_pack_script(context: Context, deadline: float) -> Iterator[None]:
+    """That script sees only its own checkout's JOBS.md, so in the others only its lock can keep it from starting."""
+    with ExitStack() as stack:
+        for checkout in context.location.worktrees():
+            seconds = max(pack_script.CLAIM_SECONDS, deadline - time.monotonic())
+            try:
+                if checkout.bus.is_dir() and not stack.enter_context(
+                    locks.shared(checkout.bus / pack_script.LOCK, seconds)
+                ):
+                    raise TimedOut(f"The skill pack's QA script still runs in {checkout}. Try again when it is done.")
+            except OSError as error:
+                raise disk.refusal(error, disk.UNCHANGED, checkout.bus) from None
+        yield
 
 
 def _claim_or_leave(context: Context, job: str, wait: float) -> Hop:
