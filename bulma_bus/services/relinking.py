@@ -66,7 +66,7 @@ def _adopt(tx: Transaction, old: Checkout, heir: Checkout) -> Relinked:
         tx.delete(old.bus / BUS_FILE)
     bus_file.note_adoption(tx, old, heir)
     tx.hints[tx.location.events] = "# incomplete until it is rebuilt"
-    return Relinked(Path(str(old)), heir.bus, len(moves))
+    return Relinked(Path(str(old)), tx.location.project.bus if heir is old else heir.bus, len(moves))
 
 
 def _find(location: Location, path: str) -> Origin:

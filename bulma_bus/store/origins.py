@@ -69,7 +69,7 @@ class Origin:
         """Whether its repository seems to be that of `layout`, under another path."""
         if self.marks & marks_of(layout):
             return True
-        if any(mark.startswith(("log-", "remote-")) for mark in self.marks):
+        if any(mark.startswith(("log-", "remote-", "made-")) for mark in self.marks):
             return False
         if os.path.basename(self.project) == os.path.basename(layout.project):
             return True
@@ -155,12 +155,14 @@ def _buses_of(home: Path, project: str, but: set[str]) -> list[Origin]:
 
 
 def marks_of(layout: Layout) -> set[str]:
-    """What a repository keeps when it is moved or copied: the start of its reflog, its remote, its folder's inode."""
+    """What a repository keeps when it is moved or copied. Any one may be lost, as when git trims the reflog."""
     marks = set()
     if layout.common:
         first_entry = repository.read(layout.common, "logs", "HEAD", limit=4096).partition("\n")[0]
         remote = repository.setting('[remote "origin"]', "url", layout.common, "config")
-        marks = {_mark(kind, text) for kind, text in (("log", first_entry), ("remote", remote)) if text}
+        made = _modified(os.path.join(layout.common, "description"))  # written by git init, and never again
+        facts = {"log": first_entry, "remote": remote, "made": made}
+        marks = {_mark(kind, str(fact)) for kind, fact in facts.items() if fact}
     try:
         found = os.stat(layout.common or layout.project)
     except OSError:

@@ -53,7 +53,7 @@ def _buses(tx: Transaction, actor: Actor) -> tuple[list[Problem], list[Problem]]
             str(each.bus),
             0,
             f"this bus of {one_line(str(each.old_path), 300)} holds work that seems to belong here",
-            f"Delete the folder if it does not, or adopt it: {each.command}",
+            f"Run {each.command}",
         )
         for each in (*stranded_buses(tx, actor), *former)
         if tx.exists(each.bus / BUS_FILE)
@@ -63,7 +63,7 @@ def _buses(tx: Transaction, actor: Actor) -> tuple[list[Problem], list[Problem]]
         if origin.bus in problems or not origin.is_abandoned() or not tx.exists(origin.bus / BUS_FILE):
             continue
         old = Checkout(origin.root, Path(origin.checkout))
-        where, cure = one_line(str(old), 300), f"Delete the folder, or adopt it: {stranded(old, actor).command}"
+        where, cure = one_line(str(old), 300), f"Move it out of the home, or run {stranded(old, actor).command}"
         if heir := moved.heir(location, origin):
             cause = f"this bus of {where} seems to belong to {one_line(str(heir), 300)}"
             notes.append(Problem(str(old.bus), 0, cause, cure))

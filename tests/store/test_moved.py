@@ -100,6 +100,23 @@ def test_a_deleted_repositorys_bus_is_not_offered_to_another(bus, checkout, tmp_
     assert not stranded(Bus(tmp_path / "other")) and Bus(tmp_path / "other").doctor().ok
 
 
+def test_a_repository_is_recognised_after_git_has_trimmed_its_reflog(bus, checkout, renamed):
+    put(checkout / ".git/description", "")
+    bus.start("developer")
+    git(checkout, "reflog", "expire", "--expire=all", "--all")
+    assert old_paths(renamed()) == [checkout]
+
+
+def test_a_commit_that_was_cut_short_before_the_move_is_adopted_too(bus, checkout, home, renamed):
+    bus.init()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bulma_bus.store.journal._finish", lambda *_: None)
+        bus.start("developer")
+    assert not (bus.path / "STACK.md").exists()
+    (new := renamed()).relink(checkout)
+    assert new.status().active == "developer" and new.doctor().ok
+
+
 def test_a_home_that_is_copied_to_another_machine(bus, checkout, home, tmp_path, age):
     bus.switch("reviewer", pr_url=pr(1), body=LARGE)
     age()
