@@ -11,7 +11,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from bulma_bus import Bus, Refused
 from support import Clock, follow, is_drained, offered, pr
@@ -88,6 +95,21 @@ class HandOff(RuleBasedStateMachine):
         with pytest.MonkeyPatch.context() as patch:
             patch.setenv("BULMA_HOME", str(self.home))
             self.bus, self.other_bus = (Bus(checkout, clock=self.clock) for checkout in checkouts)
+
+    @initialize(opening=st.sampled_from(["idle", "queue", "both queues", "next by hand", "ticket by hand"]))
+    def begin(self, opening):
+        """Random steps alone seldom build a queue."""
+        if opening == "ticket by hand":
+            self.start("dev-1", "developer")
+            self.start_a_new_ticket_by_hand()
+        elif opening != "idle":
+            self.ask_for_qa("dev-1", "developer")
+            self.ask_for_qa("dev-2", "developer")
+            if opening == "both queues":
+                self.go_to_the_other_worktree()
+            self.ask_for_qa("dev-3", "lstm")
+            if opening == "next by hand":
+                self.give_the_verdict_by_hand(start_next=True)
 
     @rule()
     def go_to_the_other_worktree(self):
@@ -305,5 +327,5 @@ def test_the_bus_follows_the_model_and_its_printed_commands_succeed_and_drain_it
     monkeypatch.setattr("os.fsync", lambda _: None)  # nothing crashes here, and syncing would take most of the time
     monkeypatch.setattr("bulma_bus.system.git.head", lambda folder, branch="": (branch, ""))  # and so would git
     run_state_machine_as_test(
-        lambda: HandOff((checkout, worktree)), settings=settings(max_examples=600 // steps, stateful_step_count=steps)
+        lambda: HandOff((checkout, worktree)), settings=settings(max_examples=300 // steps, stateful_step_count=steps)
     )
