@@ -10,10 +10,10 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.hosts.session import label, process_of
-from bulma_bus.store import repository
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, check_title
 from bulma_bus.store.location import Location
+from bulma_bus.store.repository import Layout
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.system.processes import Process
 from bulma_bus.text import duration, quoted
@@ -91,11 +91,11 @@ def confirm(tx: Transaction, actor: Actor, name: str, session: str | None) -> Ag
 def check_worktree(location: Location, given: os.PathLike[str] | str) -> str:
     """The top of the checkout that `given` lies in."""
     folder = os.path.join(location.start, given)
-    top, project, _ = repository.locate(folder)
-    if not os.path.isdir(folder) or project != str(location.project):
+    there = Layout.of(folder)
+    if not (os.path.isdir(folder) and location.layout and there.project == location.layout.project):
         cause = f"{os.path.abspath(folder)} is no checkout of {location.project}."
         raise BadInput(f"{cause} Make one with git worktree add.")
-    return top
+    return there.top
 
 
 def working_folder(tx: Transaction, actor: Actor) -> str:

@@ -27,7 +27,7 @@ from bulma_bus.store.clock import parse_time
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import neighbours
 from bulma_bus.tasks.board import TaskBoard
-from bulma_bus.views import briefing
+from bulma_bus.views import briefing, moved
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
@@ -95,7 +95,8 @@ class HostSession:
         if self.location.machinery.is_dir():
             self._take_name_up(source)
         refusal = self._join(record)
-        if not (self.location.project.bus.is_dir() or self.location.checkout.bus.is_dir() or refusal):
+        has_bus = self.location.project.bus.is_dir() or self.location.checkout.bus.is_dir()
+        if not (has_bus or refusal or self.context.read(moved.stranded_buses, who="unchecked")):
             return None
         mail, now = self.mail(), self.store.clock()
         with self._only_hook():

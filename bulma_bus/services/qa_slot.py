@@ -12,7 +12,7 @@ from typing import IO
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, BusError, LeaseLost, TimedOut
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import pack_script, qa
+from bulma_bus.handoff import homes, pack_script, qa
 from bulma_bus.handoff.hop import Eviction, Hop
 from bulma_bus.handoff.workflow import in_force
 from bulma_bus.leases import renewing
@@ -43,21 +43,23 @@ def start_next(context: Context, wait: float | None) -> Hop:
 
 
 def claim(context: Context, job: str, wait: float | None) -> Hop:
-    return _until_started(context, lambda: transition(context, partial(qa.claim, job=job), frameless=True), wait)
+    return _until_started(
+        context, lambda: transition(context, partial(qa.claim, job=job), job=job, frameless=True), wait
+    )
 
 
 def renew(context: Context, job: str, token: str | None) -> Hop:
-    return transition(context, lambda handoff: qa.renew(handoff, job, token), frameless=True)
+    return transition(context, lambda handoff: qa.renew(handoff, job, token), job=job, frameless=True)
 
 
 def release(context: Context, job: str, token: str | None) -> Hop:
-    return transition(context, lambda handoff: qa.release(handoff, job, token), frameless=True)
+    return transition(context, lambda handoff: qa.release(handoff, job, token), job=job, frameless=True)
 
 
 def keep_claim(context: Context, job: str, token: str | None) -> AbstractContextManager[threading.Event]:
     """Renew in the background while the block runs. The event is set if the claim is lost."""
-    seconds = context.read(viewing(lambda handoff: handoff.jobs.lease_minutes * 60), who="unchecked")
-    rule = saving(lambda handoff: qa.renew(handoff, job, token), frameless=True)
+    seconds = context.read(viewing(lambda here: homes.home_of(here, job).jobs.lease_minutes * 60), who="unchecked")
+    rule = saving(lambda handoff: qa.renew(handoff, job, token), job=job, frameless=True)
     return renewing.renewing(lambda: context.write(rule, who="anyone"), seconds)
 
 

@@ -20,7 +20,7 @@ from bulma_bus.store.formats.document import Document
 from bulma_bus.store.formats.encoding import decode, encode, encoding_of
 from bulma_bus.store.journal import Change, Kind, digest
 from bulma_bus.store.location import Location
-from bulma_bus.store.logs import Log, start_of
+from bulma_bus.store.logs import MAX_LINE, Log, start_of
 from bulma_bus.store.settings import Settings, read_settings
 
 T = TypeVar("T")
@@ -174,7 +174,7 @@ class Transaction:
     def append(self, path: Path, line: str, *, header: str = "") -> None:
         """Add a line to a log, below `header` if the log is new."""
         self.make_folder(path.parent)
-        data = encode(line + "\n")
+        data = encode(line[: MAX_LINE - 1] + "\n")
         if path not in self._changed and path not in self._appended:
             start = start_of(path)
             if encoding_of(start) != "utf-8":  # UTF-8 lines after UTF-16 ones would be readable as neither

@@ -6,6 +6,7 @@ import pytest
 
 from bulma_bus import Bus, Refused
 from support import cli, git, pr
+from support.hooks import hook
 
 
 def add(bus, clock, job):
@@ -32,6 +33,15 @@ def test_a_foreground_job_is_run_from_its_worktree(bus, clock, named):
     assert there.finish("developer", **named).envelope.get("sha") == delivered
     assert there.finish("developer", **named).already_done
     assert [job.status for job in bus.job.list()] == ["done"] and there.job.list() == ()
+
+
+def test_a_script_in_a_jobs_worktree_runs_under_that_jobs_claim(bus, clock):
+    there = add(bus, clock, "dev-1")
+    claim = bus.switch("qa").claim
+    with there.qa.hold("dev-1", wait=0) as hold:
+        assert hold.claim == claim
+    there.qa.release("dev-1", claim=claim)
+    assert bus.status().qa.active is None
 
 
 def test_in_a_workers_worktree_commands_are_that_workers(bus, clock):
@@ -85,3 +95,4 @@ def test_a_moved_checkout_is_told_of_its_bus(bus, checkout, monkeypatch):
         shown = cli(command).out
         assert f"relink {checkout}" in shown and "No bus yet" not in shown and "start developer" not in shown
         assert cli(command, "--json").json["stranded"][0]["old_path"] == str(checkout)
+    assert f"relink {checkout}" in hook("SessionStart") and not Bus().path.exists()

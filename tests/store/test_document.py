@@ -161,3 +161,9 @@ def test_any_input_gives_a_document_that_survives_a_write_or_a_named_error(data)
     else:
         document.set("added", "yes")
         assert parse(document.to_bytes()).values() == document.values()
+
+
+@pytest.mark.parametrize("text", ['---\nk: "a\\"{}b"\n---\n', "---\nk{}j: a\n---\n", "{}x", "# a{}\nk: |{}x"])
+def test_a_long_run_of_spaces_comes_back(text):
+    # At this size a quadratic pattern would take hours.
+    assert Document.parse(Path("x.md"), text.replace("{}", " " * 1_000_000).encode()).to_bytes()

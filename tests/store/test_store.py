@@ -116,3 +116,10 @@ def test_a_commit_wakes_a_waiter_that_would_not_look_again_by_itself(store, fold
         return looks[-1]
 
     assert wait_for(store.location, attempt, bool, 1000) == b"1"
+
+
+def test_a_logs_line_is_cut_when_it_is_written_and_when_it_is_read(bus):
+    store, path = bus._context.store, put(bus.path / "log.md", "x" * 100_000 + "\nsecond\n")
+    store.write(lambda tx: tx.append(path, "y" * 100_000))
+    assert [len(line) for line in store.read(lambda tx: list(tx.log(path).lines()))] == [16384, 6, 16383]
+    assert path.stat().st_size < 120_000

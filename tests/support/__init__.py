@@ -128,9 +128,13 @@ def edit(path, old, new):
 
 
 def files(folder):
-    """Every file under a folder with its bytes, but for the store's own machinery."""
+    """Every file under a folder with its bytes, but for the store's own machinery and the skill pack's lock."""
     found = (Path(top, name) for top, _, names in os.walk(folder) for name in names)
-    return {str(path.relative_to(folder)): path.read_bytes() for path in found if ".store" not in path.parts}
+    return {
+        str(path.relative_to(folder)): path.read_bytes()
+        for path in found
+        if ".store" not in path.parts and path.name != "thread-qa.lock"
+    }
 
 
 def ledger(bus):

@@ -19,7 +19,7 @@ MAX_TITLE = 300
 _WITH_TABLES = ("JOBS.md", "FRAMES.md", "job.md")
 
 _BARE_KEY = r"\s*[\w.-]+\s*:(\s|\"|$)"
-_PREAMBLE = r"\s*(#.*|<!--.*-->|```\w*|%YAML.*)?\s*"
+_PREAMBLE = r"(#.*|<!--.*-->|```\w*|%YAML.*)?"
 
 
 class Document:
@@ -206,7 +206,7 @@ def _refuse_conflict(path: Path, text: str) -> None:
 def _find_header(path: Path, lines: list[str]) -> tuple[int, int, int] | None:
     """The indexes at which the keys begin and end, and at which the body begins."""
     at = 0
-    while at < len(lines) and not _is_fence(lines[at]) and re.fullmatch(_PREAMBLE, lines[at]):
+    while at < len(lines) and not _is_fence(lines[at]) and re.fullmatch(_PREAMBLE, lines[at].strip()):
         at += 1
     if at == len(lines):
         return None
