@@ -11,8 +11,9 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.frozen import Frozen
 from bulma_bus.mail.messages import Mailbox, Message, check_text, mailboxes
-from bulma_bus.store import keys
+from bulma_bus.store import disk, keys
 from bulma_bus.store.clock import DAY, parse_time, stamp
+from bulma_bus.store.location import under
 from bulma_bus.store.names import check_handle
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
@@ -46,6 +47,7 @@ class Topics:
     def __init__(self, tx: Transaction) -> None:
         self.tx = tx
         self.records = Records(tx, tx.location.project.bus / "topics", "post")
+        self._oldest_hint = under(tx.location.machinery, "oldest-post")
 
     def publish(self, actor: Actor, topic: str, kind: str, body: str, key: str | None) -> Posted:
         masking.refuse_approval_codes(body)
@@ -64,7 +66,10 @@ class Topics:
 
     def sweep(self) -> None:
         """Posts that look ancient are left for `prune`, since it may be the clock that is wrong."""
+        if self._oldest_is_live():
+            return
         ids = self.records.ids()
+        self.tx.hints[self._oldest_hint] = ids[0] if ids else ""
         start = bisect_left(ids, True, key=lambda each: not ((post := self._get(each)) and self._is_ancient(post)))
         for post_id in ids[start : start + REMOVED_IN_PASSING]:
             post = self.tx.read_or_set_aside(self.records.path(post_id), Message.parse)
@@ -72,6 +77,12 @@ class Topics:
                 self.tx.delete(post.path)
             elif post and 0 <= self._age(post) <= self.tx.settings.topic_window:
                 return
+
+    def _oldest_is_live(self) -> bool:
+        """By a hint, which spares most posts a listing of all the others."""
+        number = self.records.number(disk.read_hint(self._oldest_hint))
+        oldest = self._get(self.records.id_of(number))
+        return oldest is not None and 0 <= self._age(oldest) <= self.tx.settings.topic_window
 
     def is_expired(self, post: Message) -> bool:
         return self._age(post) > self.tx.settings.topic_window

@@ -87,7 +87,7 @@ def with_git(
     needed = (here, request.branch) if here else None
     while True:
         if needed:
-            head = git.head(*needed) if location.git or needed[0] != here else (needed[1], "")
+            head = git.head(*needed, warn=context.store.warn) if location.git or needed[0] != here else (needed[1], "")
             request = request.replace(heads={**request.heads, needed: head})
         try:
             return transition(

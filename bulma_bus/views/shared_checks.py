@@ -97,7 +97,9 @@ def _task_problems(tx: Transaction) -> Iterator[Problem]:
             elif task.status == CLAIMED and (found := board.find(need)) and found.status != COMPLETED:
                 yield Problem(path, line, f"it is claimed, but {need} is not completed", "Have its holder block it.")
     for one, other in combinations(filter(board.is_held, board.live), 2):
-        if one.holder != other.holder and overlap(one.paths, other.paths):
+        if one.holder != other.holder and overlap(
+            one.paths, other.paths, ignore_case=bool(one.ignores_case or other.ignores_case)
+        ):
             cause = f"its claim overlaps that of {one.id}"
             yield Problem(str(other.document.path), 0, cause, "Have one holder block it.")
 
