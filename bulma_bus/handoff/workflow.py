@@ -13,7 +13,18 @@ if TYPE_CHECKING:
     from bulma_bus.store.location import Checkout
 
 QA_SLOT = "qa"  # the name of the QA slot as a resource
+RETURN, DONE, BLOCKED = "return", "done", "blocked"  # what a verdict leads to, if not to a graph
+REPOSITORY, MACHINE = "repository", "machine"  # among whom a resource is shared
+UNLIMITED = 1_000_000  # the `max_depth` of a workflow that names none
 BAD_ENDINGS = ("blocked", "failed", "escalated")  # an unknown word counts as done, so a typo in these is refused
+
+
+class Resource(Frozen):
+    """Something scarce, which only so many may hold at once."""
+
+    name: str
+    slots: int = 1  # how many may hold it
+    scope: str = REPOSITORY  # among whom: `repository` or `machine`
 
 
 class Graph(Frozen):
@@ -31,6 +42,14 @@ class Graph(Frozen):
     capped: bool = True  # whether the workflow's `max_depth` applies to it
     starts_from_head: bool = True  # whether the checked-out commit is what a job that starts with it is about
     delivers: bool = False  # whether it makes commits, so that its result names the last of them
+    leads_to: Mapping[str, str] = {}  # for each verdict a graph, `return`, `done` or `blocked`; empty if all return
+    max_laps: int | None = None  # how often one job may enter it
+    requires: Mapping[str, str] = {}  # the verdict that each of these graphs must have given before it is entered
+    instructions: str = ""  # a Markdown file, relative to the workflow's
+    is_qa: bool = False  # whether it follows the rules of the built-in qa, and takes the slot in JOBS.md
+
+    def __hash__(self) -> int:
+        return hash(self.name)
 
     @property
     def request(self) -> str:
@@ -45,12 +64,16 @@ class Graph(Frozen):
         """Whether it runs only while a resource is held. Such a graph is never a worker."""
         return bool(self.holds or self.inside)
 
+    def after(self, verdict: str) -> str:
+        """What a verdict leads to: a graph's name, `return`, `done` or `blocked`."""
+        return next((to for each, to in self.leads_to.items() if folded(each) == folded(verdict)), RETURN)
+
     def status(self, given: str | None) -> str:
         if self.open_verdicts:
             _refuse_typo(given or "")
             return one_line(given or "", 200) or "done"
-        status = folded(given or "").upper()
-        if status not in self.verdicts:
+        status = next((each for each in self.verdicts if folded(each) == folded(given or "")), "")
+        if not status:
             cause = f"'{one_line(given, 40)}' is not a {self.name} status" if given else f"{self.name} needs a status"
             raise BadInput(f"{cause}. Give one of {', '.join(self.verdicts)}.")
         return status
@@ -62,6 +85,12 @@ class Workflow(Frozen):
     graphs: Mapping[str, Graph]
     default_sender: str  # the graph that is taken to be at work when no frame says otherwise
     max_depth: int
+    resources: Mapping[str, Resource] = {}  # those that are declared
+    done_requires: Mapping[str, str] = {}  # as a graph's `requires`, for ending a job as done
+    needs_subject: bool = False  # whether a request must name a PR or a branch
+    source: str = "built-in"  # the file that it was read from
+    text: str = ""  # its YAML
+    is_built_in: bool = False  # whether it has just the built-in graphs, whatever its resources
 
     def __contains__(self, name: object) -> bool:
         return name in self.graphs
@@ -77,6 +106,11 @@ class Workflow(Frozen):
         return self[name]
 
     @property
+    def qa_graph(self) -> Graph | None:
+        """The graph that follows the rules of the built-in qa, if there is one."""
+        return next((graph for graph in self.graphs.values() if graph.is_qa), None)
+
+    @property
     def slot_graph(self) -> Graph:
         """The graph that holds the QA slot."""
         return next(graph for graph in self.graphs.values() if graph.holds == QA_SLOT)
@@ -85,7 +119,7 @@ class Workflow(Frozen):
         return [graph.name for graph in self.graphs.values() if name in graph.calls]
 
     def calls_slot_graph(self, name: str) -> bool:
-        return name in self and self.slot_graph.name in self[name].calls
+        return name in self and any(self[called].is_qa for called in self[name].calls)
 
     def graph_of_job(self, job: str) -> str:
         """The graph that an id such as `rev-pr-7` points to, if any."""
@@ -123,6 +157,7 @@ _GRAPHS = (
         calls=("triage", "reviewer", "lstm"),
         suggests=("triage",),
         holds=QA_SLOT,
+        is_qa=True,
         open_verdicts=False,
         fresh_state=True,
     ),
@@ -141,7 +176,14 @@ _GRAPHS = (
     Graph("reviewer", "rev", "REVIEW", ("PASS", "FAIL", "BLOCKED"), ("reviewer", "lstm"), starts_from_head=False),
     Graph("lstm", "lstm", "LSTM", ("done", "blocked"), ("qa", "reviewer", "lstm"), ("qa", "reviewer"), delivers=True),
 )
-BUILT_IN = Workflow({graph.name: graph for graph in _GRAPHS}, default_sender="developer", max_depth=3)
+BUILT_IN = Workflow(
+    {graph.name: graph for graph in _GRAPHS},
+    default_sender="developer",
+    max_depth=3,
+    resources={QA_SLOT: Resource(QA_SLOT)},
+    needs_subject=True,
+    is_built_in=True,
+)
 
 
 def in_force(checkout: Checkout) -> Workflow:
