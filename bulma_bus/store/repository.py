@@ -43,6 +43,11 @@ class Layout:
         return os.path.basename(self.git) if self.git and self.git != self.common else ""
 
     @property
+    def is_cut_off(self) -> bool:
+        """Whether it is a linked worktree whose repository is no longer where its link says."""
+        return bool(self.worktree) and not os.path.isdir(self.common or "")
+
+    @property
     def project(self) -> str:
         """The folder that a new project's bus is named after."""
         if self.common is None:
@@ -119,6 +124,10 @@ def _git_folder(top: str) -> str | None:
 
 
 def _common_folder(git: str) -> str:
+    parent = os.path.dirname(git)
+    if os.path.basename(parent) == "worktrees" and not os.path.isdir(git):
+        # The repository was moved. Until git repairs their links, its worktrees must still share one lock.
+        return os.path.realpath(os.path.dirname(parent))
     return os.path.realpath(os.path.join(git, read(git, "commondir")))
 
 

@@ -21,6 +21,10 @@ T = TypeVar("T")
 
 _READ_ATTEMPTS = 20
 _WRITE_ATTEMPTS = 10
+_CUT_OFF = (
+    "This worktree's repository was moved or deleted, so work in its main checkout cannot be seen from here. "
+    "Run git worktree repair there, and then resume."
+)
 
 
 class Store:
@@ -134,6 +138,8 @@ class Store:
     def _prepare(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T, list[journal.Change]]:
         tx = Transaction(self.location, self.clock(), writing=True)
         stale = check_bus_files(tx)
+        if (layout := self.location.layout) and layout.is_cut_off:
+            tx.warnings.append(_CUT_OFF)
         result = change(tx)
         if stale and (create or tx.changes()):
             for checkout in stale:

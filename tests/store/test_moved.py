@@ -141,6 +141,14 @@ def test_the_worktrees_of_a_renamed_repository_follow_it(bus, side, worktree, ch
     assert str(new.checkout) in (side.path / "BUS.md").read_text()
 
 
+def test_worktrees_share_the_slot_and_warn_until_git_repairs_their_links(side, worktree, checkout, renamed):
+    git(checkout, "worktree", "add", "-q", str(other := worktree.with_name("other")))
+    side.qa.claim("one")
+    renamed()
+    assert "git worktree repair" in cli(f"qa claim two -C {other}").err
+    assert Bus(other).qa.claim("two").queued
+
+
 def test_a_worktree_that_is_moved_during_a_qa_keeps_the_slot(bus, side, worktree, checkout, age):
     side.switch("qa", pr_url=pr(1))
     age()

@@ -62,7 +62,11 @@ def test_a_bell_leaves_no_descendants(checkout):
 class Shell:
     def __init__(self):
         self.terminal, far = os.openpty()
-        start = "import os; os.login_tty(0); os.execvp('bash', ['bash', '--norc', '--noediting', '-i'])"
+        start = (
+            "import os, signal; os.login_tty(0);"
+            "signal.signal(signal.SIGINT, signal.SIG_DFL);"  # tests that run in the background inherit it ignored
+            "os.execvp('bash', ['bash', '--norc', '--noediting', '-i'])"
+        )
         self.process = subprocess.Popen([sys.executable, "-Sc", start], stdin=far, env={**os.environ, "PS1": "ready>"})
         os.close(far)
         self.screen = ""
