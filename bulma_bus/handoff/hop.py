@@ -57,6 +57,8 @@ class Hop(Frozen):
     worktree: str | None = None  # the active job's own checkout, if it has one
     next: tuple[Step, ...] = ()  # the commands that can come next
     counts_as: str | None = None  # the row status that an unusual ending gave; not in the JSON
+    new_branch: str | None = None  # the branch that `job add` made for the job's worktree
+    base: str | None = None  # what that branch starts from
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""

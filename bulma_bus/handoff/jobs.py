@@ -21,7 +21,11 @@ def add(handoff: HandOff, request: Request, worktree: str) -> Hop:
     row = handoff.jobs.get(job)
     if row and not row.finished:
         return _repeat_or_refuse(handoff, request, row, worktree)
-    if not busy(handoff):
+    is_busy = busy(handoff)
+    if worktree and (graph.starts_from_head or not request.pull):  # so that the request names the commit there
+        handoff.row(job, graph.name)
+        handoff.jobs.put(job, kind=graph.name, worktree=worktree)
+    if not is_busy:
         hop = switching.start(handoff, request)
     elif graph.in_slot:
         cure = f"Queue it with switch {graph.name} --pr URL" if graph.holds else "It follows from a QA run"

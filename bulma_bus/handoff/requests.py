@@ -91,7 +91,7 @@ def job_or_new(handoff: HandOff, request: Request) -> str:
 
 
 def has_subject(handoff: HandOff, job: str) -> bool:
-    return bool(pull_of(handoff, job) or handoff.file(job).branch)
+    return bool(pull_of(handoff, job) or handoff.file(job).branch or _worktree(handoff, job))
 
 
 def new_job_id(handoff: HandOff, request: Request) -> str:
@@ -119,7 +119,7 @@ def facts_for(handoff: HandOff, request: Request, job: str, sender: str, *, requ
     pull, branch = request.pull or own_pull, request.branch
     if not (pull or branch):
         branch = file.branch
-        if required and not branch:
+        if required and not (branch or _worktree(handoff, job)):
             raise BadInput(f"A {graph.request} needs a PR. Add --pr URL, or --branch NAME if there is none.")
 
     same_work = own_pull is None or own_pull.same(pull)

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+import shlex
 from collections.abc import Collection
 from pathlib import Path
 
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import ALIASES, COLUMNS, Job
+from bulma_bus.store import copies
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.formats.table import Table, table_line
 from bulma_bus.store.names import is_name
@@ -18,13 +20,25 @@ def unfinished(handoff: HandOff) -> set[str]:
     return found | {handoff.slot.holder, *handoff.slot.waiting, *(frame.job for frame in handoff.frames)} - {""}
 
 
-def finished(handoff: HandOff) -> list[str]:
-    """A job stays while its worktree does, which its row leads to, and while ENVELOPE.md needs its payload."""
+def finished(handoff: HandOff) -> dict[str, str]:
+    """Each finished job, with why it must stay if it must."""
     rows = {row.id: row for row in (*handoff.jobs.archived(), *handoff.jobs.all())}
-    kept = unfinished(handoff)
-    if (latest := handoff.envelopes.latest()) and latest.get("payload_path"):
-        kept.add(latest.job)
-    return [job for job, row in rows.items() if is_name(job) and job not in kept and not os.path.isdir(row.worktree)]
+    live, latest = unfinished(handoff), handoff.envelopes.latest()
+    found = {job: _why_it_stays(handoff, row) for job, row in rows.items() if is_name(job) and job not in live}
+    if latest and latest.get("payload_path") and latest.job in found:
+        found[latest.job] = found[latest.job] or "ENVELOPE.md still points to its payload, until the next hop."
+    return found
+
+
+def _why_it_stays(handoff: HandOff, row: Job) -> str:
+    if os.path.isdir(row.worktree):  # only its row leads there
+        command = shlex.join(("git", "worktree", "remove", row.worktree))
+        return f"its worktree still exists. When you no longer need that, run: {command}"
+    for top, folders, names in os.walk(handoff.file(row.id).folder):
+        if found := copies.among([*folders, *names]):
+            copy = Path(top, min(found))
+            return f"{copy} is a copy, such as a sync tool makes. Take from it what you need, then delete it."
+    return ""
 
 
 def files_of(folder: Path) -> list[Path]:

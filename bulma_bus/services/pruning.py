@@ -36,6 +36,7 @@ class Pruned(Frozen):
 
     dry_run: bool  # if so, it only counted
     removed: Mapping[str, int]  # files, by kind; of jobs, their number
+    kept: Mapping[str, str] = {}  # the finished jobs that are old enough and yet stay, each with the reason
 
 
 class _Unit:
@@ -53,8 +54,10 @@ def prune(context: Context, older_than: float | str, dry_run: bool, jobs: bool =
     if (age := parse_span(str(older_than))) is None:
         raise BadInput(f"Cannot prune what is older than {older_than}. Give a number of days, zero or more.")
     plan = context.read(lambda tx, actor: _plan(tx, actor, age, jobs), who="unchecked", scan=True)
-    removed = plan if dry_run else _carry_out(context, plan)
-    return Pruned(dry_run, dict(Counter(kind for unit in removed for kind in unit.kinds)))
+    removed = list(plan.units.values())
+    if not dry_run:
+        removed = _carry_out(context, removed)
+    return Pruned(dry_run, dict(Counter(kind for unit in removed for kind in unit.kinds)), plan.kept_jobs)
 
 
 def rebuild_events(context: Context) -> None:
@@ -64,7 +67,7 @@ def rebuild_events(context: Context) -> None:
     context.store.replace_events(lambda: [*listed, *tail.more()[0]])
 
 
-def _plan(tx: Transaction, caller: Actor, age: float, jobs: bool) -> list[_Unit]:
+def _plan(tx: Transaction, caller: Actor, age: float, jobs: bool) -> _Plan:
     plan = _Plan(tx, caller, age, jobs)
     # The last day does not count, since its records may have been stamped by the same wrong clock.
     last_used = max((moment for moment in plan.times if moment < tx.now - DAY), default=tx.now)
@@ -75,7 +78,7 @@ def _plan(tx: Transaction, caller: Actor, age: float, jobs: bool) -> list[_Unit]
         )
         tx.now = last_used
         plan = _Plan(tx, caller, age, jobs)
-    return list(plan.units.values())
+    return plan
 
 
 def _carry_out(context: Context, plan: list[_Unit]) -> list[_Unit]:
@@ -146,6 +149,7 @@ class _Plan:
         self._handoff = HandOff(tx, caller)
         self._kept = _in_use(self._handoff)  # ids of the records and threads that stay
         self.units: dict[str, _Unit] = {}
+        self.kept_jobs: dict[str, str] = {}
         self.times: list[float] = []  # every one that was looked at
         self._messages()
         self._posts()
@@ -222,11 +226,16 @@ class _Plan:
 
     def _jobs(self, but: set[str]) -> None:
         """Not every ending is stamped, so the times of a job's files count too."""
-        for job in sorted(set(old_jobs.finished(self._handoff)) - but):
+        finished = old_jobs.finished(self._handoff)
+        for job in sorted(finished.keys() - but):
             files = {path: self._tx.modified(path) for path in old_jobs.files_of(self._handoff.file(job).folder)}
             times = [int(when) for when in files.values() if when]
             self.times += times
-            if (files or self._handoff.jobs.get(job)) and max(times, default=0) <= self._cutoff:
+            if not (files or self._handoff.jobs.get(job)) or max(times, default=0) > self._cutoff:
+                continue
+            if finished[job]:
+                self.kept_jobs[job] = finished[job]
+            else:
                 unit = self.units[_job_record(job)] = _Unit(_job_record(job))
                 unit.job, unit.kinds, unit.files = job, ["jobs"], files
 

@@ -30,8 +30,10 @@ def add_job(context: Context, request: Request, *, worktree: bool, base: str | N
     add = partial(jobs.add, worktree=str(path))
     with_git(context, add, request, rehearse=True)  # a refusal must not leave a checkout behind
     checkout, store = location.checkout.path, context.store
+    branch, started_from = request.branch or str(request.job), ""
     if not git_worktrees.exists(checkout, path):
         if request.branch and not base:
             git_worktrees.fetch_if_unknown(checkout, request.branch, store.warn)
-        git_worktrees.add(checkout, path, request.branch or str(request.job), base, store.make_folder, store.warn)
-    return with_git(context, add, request)
+        started_from = git_worktrees.add(checkout, path, branch, base, store.make_folder, store.warn)
+    hop = with_git(context, add, request)
+    return hop.replace(new_branch=branch, base=started_from) if started_from else hop

@@ -50,19 +50,20 @@ def add(
     base: str | None,
     make_folder: Callable[[Path], None],
     warn: Callable[[str], None],
-) -> None:
-    """Check `branch` out at `target`. If neither this repository nor a remote has it, it starts from `base`."""
+) -> str:
+    """Check `branch` out at `target`. If no remote has it either, it starts from `base`. Returns a new one's start."""
     is_new = not git.commit_id(checkout, f"refs/heads/{branch}")
     start = _given_base(checkout, base) if base else ""
     fetched = git.on_remotes(checkout, branch) if is_new else []
     if base and (fetched or not is_new):
         warn(f"The branch {quoted(branch)} exists, so it is checked out as it is and --base is not used.")
     if not is_new:
-        arguments = ["worktree", "add", str(target), branch]
+        base, arguments = "", ["worktree", "add", str(target), branch]
     elif fetched:
-        arguments = ["worktree", "add", "-b", branch, str(target), fetched[0]]
+        base, arguments = fetched[0], ["worktree", "add", "-b", branch, str(target), fetched[0]]
     else:  # from a commit's id, so that the new branch does not take its base for the place to push to
-        arguments = ["worktree", "add", "-b", branch, str(target), *filter(None, [start or _usual_base(checkout)])]
+        base, start = (base, start) if base else _usual_base(checkout)
+        arguments = ["worktree", "add", "-b", branch, str(target), *filter(None, [start])]
     _check_writable(checkout, arguments)
     make_folder(target.parent)
     ok, output = git.run(checkout, *arguments)
@@ -71,6 +72,7 @@ def add(
             git.run(checkout, "branch", "--delete", "--force", "--", branch)
         reason = quoted(output.splitlines()[-1] if output else "it failed", 200)
         raise Refused(f"git could not create {target}: {reason}. Put that right, or leave out --worktree.")
+    return base.removeprefix("refs/heads/").removeprefix("refs/remotes/")
 
 
 def _given_base(checkout: Path, base: str) -> str:
@@ -80,12 +82,12 @@ def _given_base(checkout: Path, base: str) -> str:
     raise BadInput(f"--base {quoted(base)} is no branch, tag or commit here. Check its spelling, or fetch it first.")
 
 
-def _usual_base(checkout: Path) -> str:
-    """HEAD comes last, because it may hold another ticket's commits. Empty if there is no commit at all."""
+def _usual_base(checkout: Path) -> tuple[str, str]:
+    """A ref and its commit. HEAD comes last, because it may hold another ticket's commits. Empty if there is no commit."""
     refs = git.on_remotes(checkout, "HEAD")
     refs += ["refs/heads/main", "refs/heads/master"]
     refs += [*git.on_remotes(checkout, "main"), *git.on_remotes(checkout, "master"), "HEAD"]
-    return next(filter(None, (git.commit_id(checkout, ref) for ref in refs)), "")
+    return next(((ref, commit) for ref in refs if (commit := git.commit_id(checkout, ref))), ("", ""))
 
 
 def _common(checkout: Path) -> str:

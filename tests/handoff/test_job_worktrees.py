@@ -61,3 +61,25 @@ def test_what_cannot_be_honoured_is_said(starts_at, bus, checkout, home, warned)
     starts_at("a", branch="old", base="main")
     starts_at("b", branch="new")
     assert "--base is not used" in warned[0] and "origin could not be asked" in warned[1]
+
+
+@pytest.mark.parametrize("as_worker", [False, True])
+def test_the_job_is_about_its_worktree_and_not_what_was_checked_out(bus, checkout, as_worker):
+    main = git(checkout, "rev-parse", "HEAD")
+    commit_on(checkout, "feature")
+    if as_worker:
+        bus.start("developer", job="other")
+    assert "Made the branch a from main." in cli("job add a developer --worktree").out
+    again = bus.job.add("a", "developer", worktree=True)
+    assert again.already_done and again.new_branch is None
+    assert (again.envelope.get("branch"), again.envelope.get("sha")) == ("a", main)
+    assert bus.state(job="a", worker=as_worker).get("sha") == main
+
+
+@pytest.mark.parametrize("branch", ["a", "renamed"])
+def test_qa_needs_no_branch_from_a_job_that_has_a_worktree(bus, branch):
+    bus.job.add("a", "developer", worktree=True)
+    folder = bus.job.list()[0].worktree
+    tested = commit_on(folder, branch)
+    cli("switch qa --job a -C", folder)
+    assert bus.envelope().get("sha") == tested and bus.envelope().get("branch") == branch

@@ -1,7 +1,7 @@
 import pytest
 
 from bulma_bus.services import pruning
-from support import pr, taken
+from support import cli, git, pr, taken
 
 
 @pytest.fixture
@@ -58,3 +58,19 @@ def test_a_clock_that_is_years_ahead_prunes_nothing_recent(bus, ada, bob, clock,
     assert bus.prune(30).removed["tasks"] == 1 and "In case it is wrong" in warned[-1]
     clock.advance(days=-5 * 365)
     assert taken(bob) == ["Unread.", "From the future."]
+
+
+def test_a_job_with_a_worktree_or_a_conflicted_copy_stays_and_says_why(bus, checkout):
+    for job in ("copied", "own"):
+        bus.job.add(job, "developer", worktree=job == "own")
+        bus.finish("developer")
+    copy = bus.path / "jobs/copied/job (conflicted copy 2026-01-02).md"
+    copy.write_text("The only copy of a note.")
+    folder = bus.job.list()[1].worktree
+    assert not bus.prune(1, jobs=True).kept
+    shown = cli("prune --jobs --older-than 0").out
+    assert f"git worktree remove {folder}" in shown and str(copy) in shown
+    assert copy.exists() and len(bus.job.list()) == 2
+    copy.unlink()
+    git(checkout, "worktree", "remove", folder)
+    assert cli("prune --jobs --older-than 0").out == "Removed 2 jobs.\n"

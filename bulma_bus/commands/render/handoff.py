@@ -41,6 +41,7 @@ def _news(hop: Hop) -> str:
         hop.already_done and "Already done; nothing changed.",
         *evictions,
         hop.envelope and hop.counts_as and f"The status {quoted(hop.envelope.status, 40)} counts as {hop.counts_as}.",
+        hop.new_branch and f"Made the branch {quoted(hop.new_branch)} from {quoted(hop.base or '')}.",
         hop.paused and f"Paused {hop.paused}.",
         hop.queued and f"Queued: {hop.job} is at position {hop.position}, and waits for {hop.waits_for}.",
         hop.unapplied and f"The result is unapplied: no frame of {hop.job} is active.",

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render.layout import lines, paragraphs, titled
-from bulma_bus.text import count
+from bulma_bus.text import count, one_line
 
 if TYPE_CHECKING:
     from bulma_bus.commands.demo.stage import Scene
@@ -52,7 +52,8 @@ def diagnosis(found: Diagnosis) -> str:
 
 def pruned(done: Pruned) -> str:
     found = ", ".join(count(number, kind.removesuffix("s")) for kind, number in done.removed.items())
-    return f"{'Would remove' if done.dry_run else 'Removed'} {found or 'nothing'}."
+    kept = (f"The job {job} stays: {one_line(why)}" for job, why in done.kept.items())
+    return lines(f"{'Would remove' if done.dry_run else 'Removed'} {found or 'nothing'}.", *kept)
 
 
 def relinked(done: Relinked) -> str:
