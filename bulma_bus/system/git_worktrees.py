@@ -83,7 +83,7 @@ def _given_base(checkout: Path, base: str) -> str:
 
 
 def _usual_base(checkout: Path) -> tuple[str, str]:
-    """A ref and its commit. HEAD comes last, because it may hold another ticket's commits. Empty if there is no commit."""
+    """A ref and its commit, if there is any. HEAD comes last, because it may hold another ticket's commits."""
     refs = git.on_remotes(checkout, "HEAD")
     refs += ["refs/heads/main", "refs/heads/master"]
     refs += [*git.on_remotes(checkout, "main"), *git.on_remotes(checkout, "master"), "HEAD"]
