@@ -12,6 +12,7 @@ from bulma_bus.frozen import Frozen, jsonable
 
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
+    from bulma_bus.handoff.workflow import Workflow
 
 # pairs: KEY=VALUE, repeatable. body: --body or --body-file, or a positional if it has no flag. rest: all after `--`.
 Kind = Literal["text", "number", "integer", "switch", "list", "pairs", "body", "rest"]
@@ -24,6 +25,7 @@ class Param(Frozen):
     kind: Kind = "text"
     required: bool = False  # for a flag; a positional says so by having no brackets
     in_tools: bool = True  # whether the command's MCP tool has it too
+    help_in: Callable[[Workflow], str] | None = None  # its help under a team's own workflow, if that differs
 
     @property
     def flag(self) -> str | None:
@@ -72,6 +74,11 @@ class Command(Frozen):
     def tool_name(self) -> str:
         """Its name as an MCP tool."""
         return self.name.replace(" ", "_").replace("-", "_")
+
+    def following(self, workflow: Workflow) -> Command:
+        """The same, with the graphs and verdicts of `workflow` in its arguments' help."""
+        params = (each.replace(help=each.help_in(workflow)) if each.help_in else each for each in self.params)
+        return self.replace(params=tuple(params))
 
     def open(self, bus: Bus, arguments: dict[str, Any]) -> AbstractContextManager[Any]:
         """The result, to be handed on inside the block. Mail is marked read only if that block ends cleanly."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from bulma_bus.handoff.workflow import BUILT_IN
 
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
+    from bulma_bus.handoff.workflow import Workflow
 
 
 def _status(bus: Bus, all: bool = False, live: bool = False) -> object:
@@ -42,8 +43,37 @@ def _one_of(names: Iterable[str]) -> str:
     return " or ".join(", ".join(names).rsplit(", ", 1))
 
 
-GRAPH = Param("graph", "GRAPH", _one_of(BUILT_IN.graphs))
-_VERDICTS = "; ".join(f"for {g.name} {', '.join(g.verdicts)}" for g in BUILT_IN.graphs.values() if not g.open_verdicts)
+def _graphs(workflow: Workflow) -> str:
+    return _one_of(workflow.graphs)
+
+
+def _called_graphs(workflow: Workflow) -> str:
+    required = {*workflow.done_requires, *(name for graph in workflow.graphs.values() for name in graph.requires)}
+    called = [name for name in workflow.graphs if workflow.callers(name) or name in required]
+    return _one_of(called) or "this workflow calls no graph"
+
+
+def _senders(workflow: Workflow) -> str:
+    return f"the sender (default: the active graph, else {workflow.default_sender})"
+
+
+def _verdicts(workflow: Workflow) -> str:
+    graphs = workflow.graphs.values()
+    found = [f"for {graph.name} {', '.join(graph.verdicts)}" for graph in graphs if not graph.open_verdicts]
+    if len(found) < len(graphs):
+        found.append("else any (default: done)")
+    return "; ".join(found)
+
+
+def _frames_job(workflow: Workflow) -> str:
+    return f"the frame's job; {workflow.qa_graph.name} needs it" if workflow.qa_graph else "the frame's job"
+
+
+def _from_workflow(name: str, usage: str, help_in: Callable[[Workflow], str]) -> Param:
+    return Param(name, usage, help_in(BUILT_IN), help_in=help_in)
+
+
+GRAPH = _from_workflow("graph", "GRAPH", _graphs)
 
 # Each renderer is behind a lambda, so that a command loads only its own.
 COMMANDS = (
@@ -86,11 +116,11 @@ COMMANDS = (
         "Hand over to another graph, or queue for QA",
         method=lambda bus: bus.switch,
         params=(
-            GRAPH.replace(help=_one_of(filter(BUILT_IN.callers, BUILT_IN.graphs))),
+            _from_workflow("graph", "GRAPH", _called_graphs),
             PR,
             BRANCH,
             JOB,
-            Param("sender", "--from GRAPH", f"the sender (default: the active graph, else {BUILT_IN.default_sender})"),
+            _from_workflow("sender", "--from GRAPH", _senders),
             FIELDS,
             BODY,
             CLAIM,
@@ -106,8 +136,8 @@ COMMANDS = (
         method=lambda bus: bus.finish,
         params=(
             GRAPH,
-            Param("status", "[STATUS]", f"{_VERDICTS}; else any (default: done)"),
-            JOB.replace(help="the frame's job; qa needs it"),
+            _from_workflow("status", "[STATUS]", _verdicts),
+            _from_workflow(JOB.name, JOB.usage, _frames_job),
             PR,
             FIELDS,
             BODY,
@@ -122,7 +152,7 @@ COMMANDS = (
         "state",
         "Read or update a graph's STATE.md",
         method=lambda bus: bus.state,
-        params=(GRAPH.replace(usage="[GRAPH]", help="default: the active graph"), FIELDS, JOB, CLAIM, WORKER),
+        params=(Param("graph", "[GRAPH]", "default: the active graph"), FIELDS, JOB, CLAIM, WORKER),
         example_args="--set status=testing",
         render=lambda result: handoff.state(result),
         access=WRITES_AS_AGENT,
