@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from bulma_bus import BadInput, Bus, Refused
+from bulma_bus import BadInput, Bus, BusWarning, Refused
 from bulma_bus.store import origins
 from bulma_bus.views.moved import stranded_buses
 from support import cli, files, follow, git, pr, put, taken
@@ -145,8 +145,8 @@ def test_worktrees_share_the_slot_and_warn_until_git_repairs_their_links(side, w
     git(checkout, "worktree", "add", "-q", str(other := worktree.with_name("other")))
     side.qa.claim("one")
     renamed()
-    assert "git worktree repair" in cli(f"qa claim two -C {other}").err
-    assert Bus(other).qa.claim("two").queued
+    with pytest.warns(BusWarning, match="git worktree repair"):
+        assert Bus(other).qa.claim("two").queued
 
 
 def test_a_worktree_that_is_moved_during_a_qa_keeps_the_slot(bus, side, worktree, checkout, age):

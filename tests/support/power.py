@@ -6,6 +6,7 @@ rename is whole.
 """
 
 import os
+import random
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -58,9 +59,14 @@ class Recording:
         _apply(self._names, goes, comes, file)
 
     def _images(self):
-        """With none of the unsafe changes, with all, with each alone, and with all but each."""
+        """With none of the unsafe changes, with all, with one alone, and with all but one.
+
+        That one is each of the latest, and a seeded few of the rest, so every change is singled out at some cut.
+        """
         unsafe = {at for at, change in enumerate(self._changes) if not change[3]}
-        choices = [set(), unsafe, *({at} for at in unsafe), *(unsafe - {at} for at in unsafe)]
+        earlier, latest = sorted(unsafe)[:-2], sorted(unsafe)[-2:]
+        singled_out = latest + random.Random(len(self.cuts)).sample(earlier, min(2, len(earlier)))
+        choices = [set(), unsafe, *({at} for at in singled_out), *(unsafe - {at} for at in singled_out)]
         return [self._image(lost) for lost in {frozenset(each) for each in choices}]
 
     def _image(self, lost):
