@@ -12,6 +12,7 @@ from bulma_bus.agents import identity, presence
 from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.caller import resolve
 from bulma_bus.errors import DiskError
+from bulma_bus.leases import machine
 from bulma_bus.store.clock import Clock
 from bulma_bus.store.location import Location
 from bulma_bus.store.repository import default_home
@@ -85,7 +86,7 @@ class Context:
             return actor, result
 
         with self._recording_refusals():
-            actor, result = self.store.read(commit) if rehearse else self.store.write(commit)
+            actor, result = self.store.read(commit) if rehearse else machine.write(self.store, commit)
         self.seen(actor)
         return result
 

@@ -10,6 +10,10 @@ from bulma_bus.frozen import Frozen
 FREE, HELD, EXPIRED = "free", "held", "expired"
 
 
+def new_token() -> str:
+    return "c" + os.urandom(4).hex()
+
+
 class Lease(Frozen):
     holder: str
     token: str
@@ -39,7 +43,7 @@ class Claim:
         """Begin a claim with a new token. One that is still there is taken over, so first see that it is not live."""
         if self.lease():
             self.release(EXPIRED)
-        self._record_claim(holder, "c" + os.urandom(4).hex(), session)
+        self._record_claim(holder, new_token(), session)
 
     def check(self, holder: str, token: str | None) -> None:
         """Raise LeaseLost unless `holder` has the claim."""

@@ -71,13 +71,13 @@ def locked(path: Path, seconds: float | None = None, *, notes: bool = True) -> I
 
 
 @contextmanager
-def held(path: Path, seconds: float, busy: BusError, *, nests: bool = False) -> Iterator[None]:
+def held(path: Path, seconds: float, busy: BusError, *, nests: bool = False) -> Iterator[int]:
     """For as long as the caller's own code runs. Inside that code it is had at once if it `nests`, or else `busy`."""
     own = tuple(file for file in _own.get() if file.is_open)
-    if any(file.path == path for file in own):
+    if outer := next((file for file in own if file.path == path), None):
         if not nests:
             raise busy
-        yield
+        yield outer.descriptor
         return
     with ExitStack() as stack:
         try:
@@ -90,7 +90,7 @@ def held(path: Path, seconds: float, busy: BusError, *, nests: bool = False) -> 
             raise type(busy)(f"{busy} The lock is held by {holder}.") if holder else busy
         _own.set((*own, file))  # never reset, because a block may end in another context than it began in
         with _named_as_holder(file):
-            yield
+            yield file.descriptor
 
 
 @contextmanager
@@ -107,10 +107,14 @@ def share_until_committed(path: Path, seconds: float = 0) -> bool:
     """`shared`, for the rest of the commit that is being prepared. Outside one, it only looks, and creates no file."""
     if stack := _commit.get():
         return stack.enter_context(shared(path, seconds))
+    return not is_held(path)
+
+
+def is_held(path: Path) -> bool:
     if (file := disk.open_to_read(path)) is None:
-        return True
+        return False
     with file:
-        return _try_sharing(file.fileno())
+        return not _try_sharing(file.fileno())
 
 
 @contextmanager

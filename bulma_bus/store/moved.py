@@ -14,6 +14,7 @@ SHARED = frozenset(
     {
         "config.yaml",
         "agents",
+        "resources",
         "mail",
         "topics",
         "threads",

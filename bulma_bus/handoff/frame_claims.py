@@ -1,0 +1,108 @@
+"""A job's claim on a resource that has a file of its own, in the repository's bus or the machine's."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING
+
+from bulma_bus.leases import machine
+from bulma_bus.leases.lease import new_token
+from bulma_bus.leases.pool import Holding, Pool
+from bulma_bus.leases.pool_file import FRAME, TAKE, Entry
+from bulma_bus.store.transaction import Transaction
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.handoff import HandOff
+    from bulma_bus.handoff.workflow import Resource
+
+
+class RepositoryClaim:
+    """It changes with the hand-off, in one commit."""
+
+    def __init__(self, handoff: HandOff, resource: Resource, job: str, graph: str) -> None:
+        self._tx, self._name = handoff.tx, resource.name.lower()
+        seconds = math.ceil(handoff.jobs.lease_minutes * 60)
+        self._entry = Entry(
+            new_token(), FRAME, job, str(handoff.checkout), resource.slots, seconds, graph, handoff.actor.session
+        )
+
+    def state(self) -> Holding | None:
+        return self._state(self._tx)
+
+    def ask(self) -> Holding:
+        return Pool(self._tx, self._name).ask(self._entry)
+
+    def renew(self) -> bool:
+        return self._renew(self._tx)
+
+    def release(self) -> None:
+        self._release(self._tx)
+
+    def _state(self, tx: Transaction) -> Holding | None:
+        pool = Pool(tx, self._name)
+        entry = pool.find(self._entry)
+        return pool.holding(entry) if entry else None
+
+    def _renew(self, tx: Transaction) -> bool:
+        pool = Pool(tx, self._name)
+        entry = pool.find(self._entry)
+        return bool(entry and entry.slot and pool.join(self._entry))
+
+    def _release(self, tx: Transaction) -> None:
+        Pool(tx, self._name).remove(self._entry)
+
+
+class MachineClaim(RepositoryClaim):
+    """It is taken before the hand-off's commit, and given up after it."""
+
+    def state(self) -> Holding | None:
+        if self._key("release") in machine.planned(self._tx):
+            return None
+        return machine.look(self._tx, self._state)
+
+    def ask(self, *, lapses: bool = False) -> Holding:
+        """A new place lapses until the hand-off's commit is made, or a crash would leave it there for good."""
+        leaving = self._leaving()
+
+        def ask(tx: Transaction) -> Holding:
+            pool = Pool(tx, self._name)
+            if (found := pool.find(self._entry)) and found.kind == TAKE:
+                pool.change(found, claim=new_token())  # so that the command that made it can no longer undo it
+            return pool.ask(self._entry.replace(kind=TAKE), leaving)
+
+        holding = machine.before(self._tx, self._key("ask"), ask, self._undo)
+        machine.forget(self._tx, self._key("release"))
+        if not lapses:
+            machine.after(self._tx, self._key("keep"), self._keep)
+        return holding
+
+    def join(self, *, lapses: bool) -> None:
+        """Queue, without taking a slot."""
+        entry = self._entry.replace(kind=TAKE if lapses else FRAME)
+        machine.after(self._tx, self._key("join"), lambda tx: Pool(tx, self._name).join(entry))
+
+    def renew(self) -> bool:
+        return self.state() is not None and machine.before(self._tx, self._key("renew"), self._renew)
+
+    def release(self) -> None:
+        machine.after(self._tx, self._key("release"), self._release)
+
+    def _key(self, step: str, graph: str = "") -> tuple[str, ...]:
+        return step, self._name, self._entry.checkout, self._entry.who, graph or self._entry.graph
+
+    def _leaving(self) -> Entry | None:
+        """The claim that another frame of the job gives up in this commit."""
+        for key in machine.planned(self._tx):
+            if key == self._key("release", key[-1]) and key[-1] != self._entry.graph:
+                return self._entry.replace(graph=key[-1])
+        return None
+
+    def _undo(self, tx: Transaction) -> None:
+        pool = Pool(tx, self._name)
+        if (entry := pool.with_token(self._entry.claim)) and entry.kind == TAKE:
+            pool.remove(entry)
+
+    def _keep(self, tx: Transaction) -> None:
+        pool = Pool(tx, self._name)
+        if entry := pool.find(self._entry):
+            pool.change(entry, kind=FRAME)

@@ -1,0 +1,40 @@
+"""The resource that a job's frame holds. Call these inside the hand-off's transaction, for a graph with `holds`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bulma_bus.handoff import frame_claims
+from bulma_bus.leases.machine import MACHINE
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.handoff import HandOff
+    from bulma_bus.leases.pool import Holding
+
+
+def ask(handoff: HandOff, job: str, graph: str) -> Holding:
+    """Take a slot if it is the job's turn, or else queue. Asking again keeps the place, or renews the claim."""
+    return _claim(handoff, job, graph).ask()
+
+
+def state(handoff: HandOff, job: str, graph: str) -> Holding | None:
+    """None if the job neither holds nor waits, as after its expired claim was taken over."""
+    return _claim(handoff, job, graph).state()
+
+
+def renew(handoff: HandOff, job: str, graph: str) -> bool:
+    """Start the lease afresh. False if the job holds no slot; `ask` then queues it again."""
+    return _claim(handoff, job, graph).renew()
+
+
+def release(handoff: HandOff, job: str, graph: str) -> None:
+    """Give up the slot or the place, if the job has one."""
+    _claim(handoff, job, graph).release()
+
+
+def _claim(handoff: HandOff, job: str, graph: str) -> frame_claims.RepositoryClaim:
+    workflow = handoff.workflow
+    resource = workflow.resources[workflow[graph].holds]
+    if resource.scope == MACHINE:
+        return frame_claims.MachineClaim(handoff, resource, job, graph)
+    return frame_claims.RepositoryClaim(handoff, resource, job, graph)

@@ -1,0 +1,101 @@
+"""A resource's file, `resources/<name>.md`: one table of its holders, and of its waiters in the order they came."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any, NoReturn
+
+from bulma_bus.errors import DamagedFile
+from bulma_bus.frozen import Frozen
+from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.formats.document import Document
+from bulma_bus.store.formats.table import Row, Table, cell_text
+from bulma_bus.store.location import Location
+from bulma_bus.store.names import is_name
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import one_line
+
+FOLDER = "resources"
+
+# What keeps an entry: its processes; being asked for again; or a job, whose place never lapses.
+RUN, TAKE, FRAME = "run", "take", "frame"
+
+_TEXTS = ("claim", "kind", "who", "graph", "checkout", "session")
+_NUMBERS = ("slot", "slots", "lease_seconds")
+_TIMES = ("renewed_at", "turn_at", "doubted_at")
+_COLUMNS = ("claim", "slot", "who", "graph", "checkout", "kind", "slots", "lease_seconds", *_TIMES, "session")
+
+
+class Entry(Frozen):
+    """One holder or waiter."""
+
+    claim: str  # its token
+    kind: str
+    who: str  # a job, an agent or a program
+    checkout: str
+    slots: int  # how many it believes there are
+    lease_seconds: int
+    graph: str = ""  # set if `who` is a job
+    session: str = ""
+    slot: int = 0  # from 1, or 0 while it waits
+    renewed_at: float | None = None
+    turn_at: float | None = None
+    doubted_at: float | None = None
+
+    def is_for(self, other: Entry) -> bool:
+        """Whether both stand for one request. A job's is known by its frame, and any other by its token."""
+        if not other.graph:
+            return self.claim == other.claim
+        return (self.who, self.graph, self.checkout) == (other.who, other.graph, cell_text(other.checkout))
+
+
+def folder_of(location: Location) -> Path:
+    return location.project.bus / FOLDER
+
+
+class PoolFile:
+    def __init__(self, tx: Transaction, name: str) -> None:
+        self._tx = tx
+        path = folder_of(tx.location) / f"{name}.md"
+        self._document = tx.document(path) or Document(path, {"resource": name})
+        self._table = Table(path, self._document.body, _COLUMNS, first=self._document.body_line)
+        self.entries = [_entry(path, row) for row in self._table.rows]
+        self._rows: dict[str, Row] = {}
+        for row in self._table.rows:
+            if self._rows.setdefault(row["claim"], row) is not row:
+                raise DamagedFile(path, row.number, "this claim is listed twice", "Delete one of the rows.")
+
+    def save(self, entries: list[Entry]) -> None:
+        before = [dict(row.cells) for row in self._table.rows]
+        self._table.rows[:] = [self._rows.setdefault(entry.claim, Row({})) for entry in entries]
+        for entry, row in zip(entries, self._table.rows, strict=True):
+            for column in (*_TEXTS, *_NUMBERS):
+                row[column] = str(getattr(entry, column) or "")
+            for column in _TIMES:
+                moment = getattr(entry, column)
+                row[column] = "" if moment is None else stamp(moment)
+        if before != [row.cells for row in self._table.rows]:
+            self._document.body = self._table.render()
+            self._tx.save(self._document)
+
+
+def _entry(path: Path, row: Row) -> Entry:
+    def refuse(column: str) -> NoReturn:
+        cause = f"{column} is '{one_line(row[column], 40)}'"
+        raise DamagedFile(path, row.number, cause, "Correct it, or delete the row to end that claim.")
+
+    def number(column: str, least: int) -> int:
+        text = row[column] or "0"
+        if not (text.isdecimal() and len(text) < 16 and int(text) >= least):
+            refuse(column)
+        return int(text)
+
+    if not is_name(row["claim"]):
+        refuse("claim")
+    if row["kind"] not in (RUN, TAKE, FRAME):
+        refuse("kind")
+    if parse_time(row["renewed_at"]) is None:
+        refuse("renewed_at")
+    values: dict[str, Any] = {column: row[column] for column in _TEXTS}
+    values |= {column: parse_time(row[column]) for column in _TIMES}
+    return Entry(slot=number("slot", 0), slots=number("slots", 1), lease_seconds=number("lease_seconds", 1), **values)
