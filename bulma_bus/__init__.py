@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from bulma_bus.handoff.hop import Hop
     from bulma_bus.handoff.job_table import Job
     from bulma_bus.handoff.state import State
+    from bulma_bus.handoff.workflow import Workflow
     from bulma_bus.knowledge.decisions import Decision
     from bulma_bus.knowledge.memory import Memory
     from bulma_bus.mail.messages import Message
@@ -50,6 +51,7 @@ __all__ = [
     "Task",
     "TimedOut",
     "Wait",
+    "Workflow",
 ]
 
 _EXPORTS = {
@@ -59,6 +61,7 @@ _EXPORTS = {
     "handoff.job_table": "Job",
     "handoff.envelopes": "Envelope",
     "handoff.state": "State",
+    "handoff.workflow": "Workflow",
     "knowledge.decisions": "Decision",
     "knowledge.memory": "Memory",
     "mail.messages": "Message",

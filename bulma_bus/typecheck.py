@@ -43,6 +43,7 @@ _TYPES: dict[str, tuple[str, Callable[[Any], bool]]] = {
     "Callable": ("a function", callable),
     "Clock": ("a function", callable),
     "IO": ("an open file", lambda value: isinstance(value, int) or hasattr(value, "fileno")),
+    "Workflow": ("a Workflow, such as Workflow.load(path)", lambda value: hasattr(value, "graphs")),
     "threading.Event": ("a threading.Event", lambda value: hasattr(value, "is_set") and hasattr(value, "wait")),
 }
 

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from bulma_bus.api.qa import Qa
     from bulma_bus.api.tasks import TaskApi
     from bulma_bus.api.worktrees import WorktreeApi
+    from bulma_bus.handoff.workflow import Workflow
     from bulma_bus.services.attending import Attended
     from bulma_bus.services.pruning import Pruned
     from bulma_bus.services.relinking import Relinked
@@ -57,8 +58,8 @@ class Bus(HandOffVerbs, AgentApi, MailApi):
 
     `checkout` is any folder of it (default: the current one). `home` stands in for `$BULMA_HOME`, `agent` for
     `$BULMA_AGENT` and `session` for the host's variables. `clock` returns the time in seconds. What does not stop a
-    call goes to `on_warning`, by default as a `BusWarning`. It keeps nothing open, so one instance serves many
-    threads and survives a fork.
+    call goes to `on_warning`, by default as a `BusWarning`. New jobs follow `workflow`, if it is given, in place
+    of any workflow file. It keeps nothing open, so one instance serves many threads and survives a fork.
 
     Methods return frozen records, and `to_json()` gives a record as `--json` prints it. Where a method takes a `key`,
     a repeat with that key adds nothing and returns the first record, and other content under that key is `Refused`.
@@ -78,8 +79,10 @@ class Bus(HandOffVerbs, AgentApi, MailApi):
         session: str | None = None,
         clock: Clock = time.time,
         on_warning: Callable[[str], None] | None = None,
+        workflow: Workflow | None = None,
     ) -> None:
         super().__init__(Context.open(checkout, home, agent, session, clock, on_warning or _warn))
+        self._context.location.workflow = workflow
 
     def __repr__(self) -> str:
         return f"<Bus {self.path}>"

@@ -5,7 +5,12 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bulma_bus.handoff.workflow import BUILT_IN, Workflow
+from bulma_bus.errors import DamagedFile
+from bulma_bus.handoff.workflow import BUILT_IN, FROM_PROGRAM, Workflow, read
+from bulma_bus.handoff.workflow_file import FOLDER
+from bulma_bus.store import disk
+from bulma_bus.store.formats import tree
+from bulma_bus.store.formats.encoding import decode, encode
 
 if TYPE_CHECKING:
     from bulma_bus.store.location import Checkout
@@ -13,18 +18,56 @@ if TYPE_CHECKING:
 
 FILE = "workflow.yaml"
 
+_IN_CHECKOUT = f"{FOLDER}/{FILE}"
+_SOURCE = "# This job keeps the workflow that it started with, from "
+
+
+def files(tx: Transaction, checkout: Checkout) -> list[Path]:
+    """Where a checkout's workflow may be. The first that exists is in force."""
+    own = [checkout.path / _IN_CHECKOUT] if checkout.path else []
+    return [*own, tx.location.home / FILE]
+
 
 def in_force(tx: Transaction, checkout: Checkout) -> Workflow:
     """The workflow that a checkout's new jobs follow. Raises DamagedFile if its file has a mistake."""
+    if isinstance(given := tx.location.workflow, Workflow):
+        return given
+    for path in files(tx, checkout):
+        if (data := disk.read(path, follow=True)) is not None:
+            return read(decode(path, data), str(path))
     return BUILT_IN
 
 
 def pin(tx: Transaction, folder: Path, workflow: Workflow) -> None:
-    """Keep a copy of `workflow` in a job's folder. A job of the built-in graphs has none."""
-    if not workflow.is_built_in:
-        tx.write(folder / FILE, workflow.text.encode())
+    """Keep a copy of `workflow` in a job's folder, in the YAML that is quick to read. A built-in job has none."""
+    if workflow.is_built_in:
+        if tx.exists(folder / FILE):  # of an earlier job with this id
+            tx.delete(folder / FILE)
+        return
+    source = workflow.source
+    if source == _own_file(tx, folder):
+        source = _IN_CHECKOUT  # which stays true when the checkout is moved
+    elif not source.isprintable():
+        source = FROM_PROGRAM
+    tx.write(folder / FILE, encode(f"{_SOURCE}{source}\n{tree.render(workflow.to_dict(), levels=3)}"))
 
 
 def pinned(tx: Transaction, folder: Path) -> Workflow | None:
-    """The workflow that is kept in a job's folder, if any."""
-    return None
+    """The workflow that is kept in a job's folder, if any. Its `source` is the file that it came from."""
+    path = folder / FILE
+    if (data := tx.read(path)) is None:
+        return None
+    text = decode(path, data)
+    source = text.partition("\n")[0].removeprefix(_SOURCE) if text.startswith(_SOURCE) else _IN_CHECKOUT
+    try:
+        return read(text, _own_file(tx, folder) if source == _IN_CHECKOUT else source)
+    except DamagedFile as error:
+        cure = f"{error.cure} Or copy the workflow that this job started with over this file."
+        raise DamagedFile(path, error.line, error.cause, cure) from None
+
+
+def _own_file(tx: Transaction, folder: Path) -> str:
+    """The workflow file of the checkout that a job's folder belongs to."""
+    bus, here = folder.parent.parent, tx.location.checkout
+    checkouts = [here] if here.bus == bus else tx.location.worktrees()
+    return next((str(each.path / _IN_CHECKOUT) for each in checkouts if each.bus == bus and each.path), _IN_CHECKOUT)

@@ -43,6 +43,7 @@ class Location:
         self.machinery = project.bus / MACHINERY
         self.bus_depth = str(project.bus).count(os.sep)
         self.settings = (home / "config.yaml", project.bus / "config.yaml")
+        self.workflow: object = None  # the one that a program gave, in place of any file
         self.lock = self.machinery / "lock"
         self.token = self.machinery / "token"
         self.staging = self.machinery / "staged"

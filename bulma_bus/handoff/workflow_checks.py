@@ -1,0 +1,116 @@
+"""The mistakes that show only in a workflow as a whole: jobs that could never end, or could wait for each other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING
+
+from bulma_bus.handoff.graph import BLOCKED, DONE, ENDINGS, QA_SLOT, RETURN, Graph
+
+if TYPE_CHECKING:
+    from bulma_bus.errors import DamagedFile
+    from bulma_bus.handoff.workflow_file import Definition
+
+    Mistake = Callable[[str, str, str, str], DamagedFile]  # from a graph, its key, the cause and the cure
+
+
+def check(found: Definition, mistake: Mistake) -> None:
+    """Raises the first mistake."""
+    for one_check in (_check_ends, _check_calls, _check_requires, _check_qa_keys, _check_deadlock):
+        for graph in found.graphs.values():
+            one_check(found, graph, mistake)
+
+
+def _check_ends(found: Definition, graph: Graph, mistake: Mistake) -> None:
+    for verdict, to in graph.leads_to.items():
+        if to == graph.name:
+            cure = f"Lead it to another graph, or to {', '.join(ENDINGS[:-1])} or {ENDINGS[-1]}."
+            raise mistake(graph.name, "verdicts", f"the verdict {verdict} of {to} leads to its own graph", cure)
+    chain = _chain(found, graph.name)
+    if not any(each.after(verdict) in ENDINGS for each in chain for verdict in each.verdicts):
+        cause = f"{graph.name} can never end: its verdicts lead only to {', '.join(each.name for each in chain[1:])}"
+        raise mistake(graph.name, "verdicts", cause, f"Lead a verdict to {DONE}, {BLOCKED} or {RETURN}.")
+
+
+def _check_calls(found: Definition, graph: Graph, mistake: Mistake) -> None:
+    for name in graph.suggests:
+        if name not in graph.calls:
+            cause = f"{graph.name} suggests {name}, but does not call it"
+            raise mistake(graph.name, "suggests", cause, "Add it to calls, or delete it here.")
+    for called in graph.calls:
+        for each in _chain(found, called):
+            for verdict, to in each.leads_to.items():
+                if to in (DONE, BLOCKED, graph.name):
+                    cause = (
+                        f"{graph.name} calls {called}, which must return, but {verdict} of {each.name} leads to {to}"
+                    )
+                    raise mistake(each.name, "verdicts", cause, f"Lead it to {RETURN}, or take {called} out of calls.")
+
+
+def _check_requires(found: Definition, graph: Graph, mistake: Mistake) -> None:
+    if graph.name in _reached(graph.requires, lambda name: found.graphs[name].requires):
+        cause = f"{graph.name} can never be entered: what it requires needs a verdict of {graph.name} first"
+        raise mistake(graph.name, "requires", cause, "Delete one of these requirements.")
+
+
+def _check_qa_keys(found: Definition, graph: Graph, mistake: Mistake) -> None:
+    """The slot in JOBS.md belongs to one graph, which is called and returns."""
+    if graph.is_qa and not (graph.name == graph.holds == QA_SLOT and BLOCKED.upper() in graph.verdicts):
+        cause = "qa_rules is for a graph that is called qa, holds qa and has the verdict BLOCKED"
+        raise mistake(graph.name, "qa_rules", cause, "Delete it; holds is enough to make jobs take turns.")
+    if graph.is_qa and (graph.leads_to or any(graph.name in each.next_graphs for each in found.graphs.values())):
+        cause = "with qa_rules, qa can only be called, and its verdicts must be a list"
+        raise mistake(graph.name, "qa_rules", cause, "Delete qa_rules; holds is enough to make jobs take turns.")
+    if graph.inside and not (graph.inside == QA_SLOT and any(each.is_qa for each in found.graphs.values())):
+        cause = "inside is for a graph that is part of the run of a qa with qa_rules"
+        raise mistake(graph.name, "inside", cause, "Delete it.")
+
+
+def _check_deadlock(found: Definition, graph: Graph, mistake: Mistake) -> None:
+    """A job keeps what its lower frames hold while it waits for more. So all must take resources in one order."""
+
+    def wanted_while_holding(resource: str) -> list[str]:
+        holders = [each for each in found.graphs.values() if each.holds == resource]
+        return [above.holds for holder in holders for above in _holders_above(found, holder)]
+
+    for above in _holders_above(found, graph) if graph.holds else ():
+        if graph.holds in _reached([above.holds], wanted_while_holding):
+            cause = (
+                f"jobs could deadlock: {graph.name} holds {graph.holds} while it waits for {above.name}, which needs"
+            )
+            if above.holds == graph.holds:
+                raise mistake(graph.name, "holds", f"{cause} it too", "Let only one of the two hold it.")
+            cause += f" {above.holds}, and another job could hold {above.holds} while it waits for {graph.holds}"
+            raise mistake(graph.name, "holds", cause, "Have all graphs take these resources in the same order.")
+
+
+def _holders_above(found: Definition, base: Graph) -> list[Graph]:
+    """The graphs with a resource that can be on the stack above `base`. No graph is on it twice."""
+
+    def pushed_by(name: str) -> list[str]:
+        graph = found.graphs[name]
+        called = [each.name for callee in graph.calls for each in _chain(found, callee)]
+        # A missing verdict may be fetched whatever `calls` says.
+        required = [each for to in (*graph.calls, *graph.next_graphs) for each in found.graphs[to].requires]
+        if DONE in graph.leads_to.values():
+            required += found.done_requires
+        required = _reached(required, lambda each: found.graphs[each].requires)
+        return [each for each in (*called, *required) if each != base.name]
+
+    return [found.graphs[name] for name in _reached(pushed_by(base.name), pushed_by) if found.graphs[name].holds]
+
+
+def _chain(found: Definition, first: str) -> list[Graph]:
+    """A graph, and all that its verdicts can lead to."""
+    return [found.graphs[name] for name in _reached([first], lambda name: found.graphs[name].next_graphs)]
+
+
+def _reached(first: Iterable[str], following: Callable[[str], Iterable[str]]) -> list[str]:
+    reached = list(dict.fromkeys(first))
+    seen = set(reached)
+    for name in reached:
+        for each in following(name):
+            if each not in seen:
+                seen.add(each)
+                reached.append(each)
+    return reached
