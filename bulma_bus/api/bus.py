@@ -10,7 +10,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from bulma_bus.api import approvals, artifacts, decisions, history, insights, jobs, memory, nodes, qa, tasks, worktrees
+from bulma_bus.api import (
+    approvals,
+    artifacts,
+    decisions,
+    history,
+    insights,
+    jobs,
+    locks,
+    memory,
+    nodes,
+    qa,
+    tasks,
+    worktrees,
+)
 from bulma_bus.api.agents import AgentApi
 from bulma_bus.api.handoff import HandOffVerbs
 from bulma_bus.api.mail import MailApi
@@ -30,6 +43,7 @@ if TYPE_CHECKING:
     from bulma_bus.api.history import HistoryApi
     from bulma_bus.api.insights import InsightApi
     from bulma_bus.api.jobs import Jobs
+    from bulma_bus.api.locks import Locks
     from bulma_bus.api.memory import MemoryApi
     from bulma_bus.api.nodes import Nodes
     from bulma_bus.api.qa import Qa
@@ -220,6 +234,11 @@ class Bus(HandOffVerbs, AgentApi, MailApi):
     def qa(self) -> Qa:
         """The QA slot, which one job holds at a time."""
         return qa.Qa(self._context)
+
+    @cached_property
+    def lock(self) -> Locks:
+        """Scarce resources, which only so many may hold at a time."""
+        return locks.Locks(self._context)
 
     @cached_property
     def job(self) -> Jobs:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from bulma_bus.commands import handoff, install, jobs, knowledge, ledger, mail, qa, setup, tasks, team, timeline
+from bulma_bus.commands import handoff, install, jobs, knowledge, ledger, locks, mail, qa, setup, tasks, team, timeline
 from bulma_bus.commands.declare import Command
 from bulma_bus.frozen import Frozen
 
@@ -18,6 +18,7 @@ class Group(Frozen):
 GROUPS = (
     Group("Hand-off", "resume status start switch finish state envelope", lambda: handoff.COMMANDS),
     Group("The QA slot", "qa", lambda: qa.COMMANDS),
+    Group("Resources", "lock", lambda: locks.COMMANDS),
     Group("Jobs and workers", "job", lambda: jobs.COMMANDS),
     Group("Ledger and insights", "node report insight", lambda: ledger.COMMANDS),
     Group("Mail", "join send read wait ack broadcast publish topics whoami agents leave", lambda: mail.COMMANDS),

@@ -9,6 +9,7 @@ from bulma_bus.leases import machine
 from bulma_bus.leases.lease import new_token
 from bulma_bus.leases.pool import Holding, Pool
 from bulma_bus.leases.pool_file import FRAME, TAKE, Entry
+from bulma_bus.store.formats.table import cell_text
 from bulma_bus.store.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -23,7 +24,14 @@ class RepositoryClaim:
         self._tx, self._name = handoff.tx, resource.name.lower()
         seconds = math.ceil(handoff.jobs.lease_minutes * 60)
         self._entry = Entry(
-            new_token(), FRAME, job, str(handoff.checkout), resource.slots, seconds, graph, handoff.actor.session
+            new_token(),
+            FRAME,
+            job,
+            cell_text(str(handoff.checkout)),
+            resource.slots,
+            seconds,
+            graph,
+            handoff.actor.session,
         )
 
     def state(self) -> Holding | None:

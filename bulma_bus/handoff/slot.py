@@ -6,6 +6,7 @@ job.md has the rest of its claim or place, and FRAMES.md has the session whose r
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 
 from bulma_bus.errors import LeaseLost
@@ -13,7 +14,7 @@ from bulma_bus.handoff import pack_script
 from bulma_bus.handoff.hop import WHY
 from bulma_bus.handoff.job_table import JobTable
 from bulma_bus.handoff.jobfile import JobFile
-from bulma_bus.leases import doubt, queue
+from bulma_bus.leases import doubt, queue, running
 from bulma_bus.leases.lease import EXPIRED, HELD, Claim, Lease
 from bulma_bus.store.clock import DAY, parse_time, stamp
 from bulma_bus.store.formats.document import Document, Key
@@ -21,6 +22,16 @@ from bulma_bus.store.formats.document import Document, Key
 ABANDONED, RELEASED, ABORTED, NO_SLOT = "abandoned", "released", "aborted", "no_slot"
 DEAD = (EXPIRED, ABANDONED)
 FRAME, FRAMELESS = "frame", "frameless"
+
+
+def job_of_lock(token: str, *, runs: bool) -> str:
+    """The job that stands for a request of `lock run qa` or `lock take qa`."""
+    return f"lock-run-{token}" if runs else f"lock-{token}"
+
+
+def token_of_lock(job: str) -> str | None:
+    found = re.fullmatch(r"lock-(?:run-)?(c[0-9a-f]{8})", job) if job.startswith("lock-") else None
+    return found[1] if found else None
 
 
 class JobKeys:
@@ -75,6 +86,8 @@ class QaSlot(Claim):
         return [job for job in self.waiting if not self.has_lapsed(job)]
 
     def has_lapsed(self, job: str) -> bool:
+        if (alive := self._still_runs(job)) is not None:
+            return not alive
         asked_at = parse_time(self.keys(job).asked_at)
         return asked_at is not None and queue.has_lapsed(self._counts_from(job, asked_at), self.now)
 
@@ -119,6 +132,8 @@ class QaSlot(Claim):
     def looks_abandoned(self) -> bool:
         if not self.holder:
             return False
+        if self._still_runs(self.holder) is False:
+            return True
         folder = self._jobs.path.parent / "jobs" / self.holder
         return self._jobs.is_finished(self.holder) or not self._jobs.tx.is_folder(folder)
 
@@ -127,6 +142,8 @@ class QaSlot(Claim):
         found = ABANDONED if self.abandoned else by_the_clock
         if found in DEAD and pack_script.is_its_job(self.holder) and pack_script.is_running(self._jobs.path.parent):
             return HELD  # that script never renews
+        if found == EXPIRED and self._still_runs(self.holder):
+            return HELD
         return found
 
     def check(self, holder: str, token: str | None, *, abandoned_too: bool = False) -> None:
@@ -148,6 +165,13 @@ class QaSlot(Claim):
         keys = self.keys(self.holder)
         keys.claim_kind, keys.claim_end = "", reason
         self._jobs.holder, self.abandoned = "", False
+
+    def _still_runs(self, job: str) -> bool | None:
+        """None unless the job is a `lock run`, which lasts as long as its processes."""
+        token = token_of_lock(job)
+        if token is None or job != job_of_lock(token, runs=True):
+            return None
+        return running.is_alive(self._jobs.tx.location, token)
 
     def _record_claim(self, holder: str, token: str, session: str) -> None:
         self._jobs.holder = holder

@@ -24,6 +24,10 @@ class SlotQueue:
         taken = any(slot.condition() == HELD for slot in slots)
         self._queue = Queue(lines, int(not taken), self._here.now)
 
+    @property
+    def places(self) -> list[Place]:
+        return self._queue.places
+
     def position(self, job: str) -> int:
         here = self._here.line
         return self._queue.position(next(one for one in self._queue.places if (one.line, one.waiter) == (here, job)))

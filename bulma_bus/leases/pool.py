@@ -59,6 +59,9 @@ class Pool:
     def with_token(self, token: str) -> Entry | None:
         return next((entry for entry in self.entries if entry.claim == token), None)
 
+    def was_released(self, token: str) -> bool:
+        return token in self._file.released
+
     def has_expired(self, entry: Entry) -> bool:
         """Such a holder may go on until its slot is needed."""
         lease = Lease(entry.who, entry.claim, entry.session, self._counts_from(entry), entry.lease_seconds)
@@ -100,7 +103,10 @@ class Pool:
         self._save()
         return self.entries[at]
 
-    def remove(self, wanted: Entry) -> None:
+    def remove(self, wanted: Entry, *, remember: bool = False) -> None:
+        """With `remember`, a repeat can be told from a claim that was lost."""
+        if remember:
+            self._file.note_release(wanted.claim)
         self.entries = [entry for entry in self.entries if not entry.is_for(wanted)]
         self._save()
 

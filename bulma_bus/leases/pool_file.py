@@ -9,7 +9,7 @@ from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.document import Document
-from bulma_bus.store.formats.table import Row, Table, cell_text
+from bulma_bus.store.formats.table import Row, Table
 from bulma_bus.store.location import Location
 from bulma_bus.store.names import is_name
 from bulma_bus.store.transaction import Transaction
@@ -20,6 +20,7 @@ FOLDER = "resources"
 # What keeps an entry: its processes; being asked for again; or a job, whose place never lapses.
 RUN, TAKE, FRAME = "run", "take", "frame"
 
+_RELEASES_KEPT = 20
 _TEXTS = ("claim", "kind", "who", "graph", "checkout", "session")
 _NUMBERS = ("slot", "slots", "lease_seconds")
 _TIMES = ("renewed_at", "turn_at", "doubted_at")
@@ -32,7 +33,7 @@ class Entry(Frozen):
     claim: str  # its token
     kind: str
     who: str  # a job, an agent or a program
-    checkout: str
+    checkout: str  # as a table's cell keeps it
     slots: int  # how many it believes there are
     lease_seconds: int
     graph: str = ""  # set if `who` is a job
@@ -46,7 +47,7 @@ class Entry(Frozen):
         """Whether both stand for one request. A job's is known by its frame, and any other by its token."""
         if not other.graph:
             return self.claim == other.claim
-        return (self.who, self.graph, self.checkout) == (other.who, other.graph, cell_text(other.checkout))
+        return (self.who, self.graph, self.checkout) == (other.who, other.graph, other.checkout)
 
 
 def folder_of(location: Location) -> Path:
@@ -64,6 +65,14 @@ class PoolFile:
         for row in self._table.rows:
             if self._rows.setdefault(row["claim"], row) is not row:
                 raise DamagedFile(path, row.number, "this claim is listed twice", "Delete one of the rows.")
+
+    @property
+    def released(self) -> list[str]:
+        """The last tokens that were released by hand."""
+        return self._document.names("released")
+
+    def note_release(self, token: str) -> None:
+        self._document.set("released", ",".join([*self.released, token][-_RELEASES_KEPT:]))
 
     def save(self, entries: list[Entry]) -> None:
         before = [dict(row.cells) for row in self._table.rows]

@@ -18,6 +18,7 @@ from bulma_bus.store.location import Location
 from bulma_bus.store.store import Store
 
 VARIABLE = "BULMA_CLAIMS"
+RECHECK_SECONDS = 0.25  # how often a waiter looks, since a holder that dies makes no commit
 _SETTLED_SECONDS = 60  # a younger file may be about to be locked
 
 

@@ -74,7 +74,7 @@ def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
         try:
             for eviction in hop.evicted:
                 context.store.warn(str(eviction))
-            with keep_claim(context, job, hop.claim) as lost, _without_pack_script(context, deadline):
+            with keep_claim(context, job, hop.claim) as lost, without_pack_script(context, deadline):
                 yield Hold(job, hop.claim, lost)
         except BaseException:
             with suppress(BusError):  # the block's own error matters more
@@ -96,7 +96,7 @@ def run(context: Context, job: str, command: Sequence[str], *, wait: float, stdo
 
 
 @contextmanager
-def _without_pack_script(context: Context, deadline: float) -> Iterator[None]:
+def without_pack_script(context: Context, deadline: float) -> Iterator[None]:
     """That script sees only its own checkout's JOBS.md, so in the others only its lock can keep it from starting."""
     with ExitStack() as stack:
         for checkout in context.location.worktrees():

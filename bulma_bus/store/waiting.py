@@ -59,20 +59,27 @@ def raise_if_cancelled() -> None:
         raise Cancelled
 
 
-def wait_for(location: Location, attempt: Callable[[], T], done: Callable[[T], bool], seconds: float) -> T:
+def wait_for(
+    location: Location,
+    attempt: Callable[[], T],
+    done: Callable[[T], bool],
+    seconds: float,
+    *,
+    recheck: float | None = None,
+) -> T:
     """Call `attempt` now and after each commit, until its result is `done` or time is up. Returns the last result."""
     deadline = time.monotonic() + check_seconds(seconds)
     raise_if_cancelled()
     result = attempt()
     if seconds and not done(result):
-        with closing(commits(location, deadline)) as moments:
+        with closing(commits(location, deadline, recheck)) as moments:
             for _ in moments:
                 if done(result := attempt()):
                     break
     return result
 
 
-def commits(location: Location, deadline: float) -> Generator[None, None, None]:
+def commits(location: Location, deadline: float, recheck: float | None = None) -> Generator[None, None, None]:
     """Yield once when subscribed, so that nothing is missed, and then whenever the bus may have changed.
 
     Raises `Cancelled` as soon as the call is cancelled.
@@ -92,7 +99,7 @@ def commits(location: Location, deadline: float) -> Generator[None, None, None]:
             yield
             if (left := deadline - time.monotonic()) <= 0:
                 return
-            changed.wait(min(left, RECHECK_SECONDS if watcher.is_working() else POLL_SECONDS))
+            changed.wait(min(left, (recheck or RECHECK_SECONDS) if watcher.is_working() else POLL_SECONDS))
     finally:
         cancellation.wakers.discard(changed.set)
         watcher.stop()

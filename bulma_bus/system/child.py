@@ -40,23 +40,32 @@ def run(
     stderr: IO[Any] | int | None = None,
     env: Mapping[str, str] | None = None,
     cwd: os.PathLike[str] | str | None = None,
+    inherited: Sequence[int] = (),
 ) -> Ended:
     """Run a command until it exits, `stop` is set or `timeout` is over. However this ends, its processes are gone.
 
     They have `grace` seconds between SIGTERM and SIGKILL. With `given`, that is the command's input. Without it, the
     command shares our input and terminal: Ctrl-C interrupts both it and us, and Ctrl-Z suspends both. `on_resume` is
-    called before a suspended command goes on, and may raise to prevent that.
+    called before a suspended command goes on, and may raise to prevent that. The files in `inherited` stay open in
+    the command, and in the guard that kills it if we die.
 
     Raises BadInput if the command cannot be started.
     """
     deadline, stop = time.monotonic() + timeout, stop or threading.Event()
-    with closing(Terminal()) as terminal, _group(terminal, grace) as group, _input(given) as stdin:
+    with closing(Terminal()) as terminal, _group(terminal, grace, inherited) as group, _input(given) as stdin:
         job = _Job(group, terminal, on_resume)
         if given is None:
             job.begin(wants_terminal=stdout is None)
         try:
             process = subprocess.Popen(
-                command, stdin=stdin, stdout=stdout, stderr=stderr, env=env, cwd=cwd, process_group=group.id
+                command,
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                env=env,
+                cwd=cwd,
+                process_group=group.id,
+                pass_fds=inherited,
             )
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
@@ -74,8 +83,8 @@ def run(
 
 
 @contextmanager
-def _group(terminal: Terminal, grace: float) -> Iterator[Group]:
-    group, interrupted = Group(), False
+def _group(terminal: Terminal, grace: float, inherited: Sequence[int]) -> Iterator[Group]:
+    group, interrupted = Group(inherited), False
     try:
         yield group
     except KeyboardInterrupt:

@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 
 import psutil
@@ -23,7 +24,7 @@ class Group:
     The terminal signals a whole group, so the guard also shows a Ctrl-C or Ctrl-Z that the other members catch.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, inherited: Sequence[int] = ()) -> None:
         self._guard = subprocess.Popen(
             ["/bin/sh", "-c", _GUARD],
             stdin=subprocess.PIPE,
@@ -32,6 +33,7 @@ class Group:
             env={},
             bufsize=0,
             process_group=0,
+            pass_fds=inherited,
         )
         self.id = self._guard.pid
         self._known: set[psutil.Process] = set()  # all that were seen, since they may leave the group or their parents

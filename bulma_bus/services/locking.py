@@ -1,0 +1,217 @@
+"""Waiting for a resource, and holding it by hand or while some work runs."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO
+
+from bulma_bus.context import Context
+from bulma_bus.errors import BadInput, BusError, DamagedFile, LeaseLost, TimedOut
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff import qa_listing, workflow_source
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.workflow import QA_SLOT, Resource
+from bulma_bus.leases import renewing, resources, running
+from bulma_bus.leases.lease import new_token
+from bulma_bus.leases.machine import MACHINE, REPOSITORY
+from bulma_bus.leases.pool import Holding
+from bulma_bus.leases.pool_file import RUN, TAKE
+from bulma_bus.services.lock_sources import QaSource, Source
+from bulma_bus.services.transitions import viewing
+from bulma_bus.store.clock import check_seconds
+from bulma_bus.store.names import check_handle, check_name
+from bulma_bus.store.waiting import wait_for
+from bulma_bus.system import child
+
+MOST_SLOTS = 1000
+
+
+class Taken(Frozen):
+    """A request for a resource that was made by hand."""
+
+    resource: str  # its name
+    scope: str  # repository or machine
+    claim: str  # the token, which renews and releases it
+    slot: int | None  # the one that it holds, from 1
+    queued: bool  # it holds nothing yet
+    position: int | None  # in the queue, from 1
+    waits_for: str | None  # what keeps it there
+    lease_seconds: float  # how long a slot is kept without a renewal
+    renew: str  # the command that renews the claim, or keeps the place
+    release: str  # the command that ends either
+
+
+class Released(Frozen):
+    """A claim or a place that was given up."""
+
+    resource: str  # its name
+    claim: str  # the token
+    already_done: bool  # it was a repeat, and nothing changed
+
+
+class LockHold(Frozen):
+    """A slot of a resource, for as long as a `with bus.lock.hold(...)` block runs."""
+
+    resource: str  # its name
+    slot: int  # from 1; no other holder has this number
+    claim: str  # the claim's token
+    lost: threading.Event  # set if the claim has gone from the resource's file; the work should then stop
+
+
+class LockRan(Frozen):
+    """How a command that ran with a resource ended."""
+
+    resource: str  # its name
+    slot: int  # the one that it had, from 1
+    exit_status: int  # the command's; 128 plus the signal's number if one killed it
+
+
+def listing(context: Context) -> tuple[resources.ResourceStatus, ...]:
+    return context.read(
+        lambda tx, actor: qa_listing.with_qa_slot(HandOff(tx, actor), resources.listing(tx)), who="unchecked"
+    )
+
+
+def take(context: Context, name: str, slots: int | None, machine: bool, claim: str | None, wait: float | None) -> Taken:
+    source, who = _open(context, name, slots, machine, claim)
+    if claim is None:
+        holding = _request(source, new_token(), TAKE, who or "someone by hand", wait)
+    else:
+        holding = _until_held(source, lambda: source.renew(claim, TAKE), wait)
+    resource, command = source.resource, context.caller().command
+    return Taken(
+        resource.name,
+        resource.scope,
+        holding.claim,
+        holding.slot,
+        not holding.held,
+        holding.position,
+        holding.waits_for,
+        source.lease_seconds,
+        command("lock", "take", resource.name, "--claim", holding.claim),
+        command("lock", "release", resource.name, "--claim", holding.claim),
+    )
+
+
+def release(context: Context, name: str, claim: str, machine: bool) -> Released:
+    source, _ = _open(context, name, None, machine, claim)
+    return Released(source.resource.name, claim, source.release(claim, TAKE))
+
+
+@contextmanager
+def hold(context: Context, name: str, slots: int | None, machine: bool, wait: float) -> Iterator[LockHold]:
+    source, who = _open(context, name, slots, machine)
+    with _held(source, who or f"process {os.getpid()}", wait) as (held, _):
+        yield held
+
+
+def run(
+    context: Context,
+    name: str,
+    command: Sequence[str],
+    slots: int | None,
+    machine: bool,
+    wait: float,
+    stdout: IO[str] | None,
+) -> LockRan:
+    if not command or isinstance(command, str):
+        raise BadInput("lock run needs a command and its arguments, as in: lock run browser -- npm run e2e")
+    source, who = _open(context, name, slots, machine)
+    # Only the program is named, since its arguments may hold a secret.
+    program = os.fsencode(os.path.basename(str(command[0]))).decode(errors="replace")[:60]
+    with _held(source, f"{who or program} (process {os.getpid()})", wait) as (held, descriptor):
+        ended = child.run(
+            command,
+            stop=held.lost,
+            on_resume=lambda: source.renew(held.claim, RUN),
+            stdout=stdout,
+            env={**os.environ, **running.environment(held.claim), "BULMA_SLOT": str(held.slot)},
+            inherited=(descriptor,),
+        )
+        if held.lost.is_set():
+            raise LeaseLost(f"The claim on {held.resource} was lost, so its command was stopped. Run it again.")
+    return LockRan(held.resource, held.slot, ended.status)
+
+
+@contextmanager
+def _held(source: Source, who: str, wait: float) -> Iterator[tuple[LockHold, int]]:
+    """Also yields the file that keeps the claim alive."""
+    token, deadline = new_token(), time.monotonic() + check_seconds(wait)
+    with running.marked(source.context.store, token) as descriptor:
+        holding = _request(source, token, RUN, who, wait)
+        assert holding.slot
+        try:
+            with (
+                renewing.renewing(lambda: source.renew(token, RUN), source.lease_seconds) as lost,
+                source.undisturbed(deadline),
+            ):
+                yield LockHold(holding.resource, holding.slot, token, lost), descriptor
+        except BaseException:
+            with suppress(BusError):  # the block's own error matters more
+                source.release(token, RUN)
+            raise
+        source.release(token, RUN)
+
+
+def _request(source: Source, token: str, kind: str, who: str, wait: float | None) -> Holding:
+    try:
+        return _until_held(source, lambda: source.ask(token, kind, who), wait)
+    except BaseException:
+        with suppress(BusError):  # nobody knows the token, so nobody could come back for the place
+            source.release(token, kind)
+        raise
+
+
+def _until_held(source: Source, attempt: Callable[[], Holding], wait: float | None) -> Holding:
+    location = source.context.location
+    holding = wait_for(location, attempt, lambda found: found.held, wait or 0, recheck=running.RECHECK_SECONDS)
+    if not holding.held and wait is not None:
+        cause = holding.waits_for or "its own frame or run to take its turn"
+        raise TimedOut(f"After {wait:g} s, this still waits for {cause}. Try again, or give a longer --wait.")
+    return holding
+
+
+def _open(
+    context: Context, name: str, slots: int | None, machine: bool, claim: str | None = None
+) -> tuple[Source, str]:
+    """Where the resource is kept, and the caller's name if it has one. A token is looked for in both scopes."""
+    name = check_handle(name, "resource name")
+    if slots is not None and not 1 <= slots <= MOST_SLOTS:
+        raise BadInput(f"A resource cannot have {slots} slots. Give a number from 1 to {MOST_SLOTS}.")
+    if claim is not None:
+        check_name(claim, "token")
+
+    def look(here: HandOff) -> tuple[Resource | None, float, str]:
+        return _declared(here, name, slots, machine), here.jobs.lease_minutes * 60, here.actor.name
+
+    declared, seconds, who = context.read(viewing(look), who="anyone")
+    resource = declared or Resource(name, slots or 1, MACHINE if machine else REPOSITORY)
+    if name == QA_SLOT:
+        return QaSource(context, resource, seconds), who
+    source = Source(context, resource, seconds)
+    if claim and not source.knows(claim):
+        other = REPOSITORY if resource.scope == MACHINE else MACHINE
+        source = Source(context, resource.replace(scope=other), seconds)
+    return source, who
+
+
+def _declared(here: HandOff, name: str, slots: int | None, machine: bool) -> Resource | None:
+    try:
+        workflow = workflow_source.in_force(here.tx, here.checkout)
+    except DamagedFile as error:  # a faulty file stops only new jobs
+        here.tx.warnings.append(f"The resources that the workflow file declares are not known. {error}")
+        workflow = here.workflow
+    found = {QA_SLOT: Resource(QA_SLOT), **workflow.resources}.get(name)
+    if found is None:
+        return None
+    where = f"The workflow ({workflow.source})"
+    if slots not in (None, found.slots):
+        raise BadInput(f"{where} gives {name} slots: {found.slots}, and not {slots}. Leave out --slots.")
+    if machine and found.scope != MACHINE:
+        cure = f"Leave out --machine, or declare {name}: {{scope: machine}} under resources."
+        raise BadInput(f"{where} gives {name} the scope {found.scope}. {cure}")
+    return found
