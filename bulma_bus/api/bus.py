@@ -33,6 +33,7 @@ from bulma_bus.hosts.session import without_identity
 from bulma_bus.services import attending, doctor, pruning, relinking, reporting, runner, timeline
 from bulma_bus.store.clock import Clock
 from bulma_bus.system import bells
+from bulma_bus.views import outline
 
 if TYPE_CHECKING:
     import threading
@@ -55,6 +56,7 @@ if TYPE_CHECKING:
     from bulma_bus.services.relinking import Relinked
     from bulma_bus.services.runner import GraphFunction, Stopped
     from bulma_bus.views.doctor import Diagnosis
+    from bulma_bus.views.outline import Outline
     from bulma_bus.views.report import Report
     from bulma_bus.views.status import Status
     from bulma_bus.views.timeline import Event, Transcript
@@ -120,6 +122,13 @@ class Bus(HandOffVerbs, AgentApi, MailApi):
         """Create the bus if there is none, and return its status. Any first write creates it too."""
         self._context.store.write(lambda tx: None, create=True)
         return self.status()
+
+    def workflow(self, *, yaml: bool = False, mermaid: bool = False) -> Outline:
+        """Check the workflow that new jobs follow, and return it, with where it came from.
+
+        `yaml` adds its text, and `mermaid` a diagram. Raises `DamagedFile`, with the line, if its file has a mistake.
+        """
+        return self._context.read(lambda tx, _: outline.outline(tx, yaml, mermaid), who="unchecked")
 
     def report(
         self,

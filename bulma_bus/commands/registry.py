@@ -28,7 +28,7 @@ GROUPS = (
     Group("Knowledge", "decision memory history", lambda: knowledge.COMMANDS),
     Group(
         "Setup and care",
-        "install uninstall demo init doctor prune relink hook mcp",
+        "install uninstall demo init workflow doctor prune relink hook mcp",
         lambda: install.commands(all_commands) + setup.COMMANDS,
     ),
 )

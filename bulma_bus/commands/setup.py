@@ -5,7 +5,7 @@ from __future__ import annotations
 from bulma_bus.commands.access import READS, WRITES
 from bulma_bus.commands.declare import BELL, DRY_RUN, Command, Param, Server
 from bulma_bus.commands.demo import handoff, mail, team
-from bulma_bus.commands.render import setup, status
+from bulma_bus.commands.render import setup, status, workflow
 from bulma_bus.errors import BadInput
 from bulma_bus.text import did_you_mean, one_line
 
@@ -34,6 +34,18 @@ COMMANDS = (
         method=lambda bus: bus.init,
         render=status.render,
         access=WRITES,
+    ),
+    Command(
+        "workflow",
+        "Check the workflow that new jobs follow, and show it",
+        method=lambda bus: bus.workflow,
+        params=(
+            Param("yaml", "--yaml", "print its file, as a starting point for .bulma/workflow.yaml", "switch"),
+            Param("mermaid", "--mermaid", "print it as a Mermaid diagram", "switch"),
+        ),
+        example_args="--mermaid",
+        render=workflow.outline,
+        access=READS,
     ),
     Command(
         "doctor",

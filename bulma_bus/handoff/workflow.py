@@ -150,7 +150,9 @@ def read(text: str, source: str) -> Workflow:
     reader = workflow_file.Reader(Path(source))
     found = reader.read(text)
     if not found.graphs:
-        return BUILT_IN.replace(resources=found.resources, source=source, text=text)
+        graphs, declared = _TEXT.partition("resources:\n")[0], workflow_file.keys_of(found).get("resources", {})
+        whole = graphs + tree.render({"resources": declared}, levels=2)
+        return BUILT_IN.replace(resources=found.resources, source=source, text=whole)
     workflow_checks.check(found, reader.mistake)
     is_built_in = found.replace(resources=_BUILT_IN.resources) == _BUILT_IN
     return _workflow(found, source, text, is_built_in)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from bulma_bus.handoff.graph import BLOCKED, DONE, ENDINGS, QA_SLOT, RETURN, Graph
 
@@ -13,12 +13,15 @@ if TYPE_CHECKING:
 
     Mistake = Callable[[str, str, str, str], DamagedFile]  # from a graph, its key, the cause and the cure
 
+T = TypeVar("T")
+
 
 def check(found: Definition, mistake: Mistake) -> None:
     """Raises the first mistake."""
-    for one_check in (_check_ends, _check_calls, _check_requires, _check_qa_keys, _check_deadlock):
+    for one_check in (_check_ends, _check_calls, _check_requires, _check_qa_keys):
         for graph in found.graphs.values():
             one_check(found, graph, mistake)
+    _check_deadlock(found, mistake)
 
 
 def _check_ends(found: Definition, graph: Graph, mistake: Mistake) -> None:
@@ -66,38 +69,48 @@ def _check_qa_keys(found: Definition, graph: Graph, mistake: Mistake) -> None:
         raise mistake(graph.name, "inside", cause, "Delete it.")
 
 
-def _check_deadlock(found: Definition, graph: Graph, mistake: Mistake) -> None:
+def _check_deadlock(found: Definition, mistake: Mistake) -> None:
     """A job keeps what its lower frames hold while it waits for more. So all must take resources in one order."""
-
-    def wanted_while_holding(resource: str) -> list[str]:
-        holders = [each for each in found.graphs.values() if each.holds == resource]
-        return [above.holds for holder in holders for above in _holders_above(found, holder)]
-
-    for above in _holders_above(found, graph) if graph.holds else ():
-        if graph.holds in _reached([above.holds], wanted_while_holding):
-            cause = (
-                f"jobs could deadlock: {graph.name} holds {graph.holds} while it waits for {above.name}, which needs"
-            )
-            if above.holds == graph.holds:
-                raise mistake(graph.name, "holds", f"{cause} it too", "Let only one of the two hold it.")
-            cause += f" {above.holds}, and another job could hold {above.holds} while it waits for {graph.holds}"
-            raise mistake(graph.name, "holds", cause, "Have all graphs take these resources in the same order.")
+    waits = [(base, above) for base in found.graphs.values() if base.holds for above in _holders_above(found, base)]
+    wanted: dict[str, set[str]] = {name: set() for name in found.resources}  # while each is held
+    for base, above in waits:
+        wanted[base.holds].add(above.holds)
+    later = {name: set(_reached([name], wanted.__getitem__)) for name in wanted}
+    for base, above in waits:
+        cause = f"jobs could deadlock: {base.name} holds {base.holds} while it waits for {above.name}, which needs"
+        if above.holds == base.holds:
+            raise mistake(base.name, "holds", f"{cause} it too", "Let only one of the two hold it.")
+        if base.holds in later[above.holds]:
+            cause += f" {above.holds}, and another job could hold {above.holds} while it waits for {base.holds}"
+            raise mistake(base.name, "holds", cause, "Have all graphs take these resources in the same order.")
 
 
 def _holders_above(found: Definition, base: Graph) -> list[Graph]:
     """The graphs with a resource that can be on the stack above `base`. No graph is on it twice."""
 
-    def pushed_by(name: str) -> list[str]:
-        graph = found.graphs[name]
-        called = [each.name for callee in graph.calls for each in _chain(found, callee)]
-        # A missing verdict may be fetched whatever `calls` says.
-        required = [each for to in (*graph.calls, *graph.next_graphs) for each in found.graphs[to].requires]
-        if DONE in graph.leads_to.values():
+    def pushed_by(frame: tuple[str, bool]) -> list[tuple[str, bool]]:
+        """A frame is a graph, and whether it was called only for a missing verdict, so that it returns with any."""
+        graph, for_verdict = found.graphs[frame[0]], frame[1]
+        targets = graph.calls if for_verdict else (*graph.calls, *graph.next_graphs)
+        required = [each for to in targets for each in found.graphs[to].requires]
+        if not for_verdict and _may_end_as_done(found, graph):
             required += found.done_requires
-        required = _reached(required, lambda each: found.graphs[each].requires)
-        return [each for each in (*called, *required) if each != base.name]
+        frames = [(each.name, False) for called in graph.calls for each in _chain(found, called)]
+        frames += [(name, True) for name in _reached(required, lambda each: found.graphs[each].requires)]
+        return [each for each in frames if each[0] != base.name]
 
-    return [found.graphs[name] for name in _reached(pushed_by(base.name), pushed_by) if found.graphs[name].holds]
+    above = (found.graphs[name] for name, _ in _reached(pushed_by((base.name, False)), pushed_by))
+    return [graph for graph in above if graph.holds]
+
+
+def _may_end_as_done(found: Definition, graph: Graph) -> bool:
+    """Returning ends a job too, for a graph that nothing calls or requires."""
+    asked_for = [
+        *found.done_requires,
+        *(name for each in found.graphs.values() for name in (*each.calls, *each.requires)),
+    ]
+    after = set(map(graph.after, graph.verdicts))
+    return DONE in after or (RETURN in after and graph.name not in asked_for)
 
 
 def _chain(found: Definition, first: str) -> list[Graph]:
@@ -105,7 +118,7 @@ def _chain(found: Definition, first: str) -> list[Graph]:
     return [found.graphs[name] for name in _reached([first], lambda name: found.graphs[name].next_graphs)]
 
 
-def _reached(first: Iterable[str], following: Callable[[str], Iterable[str]]) -> list[str]:
+def _reached(first: Iterable[T], following: Callable[[T], Iterable[T]]) -> list[T]:
     reached = list(dict.fromkeys(first))
     seen = set(reached)
     for name in reached:

@@ -17,6 +17,7 @@ from bulma_bus.text import did_you_mean, folded, one_line, undecorated
 FOLDER = ".bulma"  # where a checkout keeps its workflow and the graphs' instructions
 MAX_NAME = 40
 MAX_NUMBER = 1000
+MAX_GRAPHS = 100  # the checks take a time that grows with their cube
 
 _TOP_KEYS = ("graphs", "resources", "max_depth", "needs_subject")
 _RESOURCE_KEYS = ("slots", "scope")
@@ -88,6 +89,8 @@ class Reader:
                 done = self._known_keys(value, DONE, ("requires",))
             elif name in _RESERVED or graph_name(name) != name:
                 self._refuse(key, f"a graph cannot be called {name}", "Choose another name.")
+            elif len(self._keys) == MAX_GRAPHS:
+                self._refuse(key, f"the workflow has more than {MAX_GRAPHS} graphs", "Join some of them.")
             else:
                 self._keys[name] = self._known_keys(value, name, _GRAPH_KEYS, _FURTHER_KEYS)
                 self._verdicts[name] = self._own_verdicts(name, self._keys[name].get("verdicts", Node(key.line)))
@@ -108,6 +111,8 @@ class Reader:
                 )
             if folded(verdict) in map(folded, found):
                 self._refuse(key, f"{graph} has the verdict {verdict} twice", "Delete one.")
+            if to and not (to.text or to.items or to.pairs):
+                self._refuse(key, f"{verdict} leads nowhere", f"Add a graph, or one of {', '.join(ENDINGS)}.")
             found[verdict] = to
         if not found:
             self._refuse(

@@ -33,8 +33,9 @@ def in_force(tx: Transaction, checkout: Checkout) -> Workflow:
     if isinstance(given := tx.location.workflow, Workflow):
         return given
     for path in files(tx, checkout):
-        if (data := disk.read(path, follow=True)) is not None:
-            return read(decode(path, data), str(path))
+        # An empty file counts as none: it is what `workflow --yaml > .bulma/workflow.yaml` finds there.
+        if (text := decode(path, disk.read(path, follow=True) or b"")).strip():
+            return read(text, str(path))
     return BUILT_IN
 
 
@@ -50,6 +51,7 @@ def pin(tx: Transaction, folder: Path, workflow: Workflow) -> None:
     elif not source.isprintable():
         source = FROM_PROGRAM
     tx.write(folder / FILE, encode(f"{_SOURCE}{source}\n{tree.render(workflow.to_dict(), levels=3)}"))
+    pinned(tx, folder)  # a job must not begin with a copy that cannot be read back
 
 
 def pinned(tx: Transaction, folder: Path) -> Workflow | None:

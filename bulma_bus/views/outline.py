@@ -1,0 +1,112 @@
+"""The workflow in force, as `workflow` shows it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from bulma_bus.errors import BadInput
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff import workflow_source
+from bulma_bus.handoff.graph import DONE, ENDINGS, RETURN, Graph, Resource
+from bulma_bus.handoff.workflow import Workflow
+from bulma_bus.store.transaction import Transaction
+from bulma_bus.text import count
+
+
+class GraphOutline(Frozen):
+    """One graph of a workflow."""
+
+    name: str
+    verdicts: Mapping[str, str]  # what each leads to: a graph, `return`, `done` or `blocked`
+    calls: tuple[str, ...]
+    holds: str | None
+    max_laps: int | None
+    requires: Mapping[str, str]  # the verdict that it needs of each of these graphs
+    instructions: str | None  # the file that the workflow names for it
+
+
+class Outline(Frozen):
+    """The workflow that new jobs follow."""
+
+    source: str  # its file; or `built-in`; or `<workflow>`, for one that a program made
+    built_in: bool  # whether its graphs are the built-in ones
+    graphs: tuple[GraphOutline, ...]
+    done_requires: Mapping[str, str]  # the verdicts without which no job ends as done
+    resources: tuple[Resource, ...]  # those that are declared or held
+    yaml: str | None  # if it was asked for
+    mermaid: str | None  # if it was asked for
+
+
+def outline(tx: Transaction, yaml: bool, mermaid: bool) -> Outline:
+    if yaml and mermaid:
+        raise BadInput("--yaml and --mermaid cannot share one output. Give one of them.")
+    workflow = workflow_source.in_force(tx, tx.location.checkout)
+    tx.warnings += _warnings(tx, workflow)
+    held = {graph.holds for graph in workflow.graphs.values()}
+    return Outline(
+        workflow.source,
+        workflow.is_built_in,
+        tuple(map(_of_graph, workflow.graphs.values())),
+        workflow.done_requires,
+        tuple(each for each in workflow.resources.values() if each.name in held or each != Resource("qa")),
+        workflow.text if yaml else None,
+        "\n".join(_diagram(workflow)) + "\n" if mermaid else None,
+    )
+
+
+def _of_graph(graph: Graph) -> GraphOutline:
+    verdicts = {verdict: graph.after(verdict) for verdict in graph.verdicts}
+    holds, instructions = graph.holds or None, graph.instructions or None
+    return GraphOutline(graph.name, verdicts, graph.calls, holds, graph.max_laps, graph.requires, instructions)
+
+
+def _warnings(tx: Transaction, workflow: Workflow) -> Iterator[str]:
+    for path in workflow_source.files(tx, tx.location.checkout):
+        if os.path.exists(misnamed := path.with_suffix(".yml")) and not os.path.exists(path):
+            yield f"{misnamed} is not read. Rename it to {path.name}."
+    for graph in workflow.graphs.values():
+        path = Path(os.path.normpath(Path(workflow.source).parent / graph.instructions))
+        if graph.instructions and path.is_absolute() and not os.path.isfile(path):
+            yield f"The instructions of {graph.name} are missing. Write {path}."
+
+
+def _diagram(workflow: Workflow) -> Iterator[str]:
+    """Nodes are numbered, because a graph may be called `end` or `class`, which Mermaid keeps for itself."""
+    ids = {name: f"g{number}" for number, name in enumerate(workflow.graphs, 1)}
+    yield "flowchart TD"
+    for graph in workflow.graphs.values():
+        notes = [
+            graph.name,
+            graph.holds and f"holds {graph.holds}",
+            f"at most {count(graph.max_laps, 'lap')}" if graph.max_laps else "",
+            _required(graph.requires),
+        ]
+        yield f'  {ids[graph.name]}["{"<br>".join(filter(None, notes))}"]'
+    arrows = [arrow for graph in workflow.graphs.values() for arrow in _arrows(workflow, graph)]
+    for ending in ENDINGS:
+        if any(to == ending for _, _, to in arrows):
+            notes = [ending, _required(workflow.done_requires) if ending == DONE else ""]
+            yield f'  {ending}(["{"<br>".join(filter(None, notes))}"])'
+    for sender, arrow, to in arrows:
+        yield f"  {ids[sender]} {arrow} {ids.get(to, to)}"
+
+
+def _arrows(workflow: Workflow, graph: Graph) -> Iterator[tuple[str, str, str]]:
+    """Calls and returns are dotted."""
+    for called in graph.calls:
+        if called != graph.name:
+            yield graph.name, '-.->|"calls"|', called
+    callers = [name for name in workflow.callers(graph.name) if name != graph.name]
+    for to in dict.fromkeys(map(graph.after, graph.verdicts)):
+        label = ", ".join(verdict for verdict in graph.verdicts if graph.after(verdict) == to)
+        if to == RETURN and callers:
+            yield from ((graph.name, f'-.->|"{label}"|', caller) for caller in callers)
+        else:
+            yield graph.name, f'-->|"{label}"|', to
+
+
+def _required(requires: Mapping[str, str]) -> str:
+    needs = ", ".join(f"{graph} {verdict}" for graph, verdict in requires.items())
+    return needs and f"requires {needs}"
