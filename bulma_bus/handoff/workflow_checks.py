@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     Mistake = Callable[[str, str, str, str], DamagedFile]  # from a graph, its key, the cause and the cure
 
 T = TypeVar("T")
+_Frame = tuple[str, bool]  # a graph, and whether it was called for a missing verdict, so that it returns with any
 
 
 def check(found: Definition, mistake: Mistake) -> None:
@@ -88,19 +89,22 @@ def _check_deadlock(found: Definition, mistake: Mistake) -> None:
 def _holders_above(found: Definition, base: Graph) -> list[Graph]:
     """The graphs with a resource that can be on the stack above `base`. No graph is on it twice."""
 
-    def pushed_by(frame: tuple[str, bool]) -> list[tuple[str, bool]]:
-        """A frame is a graph, and whether it was called only for a missing verdict, so that it returns with any."""
-        graph, for_verdict = found.graphs[frame[0]], frame[1]
-        targets = graph.calls if for_verdict else (*graph.calls, *graph.next_graphs)
-        required = [each for to in targets for each in found.graphs[to].requires]
-        if not for_verdict and _may_end_as_done(found, graph):
-            required += found.done_requires
-        frames = [(each.name, False) for called in graph.calls for each in _chain(found, called)]
-        frames += [(name, True) for name in _reached(required, lambda each: found.graphs[each].requires)]
-        return [each for each in frames if each[0] != base.name]
+    def pushed_by(frame: _Frame) -> list[_Frame]:
+        return [each for each in _pushed_by(found, *frame) if each[0] != base.name]
 
     above = (found.graphs[name] for name, _ in _reached(pushed_by((base.name, False)), pushed_by))
     return [graph for graph in above if graph.holds]
+
+
+def _pushed_by(found: Definition, name: str, for_verdict: bool) -> list[_Frame]:
+    graph = found.graphs[name]
+    targets = graph.calls if for_verdict else (*graph.calls, *graph.next_graphs)
+    required = [each for to in targets for each in found.graphs[to].requires]
+    if not for_verdict and found.done_requires and _may_end_as_done(found, graph):
+        required += found.done_requires
+    called = _reached(graph.calls, lambda each: found.graphs[each].next_graphs)
+    asked = _reached(required, lambda each: found.graphs[each].requires)
+    return [*((each, False) for each in called), *((each, True) for each in asked)]
 
 
 def _may_end_as_done(found: Definition, graph: Graph) -> bool:

@@ -57,7 +57,7 @@ class Reader:
                 self._resources[resource.name] = resource
         done = self._declare(top["graphs"]) if "graphs" in top else {}
         if not self._keys and top.keys() != {"resources"}:
-            self._refuse(top.get("graphs", Node(1)), "the workflow has no graphs", "List them under graphs:.")
+            self._refuse(top.get("graphs", Node(1)), "the workflow has no graphs", "List them under the key graphs.")
         return Definition(
             {name: self._graph(name, keys) for name, keys in self._keys.items()},
             self._resources,
@@ -102,13 +102,7 @@ class Reader:
         found: dict[str, Node | None] = {}
         pairs: Sequence[tuple[Node, Node | None]] = self._as_pairs(node)
         for key, to in pairs or [(item, None) for item in self._items(node, "verdicts")]:
-            verdict = "_".join((undecorated(key.text) or key.text).split())
-            if not (verdict.replace("_", "").replace("-", "").isalnum() and verdict[0].isalnum()):
-                self._refuse(key, f"{_shown(key)} cannot be a verdict", "Use letters, digits, '_' and '-'.")
-            if len(verdict) > MAX_NAME or not folded(verdict):
-                self._refuse(
-                    key, f"{_shown(key)} cannot be a verdict", f"Choose another word, of up to {MAX_NAME} letters."
-                )
+            verdict = self._new_verdict(key)
             if folded(verdict) in map(folded, found):
                 self._refuse(key, f"{graph} has the verdict {verdict} twice", "Delete one.")
             if to and not (to.text or to.items or to.pairs):
@@ -119,6 +113,16 @@ class Reader:
                 node, f"{graph} has no verdicts, so it can never end", "Add some, as in verdicts: [PASS, FAIL]."
             )
         return found
+
+    def _new_verdict(self, key: Node) -> str:
+        verdict = "_".join((undecorated(key.text) or key.text).split())
+        if not (verdict.replace("_", "").replace("-", "").isalnum() and verdict[0].isalnum()):
+            self._refuse(key, f"{_shown(key)} cannot be a verdict", "Use letters, digits, '_' and '-'.")
+        if len(verdict) > MAX_NAME or not folded(verdict):
+            self._refuse(
+                key, f"{_shown(key)} cannot be a verdict", f"Choose another word, of up to {MAX_NAME} letters."
+            )
+        return verdict
 
     def _graph(self, name: str, keys: dict[str, Node]) -> Graph:
         fields = {
@@ -153,7 +157,7 @@ class Reader:
         names = self._items(node, key)
         if len(names) > 1:
             self._refuse(node, "a graph holds one resource", "Have it call a graph that holds the other.")
-        declare = "Declare it under resources:."
+        declare = "Declare it under resources, at the top level."
         return self._one_of(names[0], "resource", self._resources, declare) if names else ""
 
     def _requires(self, node: Node, owner: str) -> dict[str, str]:

@@ -9,7 +9,7 @@ from pathlib import Path
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import workflow_source
-from bulma_bus.handoff.graph import DONE, ENDINGS, RETURN, Graph, Resource
+from bulma_bus.handoff.graph import DONE, ENDINGS, QA_SLOT, RETURN, Graph, Resource
 from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import count
@@ -43,14 +43,15 @@ def outline(tx: Transaction, yaml: bool, mermaid: bool) -> Outline:
     if yaml and mermaid:
         raise BadInput("--yaml and --mermaid cannot share one output. Give one of them.")
     workflow = workflow_source.in_force(tx, tx.location.checkout)
-    tx.warnings += _warnings(tx, workflow)
+    if not yaml:  # which may be on its way into the file
+        tx.warnings += _warnings(tx, workflow)
     held = {graph.holds for graph in workflow.graphs.values()}
     return Outline(
         workflow.source,
         workflow.is_built_in,
         tuple(map(_of_graph, workflow.graphs.values())),
         workflow.done_requires,
-        tuple(each for each in workflow.resources.values() if each.name in held or each != Resource("qa")),
+        tuple(each for each in workflow.resources.values() if each.name in held or each != Resource(QA_SLOT)),
         workflow.text if yaml else None,
         "\n".join(_diagram(workflow)) + "\n" if mermaid else None,
     )
@@ -66,6 +67,8 @@ def _warnings(tx: Transaction, workflow: Workflow) -> Iterator[str]:
     for path in workflow_source.files(tx, tx.location.checkout):
         if os.path.exists(misnamed := path.with_suffix(".yml")) and not os.path.exists(path):
             yield f"{misnamed} is not read. Rename it to {path.name}."
+        if os.path.isfile(path) and not os.path.getsize(path):
+            yield f"{path} is empty, and counts as no file."
     for graph in workflow.graphs.values():
         path = Path(os.path.normpath(Path(workflow.source).parent / graph.instructions))
         if graph.instructions and path.is_absolute() and not os.path.isfile(path):

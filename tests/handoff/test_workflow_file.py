@@ -202,6 +202,7 @@ def test_a_file_of_resources_alone_has_the_built_in_graphs(file):
 
 def test_the_printed_yaml_can_be_redirected_into_the_file_and_changed(checkout, bus):
     path = put(checkout / ".bulma" / "workflow.yaml", "")
+    assert "is empty, and counts as no file" in cli("workflow").err
     with path.open("w") as out:
         assert outcome(spawn("workflow --yaml", stdout=out)).code == 0
     assert (bus.workflow().source, bus.workflow().built_in) == (str(path), True)

@@ -71,20 +71,7 @@ def parse_plain(text: str) -> Node | None:
 def parse_with_library(path: Path, text: str) -> Node:
     import yaml
 
-    try:
-        events = list(_shallow(path, yaml.parse(text, Loader=yaml.BaseLoader)))
-    except yaml.MarkedYAMLError as error:
-        # For a bracket or a quote that is never closed, the problem shows later than the mistake.
-        unclosed = "flow" in (error.context or "") or "while scanning" in (error.context or "")
-        mark = (unclosed and error.context_mark) or error.problem_mark
-        cure = "Check its indentation, colons, brackets and quotes."
-        raise DamagedFile(
-            path, mark.line + 1 if mark else 1, f"this is not valid YAML ({error.problem})", cure
-        ) from None
-    except (yaml.YAMLError, ValueError, OverflowError) as error:
-        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
-        raise DamagedFile(path, line, "a character is not allowed here", "Delete it.") from None
-    documents, rest = [], iter(events)
+    documents, rest = [], iter(_events(path, text))
     for event in rest:
         if isinstance(event, yaml.NodeEvent) and ((node := _from_events(event, rest)).text or node.items or node.pairs):
             documents.append(node)
@@ -173,6 +160,24 @@ def _scalar(token: str, line: int) -> Node:
     if (token[0].isalnum() or token[0] in "_./") and not token.startswith("..."):
         return Node(line, token.rstrip())
     raise _NotPlain
+
+
+def _events(path: Path, text: str) -> list[Any]:
+    import yaml
+
+    try:
+        return list(_shallow(path, yaml.parse(text, Loader=yaml.BaseLoader)))
+    except yaml.MarkedYAMLError as error:
+        # For a bracket or a quote that is never closed, the problem shows later than the mistake.
+        unclosed = "flow" in (error.context or "") or "while scanning" in (error.context or "")
+        mark = (unclosed and error.context_mark) or error.problem_mark
+        cure = "Check its indentation, colons, brackets and quotes."
+        raise DamagedFile(
+            path, mark.line + 1 if mark else 1, f"this is not valid YAML ({error.problem})", cure
+        ) from None
+    except (yaml.YAMLError, ValueError, OverflowError) as error:
+        line = text.count("\n", 0, getattr(error, "position", 0)) + 1
+        raise DamagedFile(path, line, "a character is not allowed here", "Delete it.") from None
 
 
 def _shallow(path: Path, events: Iterator[Any]) -> Iterator[Any]:
