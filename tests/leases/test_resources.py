@@ -106,7 +106,7 @@ def test_the_resource_qa_is_the_qa_slot(bus, side):
     running = bus.qa.next()
     waiter = side.lock.take("qa")
     assert waiter.queued and bus.lock.list()[0].holders[0].claim == running.claim
-    bus.finish("qa", "PASS")
+    bus.finish("qa", "PASS", job=running.job)
     assert follow(side, waiter.renew).slot == 1
 
 
