@@ -112,7 +112,7 @@ class Context:
             yield
         except RecordedRefusal as refusal:
             with suppress(*() if refusal.essential else (DiskError,)):
-                self.store.write(refusal.record)
+                machine.write(self.store, refusal.record)
             raise refusal.error from None
 
 

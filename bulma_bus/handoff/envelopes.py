@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -118,12 +118,21 @@ class Envelope(Frozen):
 class Envelopes:
     """One checkout's envelopes."""
 
-    def __init__(self, tx: Transaction, bus: Path, workflow: Workflow) -> None:
-        self._parse = partial(Envelope.parse, workflow=workflow)
+    def __init__(self, tx: Transaction, bus: Path, workflow: Workflow | Callable[[str], Workflow]) -> None:
+        """`workflow` spells the verdicts. It may be a function that gives each job's own."""
+        self._workflow = workflow
         self.tx = tx
         self.bus = bus
         self.latest_path = bus / "ENVELOPE.md"
         self.records = Records(tx, bus / "envelopes", "env")
+
+    def _parse(self, path: Path, data: bytes) -> Envelope:
+        if isinstance(self._workflow, Workflow):
+            return Envelope.parse(path, data, self._workflow)
+        envelope = Envelope.parse(path, data)
+        if envelope.is_result and envelope.job and not (own := self._workflow(envelope.job)).is_built_in:
+            return Envelope.parse(path, data, own)
+        return envelope
 
     def read(self, path: Path) -> Envelope | None:
         return self.tx.read_or_set_aside(path, lambda path, data: self._parse(path, data) if data.strip() else None)
@@ -220,7 +229,5 @@ def _status(document: Document, sender: Graph | None) -> str:
     if not status:
         line = re.search(r"(?im)^[ \t]*[-*+][ \t*_`]+(?:status|classification)[*_`]*:(.*)$", document.body)
         status = undecorated(line[1]) if line else ""
-    verdict = folded(status).upper()
-    if sender and not sender.open_verdicts and verdict in sender.verdicts:
-        return verdict
-    return one_line(status)
+    declared = sender.verdicts if sender and not sender.open_verdicts else ()
+    return next((verdict for verdict in declared if folded(verdict) == folded(status)), one_line(status))

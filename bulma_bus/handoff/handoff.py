@@ -2,24 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
-from bulma_bus.errors import BadInput, DamagedFile
-from bulma_bus.handoff import job_table
+from bulma_bus.errors import BadInput, BusError, DamagedFile
+from bulma_bus.handoff import job_table, workflow_source
 from bulma_bus.handoff.envelopes import Envelope, Envelopes
 from bulma_bus.handoff.job_table import FOREGROUND, PAUSED, RESTING, RUNNING, Job, JobTable
 from bulma_bus.handoff.jobfile import JobFile
 from bulma_bus.handoff.owners import Owners
 from bulma_bus.handoff.slot import DEAD, QaSlot
 from bulma_bus.handoff.slot_queue import SlotQueue
-from bulma_bus.handoff.stack import Frame, Stack
+from bulma_bus.handoff.stack import Frame, Stack, new_frame_token
 from bulma_bus.handoff.state import States
-from bulma_bus.handoff.workflow import in_force
+from bulma_bus.handoff.workflow import BUILT_IN, QA_SLOT, Graph, Workflow
 from bulma_bus.ledger.laps import Laps
 from bulma_bus.ledger.rows import append_row
+from bulma_bus.store import bus_file
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.location import Checkout
 from bulma_bus.store.names import check_name
@@ -33,8 +34,8 @@ class HandOff:
         self.actor = actor
         self.checkout = checkout or tx.location.checkout
         self.bus = self.checkout.bus
-        self.workflow = in_force(self.checkout)
-        self.envelopes = Envelopes(tx, self.bus, self.workflow)
+        self._pins: dict[str, Workflow | None] = {}
+        self.envelopes = Envelopes(tx, self.bus, lambda job: self._pinned(job) or BUILT_IN)
         self.states = States(tx, self.checkout)
         try:
             self.jobs = JobTable(tx, self.bus, tx.read(self.bus / "JOBS.md"))
@@ -48,14 +49,97 @@ class HandOff:
         self._moved = False
         self._neighbours: list[HandOff] | None = None
         self._unreadable: list[DamagedFile] = []  # why neighbours were left out
+        self.commit_checked = ""  # the job whose commit met a requirement, so that uncommitted files deserve a warning
+
+    @cached_property
+    def _in_force(self) -> Workflow | BusError:
+        try:
+            return workflow_source.in_force(self.tx, self.checkout)
+        except BusError as error:
+            return error
+
+    @property
+    def workflow_fault(self) -> str:
+        """What is wrong with the workflow file, if anything. That stops new jobs only."""
+        return str(self._in_force) if isinstance(self._in_force, BusError) else ""
+
+    def new_workflow(self) -> Workflow:
+        """The workflow of a job that starts now. Raises if its file is faulty."""
+        if isinstance(self._in_force, BusError):
+            raise self._in_force
+        return self._in_force
+
+    @property
+    def _default(self) -> Workflow:
+        return BUILT_IN if isinstance(self._in_force, BusError) else self._in_force
+
+    @property
+    def _built_in(self) -> Workflow:
+        """A file that only declares resources applies to the built-in graphs."""
+        return self._default if self._default.is_built_in else BUILT_IN
+
+    @property
+    def workflow(self) -> Workflow:
+        """That of the active job; else the one in force; else, if its file is faulty, the built-in one."""
+        try:
+            return self.workflow_of(self.active.job) if self.active else self._default
+        except DamagedFile:  # which stops whoever needs the stack itself
+            return self._default
+
+    def workflow_of(self, job: str) -> Workflow:
+        """The workflow that a job started with. For a new job it is the one in force, which may raise."""
+        return self._started_with(job) or self.new_workflow()
+
+    def graph_of(self, frame: Frame) -> Graph:
+        """A frame that was pushed by hand may be of another workflow than its job."""
+        return self._followed_by(frame.job).graphs.get(frame.graph) or self.stack.workflow[frame.graph]
+
+    def _followed_by(self, job: str) -> Workflow:
+        return self._started_with(job) or self._built_in
+
+    def _started_with(self, job: str) -> Workflow | None:
+        if self._pinned(job):
+            return self._pinned(job)
+        if row := self.jobs.get(job):
+            written_by_hand = row.kind not in BUILT_IN and row.kind in self._default
+            return self._default if written_by_hand else self._built_in
+        if self.slot.lists(job):
+            return self._built_in
+        return self.stack.workflow if self.has_frame(job) else None
+
+    def _pinned(self, job: str) -> Workflow | None:
+        if job not in self._pins:
+            try:
+                self._pins[job] = workflow_source.pinned(self.tx, self.bus / "jobs" / check_name(job, "job id"))
+            except DamagedFile as error:
+                self.tx.complain(error)
+                self._pins[job] = self._default
+        return self._pins[job]
+
+    def pin(self, job: str, workflow: Workflow) -> None:
+        """Make `workflow` the job's own, whatever becomes of its file."""
+        folder = self.file(job).folder
+        own = None if workflow.is_built_in else workflow
+        if self._pinned(job) is not own:
+            workflow_source.pin(self.tx, folder, workflow)
+            self._pins[job] = own
+            if own:
+                bus_file.raise_format(self.tx, self.checkout)
+
+    def _stack_workflows(self, job: str) -> Iterator[Workflow]:
+        """The stack may have been written by hand since `job` was on it."""
+        if job:
+            yield self._pinned(job) or self._built_in
+        yield self._default
+        yield self._built_in
 
     @cached_property
     def stack(self) -> Stack:
-        return Stack(self.tx, self.bus, self.workflow)
+        return Stack(self.tx, self.bus, self._stack_workflows)
 
     @cached_property
     def frames(self) -> list[Frame]:
-        return Owners(self.workflow, self.jobs, self.envelopes, self.states).frames(self.stack)
+        return Owners(self.stack.workflow, self.jobs, self.envelopes, self.states).frames(self.stack)
 
     @property
     def active(self) -> Frame | None:
@@ -64,7 +148,7 @@ class HandOff:
     @property
     def run(self) -> Frame | None:
         """The frame of the graph that holds the QA slot. It and all above it are one QA run."""
-        return self.frame_of(self.workflow.slot_graph.name)
+        return next((frame for frame in self.frames if self.graph_of(frame).is_qa), None)
 
     @property
     def resume(self) -> str:
@@ -114,22 +198,34 @@ class HandOff:
         return any(frame.job == job for frame in self.frames)
 
     def request_of(self, frame: Frame) -> Envelope | None:
+        """What opened a frame. That is a result, if a verdict led to it."""
         paths = [self.bus / frame.request] if frame.request else []
         for envelope in map(self.envelopes.read, (*paths, self.file(frame.job).request_path(frame.graph))):
+            if (
+                envelope
+                and envelope.is_result
+                and envelope.to == frame.graph
+                and not self._followed_by(frame.job).is_built_in
+            ):
+                return envelope
             if envelope and not envelope.is_result and envelope.to in (frame.graph, ""):
                 return envelope
         return None
 
     def file(self, job: str) -> JobFile:
         if job not in self._files:
-            self._files[job] = JobFile(self.tx, self.bus, job, self.workflow)
+            self._files[job] = JobFile(self.tx, self.bus, job, lambda: self._followed_by(job))
         return self._files[job]
 
     def laps(self, job: str, graph: str) -> Laps:
         return Laps(self.tx, self.bus, self.file(job).folder, graph)
 
     def qa_request_path(self, job: str) -> Path:
-        return self.file(job).request_path(self.workflow.slot_graph.name)
+        return self.file(job).request_path(self._qa_name(job))
+
+    def _qa_name(self, job: str) -> str:
+        graph = self._followed_by(job).qa_graph
+        return graph.name if graph else QA_SLOT
 
     def first_frame(self, graph: str, job: str) -> Frame:
         """A frame with no sender, whose request is the one that is kept under its job."""
@@ -158,7 +254,7 @@ class HandOff:
         """The job's row, added if it has none. Its status is brought up to date by `save`."""
         self._touched[job] = None
         return self.jobs.get(job) or self.jobs.put(
-            job, kind=self.workflow.graph_of_job(job) or kind, lane=FOREGROUND, status=RUNNING
+            job, kind=self._followed_by(job).graph_of_job(job) or kind, lane=FOREGROUND, status=RUNNING
         )
 
     def reopen(self, job: str) -> None:
@@ -171,11 +267,14 @@ class HandOff:
     def push(self, frame: Frame, facts: Mapping[str, str], *, was_working: bool = False) -> None:
         row, file = self.row(frame.job, frame.graph), self.file(frame.job)
         self.reopen(frame.job)
-        if not self.workflow[frame.graph].holds:
+        graph = self.graph_of(frame)
+        if not graph.is_qa:
             file.outcome = ""
             self.jobs.put(frame.job, lane=FOREGROUND)
+            if not self._followed_by(frame.job).is_built_in:
+                frame = frame.replace(token=new_frame_token())
         self.tx.make_folder(file.folder)
-        fresh = self.workflow[frame.graph].fresh_state and not was_working
+        fresh = graph.fresh_state and not was_working
         self.states.bring_in(
             frame.graph, frame.job, facts, fresh=fresh, was_working=was_working, was_worker=row.kind == frame.graph
         )
@@ -189,7 +288,7 @@ class HandOff:
             self.row(frame.job, frame.graph)
             self.states.sign(frame.graph, frame.job)
             self._unstacked.add(frame.job)
-            if paused or not self.workflow[frame.graph].in_slot:
+            if paused or not (self.graph_of(frame).is_qa or self.graph_of(frame).inside):
                 file = self.file(frame.job)
                 file.frame, file.frame_request = frame.graph, frame.request
             if not paused:
@@ -239,7 +338,7 @@ class HandOff:
 
     def vacate(self, reason: str) -> None:
         """Free the slot, and note in the ledger whether its holder gave it up."""
-        job, graph = self.slot.holder, self.workflow.slot_graph.name
+        job, graph = self.slot.holder, self._qa_name(self.slot.holder)
         if reason in DEAD:
             self.log(f"reclaim qa_active={job} reason={reason}")
             append_row(self.tx, self.bus, graph, "reclaim", f"{job} {reason}")
@@ -273,6 +372,8 @@ class HandOff:
             return job_table.UNAPPLIED
         if row.status == PAUSED and not file.outcome:
             return PAUSED
+        if file.queued and not file.queued.sender:
+            return job_table.QUEUED
         if file.parked:
             return job_table.PARKED
         return self._status_by_slot(row, file.outcome)

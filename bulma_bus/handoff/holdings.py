@@ -33,7 +33,7 @@ def release(handoff: HandOff, job: str, graph: str) -> None:
 
 
 def _claim(handoff: HandOff, job: str, graph: str) -> frame_claims.RepositoryClaim:
-    workflow = handoff.workflow
+    workflow = handoff.workflow_of(job)
     resource = workflow.resources[workflow[graph].holds]
     if resource.scope == MACHINE:
         return frame_claims.MachineClaim(handoff, resource, job, graph)

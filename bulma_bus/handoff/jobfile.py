@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.stack import Frame, is_bus_path
 from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.store.formats.document import Document, Key
 from bulma_bus.store.formats.table import Table
@@ -13,6 +16,8 @@ from bulma_bus.store.names import check_name
 from bulma_bus.store.transaction import Transaction
 
 _RESULT_COLUMNS = ("at", "graph", "status", "envelope")
+_ENDING_COLUMNS = ("sha", "token", "caller", "request")  # only a team's own workflow needs them
+_QUEUED_KEYS = ("queued", "queued_sender", "queued_request", "queued_for_verdict")
 
 
 class Verdict(Frozen):
@@ -24,6 +29,18 @@ class Verdict(Frozen):
     envelope: str  # the result's id
 
 
+class Ending(Frozen):
+    """A verdict, with what the rules need to know of the frame that gave it."""
+
+    graph: str
+    status: str
+    envelope: str  # the result's id
+    sha: str  # the commit that it was given for
+    token: str  # the frame's
+    caller: str  # the token of the frame that had called it
+    request: str  # a path under the bus
+
+
 class JobFile:
     branch = Key()  # stands in for a PR
     feature = Key()
@@ -32,8 +49,11 @@ class JobFile:
     outcome = Key()  # the row's status once nothing else is pending
     frame = Key()  # the graph that it was in when it left the stack
     frame_request = Key()
+    capped = Key()  # the graph whose lap cap it waits on
+    capped_in = Key()  # the graph that met that cap, if one was at work
+    extra_lap = Key()  # the graphs that an answer lets it enter once more
 
-    def __init__(self, tx: Transaction, bus: Path, job: str, workflow: Workflow) -> None:
+    def __init__(self, tx: Transaction, bus: Path, job: str, workflow: Callable[[], Workflow]) -> None:
         self.tx = tx
         self._workflow = workflow
         self.folder = bus / "jobs" / check_name(job, "job id")
@@ -56,19 +76,57 @@ class JobFile:
         return [
             Verdict(*(row[key] for key in _RESULT_COLUMNS))
             for row in self._results.rows
-            if row["graph"] in self._workflow
+            if row["graph"] in self._workflow()
         ]
 
-    def add_verdict(self, result: Envelope) -> None:
+    def endings(self) -> list[Ending]:
+        return [Ending(*(row[key] for key in (*_RESULT_COLUMNS[1:], *_ENDING_COLUMNS))) for row in self._results.rows]
+
+    def add_verdict(self, result: Envelope, frame: Frame | None = None, caller: Frame | None = None) -> None:
         cells = (result.get("created_at"), result.sender, result.status, result.id)
-        self._results.add(dict(zip(_RESULT_COLUMNS, cells, strict=True)))
+        row = self._results.add(dict(zip(_RESULT_COLUMNS, cells, strict=True)))
+        if not self._workflow().is_built_in:
+            self._results.widen(_ENDING_COLUMNS)
+            row["sha"] = result.get("sha")
+            if frame:
+                row["token"], row["request"] = frame.token, frame.request
+            if caller:
+                row["caller"] = caller.token
+
+    @property
+    def laps(self) -> dict[str, int]:
+        """How often it has entered each graph."""
+        pairs = re.findall(r"([\w.-]+)\s*=\s*(\d{1,9})", self.document.get("laps"))
+        return {graph: int(count) for graph, count in pairs}
+
+    @laps.setter
+    def laps(self, laps: Mapping[str, int]) -> None:
+        self.document.set("laps", ",".join(f"{graph}={count}" for graph, count in laps.items()))
+
+    @property
+    def queued(self) -> Frame | None:
+        """The frame that it gets once that graph's resource is to be had."""
+        graph, sender, request, for_verdict = map(self.document.name, _QUEUED_KEYS)
+        if not graph or graph not in self._workflow():
+            return None
+        request = request if is_bus_path(request) else ""
+        return Frame(graph, self.folder.name, sender, request, for_verdict=bool(for_verdict))
+
+    @queued.setter
+    def queued(self, frame: Frame | None) -> None:
+        values = ["", "", "", ""]
+        if frame:
+            values = [frame.graph, frame.sender, frame.request, "yes" if frame.for_verdict else ""]
+        for key, value in zip(_QUEUED_KEYS, values, strict=True):
+            if value or key in self.document:
+                self.document.set(key, value)
 
     def save(self) -> None:
         if (data := self._render()) != self._as_found:
             self.tx.write(self.document.path, data)
 
     def _graphs(self, key: str) -> set[str]:
-        return set(self.document.names(key)) & self._workflow.graphs.keys()
+        return {name for name in self.document.names(key) if name in self._workflow()}
 
     def _render(self) -> bytes:
         for key, graphs in (("parked", self.parked), ("unapplied", self.unapplied)):

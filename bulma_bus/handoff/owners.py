@@ -44,13 +44,13 @@ class Owners(Frozen):
             return False
         if not envelope.job or _same(envelope.job, frame.job):
             return True
-        if self.workflow[frame.graph].holds:  # a request for another job may only be waiting its turn
+        if self.workflow[frame.graph].is_qa:  # a request for another job may only be waiting its turn
             return not _same(frame.job, self.jobs.holder)
         return not (self.jobs.is_finished(envelope.job) and self._is_running(frame.job))
 
     def _requested_by_hand(self, envelope: Envelope, frame: Frame, below: Frame | None) -> Frame:
         job, path = envelope.job or frame.job, self.envelopes.latest_path
-        if not envelope.job and self.workflow[frame.graph].holds:
+        if not envelope.job and self.workflow[frame.graph].is_qa:
             job = self._likely_job(frame.graph, below)
         if self.envelopes.is_kept(envelope):  # a parked request, copied into place
             path = self.envelopes.records.path(envelope.id)
@@ -70,9 +70,9 @@ class Owners(Frozen):
         """The bus puts a frame's job into its STATE. Another job there is believed if JOBS.md bears it out."""
         graph, state = self.workflow[recorded.graph], self.states.in_place(recorded.graph)
         noted = state.job if state else ""
-        if _same(noted, recorded.job):
+        if _same(noted, recorded.job) or (recorded.token and not noted):
             return recorded
-        if graph.holds:
+        if graph.is_qa:
             job = "" if _same(recorded.job, self.jobs.holder) else noted
         elif not self._is_unfinished(recorded.job):
             job = noted or self._listed_job(graph.name)
@@ -93,7 +93,7 @@ class Owners(Frozen):
 
     def _frame_for(self, graph: str, job: str, below: Frame | None) -> Frame:
         path = f"jobs/{job}/{graph}-request.md"
-        parked = self.envelopes.read(self.envelopes.bus / path) if self.workflow[graph].holds else None
+        parked = self.envelopes.read(self.envelopes.bus / path) if self.workflow[graph].is_qa else None
         return Frame(graph, job, self._sender(parked, job, below), path)
 
     def _respelled(self, frame: Frame) -> Frame:
@@ -104,7 +104,7 @@ class Owners(Frozen):
         graph, state, latest = self.workflow[name], self.states.read(name), self.envelopes.latest()
         noted = state.job if state else ""
         addressed = latest.job if latest and name in (latest.sender, latest.to) else ""
-        if graph.holds:
+        if graph.is_qa:
             guesses = [self.jobs.holder, addressed, noted, below.job if below else ""]
         elif below and graph.inside:
             guesses = [below.job]

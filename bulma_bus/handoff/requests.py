@@ -13,7 +13,7 @@ from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.pulls import Pull, check_pull, find_pull
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.workflow import Graph, Workflow
+from bulma_bus.handoff.workflow import BUILT_IN, Graph, Workflow, graph_name
 from bulma_bus.store.formats.document import check_fields
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.names import check_name, name_from
@@ -38,6 +38,7 @@ class Request(Frozen):
     pull: Pull | None = None  # `checked` reads it from `pr_url`
     # What git has answered so far. A folder and a branch in it (empty: the one checked out), to its name and commit.
     heads: Mapping[tuple[Path, str], tuple[str, str]] = {}
+    workflow: Workflow = BUILT_IN  # its job's, once it is checked
 
     @property
     def has_text(self) -> bool:
@@ -45,17 +46,43 @@ class Request(Frozen):
 
     def checked(self, workflow: Workflow) -> Request:
         """The same with its names in their plain forms, as the rules need it. Raises BadInput."""
+        return self.well_formed().under(workflow)
+
+    def under(self, workflow: Workflow) -> Request:
+        sender = workflow.named(self.sender).name if self.sender else None
+        return self.replace(graph=workflow.named(self.graph).name, sender=sender, workflow=workflow)
+
+    def well_formed(self) -> Request:
+        """The part of `checked` that needs no workflow."""
         fields, branch = check_fields(self.fields, RESERVED), self.branch
         pr_field = fields.pop("pr_url", None)
         pr_url = self.pr_url or pr_field
         check_body(self.body)
         if branch.startswith("-") or " " in branch or one_line(branch, 250) != branch:
             raise BadInput(f"'{one_line(branch, 60)}' is not a branch name. Give it as git shows it.")
-        graph = workflow.named(self.graph).name
         if self.job is not None:
             check_name(self.job, "job id")
-        sender = workflow.named(self.sender).name if self.sender else None
-        return self.replace(graph=graph, sender=sender, fields=fields, pull=check_pull(str(pr_url)) if pr_url else None)
+        return self.replace(fields=fields, pull=check_pull(str(pr_url)) if pr_url else None)
+
+
+def for_start(handoff: HandOff, request: Request) -> Request:
+    """Under the workflow of its job. A finished job starts again under the one in force, if that has the graph."""
+    job = handoff.spelling(request.job) if request.job else ""
+    if not job:
+        repeats = handoff.active and handoff.active.graph == graph_name(request.graph)
+        return request.under(handoff.workflow if repeats else handoff.new_workflow())
+    is_over = handoff.jobs.is_finished(job) or job not in handoff.job_ids()
+    if is_over and not handoff.has_frame(job) and graph_name(request.graph) in handoff.new_workflow():
+        return request.under(handoff.new_workflow())
+    return request.under(handoff.workflow_of(job))
+
+
+def for_hop(handoff: HandOff, request: Request, otherwise: str = "") -> Request:
+    """Under the workflow of the job that is named; else of the active one; else of `otherwise`; else the new one."""
+    job = handoff.spelling(request.job) if request.job else ""
+    if job not in handoff.job_ids():
+        job = handoff.active.job if handoff.active else job or otherwise
+    return request.under(handoff.workflow_of(job) if job else handoff.new_workflow())
 
 
 def pull_of(handoff: HandOff, job: str) -> Pull | None:
@@ -91,7 +118,7 @@ def job_or_new(handoff: HandOff, request: Request) -> str:
 
 
 def has_subject(handoff: HandOff, job: str) -> bool:
-    return bool(pull_of(handoff, job) or handoff.file(job).branch or _worktree(handoff, job))
+    return bool(pull_of(handoff, job) or handoff.file(job).branch or worktree_of(handoff, job))
 
 
 def new_job_id(handoff: HandOff, request: Request) -> str:
@@ -100,7 +127,7 @@ def new_job_id(handoff: HandOff, request: Request) -> str:
         stem = f"pr-{request.pull.number}"
     else:
         stem = name_from(request.branch) or time.strftime("%Y%m%d-%H%M", time.gmtime(handoff.tx.now))
-    stem = f"{handoff.workflow[request.graph].prefix}-{stem}"
+    stem = f"{request.workflow[request.graph].prefix}-{stem}"
     job, number = handoff.spelling(stem), 1
     while True:
         if request.pull:
@@ -115,11 +142,11 @@ def new_job_id(handoff: HandOff, request: Request) -> str:
 
 def facts_for(handoff: HandOff, request: Request, job: str, sender: str, *, required: bool = True) -> dict[str, str]:
     """What a request is about: as given, else read anew, else inherited from the same job."""
-    graph, file, own_pull = handoff.workflow[request.graph], handoff.file(job), pull_of(handoff, job)
+    graph, file, own_pull = request.workflow[request.graph], handoff.file(job), pull_of(handoff, job)
     pull, branch = request.pull or own_pull, request.branch
     if not (pull or branch):
         branch = file.branch
-        if required and not (branch or _worktree(handoff, job)):
+        if required and request.workflow.needs_subject and not (branch or worktree_of(handoff, job)):
             raise BadInput(f"A {graph.request} needs a PR. Add --pr URL, or --branch NAME if there is none.")
 
     same_work = own_pull is None or own_pull.same(pull)
@@ -133,14 +160,26 @@ def facts_for(handoff: HandOff, request: Request, job: str, sender: str, *, requ
 
 def delivered(handoff: HandOff, request: Request, frame: Frame) -> dict[str, str]:
     """The branch and commit that a frame's work ended on, if its graph makes commits and git can tell."""
-    if not handoff.workflow[frame.graph].delivers or "sha" in request.fields:
+    if not request.workflow.is_built_in:
+        return handed_on(handoff, request, frame.job)
+    if not handoff.graph_of(frame).delivers or "sha" in request.fields:
         return {}
-    if _worktree(handoff, frame.job):
+    if worktree_of(handoff, frame.job):
         return _head(handoff, request, frame.job, "", None)
     if frame.sender and _is_about_other_work(handoff, frame):
         return {}
     head = _head(handoff, request, frame.job, handoff.file(frame.job).branch, None)
     return head if head.get("sha") else {}
+
+
+def handed_on(handoff: HandOff, request: Request, job: str) -> dict[str, str]:
+    """The commit that a hop of a team's own workflow is about, with its branch. Without git, the commit is empty."""
+    if request.workflow.is_built_in:
+        return {}
+    if "sha" in request.fields:
+        return {"sha": request.fields["sha"]}
+    branch = request.branch or ("" if worktree_of(handoff, job) else handoff.file(job).branch)
+    return {"sha": ""} | _head(handoff, request, job, branch, None)
 
 
 def _is_about_other_work(handoff: HandOff, frame: Frame) -> bool:
@@ -160,21 +199,21 @@ def _inherited(handoff: HandOff, job: str, same_work: bool) -> dict[str, str]:
 
 def _has_own_folder(handoff: HandOff, graph: Graph, job: str, sender: str) -> bool:
     """What is checked out tells about a job's PR only in a folder where that job is worked on."""
-    if handoff.actor.worker or _worktree(handoff, job):
+    if handoff.actor.worker or worktree_of(handoff, job):
         return True
     if handoff.active:
         return handoff.active.job == job
     return bool(sender) or graph.starts_from_head
 
 
-def _worktree(handoff: HandOff, job: str) -> Path | None:
+def worktree_of(handoff: HandOff, job: str) -> Path | None:
     row = handoff.jobs.get(job)
     return Path(row.worktree) if row and row.worktree and Path(row.worktree).is_dir() else None
 
 
 def _head(handoff: HandOff, request: Request, job: str, branch: str, inherited_branch: str | None) -> dict[str, str]:
     """The branch and commit as git has them, where they replace what was inherited."""
-    folder = _worktree(handoff, job) or handoff.tx.location.checkout.path
+    folder = worktree_of(handoff, job) or handoff.tx.location.checkout.path
     if folder is None:
         return {}
     if (folder, branch) not in request.heads:

@@ -12,49 +12,65 @@ from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.requests import pull_of
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
-from bulma_bus.handoff.workflow import Graph
+from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN, Graph
 from bulma_bus.text import folded
 
 
-def deliver(handoff: HandOff, frame: Frame, status: str, fields: Mapping[str, str], body: str) -> Hop:
-    """Pop `frame` and all above it, and hand its result to the sender. Without a sender, the result ends the job."""
-    file, opening = handoff.file(frame.job), handoff.request_of(frame)
+def deliver(handoff: HandOff, frame: Frame, status: str, fields: Mapping[str, str], body: str, to: str = RETURN) -> Hop:
+    """Pop `frame` and all above it, and hand its result to the sender. Without a sender, the result ends the job.
+
+    `to` may instead be the graph that the result is for, or `done` or `blocked`, which end the job in any case.
+    """
+    file, opening, graph = handoff.file(frame.job), handoff.request_of(frame), handoff.graph_of(frame)
     facts = pull_facts(pull_of(handoff, frame.job))
     if opening:
         facts = {key: opening.get(key) for key in FACTS} | pull_facts(find_pull(opening.pr_url)) | facts
     facts |= {
         "from": frame.graph,
-        "type": handoff.workflow[frame.graph].result,
+        "type": graph.result,
         "job_id": frame.job,
         "status": status,
         **fields,
     }
 
     handoff.row(frame.job, frame.sender or frame.graph)
+    outcome, caller = _outcome(graph, frame, status, to), None
     if frame in handoff.frames:
-        _end_frames(handoff, frame, status)
+        caller = next(reversed(handoff.frames[: handoff.frames.index(frame)]), None)
+        lowest = frame
+        if to in (DONE, BLOCKED):
+            lowest = next(each for each in handoff.frames if each.job == frame.job)
+        _end_frames(handoff, lowest, outcome)
     below = handoff.active if handoff.active and handoff.active.job == frame.job else None
-    if frame.sender:
-        result = handoff.envelopes.issue(facts | {"to": below.graph if below else frame.sender}, body)
+    if to not in (DONE, BLOCKED) and (frame.sender or to != RETURN):
+        sender = below.graph if below else frame.sender
+        result = handoff.envelopes.issue(facts | {"to": sender if to == RETURN else to}, body)
         handoff.envelopes.copy(result, file.result_path(frame.graph))
         handoff.publish(result)
-        if below is None:
+        if below is None and to == RETURN:
             file.unapplied.add(frame.graph)
     else:
         result = handoff.envelopes.write(file.result_path(frame.graph), facts | {"id": f"{frame.job}-result"}, body)
-        file.outcome = outcome_of(handoff.workflow[frame.graph], status)
+        file.outcome = outcome
         if file.document.get("aborted"):  # it was taken up again since
             file.document.set("aborted", "")
-    file.add_verdict(result)
+    file.add_verdict(result, frame, caller)
     return Hop(summary_of(result, frame.graph), frame.job, result, unapplied=frame.graph in file.unapplied)
 
 
-def _end_frames(handoff: HandOff, frame: Frame, status: str) -> None:
+def _outcome(graph: Graph, frame: Frame, status: str, to: str) -> str:
+    """The status in which a frame's STATE ends, and its job if that ends too."""
+    if to in (DONE, BLOCKED):
+        return to
+    outcome = outcome_of(graph, status)
+    if (frame.sender or to != RETURN) and outcome == BLOCKED:  # that is for the next graph, and not for the user
+        return DONE
+    return outcome
+
+
+def _end_frames(handoff: HandOff, frame: Frame, outcome: str) -> None:
     ended = handoff.frames[handoff.frames.index(frame) :]
     handoff.drop(ended)
-    outcome = outcome_of(handoff.workflow[frame.graph], status)
-    if frame.sender and outcome == "blocked":  # that is for its sender to deal with, and not for the user
-        outcome = "done"
     for each in ended:
         handoff.states.end(handoff.states.of_job(each.graph, each.job), outcome if each == frame else "done")
 
@@ -66,14 +82,16 @@ def state_off_the_stack(handoff: HandOff, job: Job) -> State | None:
     if job.lane == WORKER:
         return handoff.states.read(job.kind, handoff.states.worker_path(job.id))
     graph = handoff.file(job.id).frame
-    return handoff.states.of_job(graph, job.id) if graph in handoff.workflow else None
+    return handoff.states.of_job(graph, job.id) if graph in handoff.workflow_of(job.id) else None
 
 
 def outcome_of(graph: Graph, status: str) -> str:
     """The row status of a job that ends with `status`."""
+    if (after := graph.after(status)) in (DONE, BLOCKED):
+        return after
     word = folded(status)
     # A graph that has FAIL among its verdicts has done its job by saying so.
-    if word in ("fail", "failed", "failure", "error") and word.upper() not in graph.verdicts:
+    if word in ("fail", "failed", "failure", "error") and word not in map(folded, graph.verdicts):
         return "blocked"
     return word if word in FINISHED else "done"
 

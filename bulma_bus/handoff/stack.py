@@ -2,24 +2,27 @@
 
 from __future__ import annotations
 
+import os
 import re
 from binascii import crc32
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.workflow import Workflow, graph_name
+from bulma_bus.handoff.workflow import BUILT_IN, Workflow, graph_name
 from bulma_bus.hosts.session import same_session
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, Key
 from bulma_bus.store.formats.encoding import decode, encode, with_lf
-from bulma_bus.store.formats.table import Table
+from bulma_bus.store.formats.table import Row, Table
 from bulma_bus.store.names import is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, one_line
 
 _COLUMNS = ("graph", "job", "sender", "request", "session")
+_OWN_COLUMNS = ("token", "for_verdict")  # only a team's own workflow needs them
 _REMARK = r"(?:^|\s)(?:#|//|<!--|\(|<-|←|```|[-=]{3,}\s*$).*"
 
 
@@ -31,6 +34,8 @@ class Frame(Frozen):
     sender: str = ""  # empty if nobody waits for its result, which then ends the job
     request: str = ""  # a path under the bus
     session: str = ""  # the agent session that pushed it
+    token: str = ""  # tells it from its graph's other frames, and is printed as --claim; empty in the built-in workflow
+    for_verdict: bool = False  # it was called only because its verdict is required, so it returns with any
 
 
 class Stack:
@@ -41,18 +46,26 @@ class Stack:
     seen = Key()  # a checksum of ENVELOPE.md at that hop
     finished = Key()  # the job of the last frame that finished, so that a retry is recognised
 
-    def __init__(self, tx: Transaction, bus: Path, workflow: Workflow) -> None:
+    def __init__(self, tx: Transaction, bus: Path, workflows: Callable[[str], Iterable[Workflow]]) -> None:
+        """`workflows` gives those that the stack may follow, best first, for the job that it was last seen with."""
         self.tx = tx
         self.path = bus / "STACK.md"
         self.graphs: list[str] = []
         self.remarks: list[str] = []
-        try:
-            self.graphs, self.remarks = _read_stack(self.path, tx.read(self.path) or b"", workflow)
-        except DamagedFile as error:
-            tx.complain(error)
         side = bus / "FRAMES.md"
         self.document, self._table = tx.read_or_set_aside(side, _parse_side) or _parse_side(side, b"---\n---\n\n")
-        self.recorded = [Frame(*(row[key] for key in _COLUMNS)) for row in self._table.rows]
+        self.recorded = [_frame_in(row) for row in self._table.rows]
+        self.workflow = BUILT_IN  # the one whose graphs STACK.md names
+        errors = []
+        for workflow in workflows(self.recorded[-1].job if self.recorded else ""):
+            try:
+                self.graphs, self.remarks = _read_stack(self.path, tx.read(self.path) or b"", workflow)
+            except DamagedFile as error:
+                errors.append(error)
+            else:
+                self.workflow = workflow
+                return
+        tx.complain(errors[0])
 
     def move(self, frames: list[Frame], session: str) -> None:
         self.moved_at, self.moved_by, self.seen = stamp(self.tx.now), session, self._envelope_sum()
@@ -77,7 +90,9 @@ class Stack:
         if frames != self.recorded:
             self._table.rows.clear()
             for frame in frames:
-                self._table.add(frame.to_json())
+                if frame.token:
+                    self._table.widen(_OWN_COLUMNS)
+                self._table.add(frame.to_json() | {"for_verdict": "yes" if frame.for_verdict else ""})
         self.document.body = self._table.render() + remarks
         self.tx.save(self.document)
 
@@ -87,6 +102,25 @@ class Stack:
 
     def _envelope_sum(self) -> str:
         return f"{crc32(self.tx.read(self.path.with_name('ENVELOPE.md')) or b''):08x}"
+
+
+def new_frame_token() -> str:
+    return "f" + os.urandom(4).hex()
+
+
+def is_frame_token(token: str) -> bool:
+    """A lease's token begins with another letter."""
+    return re.fullmatch("f[0-9a-f]{8}", token) is not None
+
+
+def is_bus_path(text: str) -> bool:
+    return all(is_name(part.removesuffix(".md")) for part in text.split("/"))
+
+
+def _frame_in(row: Row) -> Frame:
+    return Frame(
+        row["graph"], row["job"], row["sender"], row["request"], row["session"], row["token"], bool(row["for_verdict"])
+    )
 
 
 def _read_stack(path: Path, data: bytes, workflow: Workflow) -> tuple[list[str], list[str]]:
@@ -115,8 +149,7 @@ def _parse_side(path: Path, data: bytes) -> tuple[Document, Table]:
     document = Document.parse(path, data)
     table = Table(path, document.body, _COLUMNS, first=document.body_line)
     for row in table.rows:
-        request = row["request"].split("/") if row["request"] else []
-        if not is_name(row["job"]) or not all(is_name(part.removesuffix(".md")) for part in request):
+        if not is_name(row["job"]) or (row["request"] and not is_bus_path(row["request"])):
             raise DamagedFile(
                 path, row.number, "this frame's job or request is not valid", "Correct or delete the row."
             )

@@ -1,25 +1,24 @@
-"""start, switch and finish on the main thread."""
+"""start and switch on the main thread."""
 
 from __future__ import annotations
 
-from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import ownership, qa, requests, runs
-from bulma_bus.handoff.envelopes import Envelope, pull_facts
+from bulma_bus.errors import Refused
+from bulma_bus.handoff import conditions, entering, fencing, ownership, qa, requests
+from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import WHY, Hop, summary_of
+from bulma_bus.handoff.hop import Hop, summary_of
 from bulma_bus.handoff.job_table import RESTING, WORKER
 from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of
-from bulma_bus.handoff.results import deliver
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.workflow import Graph
+from bulma_bus.handoff.workflow import Graph, Workflow
 
 
 def start(handoff: HandOff, request: Request) -> Hop:
     active = handoff.active
-    if handoff.workflow[request.graph].holds:
+    if request.workflow[request.graph].is_qa:
         hop = _start_through_slot(handoff, request)
     else:
-        hop = _repeated_start(handoff, request)
+        hop = _repeated_start(handoff, request) or _repeated_queueing(handoff, request, "")
     if hop:
         return hop
     if active:
@@ -33,24 +32,25 @@ def start(handoff: HandOff, request: Request) -> Hop:
     if row and row.lane == WORKER and not row.finished and row.status not in RESTING:
         raise worker_has_it(handoff, job)
     opening, facts = open_job(handoff, request, job)
-    handoff.push(handoff.first_frame(request.graph, job), facts)
-    return Hop(f"{request.graph} started", job, opening)
+    entering.admit(handoff, job, request.graph, facts.get("sha", ""))
+    queued = entering.enter(handoff, handoff.first_frame(request.graph, job), facts)
+    return queued or Hop(f"{request.graph} started", job, opening)
 
 
 def _start_through_slot(handoff: HandOff, request: Request) -> Hop | None:
     """None if another graph is at work, unless this job was started so before."""
     if handoff.run or not handoff.active:
-        return qa.submit(handoff, request, qa.job_for(handoff, request), "")
+        return submit_qa(handoff, request, qa.job_for(handoff, request), "")
     if request.job:
         job = handoff.spelling(request.job)
         earlier = parked_request(handoff, job)
         if earlier and not earlier.sender:
-            return qa.submit(handoff, request, job, "")
+            return submit_qa(handoff, request, job, "")
     return None
 
 
 def _repeated_start(handoff: HandOff, request: Request) -> Hop | None:
-    frame = _named_frame(handoff, request)
+    frame = named_frame(handoff, request)
     if frame and len(handoff.frames) == 1:
         ownership.check(handoff, request.job)
         opening = handoff.request_of(frame)
@@ -59,16 +59,43 @@ def _repeated_start(handoff: HandOff, request: Request) -> Hop | None:
     return None
 
 
+def _repeated_queueing(handoff: HandOff, request: Request, sender: str) -> Hop | None:
+    """A hop that waits for a resource keeps its place when it is repeated, and starts if its turn has come."""
+    if request.workflow.is_built_in:
+        return None
+    job = handoff.spelling(request.job) if request.job else ""
+    for frame in entering.queued(handoff):
+        is_same = (frame.graph, frame.sender) == (request.graph, sender) and job in ("", frame.job)
+        if not is_same or (sender and not handoff.has_frame(frame.job)):
+            continue
+        if is_repeat(handoff, request, handoff.request_of(frame)) or (job and not request.has_text):
+            if started := entering.start_queued(handoff, frame.job):
+                return started
+            if waiting := entering.waiting(handoff, frame.job):
+                return waiting.replace(already_done=True)
+    return None
+
+
+def submit_qa(handoff: HandOff, request: Request, job: str, sender: str, giving: tuple[str, str] | None = None) -> Hop:
+    """Ask for a graph that follows the rules of the built-in qa. Asking again is no new lap."""
+    if not (request.workflow.is_built_in or handoff.slot.lists(job)):
+        handoff.pin(job, request.workflow)
+        entering.admit(handoff, job, request.graph, requests.handed_on(handoff, request, job)["sha"], giving)
+    return qa.submit(handoff, request, job, sender)
+
+
 def worker_has_it(handoff: HandOff, job: str) -> Refused:
     return Refused(f"A worker is doing {job}. If it has died, first run:\n  {handoff.command('job', 'pause', job)}")
 
 
 def open_job(handoff: HandOff, request: Request, job: str) -> tuple[Envelope, dict[str, str]]:
     """Register a job and keep its request under it. An earlier request is kept beside the new one."""
-    if not handoff.jobs.get(job):
+    is_new = not handoff.jobs.get(job) or handoff.workflow_of(job).graphs != request.workflow.graphs
+    handoff.pin(job, request.workflow)
+    if is_new:
         handoff.row(job, request.graph)
         handoff.jobs.put(job, kind=request.graph)
-    facts = requests.facts_for(handoff, request, job, "", required=False)
+    facts = requests.facts_for(handoff, request, job, "", required=False) | requests.handed_on(handoff, request, job)
     requests.remember(handoff, request, job, facts)
     path = handoff.file(job).request_path(request.graph)
     earlier = handoff.envelopes.read(path)
@@ -79,21 +106,26 @@ def open_job(handoff: HandOff, request: Request, job: str) -> tuple[Envelope, di
 
 
 def switch(handoff: HandOff, request: Request) -> Hop:
-    graph, frame = handoff.workflow[request.graph], _named_frame(handoff, request)
-    if graph.holds:
+    graph, frame = request.workflow[request.graph], named_frame(handoff, request)
+    if repeat := fencing.repeated_switch(handoff, request):
+        return repeat
+    if graph.is_qa:
         return _switch_through_slot(handoff, request, graph)
     ownership.check(handoff, request.job)
     if graph.inside and request.job:
-        handoff.slot.check(handoff.spelling(request.job), request.claim)
+        handoff.slot.check(handoff.spelling(request.job), fencing.slot_token(request.claim))
     if frame and frame.sender:
         opening = handoff.request_of(frame)
-        if is_repeat(handoff, request, opening):
+        if is_repeat(handoff, request, opening) and not (opening and opening.is_result):
             return Hop(f"{frame.sender}→{graph.name} {graph.request}", frame.job, opening, already_done=True)
 
-    sender = _permitted_sender(handoff, request, graph)
     job = job_or_new(handoff, request)
+    _check_same_stack(handoff, request, job)
+    sender = _permitted_sender(handoff, request, graph, job)
     if handoff.active:
-        runs.fence(handoff, handoff.active, request.job, request.claim)
+        fencing.fence(handoff, handoff.active, request.job, request.claim)
+    if hop := _repeated_queueing(handoff, request, sender):
+        return hop
     if graph.inside and request.pull:
         own = pull_of(handoff, job)
         if own and not own.same(request.pull):
@@ -101,64 +133,75 @@ def switch(handoff: HandOff, request: Request) -> Hop:
     return _call(handoff, request, graph, job, sender)
 
 
-def _permitted_sender(handoff: HandOff, request: Request, graph: Graph) -> str:
+def _check_same_stack(handoff: HandOff, request: Request, job: str) -> None:
+    """Only the built-in workflow lets a frame call on behalf of another job."""
+    active = handoff.active
+    if active and active.job != job and not (request.workflow.is_built_in and handoff.workflow.is_built_in):
+        raise Refused(f"{active.graph} is working on {active.job}, not on {job}. See:\n  {handoff.resume}")
+
+
+def _permitted_sender(handoff: HandOff, request: Request, graph: Graph, job: str) -> str:
     if handoff.active:
         sender = request.sender or handoff.active.graph
         is_active = sender == handoff.active.graph
     else:
-        sender = request.sender or handoff.workflow.default_sender
-        is_active = not handoff.workflow[sender].holds  # any other may have been at work without a frame
+        sender = request.sender or _left_in(handoff, request, job) or request.workflow.default_sender
+        is_active = not request.workflow[sender].holds  # any other may have been at work without a frame
     if not is_active:
         raise Refused(f"{sender} is not active, and only the active graph may switch. See:\n  {handoff.resume}")
-    check_call(handoff, sender, graph)
+    if not _is_for_verdict(handoff, request, sender):
+        check_call(handoff, sender, graph, request.workflow)
     if reason := no_room(handoff, graph, sender):
         raise Refused(reason)
     return sender
 
 
+def _left_in(handoff: HandOff, request: Request, job: str) -> str:
+    """The graph in which a job of a team's own workflow was paused, if it was."""
+    if request.workflow.is_built_in or handoff.jobs.is_finished(job):
+        return ""
+    graph = handoff.file(job).frame
+    return graph if graph in request.workflow else ""
+
+
+def _is_for_verdict(handoff: HandOff, request: Request, sender: str) -> bool:
+    """Whether the hop is one that `calls` does not list, but that gets a verdict which the active frame needs."""
+    active = handoff.active
+    if request.workflow.is_built_in or active is None or request.graph in request.workflow[sender].calls:
+        return False
+    return request.graph in conditions.wanted(handoff, active, requests.handed_on(handoff, request, active.job)["sha"])
+
+
 def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: str) -> Hop:
     """Write the request, and push the frame that it opens."""
+    for_verdict, is_under_way = _is_for_verdict(handoff, request, sender), _left_in(handoff, request, job) == sender
+    handoff.pin(job, request.workflow)
     # A QA run may have begun from a stub, and must still be able to reach the graphs inside it.
     facts, file = requests.facts_for(handoff, request, job, sender, required=not graph.inside), handoff.file(job)
+    facts |= requests.handed_on(handoff, request, job)
     parked = handoff.envelopes.read(file.request_path(graph.name)) if graph.name in file.parked else None
     file.parked.discard(graph.name)
     file.unapplied.discard(graph.name)
     requests.remember(handoff, request, job, facts)
     envelope = handoff.envelopes.issue(*requests.compose(handoff, request, facts, parked))
     if not handoff.active:
+        if not is_under_way:
+            entering.admit(handoff, job, sender, facts.get("sha", ""))
         handoff.push(handoff.first_frame(sender, job), facts, was_working=True)
-    handoff.publish(envelope)
-    handoff.push(Frame(graph.name, job, sender, handoff.relative(envelope.path)), facts)
-    return Hop(summary_of(envelope, graph.name), job, envelope)
+    entering.admit(handoff, job, graph.name, facts.get("sha", ""))
+    frame = Frame(graph.name, job, sender, handoff.relative(envelope.path), for_verdict=for_verdict)
+    return entering.enter(handoff, frame, facts) or Hop(summary_of(envelope, graph.name), job, envelope)
 
 
-def finish(handoff: HandOff, request: Request, status: str) -> Hop:
-    graph, active = handoff.workflow[request.graph], _named_frame(handoff, request)
-    if graph.holds and not request.job:
-        why = "so that a run that lost the slot cannot end another's"
-        raise BadInput(f"finish {graph.name} needs --job, {why}. resume shows the id.")
-    if active is None:
-        return _repeat_or_refuse(handoff, request, status)
-    ownership.check(handoff, request.job)
-    if graph.holds:
-        handoff.slot.check(active.job, request.claim, abandoned_too=True)
-    else:
-        runs.fence(handoff, active, request.job, request.claim)
-    if request.pull and not active.sender:
-        handoff.row(active.job, graph.name)
-        handoff.jobs.put(active.job, pr=request.pull.url)
-    facts = pull_facts(request.pull) | requests.delivered(handoff, request, active) | dict(request.fields)
-    if graph.delivers and facts.get("sha"):
-        handoff.file(active.job).sha = facts["sha"]
-    hop = deliver(handoff, active, status, facts, request.body)
-    if graph.holds:
-        handoff.vacate("finished")
-    handoff.stack.finished = active.job
-    return hop
-
-
-def check_call(handoff: HandOff, sender: str, graph: Graph) -> None:
-    callers = handoff.workflow.callers(graph.name)
+def check_call(handoff: HandOff, sender: str, graph: Graph, workflow: Workflow | None = None) -> None:
+    """`workflow` is the job's, if that is not the active one."""
+    workflow = workflow or handoff.workflow
+    callers = workflow.callers(graph.name)
+    if sender not in callers and (verdicts := [v for v, to in workflow[sender].leads_to.items() if to == graph.name]):
+        raise Refused(f"{sender} may not switch to {graph.name}. To get there, finish {sender} with {verdicts[0]}.")
+    if sender not in callers and not workflow.is_built_in:
+        calls = " and ".join(workflow[sender].calls) or "no other graph"
+        raise Refused(f"{sender} may not switch to {graph.name}; it calls {calls}. See:\n  {handoff.resume}")
     if not callers:
         cure = "finish the graphs above it" if handoff.frame_of(graph.name) else f"use start {graph.name}, or job add"
         raise Refused(f"Nothing switches to {graph.name}. To get there, {cure}.")
@@ -182,44 +225,22 @@ def no_room(handoff: HandOff, graph: Graph, sender: str) -> str | None:
 
 def _switch_through_slot(handoff: HandOff, request: Request, graph: Graph) -> Hop:
     active = None if handoff.run else handoff.active
-    sender = request.sender or (active.graph if active else handoff.workflow.default_sender)
-    check_call(handoff, sender, graph)
+    sender = request.sender or (active.graph if active else request.workflow.default_sender)
     job = qa.job_for(handoff, request)
+    if active and active.job != job and sender not in request.workflow:
+        sender = request.workflow.default_sender
+    if not _is_for_verdict(handoff, request, sender):
+        check_call(handoff, sender, graph, request.workflow)
     if handoff.has_frame(job):  # any other job may queue
         ownership.check(handoff, request.job)
     if active and not request.sender and (reason := no_room(handoff, graph, sender)):
         raise Refused(reason)
-    return qa.submit(handoff, request, job, sender)
+    return submit_qa(handoff, request, job, sender)
 
 
-def _named_frame(handoff: HandOff, request: Request) -> Frame | None:
+def named_frame(handoff: HandOff, request: Request) -> Frame | None:
     """The active frame, if it is of the request's graph and job."""
     active = handoff.active
     if active and active.graph == request.graph and (not request.job or handoff.spelling(request.job) == active.job):
         return active
     return None
-
-
-def _repeat_or_refuse(handoff: HandOff, request: Request, status: str) -> Hop:
-    graph, active = handoff.workflow[request.graph], handoff.active
-    subject, now = graph.name, "the stack is empty"
-    candidates = [handoff.stack.finished]
-    if active:
-        now = f"{active.graph} is active, for {active.job}"
-        candidates.append(active.job)
-    if request.job:
-        subject, candidates = f"{graph.name} for {request.job}", [handoff.spelling(request.job)]
-    for job in filter(None, candidates):
-        result = _standing_result(handoff, graph.name, job)
-        if result and result.status == status and is_repeat(handoff, request, result):
-            return Hop(summary_of(result, graph.name), job, result, already_done=True)
-    if graph.in_slot and request.job and handoff.slot.keys(candidates[0]).claim_end in WHY:
-        handoff.slot.check(candidates[0], request.claim)
-    raise Refused(f"Cannot finish {subject}: {now}. See what can come next:\n  {handoff.resume}")
-
-
-def _standing_result(handoff: HandOff, graph: str, job: str) -> Envelope | None:
-    """The result that the graph itself last gave for the job, unless it has been entered again since."""
-    result = handoff.envelopes.read(handoff.file(job).result_path(graph))
-    reopened = any(frame.graph == graph and frame.job == job for frame in handoff.frames)
-    return result if result and not result.get("origin") and not reopened else None

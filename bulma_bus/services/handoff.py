@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BadInput
-from bulma_bus.handoff import homes, progress, state, switching, workers
-from bulma_bus.handoff.workflow import in_force
+from bulma_bus.handoff import finishing, homes, progress, requests, state, switching, workers
 from bulma_bus.services.transitions import meant, saving, transition, viewing, with_git
 from bulma_bus.store.formats.document import check_fields
+from bulma_bus.system import git
 from bulma_bus.views import briefing
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from bulma_bus.context import Context
+    from bulma_bus.handoff.handoff import HandOff
     from bulma_bus.handoff.hop import Hop
     from bulma_bus.handoff.requests import Request
     from bulma_bus.handoff.state import State
@@ -22,27 +26,79 @@ if TYPE_CHECKING:
 
 
 def start(context: Context, request: Request) -> Hop:
-    request = _checked(context, request)
-    return with_git(context, switching.start, request.replace(job=meant(context, request.job, False)[0]))
+    def rule(handoff: HandOff, request: Request) -> Hop:
+        return switching.start(handoff, requests.for_start(handoff, request))
+
+    request = request.well_formed()
+    return _hop(context, rule, request.replace(job=meant(context, request.job, False)[0]))
 
 
 def switch(context: Context, request: Request, *, worker: bool = False) -> Hop:
-    request = _checked(context, request)
+    def rule(handoff: HandOff, request: Request) -> Hop:
+        if worker:
+            return workers.switch(handoff, _for_worker(handoff, request))
+        return switching.switch(handoff, requests.for_hop(handoff, request))
+
+    request = request.well_formed()
     job, worker = meant(context, request.job, worker)
-    return with_git(context, workers.switch if worker else switching.switch, request.replace(job=job), worker=worker)
+    return _hop(context, rule, request.replace(job=job), worker=worker)
 
 
 def finish(context: Context, request: Request, status: str | None, *, worker: bool = False) -> Hop:
-    request = _checked(context, request)
-    graph = in_force(context.location.checkout)[request.graph]
-    verdict = graph.status(status)
+    def rule(handoff: HandOff, request: Request) -> Hop:
+        if worker:
+            request = _for_worker(handoff, request)
+            return workers.finish(handoff, request, request.workflow[request.graph].status(status))
+        request = requests.for_hop(handoff, request, handoff.stack.finished)
+        return finishing.finish(handoff, request, request.workflow[request.graph].status(status))
+
+    request = request.well_formed()
     job, worker = meant(context, request.job, worker, finished_too=True)  # so that a retry is recognised
     request = request.replace(job=job)
-    if worker:
-        return with_git(context, partial(workers.finish, status=verdict), request, worker=True)
-    if graph.delivers:
-        return with_git(context, partial(switching.finish, status=verdict), request)
-    return transition(context, lambda handoff: switching.finish(handoff, request, verdict), job=job)
+    if not worker:
+        with suppress(requests.HeadNeeded):  # some results name no commit, and those need not wait for git
+            return _hop(context, rule, request, ask_git=False)
+    return _hop(context, rule, request, worker=worker)
+
+
+def _for_worker(here: HandOff, request: Request) -> Request:
+    handoff, row = workers.find(here, request.job)
+    return request.under(handoff.workflow_of(row.id))
+
+
+def _hop(
+    context: Context,
+    rule: Callable[[HandOff, Request], Hop],
+    request: Request,
+    *,
+    worker: bool = False,
+    ask_git: bool = True,
+) -> Hop:
+    """Commit a hop. If a required verdict let it pass, warn of files that the verdict cannot have covered."""
+    folder: Path | None = None
+
+    def noting(handoff: HandOff, request: Request) -> Hop:
+        nonlocal folder
+        hop, folder = rule(handoff, request), None
+        for each in handoff.opened():
+            if each.commit_checked and not hop.already_done:
+                folder = requests.worktree_of(each, each.commit_checked) or context.location.checkout.path
+        return hop
+
+    if ask_git:
+        hop = with_git(context, noting, request, worker=worker)
+    else:
+        hop = transition(context, partial(noting, request=request), job=request.job)
+    if folder and context.location.git and _has_uncommitted_files(folder):
+        context.store.warn(f"{folder} has uncommitted files. The required verdicts cover only its last commit.")
+    return hop
+
+
+def _has_uncommitted_files(folder: Path) -> bool:
+    with suppress(git.NoAnswer):
+        ok, output = git.run(folder, "--no-optional-locks", "status", "--porcelain")
+        return ok and bool(output)
+    return False
 
 
 def set_state(
@@ -70,7 +126,3 @@ def resume(context: Context, job: str | None = None, *, worker: bool = False) ->
         raise BadInput("resume takes --job only with --worker. To take a job up on the main thread, use job continue.")
     job, worker = meant(context, job, worker)
     return context.read(viewing(lambda handoff: briefing.briefing_of(handoff, job), worker=worker), who="unchecked")
-
-
-def _checked(context: Context, request: Request) -> Request:
-    return request.checked(in_force(context.location.checkout))

@@ -13,7 +13,9 @@ from bulma_bus.store.origins import Origin
 from bulma_bus.store.repository import BUS_FILE, Layout
 from bulma_bus.store.transaction import Transaction
 
-FORMAT = 1
+FORMAT = 2  # the newest that this version reads
+# A bus has the first until it stores something that a reader of the first would misread, such as a team's own graphs.
+FIRST_FORMAT = 1
 
 
 def check_bus_files(tx: Transaction) -> list[Checkout]:
@@ -34,7 +36,7 @@ def check_bus_files(tx: Transaction) -> list[Checkout]:
 
 def write_bus_file(tx: Transaction, checkout: Checkout) -> None:
     location, document = tx.location, _document(tx, checkout)
-    document.set("format", str(FORMAT))
+    document.set("format", document.name("format") or str(FIRST_FORMAT))
     _set_path(document, "checkout", str(checkout.path))
     _set_path(document, "project", str(location.project.path))
     if location.layout:
@@ -42,6 +44,16 @@ def write_bus_file(tx: Transaction, checkout: Checkout) -> None:
     tx.save(document)
     if checkout.root != location.project.root:
         _list_worktrees(tx, checkout)
+
+
+def raise_format(tx: Transaction, checkout: Checkout) -> None:
+    """Keep older versions out of a checkout's bus, and out of the other worktrees', from which they would read it."""
+    for each in (tx.location.project, checkout):
+        if not tx.exists(each.bus / BUS_FILE):
+            write_bus_file(tx, each)
+        document = _document(tx, each)
+        document.set("format", str(FORMAT))
+        tx.save(document)
 
 
 def note_adoption(tx: Transaction, old: Checkout, heir: Checkout) -> None:

@@ -48,6 +48,12 @@ class Table:
         self.rows.append(Row({column: cell_text(value) for column, value in cells.items()}))
         return self.rows[-1]
 
+    def widen(self, columns: Sequence[str]) -> None:
+        """Add those of `columns` that it lacks."""
+        if new := [column for column in columns if column not in self.columns]:
+            self.columns += new
+            self._as_found = False
+
     def render(self) -> str:
         titles = [self._titles.get(column, column) for column in self.columns]
         tidy = self._as_found and self._heading[0].startswith("|")

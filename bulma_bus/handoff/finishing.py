@@ -1,0 +1,105 @@
+"""finish on the main thread: a verdict returns to the caller, leads to the next graph, or ends the job."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from bulma_bus.errors import BadInput, Refused
+from bulma_bus.handoff import conditions, entering, fencing, ownership, qa, requests
+from bulma_bus.handoff.envelopes import Envelope, pull_facts
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.hop import WHY, Hop
+from bulma_bus.handoff.requests import Request, is_repeat
+from bulma_bus.handoff.results import deliver
+from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.switching import named_frame
+from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN
+
+
+def finish(handoff: HandOff, request: Request, status: str) -> Hop:
+    graph, active = request.workflow[request.graph], named_frame(handoff, request)
+    if graph.is_qa and not request.job:
+        why = "so that a run that lost the slot cannot end another's"
+        raise BadInput(f"finish {graph.name} needs --job, {why}. resume shows the id.")
+    if repeat := fencing.repeated_finish(handoff, request, status):
+        return repeat
+    if active is None:
+        return _repeat_or_refuse(handoff, request, status)
+    ownership.check(handoff, request.job)
+    if graph.is_qa:
+        handoff.slot.check(active.job, request.claim, abandoned_too=True)
+    else:
+        fencing.fence(handoff, active, request.job, request.claim)
+    if request.pull and not active.sender:
+        handoff.row(active.job, graph.name)
+        handoff.jobs.put(active.job, pr=request.pull.url)
+    facts = pull_facts(request.pull) | requests.delivered(handoff, request, active) | dict(request.fields)
+    if facts.get("sha") and (graph.delivers or not request.workflow.is_built_in):
+        handoff.file(active.job).sha = facts["sha"]
+    handoff.stack.finished = active.job
+    if not request.workflow.is_built_in:
+        return _follow_verdict(handoff, request, active, status, facts)
+    hop = deliver(handoff, active, status, facts, request.body)
+    if graph.is_qa:
+        handoff.vacate("finished")
+    return hop
+
+
+def _follow_verdict(handoff: HandOff, request: Request, frame: Frame, status: str, facts: Mapping[str, str]) -> Hop:
+    job, to = frame.job, conditions.leads_to(handoff, frame, status)
+    _close(handoff, frame, to, facts.get("sha", ""), status)
+    run = handoff.run
+    hop = deliver(handoff, frame, status, facts, request.body, to)
+    if run and not handoff.run:
+        handoff.vacate("finished")
+    if to in (RETURN, DONE, BLOCKED) or hop.envelope is None:
+        return hop
+    if request.workflow[to].is_qa:
+        return qa.submit(handoff, request.replace(graph=to, claim=None), job, frame.sender)
+    result = hop.envelope
+    onward = Frame(to, job, frame.sender, handoff.relative(result.path))
+    return entering.enter(handoff, onward, {key: result.get(key) for key in result.fields}) or hop
+
+
+def _close(handoff: HandOff, frame: Frame, to: str, sha: str, status: str) -> None:
+    """Check that the job may go where its verdict leads, and give up what the frame holds or waits for."""
+    job, giving = frame.job, (frame.graph, status)
+    if to == DONE:
+        conditions.check_requires(handoff, job, DONE, sha, giving)
+    if to in (DONE, BLOCKED):
+        entering.give_up(handoff, job)
+        return
+    entering.withdraw(handoff, job)
+    if to != RETURN:
+        entering.admit(handoff, job, to, sha, giving)
+    if handoff.file(job).capped_in == frame.graph:
+        conditions.forget_cap(handoff, job)
+    entering.let_go(handoff, [frame])
+
+
+def _repeat_or_refuse(handoff: HandOff, request: Request, status: str) -> Hop:
+    graph, active = request.workflow[request.graph], handoff.active
+    subject, now = graph.name, "the stack is empty"
+    candidates = [handoff.stack.finished]
+    if active:
+        now = f"{active.graph} is active, for {active.job}"
+        candidates.append(active.job)
+    if request.job:
+        subject, candidates = f"{graph.name} for {request.job}", [handoff.spelling(request.job)]
+    for job in filter(None, candidates):
+        result = _standing_result(handoff, graph.name, job)
+        if result and result.status == status and is_repeat(handoff, request, result):
+            return fencing.repeat_of(handoff, job, result)
+    in_run = graph.is_qa or graph.inside
+    if in_run and request.job and handoff.slot.keys(candidates[0]).claim_end in WHY:
+        handoff.slot.check(candidates[0], fencing.slot_token(request.claim))
+    raise Refused(f"Cannot finish {subject}: {now}. See what can come next:\n  {handoff.resume}")
+
+
+def _standing_result(handoff: HandOff, graph: str, job: str) -> Envelope | None:
+    """The result that the graph itself last gave for the job, unless it has been entered or asked for again since."""
+    file = handoff.file(job)
+    result = handoff.envelopes.read(file.result_path(graph))
+    frames = filter(None, (*handoff.frames, file.queued))
+    reopened = any(frame.graph == graph and frame.job == job for frame in frames)
+    return result if result and not result.get("origin") and not reopened else None
