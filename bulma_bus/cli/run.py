@@ -19,6 +19,7 @@ from bulma_bus.errors import BadInput, BusError, DiskError
 from bulma_bus.hooks import entry
 from bulma_bus.hosts import sandbox
 from bulma_bus.mcp import server
+from bulma_bus.services import vocabulary
 from bulma_bus.system.program import NAME, NO_MCP
 from bulma_bus.text import printable, printable_json
 
@@ -140,10 +141,11 @@ def _unwind_on_signals() -> None:
 def _about(invocation: Invocation) -> str:
     if invocation.version:
         return _json({"version": __version__}) if invocation.json else f"{NAME} {__version__}"
+    workflow = vocabulary.own_workflow(invocation.folder)
     if invocation.command:
-        text = help.of_command(invocation.command)
+        text = help.of_command(invocation.command, workflow)
     else:
-        text = help.listing(invocation.family) if invocation.family else help.overview()
+        text = help.listing(invocation.family, workflow) if invocation.family else help.overview(workflow)
     return _json({"help": text}) if invocation.json else text
 
 

@@ -115,6 +115,10 @@ class Envelope(Frozen):
         return {**jsonable(self.fields), "body": self.body}
 
 
+def records_in(tx: Transaction, bus: Path) -> Records:
+    return Records(tx, bus / "envelopes", "env")
+
+
 class Envelopes:
     """One checkout's envelopes."""
 
@@ -124,7 +128,7 @@ class Envelopes:
         self.tx = tx
         self.bus = bus
         self.latest_path = bus / "ENVELOPE.md"
-        self.records = Records(tx, bus / "envelopes", "env")
+        self.records = records_in(tx, bus)
 
     def _parse(self, path: Path, data: bytes) -> Envelope:
         if isinstance(self._workflow, Workflow):

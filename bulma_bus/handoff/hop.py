@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from bulma_bus.agents.step import Step
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.hosts.skills import GraphFiles
+    from bulma_bus.leases.pool import Holding
 
 WHY = {
     "expired": "its claim expired",
@@ -59,6 +60,7 @@ class Hop(Frozen):
     counts_as: str | None = None  # the row status that an unusual ending gave; not in the JSON
     new_branch: str | None = None  # the branch that `job add` made for the job's worktree
     base: str | None = None  # what that branch starts from
+    holds: tuple[Holding, ...] = ()  # the slots that the active job's frames have
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""

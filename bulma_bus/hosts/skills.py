@@ -15,6 +15,8 @@ class GraphFiles(Frozen):
     name: str
     skill: Path | None
     graph: Path | None
+    instructions: Path | None = None  # the workflow's own file for this graph, which is loaded in place of a skill
+    expected: Path | None = None  # where that file would be, if the workflow is a team's own and it is missing
 
 
 def skill_folders(checkout: Path | None = None, session: str = "") -> list[Path]:

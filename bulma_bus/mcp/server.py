@@ -20,10 +20,12 @@ from mcp.server.stdio import stdio_server
 from bulma_bus import __version__
 from bulma_bus.commands.declare import Command
 from bulma_bus.errors import BadInput
+from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.mcp import roots, tools
 from bulma_bus.mcp.call import Call, failure, warn
 from bulma_bus.mcp.caller import Caller
 from bulma_bus.mcp.folder import Folder
+from bulma_bus.services import vocabulary
 from bulma_bus.system.program import NAME
 from bulma_bus.text import did_you_mean
 
@@ -60,7 +62,8 @@ def serve(given_folder: str | None, agent: str | None, bell: Mapping[str, Any], 
     caller, wire, stop = Caller(folder, agent), _Wire(), threading.Event()
 
     async def list_tools(*_: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[_tool(name, command) for name, command in commands.items()])
+        workflow = await anyio.to_thread.run_sync(_own_workflow, folder)
+        return types.ListToolsResult(tools=[_tool(name, command, workflow) for name, command in commands.items()])
 
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
@@ -115,8 +118,20 @@ async def _answer_of(call: Call, wire: _Wire) -> types.CallToolResult:
         raise
 
 
-def _tool(name: str, command: Command) -> types.Tool:
+def _own_workflow(folder: Folder) -> Workflow | None:
+    try:
+        return vocabulary.own_workflow(folder.choose())
+    except BadInput:  # the folder is not known before the first call
+        return None
+
+
+def _tool(name: str, command: Command, workflow: Workflow | None) -> types.Tool:
+    """The schema has no enum of graphs or verdicts: a host would enforce it on jobs of any other workflow."""
+    command = command.following(workflow) if workflow else command
     hints = None if command.access.writes else types.ToolAnnotations(read_only_hint=True)
     return types.Tool(
-        name=name, description=tools.description(command), input_schema=tools.schema(command), annotations=hints
+        name=name,
+        description=tools.description(command, workflow),
+        input_schema=tools.schema(command),
+        annotations=hints,
     )

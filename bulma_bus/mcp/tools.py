@@ -8,6 +8,7 @@ from typing import Any
 from bulma_bus.commands.declare import Command, Param
 from bulma_bus.commands.registry import all_commands
 from bulma_bus.errors import BadInput
+from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.text import did_you_mean, one_line
 
 LONGEST_WAIT = 50  # Codex gives a call 60 seconds
@@ -35,6 +36,11 @@ _DEFAULT = {
     "memory add": "Search first. No secrets, and no passing status.",
     "memory search": "",
 }
+_IN_OWN_WORKFLOW = {
+    "switch": "If it is queued, do not begin anyway. A job keeps the graphs that it started with.",
+    "finish": "The verdict decides what comes next. A job keeps the verdicts that it started with; resume lists them.",
+    "qa next": "It starts any hop that was queued for a resource.",
+}
 _SETS = ("default", "all")
 _TYPES = {"number": "number", "integer": "integer", "switch": "boolean", "list": "array", "pairs": "object"}
 _CLASSES: dict[str, Any] = {"number": int | float, "integer": int, "boolean": bool, "array": list, "object": dict}
@@ -54,8 +60,10 @@ def _is_safe(command: Command) -> bool:
     return command.access.permission != "asks" and command.in_tools
 
 
-def description(command: Command) -> str:
-    return f"{command.summary}. {_DEFAULT.get(command.name, '')}".strip()
+def description(command: Command, workflow: Workflow | None = None) -> str:
+    """`workflow` is the team's own, if one is in force."""
+    hints = _DEFAULT | _IN_OWN_WORKFLOW if workflow else _DEFAULT
+    return f"{command.summary}. {hints.get(command.name, '')}".strip()
 
 
 def schema(command: Command) -> dict[str, Any]:

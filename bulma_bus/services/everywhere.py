@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from bulma_bus.context import Context
 from bulma_bus.errors import BusError
@@ -24,11 +24,19 @@ class Overview(Frozen):
     home: Path  # the folder that holds their buses
     checkouts: tuple[Status, ...]  # the status of each
     unreadable: tuple[str, ...]  # why each of the others could not be read
+    first_graph: str = ""  # of the caller's workflow; not in the JSON
+
+    def to_json(self) -> dict[str, Any]:
+        """The record as `--json` prints it."""
+        return {key: value for key, value in super().to_json().items() if key != "first_graph"}
 
 
 def overview(context: Context) -> Overview:
     unreadable: list[str] = []
-    return Overview(context.location.home, tuple(each_bus(context, status_of, unreadable)), tuple(unreadable))
+    found = Overview(context.location.home, tuple(each_bus(context, status_of, unreadable)), tuple(unreadable))
+    if found.checkouts or found.unreadable:
+        return found
+    return found.replace(first_graph=context.read(viewing(lambda here: here.workflow.default_sender), who="unchecked"))
 
 
 def each_bus(context: Context, view: Callable[[HandOff], T], unreadable: list[str]) -> Iterator[T]:

@@ -8,7 +8,6 @@ from bulma_bus.context import Context
 from bulma_bus.errors import BadInput
 from bulma_bus.handoff.envelopes import Envelopes
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.workflow import in_force
 from bulma_bus.ledger import rows
 from bulma_bus.ledger.rows import LedgerRows
 from bulma_bus.ledger.spans import Spans
@@ -57,7 +56,8 @@ def _check_page_path(html: Path | None) -> None:
 
 
 def _ledger(handoff: HandOff) -> Ledger:
-    found = Ledger(str(handoff.checkout), handoff.tx.log(handoff.bus / rows.FILE), slot_of(handoff))
+    workflows = tuple(map(handoff.workflow_of, handoff.job_ids())) or (handoff.workflow,)
+    found = Ledger(str(handoff.checkout), handoff.tx.log(handoff.bus / rows.FILE), slot_of(handoff), workflows)
     handoff.tx.warnings += map(str, handoff.tx.damage)
     return found
 
@@ -74,9 +74,11 @@ def _other_worktrees(context: Context, known: dict[str, NodeTimes]) -> dict[str,
 
 
 def _chart(context: Context, ledgers: list[Ledger], since: float | None) -> Chart:
-    chart, workflow = Chart(), in_force(context.location.checkout)
-    for log in (each.log for each in ledgers):
-        sent = context.store.scan(lambda tx: Envelopes(tx, log.path.parent, workflow).all())  # noqa: B023 (called at once)
+    chart = Chart()
+    for _, log, _, workflows in ledgers:
+        for workflow in workflows:
+            chart.add_workflow(workflow)
+        sent = context.store.scan(lambda tx: Envelopes(tx, log.path.parent, workflows[0]).all())  # noqa: B023 (called at once)
         chart.add_ledger(LedgerRows(log), sent, since or 0)
     return chart
 

@@ -6,13 +6,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bulma_bus.agents.actor import USER
 from bulma_bus.agents.identity import whoever, why_nameless
 from bulma_bus.agents.sessions import has_ended
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import homes, ownership, workers
+from bulma_bus.handoff import conditions, homes, ownership, workers
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import WORKER, Job
@@ -21,7 +21,7 @@ from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.hosts.session import label, same_session
-from bulma_bus.hosts.skills import GraphFiles, graph_files
+from bulma_bus.hosts.skills import GraphFiles
 from bulma_bus.knowledge.decisions import Register, is_resolved
 from bulma_bus.knowledge.memory import Memories, is_archived
 from bulma_bus.ledger.laps import Node
@@ -32,10 +32,14 @@ from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.text import duration, quoted
 from bulma_bus.views.agents import Me, me_of
 from bulma_bus.views.hop import worktree_of
+from bulma_bus.views.instructions import load_of
 from bulma_bus.views.preferences import chat_language
-from bulma_bus.views.status import Question, Status, problems_of, status_fields
+from bulma_bus.views.status import Question, Status, about_job, cap_questions, problems_of, status_fields
 from bulma_bus.views.steps import worker_steps
 from bulma_bus.views.tasks import Task, task_of
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.conditions import Answer
 
 RECENT_SECONDS = 600
 TITLES_READ = 20
@@ -68,6 +72,7 @@ class Briefing(Status):
     decisions: Titles  # the open ones
     memory: Titles  # those that are not archived
     language: str | None = None  # the one that the user wants for chat, if they have said so
+    answers: tuple[Answer, ...] = ()  # what the user has said to this job, oldest first
 
 
 def briefing_of(here: HandOff, job: str | None) -> Briefing:
@@ -96,8 +101,15 @@ def _for_worker(handoff: HandOff, row: Job, board: TaskBoard) -> dict[str, Any]:
     graph = workers.graph_of(handoff, row)
     state = handoff.states.read(graph, handoff.states.worker_path(row.id))
     asked = (Question(graph, row.id, state.question, state.path),) if state and state.question else ()
-    fields = status_fields(handoff, board)
-    fields.update(active=graph, job=row.id, questions=asked, next=worker_steps(handoff, row), state=state, warnings=())
+    fields = status_fields(handoff, board) | about_job(handoff, row.id)
+    fields.update(
+        active=graph,
+        job=row.id,
+        questions=(*asked, *cap_questions(handoff, row.id, asked)),
+        next=worker_steps(handoff, row),
+        state=state,
+        warnings=(),
+    )
     return fields | _about(handoff, Frame(graph, row.id))
 
 
@@ -129,13 +141,12 @@ def _about(handoff: HandOff, frame: Frame | None) -> dict[str, Any]:
     if result and verdicts and verdicts[-1].envelope == result.id:
         verdicts.pop()
     return {
-        "load": None
-        if handoff.actor.worker
-        else graph_files(frame.graph, handoff.checkout.path, handoff.actor.session),
+        "load": None if handoff.actor.worker else load_of(handoff, frame),
         "worktree": worktree_of(handoff, frame.job),
         "request": handoff.request_of(frame),
         "result": result,
         "verdicts": tuple(verdicts),
+        "answers": tuple(conditions.answers(handoff, frame.job)),
         "node": handoff.laps(frame.job, frame.graph).open_node(),
     }
 

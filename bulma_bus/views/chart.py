@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.workflow import BUILT_IN
+from bulma_bus.handoff.workflow import QA_SLOT, Workflow
 from bulma_bus.ledger.rows import LedgerRow
 from bulma_bus.ledger.spans import Spans
 from bulma_bus.store.clock import parse_time
@@ -38,6 +38,12 @@ class Chart:
         self.arrows: deque[Arrow] = deque(maxlen=KEPT)
         self.waits: list[Bar] = []
         self.marks = self.hand_offs = 0
+        self.graphs: list[str] = []  # those that a workflow declares, in the order of their lanes
+        self.has_qa = False
+
+    def add_workflow(self, workflow: Workflow) -> None:
+        self.has_qa |= workflow.qa_graph is not None
+        self.graphs += [name for name in workflow.graphs if name not in self.graphs]
 
     def add_ledger(self, events: Iterable[LedgerRow], trail: Sequence[Envelope], since: float) -> None:
         for span in Spans(self._passing(events, _qa_requests(trail), since)):
@@ -79,6 +85,7 @@ class Chart:
         if since <= first < claim.start:
             self.waits.append(Bar(QUEUE, "waiting", claim.job, first, claim.start))
             self._add(self.waits[-1])
+            self.has_qa = True
 
     def _add(self, bar: Bar) -> None:
         self.bars.append(bar)
@@ -88,6 +95,6 @@ class Chart:
 def _qa_requests(trail: Sequence[Envelope]) -> dict[str, deque[float]]:
     asked: dict[str, deque[float]] = {}
     for envelope in trail:
-        if envelope.type == BUILT_IN.slot_graph.request and (at := parse_time(envelope.get("created_at"))):
+        if envelope.type.lower() == f"{QA_SLOT}_request" and (at := parse_time(envelope.get("created_at"))):
             asked.setdefault(envelope.job, deque()).append(at)
     return asked

@@ -9,9 +9,10 @@ from pathlib import Path
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import runs, slot
+from bulma_bus.handoff import conditions, entering, runs, slot
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.workflow import Workflow
+from bulma_bus.leases import resources
 from bulma_bus.leases.lease import EXPIRED, HELD
 from bulma_bus.ledger import rows
 from bulma_bus.store.journal import CONFLICTS
@@ -31,10 +32,11 @@ class Diagnosis(Frozen):
 
 
 def diagnose(handoff: HandOff) -> Diagnosis:
-    problems = [*_stack_problems(handoff), *_jobs_problems(handoff)]
+    problems = [*_workflow_problems(handoff), *_stack_problems(handoff), *_jobs_problems(handoff)]
     problems += _leftovers(handoff.tx, CONFLICTS, "the bus's version of a file that was edited during a commit")
     notes = [
         *_notes(handoff),
+        *_resource_notes(handoff),
         *_ledger_notes(handoff),
         *_leftovers(handoff.tx, SET_ASIDE, "a damaged file that was set aside"),
     ]
@@ -54,10 +56,13 @@ def repair(tx: Transaction, actor: Actor) -> None:
 
 
 def _stack_problems(handoff: HandOff) -> Iterator[Problem]:
-    path, graphs, workflow = str(handoff.stack.path), handoff.stack.graphs, handoff.workflow
-    for at, graph in enumerate(graphs):
+    path, graphs = str(handoff.stack.path), handoff.stack.graphs
+    for at, frame in enumerate(handoff.frames):
+        graph, workflow = frame.graph, handoff.workflow_of(frame.job)
         if graph in graphs[:at]:
             yield Problem(path, at + 1, f"{graph} is on the stack twice", "Delete the wrong line.")
+        elif graph not in workflow:
+            yield Problem(path, at + 1, f"the workflow of {frame.job} has no graph {graph}", "Delete the line.")
         elif at and not _may_be_above(workflow, graph, graphs[at - 1]):
             cure = f"Finish {graph}, or delete the line."
             yield Problem(path, at + 1, f"{graph} cannot be above {graphs[at - 1]}", cure)
@@ -72,7 +77,25 @@ def _stack_problems(handoff: HandOff) -> Iterator[Problem]:
 def _may_be_above(workflow: Workflow, graph: str, below: str) -> bool:
     """Aborting a job can leave any graph that can be called above any other, unless it is part of its caller's run."""
     callers = workflow.callers(graph)
-    return below in callers if workflow[graph].inside else bool(callers)
+    if workflow[graph].inside:
+        return below in callers
+    graphs = workflow.graphs.values()
+    reached_otherwise = any(graph in (*each.requires, *each.leads_to.values()) for each in graphs)
+    return bool(callers) or reached_otherwise or graph in workflow.done_requires
+
+
+def _workflow_problems(handoff: HandOff) -> Iterator[Problem]:
+    try:
+        handoff.new_workflow()
+    except DamagedFile as error:
+        yield Problem.of(error).replace(cure=f"{error.cure} Until then no new job can start.")
+
+
+def _resource_notes(handoff: HandOff) -> Iterator[Problem]:
+    for at, frame in enumerate(handoff.frames, 1):
+        if entering.has_lost(handoff, frame):
+            cause = f"the {frame.graph} frame of {frame.job} has lost {handoff.graph_of(frame).holds}"
+            yield Problem(str(handoff.stack.path), at, cause, f"Once it is active, run {handoff.command('qa', 'next')}")
 
 
 def _jobs_problems(handoff: HandOff) -> Iterator[Problem]:
@@ -140,9 +163,12 @@ def _read_everything(handoff: HandOff) -> None:
     handoff.envelopes.all()
     for graph in handoff.workflow.graphs:
         handoff.states.read(graph)
+    resources.listing(handoff.tx)
     for job in handoff.job_ids():
-        handoff.laps(job, handoff.workflow.slot_graph.name)
-        handoff.states.read(handoff.workflow.slot_graph.name, handoff.states.worker_path(job))
-        for graph in handoff.workflow.graphs:
+        workflow = handoff.workflow_of(job)
+        handoff.laps(job, workflow.default_sender)  # one file has the laps of all its graphs
+        handoff.states.read(workflow.default_sender, handoff.states.worker_path(job))
+        conditions.answers(handoff, job)
+        for graph in workflow.graphs:
             handoff.envelopes.read(handoff.file(job).request_path(graph))
             handoff.envelopes.read(handoff.file(job).result_path(graph))

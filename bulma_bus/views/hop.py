@@ -7,28 +7,38 @@ from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.results import outcome_of
-from bulma_bus.handoff.workflow import Workflow
-from bulma_bus.hosts.skills import graph_files
+from bulma_bus.store.names import is_name
+from bulma_bus.views import standing
+from bulma_bus.views.instructions import load_of
 from bulma_bus.views.steps import next_steps, worker_steps
 
 
 def completed(handoff: HandOff, hop: Hop) -> Hop:
     """What a rule reported, with where the work now stands."""
-    hop = hop.replace(claim=handoff.slot.token_of(hop.job), counts_as=_unusual_ending(handoff.workflow, hop.envelope))
+    hop = hop.replace(claim=_claim(handoff, hop.job), counts_as=_unusual_ending(handoff, hop.envelope))
     if handoff.actor.worker and (row := handoff.jobs.get(hop.job or "")):
         return hop.replace(active=workers.graph_of(handoff, row), next=worker_steps(handoff, row))
     if active := handoff.active:
-        load = graph_files(active.graph, handoff.checkout.path, handoff.actor.session)
-        hop = hop.replace(active=active.graph, load=load, worktree=worktree_of(handoff, active.job))
+        hop = hop.replace(active=active.graph, load=load_of(handoff, active), worktree=worktree_of(handoff, active.job))
+        if not handoff.workflow.is_built_in:
+            hop = hop.replace(holds=standing.held_by(handoff, active.job))
     return hop.replace(stack=tuple(frame.graph for frame in handoff.frames), next=next_steps(handoff))
 
 
-def _unusual_ending(workflow: Workflow, result: Envelope | None) -> str | None:
+def _claim(handoff: HandOff, job: str | None) -> str | None:
+    """The token of the job's top frame, or else of its QA claim."""
+    tokens = [frame.token for frame in handoff.frames if frame.job == job and frame.token]
+    return tokens[-1] if tokens else handoff.slot.token_of(job)
+
+
+def _unusual_ending(handoff: HandOff, result: Envelope | None) -> str | None:
     """Any status may end a job, so an unknown one has to show what became of it."""
-    if not (result and result.is_result and not result.to and result.sender in workflow):
+    if not (result and result.is_result and not result.to and is_name(result.job)):
         return None
-    graph = workflow[result.sender]
-    return None if result.status in (*graph.verdicts, "failed") else outcome_of(graph, result.status)
+    graph = handoff.workflow_of(result.job).graphs.get(result.sender)
+    if graph is None or result.status in (*graph.verdicts, "failed"):
+        return None
+    return outcome_of(graph, result.status)
 
 
 def worktree_of(handoff: HandOff, job: str) -> str | None:

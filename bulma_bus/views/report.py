@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bulma_bus.frozen import Frozen
+from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.ledger.rows import LedgerRows
 from bulma_bus.ledger.spans import Span, Spans
 from bulma_bus.store.clock import stamp
@@ -58,6 +59,7 @@ class Ledger(NamedTuple):
     folder: str
     log: Log
     slot: Slot
+    workflows: tuple[Workflow, ...]  # those of its jobs, or else the one in force
 
 
 class _Tally:
@@ -82,7 +84,7 @@ def report_of(
     tallies = defaultdict[tuple[str, str], _Tally](_Tally)
     unexited: list[Span] = []
     paths, claims = [], []
-    for folder, log, slot in ledgers:
+    for folder, log, slot, _ in ledgers:
         if log.size or log.pending:
             paths.append(str(log.path))
         if slot.active:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from bulma_bus.agents.actor import USER
 from bulma_bus.agents.step import Step
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import jobs, runs, slot
+from bulma_bus.handoff import conditions, jobs, runs, slot
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import summary_of
@@ -17,15 +18,22 @@ from bulma_bus.handoff.job_table import PAUSED, Job
 from bulma_bus.handoff.qa import next_waits_for
 from bulma_bus.handoff.results import state_off_the_stack
 from bulma_bus.handoff.stack import Frame
+from bulma_bus.leases import resources
 from bulma_bus.leases.lease import HELD
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.names import is_name
 from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.text import PATH_SHOWN, folded, quoted
+from bulma_bus.views import standing, workflow_steps
 from bulma_bus.views.agents import Agent, agents_of, open_count, unread_count
 from bulma_bus.views.moved import Stranded, stranded_buses
 from bulma_bus.views.steps import next_steps
 from bulma_bus.views.tasks import TaskSummary, task_summary
+
+if TYPE_CHECKING:
+    from bulma_bus.leases.pool import Holding
+    from bulma_bus.leases.resources import ResourceStatus
+    from bulma_bus.views.standing import LapCount
 
 FIX = "doctor --fix puts it right."
 STALLED_SECONDS = 24 * 3600
@@ -111,10 +119,16 @@ class Status(Frozen):
     escalations: tuple[Escalation, ...] = ()  # the jobs and graphs that have stopped for a person
     stranded: tuple[Stranded, ...] = ()  # buses that belong here, but lie under a path that the checkout had before
     project: Path | None = None  # the bus that its repository's worktrees share; not in the JSON
+    workflow: str | None = None  # where the active job's came from, or else the one in force; None for the built-in
+    workflow_fault: str | None = None  # the mistake in the workflow file, which stops new jobs only
+    laps: tuple[LapCount, ...] = ()  # the active job's, in the graphs that have a cap
+    holds: tuple[Holding, ...] = ()  # the slots that the active job's frames have
+    resources: tuple[ResourceStatus, ...] = ()  # those that are held or awaited, in this repository or on the machine
+    uses_qa: bool = True  # whether the QA slot is of any interest here; not in the JSON
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
-        return {key: value for key, value in super().to_json().items() if key not in ("stuck", "project")}
+        return {key: value for key, value in super().to_json().items() if key not in ("stuck", "project", "uses_qa")}
 
 
 def slot_of(handoff: HandOff) -> Slot:
@@ -182,7 +196,25 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
         "project": tx.location.project.bus,
         "escalations": _escalations(handoff, unfinished),
     }
+    fields |= _about_workflow(handoff, qa) | about_job(handoff, fields["job"])
     return fields | _marks(handoff, fields, unfinished)
+
+
+def _about_workflow(handoff: HandOff, qa: Slot) -> dict[str, Any]:
+    return {
+        "workflow_fault": handoff.workflow_fault or None,
+        "resources": resources.listing(handoff.tx),
+        "uses_qa": any((handoff.workflow.qa_graph, qa.active, qa.waiting, qa.elsewhere)),
+    }
+
+
+def about_job(handoff: HandOff, job: str | None) -> dict[str, Any]:
+    """The fields that only a team's own workflow fills."""
+    workflow = handoff.workflow_of(job) if job else handoff.workflow
+    if workflow.is_built_in:
+        return {"workflow": None, "laps": (), "holds": ()}
+    laps, holds = (standing.laps_of(handoff, job), standing.held_by(handoff, job)) if job else ((), ())
+    return {"workflow": workflow.source, "laps": laps, "holds": holds}
 
 
 def _steps(handoff: HandOff, stranded: tuple[Stranded, ...], exists: bool) -> tuple[Step, ...]:
@@ -195,27 +227,43 @@ def _marks(handoff: HandOff, fields: dict[str, Any], unfinished: list[Job]) -> d
     """What calls for attention."""
     qa, folder, run = fields["qa"], handoff.checkout.path, handoff.run
     crashed = qa.state in slot.DEAD
-    asked = any(fields[key] for key in ("questions", "escalations", "unread_for_user", "open_for_user"))
+    asked = any(
+        fields[key] for key in ("questions", "escalations", "unread_for_user", "open_for_user", "workflow_fault")
+    )
     unwoken = any(agent.needs_person for agent in fields["agents"])
     at_work = any((handoff.active, qa.active, qa.waiting, *(job.status != PAUSED for job in unfinished)))
+    held_up = bool(fields["workflow"] and handoff.active and workflow_steps.interruption(handoff, handoff.active))
     return {
         "needs_person": any((asked, handoff.tx.damage, crashed, unwoken)),
         "stalled": at_work and handoff.tx.now - _last_activity(handoff) > STALLED_SECONDS,
         "folder_lost": folder is not None and not folder.is_dir(),
-        "stuck": crashed or not handoff.active or (run is not None and run.job != qa.active),
+        "stuck": crashed or held_up or not handoff.active or (run is not None and run.job != qa.active),
     }
 
 
 def _questions(handoff: HandOff, unfinished: list[Job]) -> tuple[Question, ...]:
     states = [(frame.job, handoff.states.read(frame.graph)) for frame in handoff.frames]
     states += [(job.id, state_off_the_stack(handoff, job)) for job in unfinished]
-    return tuple(Question(each.graph, job, each.question, each.path) for job, each in states if each and each.question)
+    asked = [Question(each.graph, job, each.question, each.path) for job, each in states if each and each.question]
+    return (*asked, *(each for job in unfinished for each in cap_questions(handoff, job.id, asked)))
+
+
+def cap_questions(handoff: HandOff, job: str, asked: Sequence[Question]) -> list[Question]:
+    """A job waits at a lap cap whatever its STATE says."""
+    file = handoff.file(job)
+    if not (file.capped and (graph := conditions.capped(handoff, job))):
+        return []
+    question = Question(file.capped_in or graph, job, conditions.cap_question(handoff, job, graph), file.document.path)
+    return [] if any(each.text == question.text for each in asked) else [question]
 
 
 def _escalations(handoff: HandOff, unfinished: list[Job]) -> tuple[Escalation, ...]:
     rows = [row for row in handoff.jobs.all() if row.status == ESCALATED]
     found = {row.id.lower(): Escalation(row.kind, row.id, ESCALATED, handoff.jobs.path) for row in rows}
-    states = [handoff.states.in_place(graph) for graph in handoff.workflow.graphs]
+    workflows = (handoff.workflow, *(handoff.workflow_of(job.id) for job in unfinished))
+    states = [
+        handoff.states.in_place(graph) for graph in dict.fromkeys(name for each in workflows for name in each.graphs)
+    ]
     states += [state_off_the_stack(handoff, job) for job in unfinished]
     for state in filter(None, states):
         status = folded(state.get("status"))
@@ -249,7 +297,7 @@ def _summary(handoff: HandOff, latest: Envelope | None) -> str | None:
     if opening := handoff.request_of(active):
         return summary_of(opening, active.graph)
     if active.sender:
-        return f"{active.sender}→{active.graph} {handoff.workflow[active.graph].request}"
+        return f"{active.sender}→{active.graph} {handoff.graph_of(active).request}"
     return f"{active.graph} started"
 
 

@@ -15,6 +15,7 @@ from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
 from bulma_bus.leases.lease import EXPIRED
 from bulma_bus.text import PATH_SHOWN, quoted
+from bulma_bus.views import workflow_steps
 
 JOBS_OFFERED = 3
 
@@ -26,12 +27,16 @@ def next_steps(handoff: HandOff) -> tuple[Step, ...]:
         return ownership.choices(handoff, owner)
     if dead := tuple(_dead_run(handoff)):
         return dead
-    steps = (*_frame_steps(handoff), *_job_steps(handoff), *_queue_steps(handoff)) or tuple(
-        _admitted_elsewhere(handoff)
-    )
-    return steps or (
-        Step("No hand-off is pending. To begin one", (handoff.command("start", handoff.workflow.default_sender),)),
-    )
+    steps = (*_frame_steps(handoff), *_job_steps(handoff), *_queue_steps(handoff))
+    return steps or tuple(_admitted_elsewhere(handoff)) or (_beginning(handoff),)
+
+
+def _beginning(handoff: HandOff) -> Step:
+    if handoff.workflow_fault:
+        return Step("No new job can start. Correct the workflow file, then look again", (handoff.resume,))
+    free = (graph.name for graph in handoff.workflow.graphs.values() if not (graph.requires or graph.inside))
+    first = next(free, handoff.workflow.default_sender)
+    return Step("No hand-off is pending. To begin one", (handoff.command("start", first),))
 
 
 def worker_steps(handoff: HandOff, row: Job) -> tuple[Step, ...]:
@@ -40,13 +45,13 @@ def worker_steps(handoff: HandOff, row: Job) -> tuple[Step, ...]:
         return ()
     own = ("--worker", "--job", row.id)
     steps = []
-    asked = handoff.slot.lists(row.id)
-    if row.lane == WORKER and handoff.workflow.calls_slot_graph(graph) and has_subject(handoff, row.id) and not asked:
-        steps.append(
-            Step("To queue it for QA", (handoff.actor.command("switch", handoff.workflow.slot_graph.name, *own),))
-        )
+    workflow = handoff.workflow_of(row.id)
+    qa = workflow.qa_graph if row.lane == WORKER and workflow.calls_slot_graph(graph) else None
+    if qa and _can_ask(handoff, row.id) and not handoff.slot.lists(row.id):
+        steps.append(Step("To queue it for QA", (handoff.actor.command("switch", qa.name, *own),)))
     if row.lane == WORKER or file.worker:
-        endings = tuple(handoff.actor.command("finish", graph, status, *own) for status in workers.STATUSES)
+        statuses = workers.STATUSES if workflow.is_built_in else workflow[graph].verdicts
+        endings = tuple(handoff.actor.command("finish", graph, status, *own) for status in statuses)
         steps.append(Step("When the work is over, the one that is true", endings))
     return tuple(steps)
 
@@ -77,14 +82,22 @@ def _frame_steps(handoff: HandOff) -> Iterator[Step]:
     frame = handoff.active
     if frame is None:
         return
-    graph = handoff.workflow[frame.graph]
-    own: tuple[str, ...] = ("--job", frame.job)
-    if handoff.run and handoff.slot.holder == frame.job:
-        own += _claim(handoff)
+    workflow, graph, own = handoff.workflow, handoff.graph_of(frame), _own_flags(handoff, frame)
+    if not workflow.is_built_in and (first := workflow_steps.interruption(handoff, frame)):
+        yield from first
+        return
     yield from _question(handoff, frame, own)
     yield from _left_for_frame(handoff, frame, own)
     if frame.job in handoff.slot.queue():
         yield from _queue_step(handoff)
+    if not workflow.is_built_in:
+        choices = workflow_steps.Choices(handoff, frame, own)
+        yield from choices.verdicts()
+        if _can_ask(handoff, frame.job):
+            yield from choices.calls(_callable(handoff, frame))
+        elif graph.suggests:
+            yield from _hand_overs(handoff, frame, own)
+        return
     endings = tuple(handoff.command("finish", frame.graph, verdict, *own) for verdict in graph.verdicts)
     when = "has its verdict" if frame.sender else "has ended the whole job"
     yield Step(f"When {frame.graph} {when}, the one that is true (--body-file PATH adds the details)", endings)
@@ -94,6 +107,19 @@ def _frame_steps(handoff: HandOff) -> Iterator[Step]:
             yield Step(called.purpose, (handoff.command("switch", name, *own),))
     if graph.suggests and not handoff.run:
         yield from _hand_overs(handoff, frame, own)
+
+
+def _own_flags(handoff: HandOff, frame: Frame) -> tuple[str, ...]:
+    if frame.token:
+        return ("--job", frame.job, "--claim", frame.token)
+    if handoff.run and handoff.slot.holder == frame.job:
+        return ("--job", frame.job, *_claim(handoff))
+    return ("--job", frame.job)
+
+
+def _can_ask(handoff: HandOff, job: str) -> bool:
+    """Whether a request of this job needs no further --pr or --branch."""
+    return not handoff.workflow_of(job).needs_subject or has_subject(handoff, job)
 
 
 def _question(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
@@ -107,14 +133,14 @@ def _left_for_frame(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Ite
     file = handoff.file(frame.job)
     if file.unapplied and jobs.can_swap(handoff):
         yield Step("Take up this job's unapplied result", (handoff.command("job", "continue", frame.job),))
-    for name in sorted(file.parked.intersection(handoff.workflow[frame.graph].calls)):
-        called = handoff.workflow[name]
-        if not no_room(handoff, called, frame.graph) and has_subject(handoff, frame.job):
+    for name in sorted(file.parked.intersection(handoff.graph_of(frame).calls)):
+        called, allowed = handoff.workflow[name], workflow_steps.Choices(handoff, frame, own).allows(name)
+        if allowed and not no_room(handoff, called, frame.graph) and _can_ask(handoff, frame.job):
             yield Step(f"Send the parked {called.request}", (handoff.command("switch", name, *own),))
 
 
 def _hand_overs(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
-    suggested = handoff.workflow[frame.graph].suggests
+    suggested = handoff.graph_of(frame).suggests
     if not has_subject(handoff, frame.job):
         last = latest_result(handoff, frame.job)
         if last and last.get("origin") == "bus":
@@ -124,21 +150,25 @@ def _hand_overs(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterato
         switches = " or ".join(f"switch {name}" for name in suggested)
         yield Step(f"To hand over, run {switches} with --pr URL (or --branch NAME)", ())
         return
-    asked = set(handoff.file(frame.job).parked)
-    if frame.job in (handoff.slot.holder, *handoff.slot.queue()):
-        asked.add(handoff.workflow.slot_graph.name)
-    targets = [
-        name for name in suggested if not (name in asked or no_room(handoff, handoff.workflow[name], frame.graph))
-    ]
-    if targets:
-        commands = tuple(handoff.command("switch", name, *own) for name in targets)
+    if commands := tuple(handoff.command("switch", name, *own) for name in _callable(handoff, frame)):
         yield Step("To hand over (--body-file PATH says what to look at)", commands)
+
+
+def _callable(handoff: HandOff, frame: Frame) -> list[str]:
+    """The suggested calls that have room on the stack, and have not been asked for yet."""
+    workflow, asked = handoff.workflow, set(handoff.file(frame.job).parked)
+    if workflow.qa_graph and frame.job in (handoff.slot.holder, *handoff.slot.queue()):
+        asked.add(workflow.qa_graph.name)
+    suggested = handoff.graph_of(frame).suggests
+    return [name for name in suggested if not (name in asked or no_room(handoff, workflow[name], frame.graph))]
 
 
 def _queue_steps(handoff: HandOff) -> Iterator[Step]:
     waiting, holder = handoff.slot.queue(), handoff.slot.holder
     if waiting and not (handoff.active and handoff.active.job in waiting):
         yield from _queue_step(handoff)
+    if not handoff.active:
+        yield from workflow_steps.queued_steps(handoff)
     if holder and not handoff.run:
         why = f"{holder} runs QA with no frame. Only if that run is over"
         yield Step(why, (handoff.command("qa", "release", holder, *_claim(handoff)),))
@@ -186,9 +216,11 @@ def _left_alone(handoff: HandOff, row: Job) -> Iterator[Step]:
 def _pending(handoff: HandOff, job: str) -> Iterator[Step]:
     carry_on = handoff.command("job", "continue", job)
     pausing = f" (continuing pauses {handoff.active.job})" if handoff.active else ""
-    if results := jobs.unapplied(handoff, job):
+    if handoff.file(job).capped:
+        yield from workflow_steps.at_cap(handoff, job)
+    elif results := jobs.unapplied(handoff, job):
         if cut := next((result for result in results if result.get("origin") == "bus"), None):
-            cure = "Queue it again" if has_subject(handoff, job) else "No PR is known, so abort it"
+            cure = "Queue it again" if _can_ask(handoff, job) else "No PR is known, so abort it"
             yield Step(f"The QA of {job} was cut short. {cure}", (runs.again(handoff, job, cut.to),))
         else:
             yield Step(f"Apply the {quoted(results[-1].type, 40)} of {job}{pausing}", (carry_on,))

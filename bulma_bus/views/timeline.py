@@ -9,7 +9,6 @@ from typing import Any
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import envelopes
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.workflow import in_force
 from bulma_bus.mail import messages, topics
 from bulma_bus.mail.messages import DONE, OPEN, STATES, UNREAD, Mailbox, Message, mailboxes, state_of
 from bulma_bus.store import events
@@ -139,7 +138,7 @@ def _envelope_paths(tx: Transaction, bus: Path) -> Iterator[Path]:
     folders = [bus / "jobs" / job for job in tx.names(bus / "jobs") if not (bus / "jobs" / job).is_file()]
     endings = ("-request.md", "-result.md", "RESULT.md")
     beside_jobs = [folder / name for folder in folders for name in tx.names(folder) if name.endswith(endings)]
-    records = envelopes.Envelopes(tx, bus, in_force(tx.location.checkout)).records
+    records = envelopes.records_in(tx, bus)
     yield from (path for path in beside_jobs if path.stem.endswith("request"))
     yield from map(records.path, records.ids())
     yield from (path for path in beside_jobs if not path.stem.endswith("request"))

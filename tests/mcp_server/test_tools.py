@@ -3,6 +3,7 @@ import pytest
 from bulma_bus import Bus
 from bulma_bus.errors import BadInput
 from bulma_bus.mcp import tools
+from support import put
 
 
 def test_all_tools_leave_out_whatever_reaches_beyond_the_bus():
@@ -40,3 +41,14 @@ def test_an_agent_with_no_shell_can_do_a_whole_task(connect, ada, bob, checkout,
     for name, command in tools.tools("all").items():
         if not command.access.writes and "required" not in tools.schema(command) and name not in ("wait", "envelope"):
             assert "error" not in client.call(name), name
+
+
+def test_the_tools_name_the_workflow_in_force_and_serve_a_job_of_another(connect, bus, checkout):
+    bus.start("developer", job="old")
+    put(checkout / ".bulma/workflow.yaml", "graphs:\n  planner:\n    verdicts: [READY, REJECTED]\n")
+    client = connect()
+    listed = {tool["name"]: tool["inputSchema"] for tool in client.answer(client.ask("tools/list"))["tools"]}
+    assert listed["start"]["properties"]["graph"] == {"type": "string", "description": "planner"}
+    assert listed["finish"]["properties"]["status"] == {"type": "string", "description": "for planner READY, REJECTED"}
+    assert client.call("finish", graph="developer", status="done")["summary"] == "developer finished"
+    assert client.call("start", graph="planner")["active"] == "planner"

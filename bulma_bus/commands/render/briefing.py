@@ -33,7 +33,7 @@ def render(briefing: Briefing, budget: int = BUDGET) -> str:
 
 def _draft(briefing: Briefing, room: int, steps: int) -> str:
     """`room` is the size of each quoted text, and sets the length of each list."""
-    items, board = 1 + room // 150, briefing.bus / "JOBS.md"
+    items = 1 + room // 150
     left_out = len(briefing.next) - steps
     if not briefing.exists:
         return paragraphs(status.no_bus(briefing), status.damage(briefing, items), _shared(briefing, items))
@@ -45,12 +45,20 @@ def _draft(briefing: Briefing, room: int, steps: int) -> str:
         None if briefing.worker else status.escalations(briefing, items),
         _request(briefing, room),
         _results(briefing, room, items),
+        _answer(briefing, room),
         _state(briefing, room),
-        None
-        if briefing.worker
-        else lines(parts.slot(briefing.qa, items, board), _jobs(briefing, items), status.pending(briefing, items)),
+        None if briefing.worker else _others(briefing, items),
         lines(layout.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
         _shared(briefing, items),
+    )
+
+
+def _others(briefing: Briefing, items: int) -> str:
+    return lines(
+        briefing.uses_qa and parts.slot(briefing.qa, items, briefing.bus / "JOBS.md"),
+        status.in_use(briefing, items),
+        _jobs(briefing, items),
+        status.pending(briefing, items),
     )
 
 
@@ -88,6 +96,7 @@ def _head(briefing: Briefing) -> str:
         f"Bus: {briefing.bus}",
         parts.chat_lines(briefing.summary, briefing.active),
         status.stack_line(briefing),
+        status.workflow(briefing),
         parts.worktree(briefing.worktree),
         parts.load(briefing.load),
     )
@@ -106,10 +115,21 @@ def _request(briefing: Briefing, room: int) -> str | None:
 def _results(briefing: Briefing, room: int, items: int) -> str:
     earlier = [f"{each.graph} {quoted(each.status, 40)}" for each in reversed(briefing.verdicts)]
     where = briefing.bus / "jobs" / (briefing.job or "") / "job.md"
+    result, request = briefing.result, briefing.request
+    is_the_request = result and request and request.is_result and result.id == request.id  # its verdict led here
     return lines(
-        briefing.result and _envelope("This job's latest result", briefing.result, room, briefing.request),
+        result and not is_the_request and _envelope("This job's latest result", result, room, request),
         f"Earlier verdicts, newest first: {', '.join(some(earlier, items, where))}" if earlier else None,
     )
+
+
+def _answer(briefing: Briefing, room: int) -> str:
+    if not briefing.answers:
+        return ""
+    last = briefing.answers[-1]
+    whose = "An answer that was relayed as the user's" if last.relayed else "The user's answer"
+    heading = f"{whose} ({quoted(last.at, 30)}) to {quoted(last.question, min(room, 200))}:"
+    return lines(heading, excerpt(last.text, room, "resume --json"))
 
 
 def _state(briefing: Briefing, room: int) -> str:

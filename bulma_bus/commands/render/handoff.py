@@ -25,7 +25,7 @@ def hop(hop: Hop) -> str:
     return paragraphs(
         news,
         handed and lines(f"For {hop.job}: {parts.heading(handed)}", parts.content(handed, TEXT_SHOWN)),
-        parts.worktree(hop.worktree),
+        lines(parts.worktree(hop.worktree), parts.holds(hop.holds)),
         steps(hop.next),
         lines(parts.chat_lines(hop.summary, hop.active), parts.load(hop.load)),
     )

@@ -2,22 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
 from bulma_bus.commands.render.layout import excerpt, joined, lines, paragraphs, some
 from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope
 from bulma_bus.hosts.skills import GraphFiles
 from bulma_bus.text import PATH_SHOWN, duration, one_line, quoted
 from bulma_bus.views.status import Slot
 
+if TYPE_CHECKING:
+    from bulma_bus.leases.pool import Holding
+
 
 def load(files: GraphFiles | None) -> str:
     if files is None:
         return ""
+    if files.instructions:
+        return f"Load: {quoted(str(files.instructions), PATH_SHOWN)}"
+    if files.expected:
+        found = (path for path in (files.skill, files.graph) if path)
+        missing = f"Load: nothing. There is no {quoted(str(files.expected), PATH_SHOWN)}; work from the request."
+        return lines(*(f"Load: {path}" for path in found)) or missing
     if not (files.skill or files.graph):
         return f"Load: nothing. {files.name} is not installed (install adds it); work from the request."
-    found = {"SKILL.md": files.skill, "GRAPH.md": files.graph}
+    paths = {"SKILL.md": files.skill, "GRAPH.md": files.graph}
     return lines(
-        *(f"Load: {path}" if path else f"{files.name}/{name} is not installed." for name, path in found.items())
+        *(f"Load: {path}" if path else f"{files.name}/{name} is not installed." for name, path in paths.items())
     )
+
+
+def holds(slots: Sequence[Holding]) -> str:
+    return f"Holds: {', '.join(f'{each.resource} (slot {each.slot})' for each in slots)}" if slots else ""
 
 
 def worktree(folder: str | None) -> str:

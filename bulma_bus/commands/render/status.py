@@ -6,19 +6,21 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import agents, parts, tasks
-from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some, steps, table
+from bulma_bus.commands.render.layout import excerpt, joined, lines, paragraphs, some, steps, table, titled
 from bulma_bus.handoff.job_table import Job
-from bulma_bus.handoff.workflow import BUILT_IN
-from bulma_bus.text import PATH_SHOWN, count, quoted
+from bulma_bus.handoff.workflow import MACHINE
+from bulma_bus.text import PATH_SHOWN, count, one_line, quoted
 from bulma_bus.views.status import Status
 
 if TYPE_CHECKING:
+    from bulma_bus.leases.resources import Claimant, ResourceStatus
     from bulma_bus.services.everywhere import Overview
 
 UNFINISHED_SHOWN = 15
 FINISHED_SHOWN = 3
 AGENTS_SHOWN = 10
 STRANDED_SHOWN = 3
+RESOURCES_SHOWN = 8
 
 
 def render(status: Status | Overview) -> str:
@@ -49,7 +51,9 @@ def no_bus(status: Status) -> str:
         lines(
             f"No {what} yet for {checkout}. The first write creates {bus}.",
             status.qa.elsewhere and parts.slot(status.qa),
+            workflow(status),
         ),
+        in_use(status, RESOURCES_SHOWN),
         steps(status.next),
     )
 
@@ -60,6 +64,33 @@ def stack_line(status: Status) -> str:
         for at, frame in enumerate(status.frames)
     ]
     return "Stack: " + (" → ".join(some(frames, 6)) or "empty")
+
+
+def workflow(status: Status) -> str:
+    laps = ", ".join(some([f"{each.graph} {each.used} of {each.max_laps}" for each in status.laps], 10))
+    return lines(
+        status.workflow and f"Workflow: {quoted(status.workflow, PATH_SHOWN)}",
+        status.workflow_fault and f"The workflow file stops new jobs: {one_line(status.workflow_fault, 700)}",
+        laps and f"Laps: {laps}",
+        parts.holds(status.holds),
+    )
+
+
+def in_use(status: Status, limit: int) -> str:
+    """The resources' holders and queues."""
+    return titled("Resources:", some([_resource(status, each, limit) for each in status.resources], limit, "lock list"))
+
+
+def _resource(status: Status, resource: ResourceStatus, limit: int) -> str:
+    def name(each: Claimant) -> str:
+        where = each.checkout != str(status.checkout) and f"in {quoted(each.checkout, PATH_SHOWN)}"
+        notes = joined(", ", each.graph and quoted(each.graph, 40), where, each.expired and "expired")
+        return quoted(each.who, 60) + (f" ({notes})" if notes else "")
+
+    holders, waiting = (", ".join(some(list(map(name, each)), limit)) for each in (resource.holders, resource.waiting))
+    size = joined(", ", count(resource.slots, "slot"), resource.scope == MACHINE and "machine-wide")
+    state = joined("; ", f"held by {holders}" if holders else "free", waiting and f"queue: {waiting}")
+    return f"{resource.name} ({size}): {state}"
 
 
 def questions(status: Status, limit: int) -> str:
@@ -108,8 +139,10 @@ def _one(status: Status) -> str:
             f"Bus: {status.bus}",
             parts.chat_lines(status.summary, status.active),
             stack_line(status),
-            parts.slot(status.qa),
+            workflow(status),
+            status.uses_qa and parts.slot(status.qa),
         ),
+        in_use(status, RESOURCES_SHOWN),
         lines("Stalled: nothing has moved for over a day." if status.stalled else None, damage(status, 5)),
         stranded(status),
         questions(status, 600),
@@ -133,7 +166,7 @@ def _shared(status: Status) -> str:
 
 def _all(overview: Overview) -> str:
     if not (overview.checkouts or overview.unreadable):
-        return f"No bus yet under {overview.home}. To begin, run start {BUILT_IN.default_sender} in a checkout."
+        return f"No bus yet under {overview.home}. To begin, run start {overview.first_graph} in a checkout."
     ordered = sorted(overview.checkouts, key=lambda status: (not status.needs_person, not status.stalled))
     rows = table(("checkout", "stack", "QA slot", "open", "attention"), map(_row, ordered), width=300)
     return paragraphs(
@@ -166,6 +199,7 @@ def _attention(status: Status) -> str:
         "mail": status.unread_for_user or status.open_for_user,
         "waking stopped": any(agent.needs_person for agent in status.agents),
         "damaged file": status.problems,
+        "faulty workflow": status.workflow_fault,
     }
     why = ", ".join(reason for reason, applies in reasons.items() if applies)
     marks = {

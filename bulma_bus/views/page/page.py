@@ -18,7 +18,7 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 def page(title: str, subtitle: str, report: Report, chart: Chart) -> str:
     style = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
-    left = _section("Nodes", _nodes(report)) + _section("Waiting for QA", _waits(chart))
+    left = _section("Nodes", _nodes(report)) + _section("Waiting for QA", _waits(chart) if chart.has_qa else "")
     right = _section("Tokens", _tokens(report.tokens)) + _section("Skipped", _skipped(report))
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
@@ -38,6 +38,8 @@ def _figures(report: Report, chart: Chart) -> str:
         "waiting for QA": duration(sum((wait.end or 0) - wait.start for wait in chart.waits)),
         "most laps of one node": max((node.max_lap for node in report.nodes), default=0),
     }
+    if not chart.has_qa:
+        del figures["waiting for QA"]
     if (tokens := report.tokens) and tokens.prompt:
         figures[f"prompt tokens, {tokens.cached / tokens.prompt:.0%} cached"] = f"{tokens.prompt:,}"
     return (

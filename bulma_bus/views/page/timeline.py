@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from html import escape
 
-from bulma_bus.handoff.workflow import BUILT_IN
 from bulma_bus.store.clock import stamp
 from bulma_bus.text import duration, one_line
 from bulma_bus.views.chart import QUEUE, SLOT, Arrow, Bar, Chart
@@ -17,6 +16,7 @@ from bulma_bus.views.chart import QUEUE, SLOT, Arrow, Bar, Chart
 ZOOMS = (1, 6, 36, 216)  # as in style.css
 IDLE_SECONDS = 1800
 _ROW, _PAD, _AXIS, _MAX_ROWS, _MAX_LANES, _PIXELS = 20, 6, 22, 4, 12, 1000
+_COLOURS = 5  # for graphs, in style.css; the next is grey
 _OTHER = "other"
 
 
@@ -58,13 +58,14 @@ class Scale:
 def svg(chart: Chart) -> str:
     bars, arrows = sorted(chart.bars, key=lambda bar: (bar.start, -(bar.end or 0))), chart.arrows
     scale = Scale([*((bar.start, bar.end or bar.start) for bar in bars), *((each.at, each.at) for each in arrows)])
-    lanes, top = _lanes(bars, arrows), _AXIS
+    lanes, top = _lanes(bars, arrows, chart.graphs), _AXIS
     names, shapes, middles = [], [], {}
     for lane in lanes:
         own = [bar for bar in bars if bar.lane == lane or (lane == _OTHER and bar.lane not in lanes)]
         rows = list(_rows(own))
         drawn = "".join(_bar(bar, scale, top + _PAD + row * _ROW) for bar, row in zip(own, rows, strict=True))
-        shapes += [f'<line class="rule" x2="100%" y1="{top}" y2="{top}"/><g class="{_colour(lane)}">{drawn}</g>']
+        colour = _colour(lane, chart.graphs)
+        shapes += [f'<line class="rule" x2="100%" y1="{top}" y2="{top}"/><g class="{colour}">{drawn}</g>']
         middles[lane] = top + _PAD + _ROW // 2 - 1
         names.append(f'<text class="lane" y="{middles[lane] + 4}">{text(lane, 11)}</text>')
         top += 2 * _PAD + _ROW * (max(rows, default=0) + 1)
@@ -77,10 +78,10 @@ def svg(chart: Chart) -> str:
     )
 
 
-def _colour(lane: str) -> str:
+def _colour(lane: str, graphs: Sequence[str]) -> str:
     if lane == QUEUE:
         return "wait"
-    return f"c{list(BUILT_IN.graphs).index(lane)}" if lane in BUILT_IN.graphs else "c5"
+    return f"c{graphs.index(lane) % _COLOURS}" if lane in graphs else f"c{_COLOURS}"
 
 
 def _idle_bands(scale: Scale) -> Iterator[str]:
@@ -89,12 +90,12 @@ def _idle_bands(scale: Scale) -> Iterator[str]:
         yield f'<rect class="idle" {place}><title>idle for {duration(end - start)}</title></rect>'
 
 
-def _lanes(bars: Sequence[Bar], arrows: Iterable[Arrow]) -> list[str]:
+def _lanes(bars: Sequence[Bar], arrows: Iterable[Arrow], graphs: Sequence[str]) -> list[str]:
     used = Counter([*(bar.lane for bar in bars), *(lane for each in arrows for lane in (each.sender, each.to))])
-    own = [lane for lane, _ in used.most_common() if lane not in (*BUILT_IN.graphs, SLOT, QUEUE, _OTHER)]
+    own = [lane for lane, _ in used.most_common() if lane not in (*graphs, SLOT, QUEUE, _OTHER)]
     rest = [_OTHER] if len(own) > _MAX_LANES or _OTHER in used else []
     return [
-        *(lane for lane in BUILT_IN.graphs if lane in used),
+        *(lane for lane in graphs if lane in used and lane != _OTHER),
         *own[:_MAX_LANES],
         *rest,
         *(lane for lane in (SLOT, QUEUE) if lane in used),

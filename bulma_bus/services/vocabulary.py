@@ -1,0 +1,20 @@
+"""The workflow whose graphs and verdicts the help and the tools' descriptions name."""
+
+from __future__ import annotations
+
+import time
+
+from bulma_bus.context import Context
+from bulma_bus.errors import BusError
+from bulma_bus.handoff import workflow_source
+from bulma_bus.handoff.workflow import Workflow
+
+
+def own_workflow(folder: str | None) -> Workflow | None:
+    """The team's own that is in force there, if any. Help must not fail, so a faulty file counts as none."""
+    try:
+        store = Context.open(folder, None, None, None, time.time, lambda _: None).store
+        workflow = store.scan(lambda tx: workflow_source.in_force(tx, tx.location.checkout))
+    except (BusError, OSError):
+        return None
+    return None if workflow.is_built_in else workflow

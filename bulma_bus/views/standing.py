@@ -1,0 +1,32 @@
+"""How far a job has come in a team's own workflow: its laps, and what its frames hold."""
+
+from __future__ import annotations
+
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff import conditions, holdings
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.leases.pool import Holding
+
+
+class LapCount(Frozen):
+    """How often a job has entered a graph that has a cap."""
+
+    graph: str  # its name
+    used: int  # so far; an answer lets it pass the cap
+    max_laps: int  # the cap
+
+
+def laps_of(handoff: HandOff, job: str) -> tuple[LapCount, ...]:
+    return tuple(
+        LapCount(graph.name, conditions.laps_used(handoff, job, graph.name), graph.max_laps)
+        for graph in handoff.workflow_of(job).graphs.values()
+        if graph.max_laps
+    )
+
+
+def held_by(handoff: HandOff, job: str) -> tuple[Holding, ...]:
+    """The slots of the job's frames. That of the built-in qa is shown as the QA slot."""
+    workflow = handoff.workflow_of(job)
+    graphs = (workflow.graphs.get(frame.graph) for frame in handoff.frames if frame.job == job)
+    found = (holdings.state(handoff, job, graph.name) for graph in graphs if graph and graph.holds and not graph.is_qa)
+    return tuple(each for each in found if each and each.held)

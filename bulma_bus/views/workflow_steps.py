@@ -1,0 +1,147 @@
+"""The next commands that only a team's own workflow has: verdicts that lead on, requirements, caps and resources."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from bulma_bus.agents.step import Step
+from bulma_bus.handoff import conditions, entering, holdings, requests
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.job_table import PAUSED
+from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.switching import no_room
+from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN
+from bulma_bus.store import head
+
+
+def interruption(handoff: HandOff, frame: Frame) -> tuple[Step, ...]:
+    """What must happen before the active frame can go on, if anything."""
+    if entering.has_lost(handoff, frame):
+        why = f"{frame.graph} has lost {handoff.graph_of(frame).holds}. Stop using it, and queue for it again"
+        return (Step(why, (handoff.command("qa", "next"),)),)
+    if conditions.capped(handoff, frame.job):
+        return tuple(at_cap(handoff, frame.job))
+    queued = handoff.file(frame.job).queued
+    return (_start(handoff, queued),) if queued and not entering.in_the_way(handoff, queued) else ()
+
+
+def at_cap(handoff: HandOff, job: str) -> Iterator[Step]:
+    if graph := conditions.capped(handoff, job):
+        why = f"Ask the user whether {job} may enter {graph} once more. Only if they agree, with their words as TEXT"
+        yield Step(why, (handoff.command("answer", job, "TEXT"),))
+        yield Step("If they give the job up", (handoff.command("job", "abort", job),))
+
+
+def queued_steps(handoff: HandOff) -> Iterator[Step]:
+    """For an empty stack. One `qa next` serves all the hops that wait, so only the most promising one is named."""
+    paused = {row.id for row in handoff.jobs.all() if row.status == PAUSED}
+    frames = [
+        each for each in entering.queued(handoff) if not (each.job in paused or entering.in_the_way(handoff, each))
+    ]
+    if frames:
+        yield _start(handoff, min(frames, key=lambda frame: bool(_waits_for(handoff, frame))))
+
+
+def _start(handoff: HandOff, frame: Frame) -> Step:
+    why = f"Start the {frame.graph} of {frame.job}"
+    if waits_for := _waits_for(handoff, frame):
+        why = f"The {frame.graph} of {frame.job} waits for {waits_for}. To try again (--wait SECONDS waits)"
+    return Step(why, (handoff.command("qa", "next"),))
+
+
+def _waits_for(handoff: HandOff, frame: Frame) -> str | None:
+    holding = holdings.state(handoff, frame.job, frame.graph)
+    return holding.waits_for if holding else None
+
+
+class Choices:
+    """The hops of the active frame. One that would be refused gives way to what would allow it."""
+
+    def __init__(self, handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> None:
+        self._handoff, self._frame, self._own = handoff, frame, own
+        self._workflow, self._graph = handoff.workflow_of(frame.job), handoff.graph_of(frame)
+        self._offered: set[str] = set()  # the graphs that a printed switch leads to
+
+    def verdicts(self) -> list[Step]:
+        ready, steps = {}, []
+        for verdict in self._graph.verdicts:
+            target = conditions.leads_to(self._handoff, self._frame, verdict)
+            words = ("finish", self._graph.name, verdict)
+            if instead := self._instead(f"{verdict} {self._outcome(target)}", target, words, verdict):
+                steps += instead
+            else:
+                ready[self._command(*words)] = f"{verdict} {self._outcome(target)}"
+        if ready:
+            when = f"When {self._graph.name} has its verdict, the one that is true (--body-file PATH adds the details)"
+            steps.insert(0, Step(f"{when}. {'; '.join(ready.values())}", tuple(ready)))
+        elif not self._offered:
+            steps.append(Step("To give the job up", (self._handoff.command("job", "abort", self._frame.job),)))
+        return steps
+
+    def calls(self, names: list[str]) -> list[Step]:
+        ready, steps = [], []
+        for name in names:
+            if name not in self._offered:
+                instead = self._instead(f"A call goes to {name}", name, ("switch", name))
+                steps += instead
+                ready += [] if instead else [name]
+        if commands := tuple(self._command("switch", name) for name in ready if name not in self._offered):
+            steps.insert(0, Step("To call a graph, which returns here (--body-file PATH says what to do)", commands))
+        return steps
+
+    def allows(self, name: str) -> bool:
+        """Whether a call of this graph meets its requirements and its cap."""
+        return not self._unmet(name) and self._has_lap(name)
+
+    def _instead(self, hop: str, target: str, words: tuple[str, ...], verdict: str = "") -> list[Step]:
+        """Nothing, if the hop would be allowed."""
+        if target in (RETURN, BLOCKED):
+            return []
+        if missing := self._unmet(target, verdict):
+            needs = " and ".join(f"{each.verdict} from {each.graph} ({each.why})" for each in missing)
+            return self._getting(f"{hop}, which requires {needs}", [each.graph for each in missing])
+        if target != DONE and not self._has_lap(target):
+            return [self._past_cap(f"{hop}, which has no lap left", words)]
+        return []
+
+    def _getting(self, why: str, graphs: list[str]) -> list[Step]:
+        """The switches that get the verdicts of `graphs`, or first those that they require in turn."""
+        commands, notes = [], []
+        for name in graphs:  # which grows
+            if self._handoff.frame_of(name) or no_room(self._handoff, self._workflow[name], self._graph.name):
+                continue
+            if missing := self._unmet(name):
+                graphs += [each.graph for each in missing if each.graph not in graphs]
+            elif not self._has_lap(name):
+                notes.append(self._past_cap(f"{name} has no lap left", ("switch", name)))
+            elif name not in self._offered:
+                self._offered.add(name)
+                commands.append(self._command("switch", name))
+        return [Step(f"{why}. To get that first" if commands else why, tuple(commands)), *notes]
+
+    def _past_cap(self, why: str, words: tuple[str, ...]) -> Step:
+        return Step(f"{why}. If it is needed, run {' '.join(words)}: that is refused, and asks the user", ())
+
+    def _outcome(self, target: str) -> str:
+        if target == RETURN:
+            return f"returns to {self._frame.sender or 'its caller'}"
+        return f"ends the job as {target}" if target in (DONE, BLOCKED) else f"leads to {target}"
+
+    def _unmet(self, target: str, verdict: str = "") -> list[conditions.Unmet]:
+        if not (self._workflow.done_requires if target == DONE else self._workflow[target].requires):
+            return []
+        giving = (self._graph.name, verdict) if verdict else None
+        return conditions.unmet(self._handoff, self._frame.job, target, self._commit(), giving)
+
+    def _has_lap(self, name: str) -> bool:
+        return conditions.has_lap_left(self._handoff, self._frame.job, name)
+
+    def _commit(self) -> str | None:
+        """The one that a hop would hand on now. Where git's files do not tell, it is the last one that was seen."""
+        file, checkout = self._handoff.file(self._frame.job), self._handoff.checkout.path
+        if worktree := requests.worktree_of(self._handoff, self._frame.job):
+            return head.commit_of(str(worktree)) or file.sha or None
+        return (checkout and head.commit_of(str(checkout), file.branch)) or file.sha or None
+
+    def _command(self, *words: str) -> str:
+        return self._handoff.command(*words, *self._own)
