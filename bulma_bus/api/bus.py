@@ -234,8 +234,10 @@ class Bus(HandOffVerbs, AgentApi, MailApi):
         """Call the active graph's function and apply what it returns, until nothing more can be done.
 
         `graphs` has a function for each graph's name, which returns a `Switch`, a `Finish` or a `Wait`. `wait` is how
-        many seconds to wait for a QA slot that someone else holds. Returns why it stopped, at the latest after
-        `max_steps` calls. What a function raises is passed on, and so is `Refused` for a move that is not allowed.
+        many seconds to wait for a resource that someone else holds. Returns why it stopped, at the latest after
+        `max_steps` calls; a lap cap stops it as `waiting_user`.
+
+        What a function raises is passed on, and so is `Refused` for a move that is not allowed.
         """
         return runner.Runner(self._context, graphs, wait).run(max_steps)
 

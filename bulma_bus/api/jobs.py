@@ -44,7 +44,7 @@ class Jobs(Group):
     def set(self, job: str, fields: Mapping[str, object]) -> Job:
         """Change cells of the job's row, and return the row.
 
-        Raises BadInput for an unknown column, and Refused for finishing a job that holds or awaits the QA slot.
+        Raises BadInput for an unknown column, and Refused for finishing a job that holds or awaits a resource.
         """
         return self._context.write(saving(lambda here: jobs.set_cells(here, job, fields)), who="anyone")
 
@@ -59,12 +59,13 @@ class Jobs(Group):
     def pause(self, job: str) -> Hop:
         """Free the main thread, and return the `Hop`. The job keeps everything, its place in the queue too.
 
-        Raises Refused in the middle of a hand-off, and for a finished job.
+        A resource that its frame holds is given up, and asked for again when it continues. Raises Refused in the middle
+        of a hand-off, and for a finished job.
         """
         return transition(self._context, lambda here: jobs.pause(here, job))
 
     def abort(self, job: str, *, reason: str = "") -> Hop:
-        """Remove the job's frames, claim, place in the queue and unapplied results, and return the `Hop`.
+        """Remove the job's frames, claims, places in queues and unapplied results, and return the `Hop`.
 
         Its files stay.
         """

@@ -22,7 +22,8 @@ class Qa(Group):
     def next(self, *, wait: float | None = None) -> Hop:
         """Clear a dead run, and start the first waiter if it can start. If it cannot, the `Hop` is `queued`.
 
-        With `wait`, keep trying for that many seconds, and then raise TimedOut.
+        The waiter may also be a hop that queued for another resource. With `wait`, keep trying for that many seconds,
+        and then raise TimedOut.
         """
         return qa_slot.start_next(self._context, wait)
 

@@ -9,7 +9,7 @@ _WAIT = Param("wait", "--wait SECONDS", "wait this long for the slot, then exit 
 COMMANDS = (
     Command(
         "qa next",
-        "Clear a dead run, and start the next QA in line",
+        "Clear a dead run, and start the next hop that queued for QA or a resource",
         method=lambda bus: bus.qa.next,
         params=(_WAIT,),
         example_args="--wait 100",

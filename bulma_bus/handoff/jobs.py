@@ -5,31 +5,34 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import ownership, runs, slot, switching, workers
+from bulma_bus.handoff import conditions, entering, holdings, ownership, requests, runs, slot, switching, workers
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop
-from bulma_bus.handoff.job_table import ALIASES, FINISHED, FOREGROUND, PAUSED, RESTING, WORKER, Job
+from bulma_bus.handoff.job_table import ALIASES, FINISHED, FOREGROUND, PAUSED, QUEUED, RESTING, WORKER, Job
 from bulma_bus.handoff.pulls import check_pull
 from bulma_bus.handoff.requests import Request, is_repeat, parked_request, pull_of
 from bulma_bus.handoff.results import state_off_the_stack
+from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.workflow import Graph, Workflow
 from bulma_bus.text import did_you_mean, folded, one_line
 
 
 def add(handoff: HandOff, request: Request, worktree: str) -> Hop:
-    graph, job = handoff.workflow[request.graph], handoff.spelling(request.job or "")
+    request = requests.for_start(handoff, request)
+    graph, job = request.workflow[request.graph], handoff.spelling(request.job or "")
     row = handoff.jobs.get(job)
     if row and not row.finished:
         return _repeat_or_refuse(handoff, request, row, worktree)
     is_busy = busy(handoff)
     if worktree and (graph.starts_from_head or not request.pull):  # so that the request names the commit there
+        handoff.pin(job, request.workflow)
         handoff.row(job, graph.name)
         handoff.jobs.put(job, kind=graph.name, worktree=worktree)
     if not is_busy:
         hop = switching.start(handoff, request)
     elif graph.in_slot:
-        cure = f"Queue it with switch {graph.name} --pr URL" if graph.holds else "It follows from a QA run"
-        raise Refused(f"The main thread is busy, and {graph.name} never runs as a worker. {cure}.")
+        raise Refused(f"The main thread is busy, and {graph.name} never runs as a worker. {_instead(graph)}.")
     else:
         hop = Hop(f"{graph.name} worker admitted", job, workers.admit(handoff, request, job))
     row = handoff.jobs.put(job, kind=graph.name)
@@ -38,12 +41,23 @@ def add(handoff: HandOff, request: Request, worktree: str) -> Hop:
     return hop.replace(brief=workers.brief(handoff, row)) if row.lane == WORKER else hop
 
 
+def _instead(graph: Graph) -> str:
+    if graph.is_qa:
+        return f"Queue it with switch {graph.name} --pr URL"
+    if graph.inside:
+        return "It follows from a QA run"
+    return f"It holds {graph.holds}, so add it when the main thread is free, or from another worktree"
+
+
 def _repeat_or_refuse(handoff: HandOff, request: Request, row: Job, worktree: str) -> Hop:
     opening = handoff.envelopes.read(handoff.file(row.id).request_path(request.graph))
     if row.kind != request.graph or worktree not in ("", row.worktree) or not is_repeat(handoff, request, opening):
         raise Refused(f"The job {row.id} exists, with another request. Choose a new id, or abort that job first.")
     if row.lane == WORKER:
         return Hop(f"{row.kind} worker admitted", row.id, opening, already_done=True, brief=workers.brief(handoff, row))
+    waiting = entering.waiting(handoff, row.id)
+    if waiting and not handoff.has_frame(row.id):
+        return waiting.replace(already_done=True)
     return Hop(f"{row.kind} started", row.id, opening, already_done=True)
 
 
@@ -91,16 +105,33 @@ def carry_on(handoff: HandOff, job: str) -> Hop:
         done, file.unapplied = not file.unapplied, set()
         return Hop(f"{active.graph} continued", job, pending, already_done=done, taken_up=True)
     _check_free(handoff, job)
-    graph = _home_graph(handoff, job)
+    frame, was_working = _home_frame(handoff, job, pending)
     if active:
         _pause(handoff, active.job)
-    frame, was_working = handoff.first_frame(graph, job), file.frame == graph
-    if was_working and file.frame_request:
-        frame = frame.replace(request=file.frame_request)
-    handoff.push(frame, pull_facts(pull_of(handoff, job)), was_working=was_working)
+    facts = pull_facts(pull_of(handoff, job))
+    if frame.request and not handoff.workflow_of(job).is_built_in:
+        facts["sha"] = file.sha
+    queued = entering.enter(handoff, frame, facts, was_working=was_working)
+    if queued:
+        handoff.jobs.put(job, status=QUEUED, lane=FOREGROUND)
     file.unapplied = set()
-    handoff.log(f"continue {job} {graph}")
-    return Hop(f"{graph} continued", job, pending, taken_up=True, paused=active.job if active else None)
+    handoff.log(f"continue {job} {frame.graph}")
+    hop = queued or Hop(f"{frame.graph} continued", job, pending, taken_up=True)
+    return hop.replace(paused=active.job if active else None)
+
+
+def _home_frame(handoff: HandOff, job: str, pending: Envelope | None) -> tuple[Frame, bool]:
+    """The frame that a job continues in, and whether its graph was at work on the job before."""
+    file, workflow = handoff.file(job), handoff.workflow_of(job)
+    if file.queued and not file.queued.sender:
+        return file.queued, False
+    frame = handoff.first_frame(_home_graph(handoff, job), job)
+    giver = workflow.graphs.get(pending.sender) if pending and pending.is_result else None
+    if pending and giver and giver.after(pending.status) == frame.graph != file.frame:  # a worker's verdict leads there
+        return frame.replace(request=handoff.relative(handoff.envelopes.records.path(pending.id))), False
+    if file.frame == frame.graph and file.frame_request:
+        frame = frame.replace(request=file.frame_request)
+    return frame, file.frame == frame.graph
 
 
 def _check_free(handoff: HandOff, job: str) -> None:
@@ -113,10 +144,10 @@ def _check_free(handoff: HandOff, job: str) -> None:
 
 def _home_graph(handoff: HandOff, job: str) -> str:
     """The graph that a job continues in: its sender, or else the one that it left."""
-    workflow, row = handoff.workflow, handoff.jobs.get(job)
+    workflow, row = handoff.workflow_of(job), handoff.jobs.get(job)
     queued = parked_request(handoff, job) if job in handoff.slot.waiting else None
     for graph in (*_senders(handoff, job, queued), handoff.file(job).frame, row.kind if row else ""):
-        if graph in workflow and not workflow[graph].holds:
+        if graph in workflow and not workflow[graph].is_qa:
             return graph
     if (queued and not queued.sender) or (handoff.slot.keys(job).asked_at and not row):
         cure = handoff.command("qa", "next")
@@ -128,7 +159,8 @@ def _senders(handoff: HandOff, job: str, queued: Envelope | None) -> list[str]:
     """The graphs that sent what is pending for a job, other than those of a QA run."""
     sent = filter(None, (*parked(handoff, job), queued))
     names = [*(result.to for result in unapplied(handoff, job)), *(envelope.sender for envelope in sent)]
-    return [name for name in names if name in handoff.workflow and not handoff.workflow[name].in_slot]
+    graphs = filter(None, map(handoff.workflow_of(job).graphs.get, names))
+    return [graph.name for graph in graphs if not (graph.is_qa or graph.inside)]
 
 
 def pause(handoff: HandOff, job: str) -> Hop:
@@ -147,9 +179,12 @@ def pause(handoff: HandOff, job: str) -> Hop:
 def abort(handoff: HandOff, job: str, reason: str) -> Hop:
     job = handoff.known(job)
     row, file = handoff.jobs.get(job), handoff.file(job)
-    if row and row.finished and not (handoff.has_frame(job) or handoff.slot.lists(job)):
+    if row and row.finished and not (handoff.has_frame(job) or handoff.slot.lists(job) or resources(handoff, job)):
         return Hop(f"{job} aborted", job, already_done=True)
-    handoff.row(job, handoff.workflow.default_sender)
+    _row(handoff, job)
+    file.queued = None
+    conditions.forget_cap(handoff, job)
+    free_resources(handoff, job)
     evicted: list[Eviction] = []
     if handoff.slot.holder == job:
         evicted.append(runs.evict(handoff, slot.ABORTED))
@@ -159,12 +194,23 @@ def abort(handoff: HandOff, job: str, reason: str) -> Hop:
     handoff.drop(frames)
     for frame in frames:
         handoff.states.end(handoff.states.of_job(frame.graph, job), "done")
-    handoff.states.end(state_off_the_stack(handoff, handoff.row(job, handoff.workflow.default_sender)), "blocked")
+    handoff.states.end(state_off_the_stack(handoff, _row(handoff, job)), "blocked")
     handoff.dequeue(job)
     file.parked, file.unapplied, file.outcome = set(), set(), "blocked"
     file.document.set("aborted", reason or "no reason given")
     handoff.log(f"abort {job} {one_line(reason, 500)}")
     return Hop(f"{job} aborted", job, evicted=tuple(evicted))
+
+
+def resources(handoff: HandOff, job: str) -> list[Graph]:
+    """The graphs for which a job holds or awaits a resource, other than the QA slot. It may have lost their frames."""
+    graphs = handoff.workflow_of(job).graphs.values()
+    return [each for each in graphs if each.holds and not each.is_qa and holdings.state(handoff, job, each.name)]
+
+
+def free_resources(handoff: HandOff, job: str) -> None:
+    for graph in resources(handoff, job):
+        holdings.release(handoff, job, graph.name)
 
 
 def set_cells(handoff: HandOff, job: str, given: Mapping[str, object]) -> Job:
@@ -176,23 +222,31 @@ def set_cells(handoff: HandOff, job: str, given: Mapping[str, object]) -> Job:
             raise BadInput(
                 f"'{one_line(key, 40)}' is not a column to set. {did_you_mean(key, handoff.jobs.columns[1:])}"
             )
-        cells[column] = _checked(handoff, column, str(value))
+        cells[column] = _checked(handoff.workflow_of(job), column, str(value))
     if not cells:
         raise BadInput("Nothing to set. Give KEY=VALUE, such as status=waiting_ci.")
-    if cells.get("status") in FINISHED and job in (handoff.slot.holder, *handoff.slot.queue()):
-        cure = handoff.command("job", "abort", job)
-        raise Refused(f"{job} holds or awaits the QA slot, so its row stays unfinished. To give the job up:\n  {cure}")
+    if cells.get("status") in FINISHED:
+        _check_holds_nothing(handoff, job)
     if not handoff.jobs.get(job):
-        handoff.row(job, handoff.workflow.default_sender)
+        _row(handoff, job)
     row = handoff.jobs.put(job, **cells)
     if cells.get("status") in FINISHED:
         handoff.states.end(state_off_the_stack(handoff, row), row.status)
     return row
 
 
-def _checked(handoff: HandOff, column: str, value: str) -> str:
+def _check_holds_nothing(handoff: HandOff, job: str) -> None:
+    held = [graph.holds for graph in resources(handoff, job)]
+    if job in (handoff.slot.holder, *handoff.slot.queue()):
+        held.append("the QA slot")
+    if held:
+        cause, cure = f"{job} holds or awaits {' and '.join(held)}", handoff.command("job", "abort", job)
+        raise Refused(f"{cause}, so its row stays unfinished. To give the job up:\n  {cure}")
+
+
+def _checked(workflow: Workflow, column: str, value: str) -> str:
     if column == "kind":
-        return handoff.workflow.named(value).name
+        return workflow.named(value).name
     if column == "pr" and value:
         return check_pull(value).url
     if column == "lane" and folded(value) not in (FOREGROUND, WORKER):
@@ -201,11 +255,18 @@ def _checked(handoff: HandOff, column: str, value: str) -> str:
 
 
 def _pause(handoff: HandOff, job: str) -> None:
-    handoff.drop([frame for frame in handoff.frames if frame.job == job], paused=True)
-    handoff.row(job, handoff.workflow.default_sender)
+    """A paused frame gives up its resource, and asks for it again when it continues."""
+    frames = [frame for frame in handoff.frames if frame.job == job]
+    entering.let_go(handoff, frames)
+    handoff.drop(frames, paused=True)
+    _row(handoff, job)
     handoff.jobs.put(job, status=PAUSED)
     handoff.file(job).outcome = ""
     handoff.log(f"pause {job}")
+
+
+def _row(handoff: HandOff, job: str) -> Job:
+    return handoff.row(job, handoff.workflow_of(job).default_sender)
 
 
 def _check_swappable(handoff: HandOff, verb: str) -> None:

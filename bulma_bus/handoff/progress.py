@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import ownership, runs, workers
+from bulma_bus.handoff import entering, fencing, holdings, ownership, runs, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.pulls import find_pull
-from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.stack import Frame, is_frame_token
 from bulma_bus.handoff.state import State
+from bulma_bus.handoff.workflow import Graph
 from bulma_bus.leases.lease import HELD
 from bulma_bus.ledger.laps import Node
 from bulma_bus.store.formats.document import Document
@@ -20,7 +21,7 @@ def read_state(here: HandOff, graph: str | None, job: str | None) -> State:
         handoff, row = workers.find(here, job)
         name, path = workers.graph_of(handoff, row), handoff.states.worker_path(row.id)
     elif graph and not job:
-        name = here.workflow.named(graph).name
+        name = _graph(here, graph, None).name
         path = here.states.path(name)
     else:
         name = _frame(here, graph, job).graph
@@ -34,12 +35,13 @@ def update_state(
     if here.actor.worker:
         handoff, frame = _worker_frame(here, job)
         path = handoff.states.worker_path(frame.job)
-    elif graph and not job and not token and not here.frame_of(here.workflow.named(graph).name):
-        name = here.workflow.named(graph).name
-        if here.workflow[name].fresh_state:
+    elif graph and not job and not token and not here.frame_of(_graph(here, graph, None).name):
+        name = _graph(here, graph, None).name
+        if _graph(here, graph, None).fresh_state:
             raise Refused(f"No {name} run is on the stack, and the next one starts with a fresh STATE.")
         return here.states.update(name, "", fields)  # a graph may work before its first switch
     else:
+        _refuse_ended_frame(here, token)
         here.tx.document(here.states.path(_frame(here, graph, job).graph))  # damage stops this; nothing is set aside
         handoff, frame = here, _fenced_frame(here, graph, job, token)
         path = handoff.states.path(frame.graph)
@@ -64,7 +66,22 @@ def leave_entered(here: HandOff, entered: Node, result: str) -> Node:
     handoff = workers.find(here, entered.job)[0] if here.actor.worker else here
     if handoff.slot.holder == entered.job and handoff.slot.condition() == HELD:
         runs.renew(handoff, entered.job, None)
+    for frame in handoff.frames:
+        if frame.job == entered.job and entering.needs_resource(handoff, frame):
+            holdings.renew(handoff, frame.job, frame.graph)
     return handoff.laps(entered.job, entered.graph).exit(entered.node, handoff.file(entered.job).sha, result)
+
+
+def keep_alive(handoff: HandOff, frame: Frame) -> None:
+    """Renew the resources of `frame` and of those below it. Raises as `state` does if it may no longer act."""
+    _refuse_ended_frame(handoff, frame.token)
+    fencing.fence(handoff, _frame(handoff, frame.graph, frame.job), frame.job, frame.token)
+
+
+def _graph(handoff: HandOff, name: str, job: str | None) -> Graph:
+    """Of the job that is named, or else of the active one."""
+    job = handoff.spelling(job) if job else ""
+    return (handoff.workflow_of(job) if job in handoff.job_ids() else handoff.workflow).named(name)
 
 
 def _own_frame(here: HandOff, job: str | None, token: str | None) -> tuple[HandOff, Frame]:
@@ -80,25 +97,32 @@ def _worker_frame(here: HandOff, job: str | None) -> tuple[HandOff, Frame]:
 
 
 def _fenced_frame(handoff: HandOff, graph: str | None, job: str | None, token: str | None) -> Frame:
-    if token and job:
+    _refuse_ended_frame(handoff, token)
+    is_own_workflow = handoff.active and handoff.active.token and not handoff.run
+    if job and fencing.slot_token(token) and not is_own_workflow:
         handoff.slot.check(handoff.spelling(job), token)
     frame = _frame(handoff, graph, job)
     ownership.check(handoff, job)
-    runs.fence(handoff, frame, job, token)
+    fencing.fence(handoff, frame, job, token)
     ownership.take_if_free(handoff)
     handoff.stack.adopt(handoff.frames, handoff.actor.session)
     return frame
 
 
+def _refuse_ended_frame(handoff: HandOff, token: str | None) -> None:
+    if token and is_frame_token(token) and all(frame.token != token for frame in handoff.frames):
+        raise fencing.stale(handoff, token)
+
+
 def _frame(handoff: HandOff, graph: str | None, job: str | None) -> Frame:
-    frame = handoff.frame_of(handoff.workflow.named(graph).name) if graph else handoff.active
+    frame = handoff.frame_of(_graph(handoff, graph, job).name) if graph else handoff.active
     if frame is None and not graph and not job and not handoff.tx.writing:
-        raise BadInput("No graph is active. Name one, as in: state developer")
+        raise BadInput(f"No graph is active. Name one, as in: state {handoff.workflow.default_sender}")
     if frame is None:
         cause = f"{graph} is not on the stack" if graph else "No graph is active"
         raise Refused(f"{cause}. See what can come next:\n  {handoff.resume}")
     if job and handoff.spelling(job) != frame.job:
-        if handoff.workflow[frame.graph].holds:
+        if handoff.graph_of(frame).is_qa:
             handoff.slot.check(handoff.spelling(job), None)
         raise Refused(f"{frame.graph} is working on {frame.job}, not on {job}. See:\n  {handoff.resume}")
     return frame

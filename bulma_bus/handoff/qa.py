@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from bulma_bus.errors import Refused
-from bulma_bus.handoff import requests, runs, slot
+from bulma_bus.handoff import entering, requests, runs, slot
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop, summary_of
+from bulma_bus.handoff.job_table import PAUSED
 from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of
 from bulma_bus.handoff.results import latest_result
@@ -60,15 +61,35 @@ def submit(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
 
 
 def start_next(handoff: HandOff) -> Hop:
+    """Start a hop that queued, for the QA slot or for any other resource."""
     evicted = runs.clear_dead(handoff)
+    _drop_those_without_qa(handoff)
     runs.tend_queue(handoff)
-    waiting = handoff.slot.queue()
-    if not waiting:
-        return Hop("qa has nobody waiting", evicted=evicted)
-    waits_for = next_waits_for(handoff)
-    if waits_for:
+    waiting, waits_for = handoff.slot.queue(), next_waits_for(handoff)
+    if waiting and not waits_for:
+        return _begin(handoff, waiting[0], evicted).replace(taken_up=True)
+    if started := entering.start_queued(handoff):
+        return started.replace(evicted=evicted)
+    others = awaiting_resources(handoff)
+    if waits_for and (not others or entering.in_the_way(handoff, others[0])):
         return _queued(handoff, waiting[0], waits_for, evicted)
-    return _begin(handoff, waiting[0], evicted).replace(taken_up=True)
+    hop = entering.waiting(handoff, others[0].job) if others else None
+    return (hop or Hop("qa has nobody waiting")).replace(evicted=evicted)
+
+
+def awaiting_resources(handoff: HandOff) -> list[Frame]:
+    """The queued frames of the jobs that are not paused. Those that lack only their resource come first."""
+    paused = {row.id for row in handoff.jobs.all() if row.status == PAUSED}
+    frames = [frame for frame in entering.queued(handoff) if frame.job not in paused]
+    return sorted(frames, key=lambda frame: bool(entering.in_the_way(handoff, frame)))
+
+
+def _drop_those_without_qa(handoff: HandOff) -> None:
+    """Such a place was written by hand. It could never start, and would hold up all behind it."""
+    for job in handoff.slot.queue():
+        if not (handoff.slot.keys(job).asked_at or handoff.workflow_of(job).qa_graph):
+            handoff.dequeue(job)
+            handoff.tx.warnings.append(f"{job} was taken out of the QA queue, as its workflow has no QA graph.")
 
 
 def next_waits_for(handoff: HandOff) -> str | None:
@@ -153,7 +174,7 @@ def _park(handoff: HandOff, request: Request, job: str, sender: str) -> None:
 
 
 def _begin(handoff: HandOff, job: str, evicted: tuple[Eviction, ...]) -> Hop:
-    graph = handoff.workflow.slot_graph.name
+    graph = runs.graph_for(handoff, job).name
     if handoff.slot.holds(job):
         runs.renew(handoff, job, None)
         handoff.slot.keys(job).claim_kind = slot.FRAME
@@ -179,9 +200,10 @@ def _starting_request(handoff: HandOff, job: str) -> Envelope:
         return parked
     if parked and handoff.envelopes.is_kept(parked):
         return parked.replace(path=handoff.envelopes.records.path(parked.id))
-    workflow, likely = handoff.workflow, (parked.sender if parked else "", row.kind if row else "")
+    workflow, graph = runs.workflow_with_qa(handoff, job), runs.graph_for(handoff, job)
+    likely = (parked.sender if parked else "", row.kind if row else "")
     sender = next(filter(workflow.calls_slot_graph, likely), workflow.default_sender)
-    fields = {"from": sender, "to": workflow.slot_graph.name, "type": workflow.slot_graph.request, "job_id": job}
+    fields = {"from": sender, "to": graph.name, "type": graph.request, "job_id": job}
     if parked:
         return handoff.envelopes.reissue(parked, fields)
     return handoff.envelopes.issue(fields | pull_facts(pull_of(handoff, job)) | {"origin": "bus"}, STUB)

@@ -12,6 +12,7 @@ from bulma_bus.handoff.requests import has_subject
 from bulma_bus.handoff.results import deliver
 from bulma_bus.handoff.slot import ABANDONED, ABORTED, DEAD, FRAME, NO_SLOT, StackKeys
 from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.workflow import BUILT_IN, Graph, Workflow
 from bulma_bus.hosts.session import same_session
 from bulma_bus.leases.lease import EXPIRED, HELD
 from bulma_bus.ledger.rows import append_row
@@ -27,7 +28,7 @@ def obstacle(handoff: HandOff, job: str, *, framed: bool) -> str | None:
     """What keeps `job` from starting now. Dead claims do not, as starting clears them."""
     found = _someone_before(handoff, job)
     if not found and framed:
-        found = _frame_in_the_way(handoff)
+        found = _frame_in_the_way(handoff, job)
     # Only a writer asks, since a look must not make the script find its lock taken.
     if not found and handoff.tx.writing and not handoff.slot.holds(job):
         found = _running_script(handoff)
@@ -49,12 +50,29 @@ def _someone_before(handoff: HandOff, job: str) -> str | None:
     return None
 
 
-def _frame_in_the_way(handoff: HandOff) -> str | None:
-    workflow = handoff.workflow
-    below = list(takewhile(lambda frame: not workflow[frame.graph].holds, handoff.frames))
-    if below and (not workflow.calls_slot_graph(below[-1].graph) or len(below) >= workflow.max_depth):
-        return f"{below[-1].graph} to finish"
-    return None
+def _frame_in_the_way(handoff: HandOff, job: str) -> str | None:
+    below = list(takewhile(lambda frame: not handoff.graph_of(frame).is_qa, handoff.frames))
+    if not below:
+        return None
+    top, workflow = below[-1], workflow_with_qa(handoff, job)
+    if workflow.is_built_in:  # only there may one job's QA run above another's frame
+        may_call = handoff.workflow_of(top.job).is_built_in and workflow.calls_slot_graph(top.graph)
+    else:
+        may_call = top.job == job
+    return None if may_call and len(below) < workflow.max_depth else f"{top.graph} to finish"
+
+
+def workflow_with_qa(handoff: HandOff, job: str) -> Workflow:
+    """The job's workflow if that has a QA graph, or else the built-in one. Any job, or none, may use the slot."""
+    workflow = handoff.workflow_of(job) if job in handoff.job_ids() else BUILT_IN
+    return workflow if workflow.qa_graph else BUILT_IN
+
+
+def graph_for(handoff: HandOff, job: str) -> Graph:
+    """The graph under whose name a job uses the slot."""
+    graph = workflow_with_qa(handoff, job).qa_graph
+    assert graph
+    return graph
 
 
 def _running_script(handoff: HandOff) -> str | None:
@@ -89,7 +107,7 @@ def take(handoff: HandOff, job: str, kind: str) -> tuple[Eviction, ...]:
     handoff.slot.take(job, handoff.actor.session)
     keys = handoff.slot.keys(job)
     keys.claim_kind, keys.claim_end = kind, ""
-    append_row(handoff.tx, handoff.bus, handoff.workflow.slot_graph.name, "claim", job)
+    append_row(handoff.tx, handoff.bus, graph_for(handoff, job).name, "claim", job)
     return evicted
 
 
@@ -155,26 +173,28 @@ def drop_slotless(handoff: HandOff, run: Frame, reason: str) -> Eviction:
 
 def evict(handoff: HandOff, reason: str) -> Eviction:
     """End the claim from outside its run. A qa frame lives only while its job holds the slot."""
-    job, run, workflow = handoff.slot.holder, handoff.run, handoff.workflow
+    job, run = handoff.slot.holder, handoff.run
+    graph, sender = graph_for(handoff, job), workflow_with_qa(handoff, job).default_sender
     had_frame = handoff.slot.keys(job).claim_kind == FRAME
     handoff.vacate(reason)
     if run and run.job == job:
         return _cut_short(handoff, run, reason)
     if had_frame:  # and it was popped by hand
-        lost = handoff.first_frame(workflow.slot_graph.name, job).replace(sender=workflow.default_sender)
+        lost = handoff.first_frame(graph.name, job).replace(sender=sender)
         return _cut_short(handoff, lost, reason)
     return Eviction(job, reason, handoff.elsewhere, "")
 
 
 def again(handoff: HandOff, job: str, sender: str) -> str:
     """The command that queues a run that was cut short again. With no PR known, the one that aborts its job."""
-    if not has_subject(handoff, job):
+    workflow, graph = workflow_with_qa(handoff, job), graph_for(handoff, job).name
+    if workflow.needs_subject and not has_subject(handoff, job):
         return handoff.command("job", "abort", job)
     if not sender:
-        return handoff.command("start", handoff.workflow.slot_graph.name, "--job", job)
-    if not handoff.workflow.calls_slot_graph(sender):
-        sender = handoff.workflow.default_sender
-    return handoff.command("switch", handoff.workflow.slot_graph.name, "--job", job, "--from", sender)
+        return handoff.command("start", graph, "--job", job)
+    if not workflow.calls_slot_graph(sender):
+        sender = workflow.default_sender
+    return handoff.command("switch", graph, "--job", job, "--from", sender)
 
 
 def _cut_short(handoff: HandOff, run: Frame, reason: str) -> Eviction:

@@ -5,13 +5,15 @@ from __future__ import annotations
 from pathlib import Path
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import qa, switching
-from bulma_bus.handoff.envelopes import Envelope, pull_facts
+from bulma_bus.handoff import conditions, entering, qa, requests, switching
+from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import Hop
+from bulma_bus.handoff.hop import Hop, summary_of
 from bulma_bus.handoff.job_table import PAUSED, RUNNING, WORKER, Job
 from bulma_bus.handoff.requests import Request, facts_for, is_repeat, remember
 from bulma_bus.handoff.results import outcome_of
+from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.workflow import BLOCKED, DONE
 from bulma_bus.store.names import check_name
 from bulma_bus.text import PATH_SHOWN, did_you_mean, folded, quoted
 
@@ -40,11 +42,19 @@ def _rows_everywhere(here: HandOff, job: str) -> list[tuple[HandOff, Job]]:
 
 
 def graph_of(handoff: HandOff, row: Job) -> str:
-    return row.kind if row.kind in handoff.workflow else handoff.workflow.default_sender
+    workflow = handoff.workflow_of(row.id)
+    return row.kind if row.kind in workflow else workflow.default_sender
+
+
+def endings(handoff: HandOff, row: Job) -> tuple[str, ...]:
+    """The statuses with which a worker is told to finish."""
+    workflow = handoff.workflow_of(row.id)
+    return STATUSES if workflow.is_built_in else workflow[graph_of(handoff, row)].verdicts
 
 
 def admit(handoff: HandOff, request: Request, job: str) -> Envelope:
     opening, facts = switching.open_job(handoff, request, job)
+    entering.admit(handoff, job, request.graph, facts.get("sha", ""))
     handoff.jobs.put(job, lane=WORKER, status=RUNNING)
     file = handoff.file(job)
     file.worker, file.outcome, file.parked, file.unapplied = "yes", "", set(), set()
@@ -73,24 +83,27 @@ def check_working(handoff: HandOff, row: Job) -> None:
         raise Refused(f"The job {row.id} is paused. Stop working on it; a worker may only finish now.")
     if row.lane != WORKER:
         raise Refused(f"The main thread has the job {row.id}. Stop working on it; a worker may only finish now.")
+    if not handoff.workflow_of(row.id).is_built_in and handoff.tx.exists(result_path(handoff, row.id)):
+        raise Refused(f"The worker of {row.id} has given its verdict. Stop working on it; the main thread goes on.")
 
 
 def switch(handoff: HandOff, request: Request) -> Hop:
     handoff, row = find(handoff, request.job)
     check_working(handoff, row)
-    sender, graph = graph_of(handoff, row), handoff.workflow[request.graph]
+    sender, graph = graph_of(handoff, row), request.workflow[request.graph]
     if request.sender not in (None, sender):
         raise Refused(f"{row.id} is a {sender} worker, and cannot send as {request.sender}. Leave out --from.")
-    switching.check_call(handoff, sender, graph)
-    if graph.holds:
-        return qa.submit(handoff, request, row.id, sender)
+    if not _needs_its_verdict(handoff, request, Frame(sender, row.id)):
+        switching.check_call(handoff, sender, graph, request.workflow)
+    if graph.is_qa:
+        return switching.submit_qa(handoff, request, row.id, sender)
     if graph.name == sender:
         raise Refused(f"{row.id} is a {sender} worker already. Finish instead.")
     file, summary = handoff.file(row.id), f"{sender}→{graph.name} {graph.request} parked"
     earlier = handoff.envelopes.read(file.request_path(graph.name)) if graph.name in file.parked else None
     if earlier and is_repeat(handoff, request, earlier):
         return Hop(summary, row.id, earlier, already_done=True)
-    facts = facts_for(handoff, request, row.id, sender)
+    facts = facts_for(handoff, request, row.id, sender) | requests.handed_on(handoff, request, row.id)
     remember(handoff, request, row.id, facts)
     envelope = handoff.envelopes.issue(facts, request.body)
     handoff.envelopes.copy(envelope, file.request_path(graph.name))
@@ -98,30 +111,91 @@ def switch(handoff: HandOff, request: Request) -> Hop:
     return Hop(summary, row.id, envelope)
 
 
+def _needs_its_verdict(handoff: HandOff, request: Request, worker: Frame) -> bool:
+    if request.workflow.is_built_in:
+        return False
+    return request.graph in conditions.wanted(handoff, worker, requests.handed_on(handoff, request, worker.job)["sha"])
+
+
 def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     handoff, row = find(handoff, request.job)
     file, path, graph = handoff.file(row.id), result_path(handoff, row.id), graph_of(handoff, row)
     _check_may_finish(handoff, row, request.graph)
-    fields = {"status": folded(status)} if folded(status) in STATUSES else {"status": "done", "verdict": status}
-    request = request.replace(fields={"kind": graph, "ci": "", **request.fields, **fields})
+    given, is_built_in = request, request.workflow.is_built_in
+    outcome = outcome_of(request.workflow[graph], status)
+    request = request.replace(fields={"kind": graph, "ci": "", **request.fields, **_status_fields(request, status)})
     if handoff.tx.exists(path):
         if (earlier := handoff.envelopes.read(path)) and is_repeat(handoff, request, earlier):
             return Hop(f"{graph} finished", row.id, earlier, already_done=True)
-        if file.outcome or row.finished:
+        if file.outcome or row.finished or not is_built_in:
             raise Refused(f"{row.id} has finished with another result, which stands: {path}")
         handoff.tx.move(path, handoff.tx.unused(path))
     elif row.finished:
         check_working(handoff, row)
     facts = facts_for(handoff, request, row.id, graph, required=False) | pull_facts(request.pull)
+    facts |= requests.handed_on(handoff, request, row.id)
     remember(handoff, request.replace(job=row.id), row.id, facts)
     result = handoff.envelopes.write(
-        path, facts | {"id": f"{row.id}-result", "to": "", "type": handoff.workflow[graph].result}, request.body
+        path, facts | {"id": f"{row.id}-result", "to": "", "type": request.workflow[graph].result}, request.body
     )
+    hop = Hop(f"{graph} finished", row.id, result)
     if row.lane == WORKER:
-        file.outcome = outcome_of(handoff.workflow[graph], status)
+        file.outcome = outcome
+        if not is_built_in:
+            hop = _follow_verdict(handoff, given, Frame(graph, row.id), status, facts) or hop
     state = handoff.states.read(graph, handoff.states.worker_path(row.id))
-    handoff.states.end(state, outcome_of(handoff.workflow[graph], status))
-    return Hop(f"{graph} finished", row.id, result)
+    handoff.states.end(state, DONE if hop.unapplied else outcome)
+    return hop
+
+
+def _status_fields(request: Request, status: str) -> dict[str, str]:
+    """The `status` of RESULT.md is one of STATUSES, whatever the verdict."""
+    if not request.workflow.is_built_in:
+        is_blocked = outcome_of(request.workflow[request.graph], status) == BLOCKED
+        return {"status": BLOCKED if is_blocked else DONE, "verdict": status}
+    return {"status": folded(status)} if folded(status) in STATUSES else {"status": "done", "verdict": status}
+
+
+def _follow_verdict(
+    handoff: HandOff, request: Request, worker: Frame, status: str, facts: dict[str, str]
+) -> Hop | None:
+    """Count a worker's verdict as a frame's would be. If it leads to a graph, that is left for the main thread."""
+    job, file, sha = worker.job, handoff.file(worker.job), facts.get("sha", "")
+    to, giving = conditions.leads_to(handoff, worker, status), (worker.graph, status)
+    if to != BLOCKED:
+        _check_requires(handoff, job, to, sha, giving)
+    if to not in (DONE, BLOCKED):
+        entering.admit(handoff, job, to, sha, giving)
+    conditions.forget_cap(handoff, job)
+    for graph in sorted(file.parked):
+        handoff.tx.warnings.append(f"{job} has gone another way, so its parked request to {graph} is not sent.")
+    file.parked = set()
+    facts = {key: value for key, value in facts.items() if key in FACTS} | dict(request.fields)
+    facts |= {"from": worker.graph, "type": request.workflow[worker.graph].result, "job_id": job, "status": status}
+    path = file.result_path(worker.graph)
+    if to in (DONE, BLOCKED):
+        file.add_verdict(handoff.envelopes.write(path, facts | {"id": f"{job}-result"}, request.body))
+        return None
+    result = handoff.envelopes.issue(facts | {"to": to}, request.body)
+    handoff.envelopes.copy(result, path)
+    file.add_verdict(result)
+    file.outcome = file.frame = ""
+    if request.workflow[to].is_qa:
+        return qa.submit(handoff, request.replace(graph=to, claim=None), job, "")
+    file.unapplied.add(worker.graph)
+    return Hop(summary_of(result, worker.graph), job, result, unapplied=True)
+
+
+def _check_requires(handoff: HandOff, job: str, target: str, sha: str, giving: tuple[str, str]) -> None:
+    """A worker runs no other graph, so it has to ask the main thread for a verdict that is missing."""
+    if missing := conditions.unmet(handoff, job, target, sha, giving):
+        subject = f"Ending {job} as done" if target == DONE else target
+        lines = [f"{subject} requires {each.verdict} from {each.graph}, but {each.why}." for each in missing]
+        lines.append("Ask for that, and then stop; the main thread takes the job from there:")
+        lines += [f"  {handoff.actor.command('switch', each.graph, '--worker', '--job', job)}" for each in missing]
+        raise Refused("\n".join(lines))
+    if target == DONE:
+        conditions.check_requires(handoff, job, DONE, sha, giving)  # which also warns of uncommitted files
 
 
 def _check_may_finish(handoff: HandOff, row: Job, graph: str) -> None:

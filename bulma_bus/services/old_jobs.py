@@ -7,12 +7,16 @@ import shlex
 from collections.abc import Collection
 from pathlib import Path
 
+from bulma_bus.agents.actor import Actor
+from bulma_bus.handoff import jobs as job_rules
+from bulma_bus.handoff import workflow_source
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import ALIASES, COLUMNS, Job
 from bulma_bus.store import copies
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.formats.table import Table, table_line
 from bulma_bus.store.names import is_name
+from bulma_bus.store.transaction import Transaction
 
 
 def unfinished(handoff: HandOff) -> set[str]:
@@ -45,6 +49,17 @@ def files_of(folder: Path) -> list[Path]:
     if folder.is_symlink():
         return []
     return sorted(Path(top, name) for top, _, names in os.walk(folder) for name in names)
+
+
+def has_own_workflow(files: Collection[Path]) -> bool:
+    return any(path.name == workflow_source.FILE for path in files)
+
+
+def free_resources(tx: Transaction, actor: Actor, finished: Collection[str]) -> None:
+    """A job whose row was finished by hand may still have a place, which nothing could give up once the job is gone."""
+    handoff = HandOff(tx, actor)
+    for job in sorted(set(finished) - unfinished(handoff)):
+        job_rules.free_resources(handoff, job)
 
 
 def archive_rows(handoff: HandOff, jobs: Collection[str]) -> None:

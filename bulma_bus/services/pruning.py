@@ -85,6 +85,8 @@ def _carry_out(context: Context, plan: list[_Unit]) -> list[_Unit]:
     removed: list[_Unit] = []
     spared: set[str] = set()
     for batch in _batches(plan):
+        if pinned := [unit.job for unit in batch if unit.job and old_jobs.has_own_workflow(unit.files)]:
+            context.write(partial(old_jobs.free_resources, finished=pinned), who="anyone")
         gone = context.write(partial(_remove, batch=batch, spared=spared), who="anyone")
         spared |= {unit.record for unit in batch if unit not in gone}
         removed += gone

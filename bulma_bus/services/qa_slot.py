@@ -14,7 +14,6 @@ from bulma_bus.errors import BadInput, BusError, LeaseLost, TimedOut
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import homes, pack_script, qa
 from bulma_bus.handoff.hop import Eviction, Hop
-from bulma_bus.handoff.workflow import in_force
 from bulma_bus.leases import renewing
 from bulma_bus.services.transitions import saving, transition, viewing
 from bulma_bus.store import disk, locks
@@ -70,7 +69,7 @@ def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
     busy = TimedOut(f"Another process or block still runs QA as {job}. Wait for it, or use another job id.")
     with context.store.exclusive(f"qa-{check_name(job, 'job id').lower()}", wait, busy):
         hop = _claim_or_leave(context, job, max(0.0, deadline - time.monotonic()))
-        framed = hop.already_done and in_force(context.location.checkout).slot_graph.name in hop.stack
+        framed = hop.already_done and _has_qa_frame(context, job)
         try:
             for eviction in hop.evicted:
                 context.store.warn(str(eviction))
@@ -83,6 +82,10 @@ def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
             raise
         if not framed:
             release(context, job, hop.claim)
+
+
+def _has_qa_frame(context: Context, job: str) -> bool:
+    return context.read(viewing(lambda here: homes.home_of(here, job).run is not None), who="unchecked")
 
 
 def run(context: Context, job: str, command: Sequence[str], *, wait: float, stdout: IO[str] | None = None) -> Ran:

@@ -3,19 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import ExitStack
 from functools import partial
+from typing import TypeVar
 
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, DamagedFile, LeaseLost, Refused, TimedOut
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import jobs, ownership, slot
+from bulma_bus.handoff import conditions, entering, homes, jobs, ownership, progress, qa, slot
+from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.requests import Request
-from bulma_bus.handoff.workflow import in_force
+from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.workflow import Workflow, graph_name
+from bulma_bus.leases import renewing
 from bulma_bus.services import handoff, qa_slot
-from bulma_bus.services.transitions import transition, viewing
+from bulma_bus.services.transitions import saving, transition, viewing
 from bulma_bus.typecheck import check_types
 from bulma_bus.views.briefing import Briefing
+
+T = TypeVar("T")
 
 
 class Switch(Frozen):
@@ -47,7 +53,7 @@ class Stopped(Frozen):
     """Why `Bus.run` ended, and where the work stands."""
 
     reason: str  # idle, waiting_user, queued, no_function, lease_lost or max_steps
-    message: str  # the same in a sentence, or the question
+    message: str  # the same in a sentence, or the question, which may be about a lap cap
     steps: int  # how many times a function was called
     briefing: Briefing  # as `resume` gave it at the end
 
@@ -61,9 +67,9 @@ class _Stop(Exception):
 
 class Runner:
     def __init__(self, context: Context, graphs: Mapping[str, GraphFunction], wait: float) -> None:
-        self._workflow = in_force(context.location.checkout)
         self._context = context
-        self._graphs = {self._workflow.named(name).name: function for name, function in graphs.items()}
+        workflows = self._look(_workflows)
+        self._graphs = {_name_in(workflows, name): function for name, function in graphs.items()}
         check_types(dict.fromkeys(graphs, "Callable"), graphs)
         self._wait = wait
         self._steps = 0
@@ -83,12 +89,15 @@ class Runner:
                 reason, message = "lease_lost", str(error)
             return Stopped(reason, message, self._steps, handoff.resume(self._context))
 
+    def _look(self, view: Callable[[HandOff], T]) -> T:
+        return self._context.read(viewing(lambda here: view(homes.home_of(here, None))), who="unchecked")
+
     def _clear_the_way(self) -> Briefing | None:
         """Make one move that needs no graph. If there is none, return the briefing for the active graph."""
         now = handoff.resume(self._context)
         for problem in now.problems:  # a graph must not act on half a picture
             raise DamagedFile(problem.path, problem.line, problem.cause, problem.cure)
-        run = next((frame for frame in now.frames if self._workflow[frame.graph].holds), None)
+        run = self._look(lambda here: here.run)
         if run and (run.job != now.qa.active or now.qa.state == slot.ABANDONED):
             qa_slot.start_next(self._context, None)
             return None
@@ -109,8 +118,7 @@ class Runner:
         return True
 
     def _start_queued(self, now: Briefing) -> bool:
-        may_call = now.active is None or self._workflow.calls_slot_graph(now.active)
-        if not (now.qa.waiting and now.job in (None, *now.qa.waiting) and may_call):
+        if not self._look(_must_wait):
             return False
         try:
             qa_slot.start_next(self._context, self._wait)
@@ -119,24 +127,42 @@ class Runner:
         return True
 
     def _call(self, briefing: Briefing) -> None:
-        graph, qa = briefing.active or "", briefing.qa
+        graph, frame = briefing.active or "", briefing.frames[-1]
         if graph not in self._graphs:
             raise _Stop("no_function", f"{graph} is active, and no function was given for it.")
         if len(briefing.stack) == 1:  # a graph that was called may well be another agent's to run
             self._context.read(viewing(lambda here: ownership.check(here, None)), who="anyone")
-        claim = None
-        held: AbstractContextManager[object] = nullcontext()
-        if qa.active and self._workflow.slot_graph.name in briefing.stack:
-            claim = qa.claim if qa.active == briefing.job else None
-            qa_slot.renew(self._context, qa.active, qa.claim)
-            held = qa_slot.keep_claim(self._context, qa.active, qa.claim)
-        self._steps += 1
-        with held:
+        with ExitStack() as held:
+            slot_claim = self._keep_slot(held, briefing)
+            self._keep_resources(held, frame)
+            self._steps += 1
             action = self._graphs[graph](briefing)
         if not isinstance(action, Switch | Finish | Wait):
             raise BadInput(f"The function for {graph} returned {action!r}. It must return a Switch, Finish or Wait.")
         check_types(type(action).__annotations__, vars(action))
-        self._apply(action, briefing, graph, claim)
+        try:
+            self._apply(action, briefing, graph, frame.token or slot_claim)
+        except Refused as error:
+            question = self._look(partial(_cap_question, job=frame.job))
+            if question and question in str(error):
+                raise _Stop("waiting_user", question) from None
+            raise
+
+    def _keep_slot(self, held: ExitStack, briefing: Briefing) -> str | None:
+        """Renew the claim of a QA run until `held` is closed. Returns its token, if it is the active job's."""
+        holder, claim = briefing.qa.active, briefing.qa.claim
+        if not (holder and self._look(lambda here: here.run)):
+            return None
+        qa_slot.renew(self._context, holder, claim)
+        held.enter_context(qa_slot.keep_claim(self._context, holder, claim))
+        return claim if holder == briefing.job else None
+
+    def _keep_resources(self, held: ExitStack, frame: Frame) -> None:
+        if self._look(lambda here: any(entering.needs_resource(here, each) for each in here.frames)):
+            rule = saving(partial(progress.keep_alive, frame=frame), job=frame.job)
+            renew = partial(self._context.write, rule, who="anyone")
+            renew()
+            held.enter_context(renewing.renewing(renew, self._look(lambda here: here.jobs.lease_minutes * 60)))
 
     def _apply(self, action: Switch | Finish | Wait, briefing: Briefing, graph: str, claim: str | None) -> None:
         context, job = self._context, briefing.job
@@ -151,3 +177,32 @@ class Runner:
         else:
             request = request.replace(graph=action.graph, job=action.job or job, pr_url=action.pr_url)
             handoff.switch(context, request.replace(branch=action.branch or ""))
+
+
+def _workflows(here: HandOff) -> list[Workflow]:
+    """Those that a function may be needed for: the one in force, and those of the unfinished jobs."""
+    found = [here.workflow_of(job) for job in here.job_ids() if not here.jobs.is_finished(job)]
+    if found and here.workflow_fault:
+        return found
+    return [here.new_workflow(), *found]
+
+
+def _name_in(workflows: list[Workflow], name: str) -> str:
+    return next((each for each in workflows if graph_name(name) in each), workflows[0]).named(name).name
+
+
+def _must_wait(here: HandOff) -> bool:
+    """Whether the next move is that of `qa next`, and not the active graph's."""
+    active, waiting = here.active, here.slot.queue()
+    if any(not entering.in_the_way(here, frame) for frame in qa.awaiting_resources(here)):
+        return True
+    if active is None:
+        return bool(waiting)
+    if entering.has_lost(here, active):
+        return True
+    return active.job in waiting and (bool(active.token) or here.workflow.calls_slot_graph(active.graph))
+
+
+def _cap_question(here: HandOff, job: str) -> str:
+    graph = conditions.capped(here, job)
+    return conditions.cap_question(here, job, graph) if graph else ""

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BadInput
 from bulma_bus.handoff import jobs
-from bulma_bus.handoff.workflow import in_force
 from bulma_bus.services.transitions import with_git
 from bulma_bus.system import git_worktrees
 
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
 
 def add_job(context: Context, request: Request, *, worktree: bool, base: str | None = None) -> Hop:
     location = context.location
-    request = request.checked(in_force(location.checkout))
+    request = request.well_formed()
     if base and not worktree:
         raise BadInput("--base says where a new worktree's branch starts. Add --worktree, or leave --base out.")
     if not worktree:
