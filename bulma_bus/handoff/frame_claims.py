@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from functools import partial
 from typing import TYPE_CHECKING
 
 from bulma_bus.leases import machine
 from bulma_bus.leases.lease import new_token
 from bulma_bus.leases.pool import Holding, Pool
-from bulma_bus.leases.pool_file import FRAME, TAKE, Entry
+from bulma_bus.leases.pool_file import FRAME, RUN, TAKE, Entry
 from bulma_bus.store.formats.table import cell_text
 from bulma_bus.store.transaction import Transaction
 
@@ -21,7 +22,7 @@ class RepositoryClaim:
     """It changes with the hand-off, in one commit."""
 
     def __init__(self, handoff: HandOff, resource: Resource, job: str, graph: str) -> None:
-        self._tx, self._name = handoff.tx, resource.name.lower()
+        self._tx, self._name = handoff.tx, resource.name
         seconds = math.ceil(handoff.jobs.lease_minutes * 60)
         self._entry = Entry(
             new_token(),
@@ -63,30 +64,40 @@ class RepositoryClaim:
 class MachineClaim(RepositoryClaim):
     """It is taken before the hand-off's commit, and given up after it."""
 
+    def __init__(self, handoff: HandOff, resource: Resource, job: str, graph: str, run: str | None = None) -> None:
+        """`run` is the token of the `lock run` that the job stands for, with whose processes the claim ends."""
+        super().__init__(handoff, resource, job, graph)
+        # A new place lapses until the hand-off's commit is made, or a crash would leave it there for good.
+        self._unconfirmed = self._entry.replace(kind=TAKE)
+        if run:
+            self._entry = self._unconfirmed = self._entry.replace(claim=run, kind=RUN)
+
     def state(self) -> Holding | None:
         if self._key("release") in machine.planned(self._tx):
             return None
         return machine.look(self._tx, self._state)
 
-    def ask(self, *, lapses: bool = False) -> Holding:
-        """A new place lapses until the hand-off's commit is made, or a crash would leave it there for good."""
-        leaving = self._leaving()
+    def foresee(self) -> Holding:
+        """What `ask` would find."""
+        return machine.look(self._tx, self._ask)
 
-        def ask(tx: Transaction) -> Holding:
-            pool = Pool(tx, self._name)
-            if (found := pool.find(self._entry)) and found.kind == TAKE:
-                pool.change(found, claim=new_token())  # so that the command that made it can no longer undo it
-            return pool.ask(self._entry.replace(kind=TAKE), leaving)
-
-        holding = machine.before(self._tx, self._key("ask"), ask, self._undo)
+    def ask(self, attempt: int = 0) -> Holding:
+        holding = machine.before(
+            self._tx, self._key(f"ask {attempt}"), partial(self._ask, leaving=self._leaving()), self._undo
+        )
         machine.forget(self._tx, self._key("release"))
-        if not lapses:
-            machine.after(self._tx, self._key("keep"), self._keep)
+        machine.after(self._tx, self._key("confirm"), self._confirm)
         return holding
+
+    def take(self) -> None:
+        """For a rule that has just foreseen a slot. If another is quicker, the rule runs again and sees that."""
+        attempt = 0
+        while not self.ask(attempt).held and self._tx.writing:
+            attempt += 1
 
     def join(self, *, lapses: bool) -> None:
         """Queue, without taking a slot."""
-        entry = self._entry.replace(kind=TAKE if lapses else FRAME)
+        entry = self._unconfirmed if lapses else self._entry
         machine.after(self._tx, self._key("join"), lambda tx: Pool(tx, self._name).join(entry))
 
     def renew(self) -> bool:
@@ -105,12 +116,18 @@ class MachineClaim(RepositoryClaim):
                 return self._entry.replace(graph=key[-1])
         return None
 
+    def _ask(self, tx: Transaction, leaving: Entry | None = None) -> Holding:
+        pool = Pool(tx, self._name)
+        if (found := pool.find(self._entry)) and found.kind == TAKE:
+            pool.change(found, claim=new_token())  # so that the command that made it can no longer undo it
+        return pool.ask(self._unconfirmed, leaving)
+
     def _undo(self, tx: Transaction) -> None:
         pool = Pool(tx, self._name)
         if (entry := pool.with_token(self._entry.claim)) and entry.kind == TAKE:
             pool.remove(entry)
 
-    def _keep(self, tx: Transaction) -> None:
+    def _confirm(self, tx: Transaction) -> None:
         pool = Pool(tx, self._name)
         if entry := pool.find(self._entry):
-            pool.change(entry, kind=FRAME)
+            pool.change(entry, kind=self._entry.kind)

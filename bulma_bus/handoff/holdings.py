@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from bulma_bus.handoff import frame_claims
+from bulma_bus.handoff import frame_claims, qa_claims
+from bulma_bus.handoff.workflow import QA_SLOT
 from bulma_bus.leases.machine import MACHINE
 
 if TYPE_CHECKING:
@@ -32,9 +33,13 @@ def release(handoff: HandOff, job: str, graph: str) -> None:
     _claim(handoff, job, graph).release()
 
 
-def _claim(handoff: HandOff, job: str, graph: str) -> frame_claims.RepositoryClaim:
+def _claim(handoff: HandOff, job: str, graph: str) -> frame_claims.RepositoryClaim | qa_claims.QaClaim:
     workflow = handoff.workflow_of(job)
+    if graph not in workflow:  # a frame that was pushed by hand
+        workflow = handoff.stack.workflow
     resource = workflow.resources[workflow[graph].holds]
+    if resource.name == QA_SLOT:
+        return qa_claims.QaClaim(handoff, job, graph)
     if resource.scope == MACHINE:
         return frame_claims.MachineClaim(handoff, resource, job, graph)
     return frame_claims.RepositoryClaim(handoff, resource, job, graph)

@@ -97,7 +97,8 @@ def next_waits_for(handoff: HandOff) -> str | None:
     waiting = handoff.slot.queue()
     if not waiting:
         return None
-    frameless = f"{waiting[0]} to claim its own turn" if handoff.slot.keys(waiting[0]).asked_at else None
+    keys = handoff.slot.keys(waiting[0])
+    frameless = f"{waiting[0]} to claim its own turn" if keys.asked_at or keys.claim_for else None
     return runs.obstacle(handoff, waiting[0], framed=not frameless) or frameless
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 
 from bulma_bus.errors import LeaseLost
-from bulma_bus.handoff import pack_script
+from bulma_bus.handoff import machine_qa, pack_script
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Eviction
 from bulma_bus.handoff.requests import has_subject
@@ -32,6 +32,8 @@ def obstacle(handoff: HandOff, job: str, *, framed: bool) -> str | None:
     # Only a writer asks, since a look must not make the script find its lock taken.
     if not found and handoff.tx.writing and not handoff.slot.holds(job):
         found = _running_script(handoff)
+    if not found and not handoff.slot.holds(job):
+        found = machine_qa.obstacle(handoff, job)
     return found
 
 
@@ -99,6 +101,7 @@ def tend_queue(handoff: HandOff) -> None:
 
 def take(handoff: HandOff, job: str, kind: str) -> tuple[Eviction, ...]:
     """Give `job` a new claim, ending whatever is dead here and in the other worktrees. Check `obstacle` first."""
+    machine_qa.take(handoff, job)
     claimed = [other for other in handoff.all_neighbours() if other.slot.holder]
     evicted = tuple(each for where in (handoff, *claimed) for each in clear_dead(where))
     handoff.tx.make_folder(handoff.file(job).folder)
@@ -113,18 +116,22 @@ def take(handoff: HandOff, job: str, kind: str) -> tuple[Eviction, ...]:
 
 def renew(handoff: HandOff, job: str, token: str | None) -> None:
     handoff.slot.check(job, token)
-    if other := _successor(handoff):
-        cause = f"The QA claim of {job} expired, and {other.slot.holder} now runs in {other.checkout}."
-        raise LeaseLost(f"{cause} Stop this run, and clear it with:\n  {handoff.command('qa', 'next')}")
+    if cause := successor(handoff):
+        cure = handoff.command("qa", "next")
+        raise LeaseLost(f"The QA claim of {job} expired, and {cause}. Stop this run, and clear it with:\n  {cure}")
+    machine_qa.renew(handoff, job)
     handoff.slot.renew(job, token, handoff.actor.session)
 
 
-def _successor(handoff: HandOff) -> HandOff | None:
-    """The worktree that began a run after the claim here expired."""
+def successor(handoff: HandOff) -> str | None:
+    """What has begun elsewhere since the claim here expired."""
     if handoff.slot.condition() != EXPIRED:
         return None
     handoff.all_neighbours()
-    return live_elsewhere(handoff)
+    if other := live_elsewhere(handoff):
+        return f"{other.slot.holder} now runs in {other.checkout}"
+    waits_for = machine_qa.obstacle(handoff, handoff.slot.holder)
+    return waits_for and f"it would have to wait for {waits_for}"
 
 
 def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) -> None:
@@ -135,7 +142,7 @@ def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) ->
         if not (job or token) and same_session(caller, evicted) and not same_session(caller, run.session):
             raise LeaseLost(f"This session's QA run was cut short, and {run.job} runs now. See:\n  {handoff.resume}")
         renew(handoff, run.job, token)
-    elif token or (not run and handoff.slot.holds(frame.job) and not _successor(handoff)):
+    elif token or (not run and handoff.slot.holds(frame.job) and not successor(handoff)):
         renew(handoff, frame.job, token)
 
 
@@ -151,6 +158,7 @@ def save_all(handoff: HandOff) -> tuple[Eviction, ...]:
         each.save_job_files()  # this may create the holder's missing folder
         if each.slot.abandoned and not each.slot.looks_abandoned():
             evicted.append(evict(each, ABANDONED))
+        machine_qa.follow(each)
         each.save()
     return tuple(evicted)
 

@@ -40,6 +40,7 @@ class JobKeys:
     claim = Key()  # the token
     claim_session = Key()
     claim_kind = Key()  # `frame` or `frameless` while it holds the slot
+    claim_for = Key()  # the graph of a team's own that holds the slot or waits for it
     claim_end = Key()  # how its last claim ended
     asked_at = Key()  # set while it waits for the slot without a frame
     ticket = Key()  # its place among the waiters of all worktrees
@@ -70,6 +71,7 @@ class QaSlot(Claim):
         super().__init__(jobs.tx.now)
         self._jobs, self._file, self._command = jobs, file, command
         self.waiting = jobs.waiting  # as JOBS.md has them, lapsed places included
+        self._as_found = (jobs.holder, tuple(jobs.waiting))
         self.line = str(jobs.path)  # names this checkout's part of the repository's queue
         # Judged once, because a rule may create the missing folder or reopen the row before the claim is looked at.
         self.abandoned = self.looks_abandoned()
@@ -98,8 +100,14 @@ class QaSlot(Claim):
 
     def leave(self, job: str) -> None:
         self.waiting[:] = [other for other in self.waiting if other != job]
-        for key in ("asked_at", "ticket", "turn_at"):
+        for key in ("asked_at", "ticket", "turn_at", "claim_for"):
             self.keys(job).change(key, "")
+
+    def left(self) -> list[str]:
+        """The jobs that have lost the slot, or have gone from the queue without it, since the files were read."""
+        holder, waiting = self._as_found
+        gone = [job for job in waiting if not self.lists(job)]
+        return [holder, *gone] if holder and not self.holds(holder) else gone
 
     def doubts_the_clock(self) -> bool:
         """Whether the claim's stamp is far from now, and yet is what a clock showed. One that was typed is not."""
@@ -164,6 +172,7 @@ class QaSlot(Claim):
     def release(self, reason: str) -> None:
         keys = self.keys(self.holder)
         keys.claim_kind, keys.claim_end = "", reason
+        keys.change("claim_for", "")
         self._jobs.holder, self.abandoned = "", False
 
     def _still_runs(self, job: str) -> bool | None:

@@ -31,6 +31,10 @@ def location_in(home: Path) -> Location:
     return Location(home, shared, shared)
 
 
+def is_in_use(home: Path) -> bool:
+    return (home / MACHINE).is_dir()
+
+
 def store_beside(store: Store) -> Store:
     shared = Store(location_in(store.location.home), store.clock, store.warn)
     shared.lock_seconds = store.lock_seconds

@@ -36,7 +36,7 @@ class ResourceStatus(Frozen):
 def listing(tx: Transaction) -> tuple[ResourceStatus, ...]:
     """The repository's, and then the machine's. The repository's QA slot is in JOBS.md, and not among them."""
     found = _in_use(tx, machine.REPOSITORY)
-    if (tx.location.home / machine.MACHINE).is_dir():
+    if machine.is_in_use(tx.location.home):
         found += machine.look(tx, lambda shared: _in_use(shared, machine.MACHINE))
     return found
 

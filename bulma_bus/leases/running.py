@@ -13,6 +13,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from bulma_bus.errors import BusError, Refused
+from bulma_bus.leases import machine
 from bulma_bus.store import locks
 from bulma_bus.store.location import Location
 from bulma_bus.store.store import Store
@@ -45,7 +46,8 @@ def is_alive(location: Location, token: str) -> bool:
 
 
 def _folder(location: Location) -> Path:
-    return location.machinery / "running"
+    """In the home, since a claim on the QA slot may stand in a repository's files and the machine's."""
+    return machine.location_in(location.home).machinery / "running"
 
 
 def _is_in_an_environment(token: str) -> bool:

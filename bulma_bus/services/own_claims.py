@@ -10,6 +10,7 @@ from bulma_bus.errors import DamagedFile, LeaseLost
 from bulma_bus.handoff import runs
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.hosts.session import same_session
+from bulma_bus.leases import machine, resources
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import claims
 from bulma_bus.tasks.board import TaskBoard
@@ -18,6 +19,9 @@ from bulma_bus.tasks.board import TaskBoard
 def renew_own_leases(context: Context) -> None:
     if context.location.machinery.is_dir():
         context.write(_renew, who="anyone")
+    if machine.is_in_use(context.location.home):
+        session = context.caller().session
+        machine.store_beside(context.store).write(lambda tx: _renew_resources(tx, session))
 
 
 def _renew(tx: Transaction, actor: Actor) -> None:
@@ -27,12 +31,20 @@ def _renew(tx: Transaction, actor: Actor) -> None:
         with suppress(LeaseLost, claims.Overspent):
             if task.session:  # or it was claimed from outside any session, with --as
                 claims.renew(board, actor, task, None)
+    _renew_resources(tx, actor.session)
     for checkout in tx.location.worktrees():
         try:
             if tx.exists(checkout.bus / "JOBS.md"):
                 _renew_slot(HandOff(tx, actor, checkout))
         except DamagedFile as error:  # the other leases do not depend on that file
             tx.warnings.append(str(error))
+
+
+def _renew_resources(tx: Transaction, session: str) -> None:
+    for pool in resources.pools(tx):
+        for entry in pool.holders:
+            if same_session(session, entry.session):
+                pool.renew(entry)
 
 
 def _renew_slot(handoff: HandOff) -> None:
