@@ -108,3 +108,9 @@ def ada(agent):
 @pytest.fixture
 def bob(agent):
     return agent("bob")
+
+
+@pytest.fixture
+def elsewhere(template, tmp_path, clock, warned):
+    """The bus of another repository under the same home."""
+    return Bus(shutil.copytree(template, tmp_path / "elsewhere"), clock=clock, on_warning=warned.append)

@@ -120,6 +120,12 @@ def renamed(w):
     w.bus, w.side = (Bus(each, clock=w.clock, on_warning=lambda _: None) for each in (new, w.side.checkout))
 
 
+def with_a_lock(w, machine=False):
+    developing(w)
+    w.held = w.bus.lock.take("db", machine=machine).claim
+    w.clock.advance(5)
+
+
 def overspend(w):
     with suppress(Refused):
         w.bob.task.usage("1", tokens=6)
@@ -145,6 +151,10 @@ SCENARIOS = {
     "qa claim": (developing, lambda w: w.bus.qa.claim("smoke")),
     "qa renew": (expired, lambda w: w.bus.qa.renew("dev-1")),
     "qa release": (in_triage, lambda w: w.bus.qa.release("dev-1")),
+    "lock take": (developing, lambda w: w.bus.lock.take("db")),
+    "lock take --claim": (with_a_lock, lambda w: w.bus.lock.take("db", claim=w.held)),
+    "lock take --machine": (lambda w: with_a_lock(w, machine=True), lambda w: w.side.lock.take("db", machine=True)),
+    "lock release": (with_a_lock, lambda w: w.side.lock.release("db", claim=w.held)),
     "job add": (developing, lambda w: w.bus.job.add("dev-2", "developer")),
     "job set": (developing, lambda w: w.bus.job.set("dev-1", {"tracker": "A-1"})),
     "job continue": (with_a_parked_request, lambda w: w.bus.job.continue_("dev-2")),

@@ -1,19 +1,11 @@
 """`lock take`, `release`, `list` and `hold`, on the test's clock."""
 
-import shutil
-
 import pytest
 
-from bulma_bus import BadInput, Bus, DamagedFile, LeaseLost, Refused, TimedOut
+from bulma_bus import BadInput, DamagedFile, LeaseLost, Refused, TimedOut
 from bulma_bus.commands import all_commands
 from bulma_bus.mcp.tools import tools
 from support import cli, edit, files, follow, pr
-
-
-@pytest.fixture
-def other(template, tmp_path, clock, warned):
-    """The bus of another repository under the same home."""
-    return Bus(shutil.copytree(template, tmp_path / "other"), clock=clock, on_warning=warned.append)
 
 
 def test_slots_are_numbered_and_the_queue_is_served_in_order_across_worktrees(bus, side):
@@ -28,14 +20,14 @@ def test_slots_are_numbered_and_the_queue_is_served_in_order_across_worktrees(bu
     assert listed.waiting[0].claim == fourth.claim
 
 
-def test_only_a_machines_resource_is_shared_between_repositories(bus, other, home):
-    assert bus.lock.take("db").slot == other.lock.take("db").slot == 1
+def test_only_a_machines_resource_is_shared_between_repositories(bus, elsewhere, home):
+    assert bus.lock.take("db").slot == elsewhere.lock.take("db").slot == 1
     held = bus.lock.take("db", machine=True)
-    waiter = other.lock.take("DB", machine=True)
+    waiter = elsewhere.lock.take("DB", machine=True)
     assert str(bus.checkout) in waiter.waits_for
     assert f"| {held.claim} | 1 |" in (home / "machine/resources/db.md").read_text()
     follow(bus, held.release)
-    assert follow(other, waiter.renew).slot == 1
+    assert follow(elsewhere, waiter.renew).slot == 1
     assert bus.doctor().ok and len(cli("status --all --json").json["checkouts"]) == 2
 
 
