@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import IO
 
 from bulma_bus.context import Context
-from bulma_bus.errors import BadInput, BusError, DamagedFile, LeaseLost, TimedOut
+from bulma_bus.errors import BadInput, BusError, DamagedFile, DiskError, LeaseLost, TimedOut
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import qa_listing, workflow_source
 from bulma_bus.handoff.handoff import HandOff
@@ -23,6 +23,7 @@ from bulma_bus.leases.pool_file import RUN, TAKE
 from bulma_bus.services.lock_sources import QaSource, Source
 from bulma_bus.services.transitions import viewing
 from bulma_bus.store.clock import check_seconds
+from bulma_bus.store.disk import UNCHANGED
 from bulma_bus.store.names import check_handle, check_name
 from bulma_bus.store.waiting import wait_for
 from bulma_bus.system import child
@@ -160,6 +161,11 @@ def _held(source: Source, who: str, wait: float) -> Iterator[tuple[LockHold, int
 def _request(source: Source, token: str, kind: str, who: str, wait: float | None) -> Holding:
     try:
         return _until_held(source, lambda: source.ask(token, kind, who), wait)
+    except DiskError as error:
+        if kind == RUN or UNCHANGED in str(error):  # a run's claim ends with it, and a place lapses
+            raise
+        cure = source.context.caller().command("lock", "release", source.resource.name, "--claim", token)
+        raise DiskError(f"{error} First give this request up:\n  {cure}") from None
     except BaseException:
         with suppress(BusError):  # nobody knows the token, so nobody could come back for the place
             source.release(token, kind)
