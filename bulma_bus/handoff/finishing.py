@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import conditions, entering, fencing, ownership, qa, requests
+from bulma_bus.handoff import conditions, entering, fencing, ownership, qa, requests, runs
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Hop
@@ -27,7 +27,7 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
         return _repeat_or_refuse(handoff, request, status)
     ownership.check(handoff, request.job)
     if graph.is_qa:
-        handoff.slot.check(active.job, request.claim, abandoned_too=True)
+        runs.check_for_verdict(handoff, active.job, request.claim)
     else:
         fencing.fence(handoff, active, request.job, request.claim)
     if request.pull and not active.sender:

@@ -13,6 +13,7 @@ from bulma_bus.handoff import frame_claims
 from bulma_bus.handoff.slot import job_of_lock, token_of_lock
 from bulma_bus.handoff.workflow import QA_SLOT, Resource
 from bulma_bus.leases import machine
+from bulma_bus.leases.lease import EXPIRED
 from bulma_bus.store.clock import stamp
 
 if TYPE_CHECKING:
@@ -30,6 +31,14 @@ def take(handoff: HandOff, job: str) -> None:
     """Check `obstacle` first."""
     if _applies(handoff, job):
         _claim(handoff, job).take()
+
+
+def successor(handoff: HandOff) -> str | None:
+    """What has happened in another repository since the claim here expired."""
+    if handoff.slot.condition() != EXPIRED:
+        return None
+    waits_for = obstacle(handoff, handoff.slot.holder)
+    return waits_for and f"it would now have to wait for {waits_for}"
 
 
 def renew(handoff: HandOff, job: str) -> None:

@@ -87,7 +87,8 @@ def awaiting_resources(handoff: HandOff) -> list[Frame]:
 def _drop_those_without_qa(handoff: HandOff) -> None:
     """Such a place was written by hand. It could never start, and would hold up all behind it."""
     for job in handoff.slot.queue():
-        if not (handoff.slot.keys(job).asked_at or handoff.workflow_of(job).qa_graph):
+        keys = handoff.slot.keys(job)
+        if not (keys.asked_at or keys.claim_for or handoff.workflow_of(job).qa_graph):
             handoff.dequeue(job)
             handoff.tx.warnings.append(f"{job} was taken out of the QA queue, as its workflow has no QA graph.")
 

@@ -117,8 +117,7 @@ def take(handoff: HandOff, job: str, kind: str) -> tuple[Eviction, ...]:
 def renew(handoff: HandOff, job: str, token: str | None) -> None:
     handoff.slot.check(job, token)
     if cause := successor(handoff):
-        cure = handoff.command("qa", "next")
-        raise LeaseLost(f"The QA claim of {job} expired, and {cause}. Stop this run, and clear it with:\n  {cure}")
+        raise _overtaken(handoff, cause)
     machine_qa.renew(handoff, job)
     handoff.slot.renew(job, token, handoff.actor.session)
 
@@ -130,8 +129,19 @@ def successor(handoff: HandOff) -> str | None:
     handoff.all_neighbours()
     if other := live_elsewhere(handoff):
         return f"{other.slot.holder} now runs in {other.checkout}"
-    waits_for = machine_qa.obstacle(handoff, handoff.slot.holder)
-    return waits_for and f"it would have to wait for {waits_for}"
+    return machine_qa.successor(handoff)
+
+
+def check_for_verdict(handoff: HandOff, job: str, token: str | None) -> None:
+    """A worktree that takes the slot over ends the claim here, but another repository cannot."""
+    handoff.slot.check(job, token, abandoned_too=True)
+    if cause := machine_qa.successor(handoff):
+        raise _overtaken(handoff, cause)
+
+
+def _overtaken(handoff: HandOff, cause: str) -> LeaseLost:
+    cure = f"Stop this run, and clear it with:\n  {handoff.command('qa', 'next')}"
+    return LeaseLost(f"The QA claim of {handoff.slot.holder} expired, and {cause}. {cure}")
 
 
 def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) -> None:

@@ -13,8 +13,9 @@ from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, BusError, LeaseLost, TimedOut
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import homes, pack_script, qa
+from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop
-from bulma_bus.leases import renewing
+from bulma_bus.leases import machine, renewing, running
 from bulma_bus.services.transitions import saving, transition, viewing
 from bulma_bus.store import disk, locks
 from bulma_bus.store.names import check_name
@@ -85,7 +86,11 @@ def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
 
 
 def _has_qa_frame(context: Context, job: str) -> bool:
-    return context.read(viewing(lambda here: homes.home_of(here, job).run is not None), who="unchecked")
+    def look(here: HandOff) -> bool:
+        home = homes.home_of(here, job)
+        return home.run is not None or bool(home.slot.keys(home.spelling(job)).claim_for)
+
+    return context.read(viewing(look), who="unchecked")
 
 
 def run(context: Context, job: str, command: Sequence[str], *, wait: float, stdout: IO[str] | None = None) -> Ran:
@@ -131,7 +136,9 @@ def _until_started(context: Context, attempt: Callable[[], Hop], wait: float | N
         evicted.extend(hop.evicted)
         return hop.replace(evicted=tuple(evicted))
 
-    hop = wait_for(context.location, again, lambda hop: not hop.queued, wait or 0)
+    # Neither another repository's commit nor the end of a `lock run` wakes a waiter here.
+    recheck = running.RECHECK_SECONDS if wait and machine.is_in_use(context.location.home) else None
+    hop = wait_for(context.location, again, lambda hop: not hop.queued, wait or 0, recheck=recheck)
     if hop.queued and wait is not None:
         for eviction in evicted:
             context.store.warn(str(eviction))
