@@ -260,16 +260,20 @@ def cap_questions(handoff: HandOff, job: str, asked: Sequence[Question]) -> list
 def _escalations(handoff: HandOff, unfinished: list[Job]) -> tuple[Escalation, ...]:
     rows = [row for row in handoff.jobs.all() if row.status == ESCALATED]
     found = {row.id.lower(): Escalation(row.kind, row.id, ESCALATED, handoff.jobs.path) for row in rows}
-    workflows = (handoff.workflow, *(handoff.workflow_of(job.id) for job in unfinished))
-    states = [
-        handoff.states.in_place(graph) for graph in dict.fromkeys(name for each in workflows for name in each.graphs)
-    ]
+    states = [handoff.states.in_place(graph) for graph in _graphs_in_use(handoff)]
     states += [state_off_the_stack(handoff, job) for job in unfinished]
     for state in filter(None, states):
         status = folded(state.get("status"))
         if status in NEEDS_USER and not _is_settled(handoff, state.job):
             found.setdefault(state.job.lower() or state.graph, Escalation(state.graph, state.job, status, state.path))
     return tuple(found.values())
+
+
+def _graphs_in_use(handoff: HandOff) -> list[str]:
+    """Those of the present workflow, and of each job that is under way or has stopped."""
+    rows = (row for row in handoff.jobs.all() if not row.finished or row.status in NEEDS_USER)
+    workflows = (handoff.workflow, *(handoff.workflow_of(row.id) for row in rows))
+    return list(dict.fromkeys(name for workflow in workflows for name in workflow.graphs))
 
 
 def _is_settled(handoff: HandOff, job: str) -> bool:

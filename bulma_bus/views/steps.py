@@ -44,16 +44,32 @@ def worker_steps(handoff: HandOff, row: Job) -> tuple[Step, ...]:
     if row.finished or file.outcome or handoff.tx.exists(workers.result_path(handoff, row.id)):
         return ()
     own = ("--worker", "--job", row.id)
-    steps = []
-    workflow = handoff.workflow_of(row.id)
-    qa = workflow.qa_graph if row.lane == WORKER and workflow.calls_slot_graph(graph) else None
-    if qa and _can_ask(handoff, row.id) and not handoff.slot.lists(row.id):
-        steps.append(Step("To queue it for QA", (handoff.actor.command("switch", qa.name, *own),)))
+    if row.lane == WORKER and not handoff.workflow_of(row.id).is_built_in:
+        return _own_worker_steps(handoff, row, own)
+    steps = list(_workers_qa(handoff, row, own))
     if row.lane == WORKER or file.worker:
-        statuses = workers.STATUSES if workflow.is_built_in else workflow[graph].verdicts
-        endings = tuple(handoff.actor.command("finish", graph, status, *own) for status in statuses)
+        endings = tuple(handoff.actor.command("finish", graph, each, *own) for each in workers.endings(handoff, row))
         steps.append(Step("When the work is over, the one that is true", endings))
     return tuple(steps)
+
+
+def _own_worker_steps(handoff: HandOff, row: Job, own: tuple[str, ...]) -> tuple[Step, ...]:
+    if handoff.file(row.id).capped:
+        return (Step(f"Stop here, and tell the main thread that {row.id} waits on the user", ()),)
+    choices = workflow_steps.Choices(handoff, Frame(workers.graph_of(handoff, row), row.id), own)
+    return (*_workers_qa(handoff, row, own), *choices.verdicts())
+
+
+def _workers_qa(handoff: HandOff, row: Job, own: tuple[str, ...]) -> Iterator[Step]:
+    workflow, frame = handoff.workflow_of(row.id), Frame(workers.graph_of(handoff, row), row.id)
+    qa = workflow.qa_graph if row.lane == WORKER and workflow.calls_slot_graph(frame.graph) else None
+    may_ask = _can_ask(handoff, row.id) and not handoff.slot.lists(row.id)
+    if qa and may_ask and _allows(handoff, frame, qa.name):
+        yield Step("To queue it for QA", (handoff.actor.command("switch", qa.name, *own),))
+
+
+def _allows(handoff: HandOff, frame: Frame, called: str) -> bool:
+    return handoff.workflow_of(frame.job).is_built_in or workflow_steps.Choices(handoff, frame, ()).allows(called)
 
 
 def _admitted_elsewhere(handoff: HandOff) -> Iterator[Step]:
@@ -70,7 +86,7 @@ def _dead_run(handoff: HandOff) -> Iterator[Step]:
     then = ", and start the next in line if it can run" if handoff.slot.queue() else ""
     clear = (handoff.command("qa", "next"),)
     if run and run.job != holder:
-        yield Step(f"The qa frame of {run.job} has no slot. Clear it{then}", clear)
+        yield Step(f"The {run.graph} frame of {run.job} has no slot. Clear it{then}", clear)
     elif state == EXPIRED and not runs.live_elsewhere(handoff):
         yield Step(f"To continue the QA of {holder}", (handoff.command("qa", "renew", holder, *_claim(handoff)),))
         yield Step(f"Or give that run up{then}", clear)
@@ -82,22 +98,28 @@ def _frame_steps(handoff: HandOff) -> Iterator[Step]:
     frame = handoff.active
     if frame is None:
         return
-    workflow, graph, own = handoff.workflow, handoff.graph_of(frame), _own_flags(handoff, frame)
-    if not workflow.is_built_in and (first := workflow_steps.interruption(handoff, frame)):
+    is_built_in, own = handoff.workflow.is_built_in, _own_flags(handoff, frame)
+    if not is_built_in and (first := workflow_steps.interruption(handoff, frame)):
         yield from first
         return
     yield from _question(handoff, frame, own)
     yield from _left_for_frame(handoff, frame, own)
     if frame.job in handoff.slot.queue():
         yield from _queue_step(handoff)
-    if not workflow.is_built_in:
-        choices = workflow_steps.Choices(handoff, frame, own)
-        yield from choices.verdicts()
-        if _can_ask(handoff, frame.job):
-            yield from choices.calls(_callable(handoff, frame))
-        elif graph.suggests:
-            yield from _hand_overs(handoff, frame, own)
-        return
+    yield from _built_in_hops(handoff, frame, own) if is_built_in else _own_hops(handoff, frame, own)
+
+
+def _own_hops(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
+    choices = workflow_steps.Choices(handoff, frame, own)
+    yield from choices.verdicts()
+    if _can_ask(handoff, frame.job):
+        yield from choices.calls(_callable(handoff, frame))
+    elif handoff.graph_of(frame).suggests:
+        yield from _hand_overs(handoff, frame, own)
+
+
+def _built_in_hops(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
+    graph = handoff.graph_of(frame)
     endings = tuple(handoff.command("finish", frame.graph, verdict, *own) for verdict in graph.verdicts)
     when = "has its verdict" if frame.sender else "has ended the whole job"
     yield Step(f"When {frame.graph} {when}, the one that is true (--body-file PATH adds the details)", endings)
@@ -134,7 +156,7 @@ def _left_for_frame(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Ite
     if file.unapplied and jobs.can_swap(handoff):
         yield Step("Take up this job's unapplied result", (handoff.command("job", "continue", frame.job),))
     for name in sorted(file.parked.intersection(handoff.graph_of(frame).calls)):
-        called, allowed = handoff.workflow[name], workflow_steps.Choices(handoff, frame, own).allows(name)
+        called, allowed = handoff.workflow[name], _allows(handoff, frame, name)
         if allowed and not no_room(handoff, called, frame.graph) and _can_ask(handoff, frame.job):
             yield Step(f"Send the parked {called.request}", (handoff.command("switch", name, *own),))
 

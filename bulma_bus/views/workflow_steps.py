@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bulma_bus.agents.step import Step
-from bulma_bus.handoff import conditions, entering, holdings, requests
+from bulma_bus.handoff import conditions, entering, holdings, qa, requests
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.job_table import PAUSED
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
 from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN
@@ -34,11 +33,7 @@ def at_cap(handoff: HandOff, job: str) -> Iterator[Step]:
 
 def queued_steps(handoff: HandOff) -> Iterator[Step]:
     """For an empty stack. One `qa next` serves all the hops that wait, so only the most promising one is named."""
-    paused = {row.id for row in handoff.jobs.all() if row.status == PAUSED}
-    frames = [
-        each for each in entering.queued(handoff) if not (each.job in paused or entering.in_the_way(handoff, each))
-    ]
-    if frames:
+    if frames := [each for each in qa.awaiting_resources(handoff) if not entering.in_the_way(handoff, each)]:
         yield _start(handoff, min(frames, key=lambda frame: bool(_waits_for(handoff, frame))))
 
 
@@ -74,7 +69,7 @@ class Choices:
         if ready:
             when = f"When {self._graph.name} has its verdict, the one that is true (--body-file PATH adds the details)"
             steps.insert(0, Step(f"{when}. {'; '.join(ready.values())}", tuple(ready)))
-        elif not self._offered:
+        elif not (self._offered or self._handoff.actor.worker):
             steps.append(Step("To give the job up", (self._handoff.command("job", "abort", self._frame.job),)))
         return steps
 
@@ -108,7 +103,7 @@ class Choices:
         """The switches that get the verdicts of `graphs`, or first those that they require in turn."""
         commands, notes = [], []
         for name in graphs:  # which grows
-            if self._handoff.frame_of(name) or no_room(self._handoff, self._workflow[name], self._graph.name):
+            if not self._can_call(name):
                 continue
             if missing := self._unmet(name):
                 graphs += [each.graph for each in missing if each.graph not in graphs]
@@ -118,6 +113,14 @@ class Choices:
                 self._offered.add(name)
                 commands.append(self._command("switch", name))
         return [Step(f"{why}. To get that first" if commands else why, tuple(commands)), *notes]
+
+    def _can_call(self, name: str) -> bool:
+        handoff = self._handoff
+        if handoff.frame_of(name) or name == self._graph.name:
+            return False
+        if handoff.actor.worker:  # which only parks its request, once
+            return name not in handoff.file(self._frame.job).parked
+        return not no_room(handoff, self._workflow[name], self._graph.name)
 
     def _past_cap(self, why: str, words: tuple[str, ...]) -> Step:
         return Step(f"{why}. If it is needed, run {' '.join(words)}: that is refused, and asks the user", ())
@@ -144,4 +147,5 @@ class Choices:
         return (checkout and head.commit_of(str(checkout), file.branch)) or file.sha or None
 
     def _command(self, *words: str) -> str:
-        return self._handoff.command(*words, *self._own)
+        issuer = self._handoff.actor if self._handoff.actor.worker else self._handoff
+        return issuer.command(*words, *self._own)

@@ -94,12 +94,8 @@ def _lanes(bars: Sequence[Bar], arrows: Iterable[Arrow], graphs: Sequence[str]) 
     used = Counter([*(bar.lane for bar in bars), *(lane for each in arrows for lane in (each.sender, each.to))])
     own = [lane for lane, _ in used.most_common() if lane not in (*graphs, SLOT, QUEUE, _OTHER)]
     rest = [_OTHER] if len(own) > _MAX_LANES or _OTHER in used else []
-    return [
-        *(lane for lane in graphs if lane in used and lane != _OTHER),
-        *own[:_MAX_LANES],
-        *rest,
-        *(lane for lane in (SLOT, QUEUE) if lane in used),
-    ]
+    declared = [lane for lane in graphs if lane != _OTHER]
+    return [*filter(used.get, declared), *own[:_MAX_LANES], *rest, *filter(used.get, (SLOT, QUEUE))]
 
 
 def _rows(bars: Iterable[Bar]) -> Iterator[int]:
