@@ -113,14 +113,34 @@ def check_requires(handoff: HandOff, job: str, target: str, sha: str, giving: tu
 
 
 def _cures(handoff: HandOff, job: str, missing: list[Unmet]) -> list[str]:
-    frame = handoff.active if handoff.active and handoff.active.job == job else None
-    own = ("--job", job, *(("--claim", frame.token) if frame and frame.token else ()))
-    at_work = [each.graph for each in missing if frame and handoff.frame_of(each.graph)]
-    lines = [f"{graph} is at work, and gives its verdict with finish." for graph in at_work]
+    at_work = [frame.graph for frame in handoff.frames if frame.job == job]
+    lines = [
+        f"{each.graph} is at work, and gives its verdict with finish." for each in missing if each.graph in at_work
+    ]
     if others := [each.graph for each in missing if each.graph not in at_work]:
         lines.append("Get that first, and then try again:")
-        lines += [f"  {handoff.command('switch' if frame else 'start', graph, *own)}" for graph in others]
+        lines += [f"  {_command_for(handoff, job, graph)}" for graph in others]
     return lines
+
+
+def _command_for(handoff: HandOff, job: str, graph: str) -> str:
+    frame = handoff.active
+    if frame is None or frame.job != job:
+        return handoff.command("start", graph, "--job", job)
+    if not handoff.stack.graphs:  # the refused command itself pushed this frame
+        return handoff.command("switch", graph, "--job", job, "--from", frame.graph)
+    claim = ("--claim", frame.token) if frame.token else ()
+    return handoff.command("switch", graph, "--job", job, *claim)
+
+
+def warn_of_new_commit(handoff: HandOff, frame: Frame, sha: str) -> None:
+    """A verdict counts for the commit at its `finish`, which a graph that was called to judge may not have seen."""
+    workflow, request = handoff.workflow_of(frame.job), handoff.request_of(frame)
+    asked_about = request.get("sha") if request and frame.sender else ""
+    requirements = (workflow.done_requires, *(graph.requires for graph in workflow.graphs.values()))
+    if asked_about and not _same_commit(asked_about, sha) and any(frame.graph in each for each in requirements):
+        counts = f"its verdict counts for {sha[:10] or 'no commit'}"
+        handoff.tx.warnings.append(f"{frame.graph} was asked about the commit {asked_about[:10]}, but {counts}.")
 
 
 def laps_used(handoff: HandOff, job: str, graph: str) -> int:
@@ -155,6 +175,12 @@ def return_lap(handoff: HandOff, job: str, graph: str) -> None:
     file.laps = file.laps | {graph: max(laps_used(handoff, job, graph) - 1, 0)}
 
 
+def forget_laps(handoff: HandOff, job: str) -> None:
+    file = handoff.file(job)
+    if file.laps:
+        file.laps, file.extra_lap, file.capped, file.capped_in = {}, "", "", ""
+
+
 def _extra_laps(handoff: HandOff, job: str) -> set[str]:
     return set(handoff.file(job).document.names("extra_lap"))
 
@@ -174,12 +200,13 @@ def _note_cap(actor: Actor, checkout: Checkout, job: str, graph: str, tx: Transa
     handoff = HandOff(tx, actor, checkout)
     if has_lap_left(handoff, job, graph):  # it was answered in the meantime
         return
-    file, state = handoff.file(job), next(iter(_states(handoff, job)), None)
+    file = handoff.file(job)
     if file.capped != graph:
         forget_cap(handoff, job)
         handoff.log(f"lap cap {job} {graph}")
+    state = next(iter(_states(handoff, job)), None)
     file.capped, file.capped_in = graph, state.graph if state else ""
-    if state and not handoff.states.read(state.graph, state.path).question:  # type: ignore[union-attr]
+    if state and not state.question:
         handoff.states.update(state.graph, job, {"waiting_user": cap_question(handoff, job, graph)}, state.path)
     handoff.save()
 
@@ -220,9 +247,7 @@ def answer(handoff: HandOff, job: str, text: str) -> Hop:
     if graph:
         questions.append(cap_question(handoff, job, graph))
     if not questions:
-        if any(each.text.strip() == text.strip() for each in answers(handoff, job)[-1:]):
-            return Hop(f"{job} answered", job, already_done=True)
-        raise Refused(f"{job} is not waiting for the user, so there is nothing to answer. See:\n  {handoff.resume}")
+        return _repeated_answer(handoff, job, text)
     fields = {
         "created_at": stamp(handoff.tx.now),
         "graph": asking.graph if asking else file.capped_in,
@@ -237,6 +262,12 @@ def answer(handoff: HandOff, job: str, text: str) -> Hop:
         forget_cap(handoff, job)
     handoff.log(f"answer {job}")
     return Hop(f"{job} answered", job)
+
+
+def _repeated_answer(handoff: HandOff, job: str, text: str) -> Hop:
+    if any(each.text.strip() == text.strip() for each in answers(handoff, job)[-1:]):
+        return Hop(f"{job} answered", job, already_done=True)
+    raise Refused(f"{job} is not waiting for the user, so there is nothing to answer. See:\n  {handoff.resume}")
 
 
 def answers(handoff: HandOff, job: str) -> list[Answer]:

@@ -43,7 +43,7 @@ def needs_resource(handoff: HandOff, frame: Frame) -> bool:
 
 def queued(handoff: HandOff) -> list[Frame]:
     """The frames that this checkout's jobs wait to get."""
-    rows = (row for row in handoff.jobs.all() if not row.finished and not handoff.workflow_of(row.id).is_built_in)
+    rows = (row for row in handoff.jobs.all() if not row.finished and handoff.is_pinned(row.id))
     return list(filter(None, (handoff.file(row.id).queued for row in rows)))
 
 
@@ -81,12 +81,16 @@ def start_queued(handoff: HandOff, job: str | None = None) -> Hop | None:
         row = handoff.jobs.get(frame.job)
         is_meant = frame.job == job if job else not (row and row.status == PAUSED)
         if is_meant and not in_the_way(handoff, frame) and holdings.ask(handoff, frame.job, frame.graph).held:
-            envelope = handoff.request_of(frame)
-            facts = {key: envelope.get(key) for key in envelope.fields} if envelope else {}
-            _begin(handoff, frame, facts, False)
-            summary = summary_of(envelope, frame.graph) if envelope else f"{frame.graph} started"
-            return Hop(summary, frame.job, envelope, taken_up=True)
+            return _take_up(handoff, frame)
     return None
+
+
+def _take_up(handoff: HandOff, frame: Frame) -> Hop:
+    envelope = handoff.request_of(frame)
+    facts = {key: envelope.get(key) for key in envelope.fields} if envelope else {}
+    _begin(handoff, frame, facts, False)
+    summary = summary_of(envelope, frame.graph) if envelope else f"{frame.graph} started"
+    return Hop(summary, frame.job, envelope, taken_up=True)
 
 
 def has_lost(handoff: HandOff, frame: Frame) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import conditions, entering, fencing, ownership, qa, requests, runs
+from bulma_bus.handoff import conditions, entering, fencing, ownership, requests, runs
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Hop
@@ -30,12 +30,7 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
         runs.check_for_verdict(handoff, active.job, request.claim)
     else:
         fencing.fence(handoff, active, request.job, request.claim)
-    if request.pull and not active.sender:
-        handoff.row(active.job, graph.name)
-        handoff.jobs.put(active.job, pr=request.pull.url)
-    facts = pull_facts(request.pull) | requests.delivered(handoff, request, active) | dict(request.fields)
-    if facts.get("sha") and (graph.delivers or not request.workflow.is_built_in):
-        handoff.file(active.job).sha = facts["sha"]
+    facts = _note_facts(handoff, request, active)
     handoff.stack.finished = active.job
     if not request.workflow.is_built_in:
         return _follow_verdict(handoff, request, active, status, facts)
@@ -45,7 +40,20 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     return hop
 
 
+def _note_facts(handoff: HandOff, request: Request, frame: Frame) -> dict[str, str]:
+    """What the result says of the work. The job keeps its PR and commit."""
+    if request.pull and not frame.sender:
+        handoff.row(frame.job, frame.graph)
+        handoff.jobs.put(frame.job, pr=request.pull.url)
+    facts = pull_facts(request.pull) | requests.delivered(handoff, request, frame) | dict(request.fields)
+    if facts.get("sha") and (handoff.graph_of(frame).delivers or not request.workflow.is_built_in):
+        handoff.file(frame.job).sha = facts["sha"]
+    return facts
+
+
 def _follow_verdict(handoff: HandOff, request: Request, frame: Frame, status: str, facts: Mapping[str, str]) -> Hop:
+    handoff.pin(frame.job, request.workflow)  # its frame may have been pushed by hand
+    conditions.warn_of_new_commit(handoff, frame, facts.get("sha", ""))
     job, to = frame.job, conditions.leads_to(handoff, frame, status)
     _close(handoff, frame, to, facts.get("sha", ""), status)
     run = handoff.run
@@ -54,8 +62,6 @@ def _follow_verdict(handoff: HandOff, request: Request, frame: Frame, status: st
         handoff.vacate("finished")
     if to in (RETURN, DONE, BLOCKED) or hop.envelope is None:
         return hop
-    if request.workflow[to].is_qa:
-        return qa.submit(handoff, request.replace(graph=to, claim=None), job, frame.sender)
     result = hop.envelope
     onward = Frame(to, job, frame.sender, handoff.relative(result.path))
     return entering.enter(handoff, onward, {key: result.get(key) for key in result.fields}) or hop

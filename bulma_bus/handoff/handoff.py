@@ -35,7 +35,7 @@ class HandOff:
         self.checkout = checkout or tx.location.checkout
         self.bus = self.checkout.bus
         self._pins: dict[str, Workflow | None] = {}
-        self.envelopes = Envelopes(tx, self.bus, lambda job: self._pinned(job) or BUILT_IN)
+        self.envelopes = Envelopes(tx, self.bus, self._spelling_of_verdicts)
         self.states = States(tx, self.checkout)
         try:
             self.jobs = JobTable(tx, self.bus, tx.read(self.bus / "JOBS.md"))
@@ -116,6 +116,16 @@ class HandOff:
                 self._pins[job] = self._default
         return self._pins[job]
 
+    def is_pinned(self, job: str) -> bool:
+        """Whether it follows a team's own workflow. That is not read for this, so it may be damaged."""
+        return self.tx.exists(self.bus / "jobs" / job / workflow_source.FILE)
+
+    def _spelling_of_verdicts(self, job: str) -> Workflow:
+        try:
+            return self._pinned(job) or BUILT_IN
+        except DamagedFile:  # which must not be taken for damage to an envelope
+            return BUILT_IN
+
     def pin(self, job: str, workflow: Workflow) -> None:
         """Make `workflow` the job's own, whatever becomes of its file."""
         folder = self.file(job).folder
@@ -123,8 +133,8 @@ class HandOff:
         if self._pinned(job) is not own:
             workflow_source.pin(self.tx, folder, workflow)
             self._pins[job] = own
-            if own:
-                bus_file.raise_format(self.tx, self.checkout)
+        if own:
+            bus_file.raise_format(self.tx, self.checkout)
 
     def _stack_workflows(self, job: str) -> Iterator[Workflow]:
         """The stack may have been written by hand since `job` was on it."""
@@ -201,12 +211,7 @@ class HandOff:
         """What opened a frame. That is a result, if a verdict led to it."""
         paths = [self.bus / frame.request] if frame.request else []
         for envelope in map(self.envelopes.read, (*paths, self.file(frame.job).request_path(frame.graph))):
-            if (
-                envelope
-                and envelope.is_result
-                and envelope.to == frame.graph
-                and not self._followed_by(frame.job).is_built_in
-            ):
+            if envelope and envelope.is_result and envelope.to == frame.graph and self.is_pinned(frame.job):
                 return envelope
             if envelope and not envelope.is_result and envelope.to in (frame.graph, ""):
                 return envelope

@@ -146,8 +146,8 @@ def facts_for(handoff: HandOff, request: Request, job: str, sender: str, *, requ
     pull, branch = request.pull or own_pull, request.branch
     if not (pull or branch):
         branch = file.branch
-        if required and request.workflow.needs_subject and not (branch or worktree_of(handoff, job)):
-            raise BadInput(f"A {graph.request} needs a PR. Add --pr URL, or --branch NAME if there is none.")
+        if required:
+            _check_subject(handoff, request, job)
 
     same_work = own_pull is None or own_pull.same(pull)
     this_job = same_work or bool(request.job)
@@ -156,6 +156,12 @@ def facts_for(handoff: HandOff, request: Request, job: str, sender: str, *, requ
     if branch or (this_job and _has_own_folder(handoff, graph, job, sender)):
         facts |= _head(handoff, request, job, branch, facts.get("branch"))
     return facts | {"from": sender, "to": graph.name, "type": graph.request, "job_id": job} | dict(request.fields)
+
+
+def _check_subject(handoff: HandOff, request: Request, job: str) -> None:
+    if request.workflow.needs_subject and not has_subject(handoff, job):
+        kind = request.workflow[request.graph].request
+        raise BadInput(f"A {kind} needs a PR. Add --pr URL, or --branch NAME if there is none.")
 
 
 def delivered(handoff: HandOff, request: Request, frame: Frame) -> dict[str, str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from itertools import pairwise
 
 from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
@@ -21,41 +22,48 @@ def deliver(handoff: HandOff, frame: Frame, status: str, fields: Mapping[str, st
 
     `to` may instead be the graph that the result is for, or `done` or `blocked`, which end the job in any case.
     """
-    file, opening, graph = handoff.file(frame.job), handoff.request_of(frame), handoff.graph_of(frame)
-    facts = pull_facts(pull_of(handoff, frame.job))
-    if opening:
-        facts = {key: opening.get(key) for key in FACTS} | pull_facts(find_pull(opening.pr_url)) | facts
-    facts |= {
-        "from": frame.graph,
-        "type": graph.result,
-        "job_id": frame.job,
-        "status": status,
-        **fields,
-    }
-
+    file, caller = handoff.file(frame.job), _caller(handoff, frame)
+    facts = _facts(handoff, frame) | {"status": status, **fields}
+    outcome = _outcome(handoff.graph_of(frame), frame, status, to)
     handoff.row(frame.job, frame.sender or frame.graph)
-    outcome, caller = _outcome(graph, frame, status, to), None
     if frame in handoff.frames:
-        caller = next(reversed(handoff.frames[: handoff.frames.index(frame)]), None)
         lowest = frame
         if to in (DONE, BLOCKED):
             lowest = next(each for each in handoff.frames if each.job == frame.job)
         _end_frames(handoff, lowest, outcome)
-    below = handoff.active if handoff.active and handoff.active.job == frame.job else None
-    if to not in (DONE, BLOCKED) and (frame.sender or to != RETURN):
-        sender = below.graph if below else frame.sender
-        result = handoff.envelopes.issue(facts | {"to": sender if to == RETURN else to}, body)
-        handoff.envelopes.copy(result, file.result_path(frame.graph))
-        handoff.publish(result)
-        if below is None and to == RETURN:
-            file.unapplied.add(frame.graph)
-    else:
+    if to in (DONE, BLOCKED) or (to == RETURN and not frame.sender):
         result = handoff.envelopes.write(file.result_path(frame.graph), facts | {"id": f"{frame.job}-result"}, body)
         file.outcome = outcome
         if file.document.get("aborted"):  # it was taken up again since
             file.document.set("aborted", "")
+    else:
+        result = handoff.envelopes.issue(facts | {"to": _receiver(handoff, frame, to)}, body)
+        handoff.envelopes.copy(result, file.result_path(frame.graph))
+        handoff.publish(result)
     file.add_verdict(result, frame, caller)
     return Hop(summary_of(result, frame.graph), frame.job, result, unapplied=frame.graph in file.unapplied)
+
+
+def _caller(handoff: HandOff, frame: Frame) -> Frame | None:
+    return next((below for below, above in pairwise(handoff.frames) if above == frame), None)
+
+
+def _facts(handoff: HandOff, frame: Frame) -> dict[str, str]:
+    """What a result repeats from its request."""
+    facts = pull_facts(pull_of(handoff, frame.job))
+    if opening := handoff.request_of(frame):
+        facts = {key: opening.get(key) for key in FACTS} | pull_facts(find_pull(opening.pr_url)) | facts
+    return facts | {"from": frame.graph, "type": handoff.graph_of(frame).result, "job_id": frame.job}
+
+
+def _receiver(handoff: HandOff, frame: Frame, to: str) -> str:
+    """The graph that a closed frame's result is for. With no frame of the job to return to, it is left unapplied."""
+    if to != RETURN:
+        return to
+    if handoff.active and handoff.active.job == frame.job:
+        return handoff.active.graph
+    handoff.file(frame.job).unapplied.add(frame.graph)
+    return frame.sender
 
 
 def _outcome(graph: Graph, frame: Frame, status: str, to: str) -> str:

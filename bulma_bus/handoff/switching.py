@@ -8,6 +8,7 @@ from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
 from bulma_bus.handoff.job_table import RESTING, WORKER
+from bulma_bus.handoff.pulls import Pull
 from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import Graph, Workflow
@@ -69,18 +70,20 @@ def _repeated_queueing(handoff: HandOff, request: Request, sender: str) -> Hop |
         if not is_same or (sender and not handoff.has_frame(frame.job)):
             continue
         if is_repeat(handoff, request, handoff.request_of(frame)) or (job and not request.has_text):
-            if started := entering.start_queued(handoff, frame.job):
-                return started
-            if waiting := entering.waiting(handoff, frame.job):
-                return waiting.replace(already_done=True)
+            return entering.start_queued(handoff, frame.job) or _still_waiting(handoff, frame.job)
     return None
 
 
-def submit_qa(handoff: HandOff, request: Request, job: str, sender: str, giving: tuple[str, str] | None = None) -> Hop:
+def _still_waiting(handoff: HandOff, job: str) -> Hop | None:
+    waiting = entering.waiting(handoff, job)
+    return waiting.replace(already_done=True) if waiting else None
+
+
+def submit_qa(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
     """Ask for a graph that follows the rules of the built-in qa. Asking again is no new lap."""
     if not (request.workflow.is_built_in or handoff.slot.lists(job)):
         handoff.pin(job, request.workflow)
-        entering.admit(handoff, job, request.graph, requests.handed_on(handoff, request, job)["sha"], giving)
+        entering.admit(handoff, job, request.graph, requests.handed_on(handoff, request, job)["sha"])
     return qa.submit(handoff, request, job, sender)
 
 
@@ -92,7 +95,8 @@ def open_job(handoff: HandOff, request: Request, job: str) -> tuple[Envelope, di
     """Register a job and keep its request under it. An earlier request is kept beside the new one."""
     is_new = not handoff.jobs.get(job) or handoff.workflow_of(job).graphs != request.workflow.graphs
     handoff.pin(job, request.workflow)
-    if is_new:
+    if is_new:  # or it was finished, and starts again under other graphs
+        conditions.forget_laps(handoff, job)
         handoff.row(job, request.graph)
         handoff.jobs.put(job, kind=request.graph)
     facts = requests.facts_for(handoff, request, job, "", required=False) | requests.handed_on(handoff, request, job)
@@ -106,7 +110,7 @@ def open_job(handoff: HandOff, request: Request, job: str) -> tuple[Envelope, di
 
 
 def switch(handoff: HandOff, request: Request) -> Hop:
-    graph, frame = request.workflow[request.graph], named_frame(handoff, request)
+    graph = request.workflow[request.graph]
     if repeat := fencing.repeated_switch(handoff, request):
         return repeat
     if graph.is_qa:
@@ -114,23 +118,32 @@ def switch(handoff: HandOff, request: Request) -> Hop:
     ownership.check(handoff, request.job)
     if graph.inside and request.job:
         handoff.slot.check(handoff.spelling(request.job), fencing.slot_token(request.claim))
-    if frame and frame.sender:
-        opening = handoff.request_of(frame)
-        if is_repeat(handoff, request, opening) and not (opening and opening.is_result):
-            return Hop(f"{frame.sender}→{graph.name} {graph.request}", frame.job, opening, already_done=True)
+    if repeat := _repeated_call(handoff, request, graph):
+        return repeat
 
     job = job_or_new(handoff, request)
     _check_same_stack(handoff, request, job)
     sender = _permitted_sender(handoff, request, graph, job)
     if handoff.active:
         fencing.fence(handoff, handoff.active, request.job, request.claim)
-    if hop := _repeated_queueing(handoff, request, sender):
-        return hop
     if graph.inside and request.pull:
-        own = pull_of(handoff, job)
-        if own and not own.same(request.pull):
-            raise Refused(f"The QA that runs now is about {own.url}, not {request.pull.url}. See:\n  {handoff.resume}")
-    return _call(handoff, request, graph, job, sender)
+        _check_same_pull(handoff, request.pull, job)
+    return _repeated_queueing(handoff, request, sender) or _call(handoff, request, graph, job, sender)
+
+
+def _repeated_call(handoff: HandOff, request: Request, graph: Graph) -> Hop | None:
+    frame = named_frame(handoff, request)
+    if frame and frame.sender:
+        opening = handoff.request_of(frame)
+        if is_repeat(handoff, request, opening) and not (opening and opening.is_result):
+            return Hop(f"{frame.sender}→{graph.name} {graph.request}", frame.job, opening, already_done=True)
+    return None
+
+
+def _check_same_pull(handoff: HandOff, pull: Pull, job: str) -> None:
+    own = pull_of(handoff, job)
+    if own and not own.same(pull):
+        raise Refused(f"The QA that runs now is about {own.url}, not {pull.url}. See:\n  {handoff.resume}")
 
 
 def _check_same_stack(handoff: HandOff, request: Request, job: str) -> None:
@@ -149,7 +162,7 @@ def _permitted_sender(handoff: HandOff, request: Request, graph: Graph, job: str
         is_active = not request.workflow[sender].holds  # any other may have been at work without a frame
     if not is_active:
         raise Refused(f"{sender} is not active, and only the active graph may switch. See:\n  {handoff.resume}")
-    if not _is_for_verdict(handoff, request, sender):
+    if not _is_for_verdict(handoff, request, job, sender):
         check_call(handoff, sender, graph, request.workflow)
     if reason := no_room(handoff, graph, sender):
         raise Refused(reason)
@@ -158,23 +171,25 @@ def _permitted_sender(handoff: HandOff, request: Request, graph: Graph, job: str
 
 def _left_in(handoff: HandOff, request: Request, job: str) -> str:
     """The graph in which a job of a team's own workflow was paused, if it was."""
-    if request.workflow.is_built_in or handoff.jobs.is_finished(job):
+    if request.workflow.is_built_in or handoff.jobs.is_finished(job) or handoff.file(job).outcome:
         return ""
     graph = handoff.file(job).frame
     return graph if graph in request.workflow else ""
 
 
-def _is_for_verdict(handoff: HandOff, request: Request, sender: str) -> bool:
-    """Whether the hop is one that `calls` does not list, but that gets a verdict which the active frame needs."""
-    active = handoff.active
-    if request.workflow.is_built_in or active is None or request.graph in request.workflow[sender].calls:
+def _is_for_verdict(handoff: HandOff, request: Request, job: str, sender: str) -> bool:
+    """Whether the hop is one that `calls` does not list, but that gets a verdict which its sender needs."""
+    if request.workflow.is_built_in or request.graph in request.workflow[sender].calls:
         return False
-    return request.graph in conditions.wanted(handoff, active, requests.handed_on(handoff, request, active.job)["sha"])
+    handoff.pin(job, request.workflow)
+    frame = handoff.active if handoff.has_frame(job) else None
+    sha = requests.handed_on(handoff, request, job)["sha"]
+    return request.graph in conditions.wanted(handoff, frame or Frame(sender, job), sha)
 
 
 def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: str) -> Hop:
     """Write the request, and push the frame that it opens."""
-    for_verdict, is_under_way = _is_for_verdict(handoff, request, sender), _left_in(handoff, request, job) == sender
+    for_verdict = _is_for_verdict(handoff, request, job, sender)
     handoff.pin(job, request.workflow)
     # A QA run may have begun from a stub, and must still be able to reach the graphs inside it.
     facts, file = requests.facts_for(handoff, request, job, sender, required=not graph.inside), handoff.file(job)
@@ -185,9 +200,12 @@ def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: st
     requests.remember(handoff, request, job, facts)
     envelope = handoff.envelopes.issue(*requests.compose(handoff, request, facts, parked))
     if not handoff.active:
-        if not is_under_way:
+        first = handoff.first_frame(sender, job)
+        if _left_in(handoff, request, job) == sender:
+            first = first.replace(request=file.frame_request or first.request)
+        else:
             entering.admit(handoff, job, sender, facts.get("sha", ""))
-        handoff.push(handoff.first_frame(sender, job), facts, was_working=True)
+        handoff.push(first, facts, was_working=True)
     entering.admit(handoff, job, graph.name, facts.get("sha", ""))
     frame = Frame(graph.name, job, sender, handoff.relative(envelope.path), for_verdict=for_verdict)
     return entering.enter(handoff, frame, facts) or Hop(summary_of(envelope, graph.name), job, envelope)
@@ -197,17 +215,21 @@ def check_call(handoff: HandOff, sender: str, graph: Graph, workflow: Workflow |
     """`workflow` is the job's, if that is not the active one."""
     workflow = workflow or handoff.workflow
     callers = workflow.callers(graph.name)
-    if sender not in callers and (verdicts := [v for v, to in workflow[sender].leads_to.items() if to == graph.name]):
-        raise Refused(f"{sender} may not switch to {graph.name}. To get there, finish {sender} with {verdicts[0]}.")
     if sender not in callers and not workflow.is_built_in:
-        calls = " and ".join(workflow[sender].calls) or "no other graph"
-        raise Refused(f"{sender} may not switch to {graph.name}; it calls {calls}. See:\n  {handoff.resume}")
+        raise _not_called(handoff, workflow[sender], graph.name)
     if not callers:
         cure = "finish the graphs above it" if handoff.frame_of(graph.name) else f"use start {graph.name}, or job add"
         raise Refused(f"Nothing switches to {graph.name}. To get there, {cure}.")
     if sender not in callers:
         cure = f"Switch to {callers[0]} first" if graph.inside else f"Finish {sender} first, and say so in its result"
         raise Refused(f"{sender} may not switch to {graph.name}; only {' and '.join(callers)} may. {cure}.")
+
+
+def _not_called(handoff: HandOff, sender: Graph, graph: str) -> Refused:
+    cause = f"{sender.name} may not switch to {graph}"
+    if verdicts := [verdict for verdict, to in sender.leads_to.items() if to == graph]:
+        return Refused(f"{cause}. To get there, finish {sender.name} with {verdicts[0]}.")
+    return Refused(f"{cause}; it calls {' and '.join(sender.calls) or 'no other graph'}. See:\n  {handoff.resume}")
 
 
 def no_room(handoff: HandOff, graph: Graph, sender: str) -> str | None:
@@ -224,12 +246,14 @@ def no_room(handoff: HandOff, graph: Graph, sender: str) -> str | None:
 
 
 def _switch_through_slot(handoff: HandOff, request: Request, graph: Graph) -> Hop:
+    if not request.workflow.is_built_in and (repeat := _repeated_call(handoff, request, graph)):
+        return repeat
     active = None if handoff.run else handoff.active
     sender = request.sender or (active.graph if active else request.workflow.default_sender)
     job = qa.job_for(handoff, request)
-    if active and active.job != job and sender not in request.workflow:
+    if sender not in request.workflow:  # the active job follows another
         sender = request.workflow.default_sender
-    if not _is_for_verdict(handoff, request, sender):
+    if not _is_for_verdict(handoff, request, job, sender):
         check_call(handoff, sender, graph, request.workflow)
     if handoff.has_frame(job):  # any other job may queue
         ownership.check(handoff, request.job)

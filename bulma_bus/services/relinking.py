@@ -62,9 +62,12 @@ def _adopt(tx: Transaction, old: Checkout, heir: Checkout) -> Relinked:
             _move_agent(tx, source, target, old, heir)
         else:
             tx.move_unread(source, target)
+    was_raised = bus_file.has_raised_format(tx, old)
     if retires:
         tx.delete(old.bus / BUS_FILE)
     bus_file.note_adoption(tx, old, heir)
+    if was_raised:
+        bus_file.raise_format(tx, heir)
     tx.hints[tx.location.events] = "# incomplete until it is rebuilt"
     return Relinked(Path(str(old)), tx.location.project.bus if heir is old else heir.bus, len(moves))
 

@@ -56,6 +56,11 @@ def raise_format(tx: Transaction, checkout: Checkout) -> None:
         tx.save(document)
 
 
+def has_raised_format(tx: Transaction, checkout: Checkout) -> bool:
+    document = tx.read_or_report(checkout.bus / BUS_FILE, Document.parse)
+    return document is not None and document.name("format") == str(FORMAT)
+
+
 def note_adoption(tx: Transaction, old: Checkout, heir: Checkout) -> None:
     """Say in the heir's BUS.md what it took over, and point the old project's worktrees to this one."""
     write_bus_file(tx, heir)

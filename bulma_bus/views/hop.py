@@ -27,8 +27,8 @@ def completed(handoff: HandOff, hop: Hop) -> Hop:
 
 def _claim(handoff: HandOff, job: str | None) -> str | None:
     """The token of the job's top frame, or else of its QA claim."""
-    tokens = [frame.token for frame in handoff.frames if frame.job == job and frame.token]
-    return tokens[-1] if tokens else handoff.slot.token_of(job)
+    tokens = [frame.token for frame in handoff.frames if frame.job == job]
+    return tokens[-1] if tokens and tokens[-1] else handoff.slot.token_of(job)
 
 
 def _unusual_ending(handoff: HandOff, result: Envelope | None) -> str | None:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from bulma_bus import Bus
+from bulma_bus import Bus, Refused
+from bulma_bus.store import bus_file
 from bulma_bus.store.clock import parse_time
 from compatibility.surface import surface
 from support import drain, files, put, taken
@@ -19,11 +20,23 @@ def test_the_public_surface_is_as_pinned():
 @pytest.fixture
 def format_1(bus, home, checkout, clock):
     """Written at /src/app, and stopped in the middle of a broadcast's commit."""
-    for name, data in files_of(HERE / "format-1").items():
+    unpack("format-1", bus, home, checkout, clock)
+    return Bus(agent="bob", clock=clock)
+
+
+@pytest.fixture
+def format_2(tmp_path, home, clock):
+    """Written at /src/app, which had no git, under a workflow whose file is now gone."""
+    (folder := tmp_path / "plain").mkdir()
+    unpack("format-2", bus := Bus(folder, clock=clock), home, folder, clock)
+    return bus
+
+
+def unpack(fixture, bus, home, checkout, clock):
+    for name, data in files_of(HERE / fixture).items():
         moved = data.replace(b"/src/app", bytes(checkout)).replace(b"src-app", bus.path.parent.name.encode())
         put(home / name.replace("src-app", bus.path.parent.name), moved)
     clock.now = parse_time("2026-01-31T09:10:00Z")
-    return Bus(agent="bob", clock=clock)
 
 
 def files_of(folder):
@@ -66,3 +79,39 @@ def test_work_on_a_bus_of_format_1_goes_on(format_1, clock):
     assert bob.task.done("2").opened == ("task-0003",) and bob.memory.add("New").id == "mem-0003"
     drain(bob)
     assert bob.doctor().ok
+
+
+def test_work_on_a_bus_of_format_2_goes_on(format_2):
+    bus = format_2
+    now = bus.resume()
+    assert (now.stack, now.request.body, now.problems) == (("security", "e2e"), "The form.", ())
+    assert bus.finish("implementer", "DONE", claim="f647dadb2").already_done
+    assert bus.finish("e2e", "PASS", claim="f51306552").stack == ("security",)
+    with pytest.raises(Refused, match=r"lap cap of implementer \(2 of 1\)"):
+        bus.finish("security", "FAIL")
+    assert bus.finish("security", "PASS").position == 2
+    bus.lock.release("staging", claim="c344f8674")
+    hop = bus.qa.next()
+    assert (hop.job, hop.active, hop.envelope.body) == ("t-2", "release", "Ship it.")
+
+
+def test_a_reader_of_format_1_refuses_format_2_and_changes_nothing(format_2, home, monkeypatch):
+    monkeypatch.setattr(bus_file, "FORMAT", 1)
+    before = files(home)
+    for call in (format_2.resume, format_2.qa.next, lambda: format_2.start("developer")):
+        with pytest.raises(Refused, match="has format 2, and this version reads 1"):
+            call()
+    assert files(home) == before
+
+
+def test_a_bus_takes_format_2_only_with_a_job_of_a_teams_own_workflow(bus, side, worktree):
+    def formats():
+        return [(each.path / "BUS.md").read_text().splitlines()[1] for each in (bus, side)]
+
+    side.start("developer")
+    put(worktree / ".bulma/workflow.yaml", "graphs:\n  solo: {verdicts: [OK]}\n")
+    side.finish("developer")
+    side.lock.take("browser")
+    assert formats() == ['format: "1"'] * 2
+    side.start("solo")
+    assert formats() == ['format: "2"'] * 2

@@ -398,11 +398,8 @@ def test_a_finished_job_starts_again_under_the_workflow_in_force(bus, workflow):
     assert (stack(bus), token(bus)) == (["developer"], "")
 
 
-WITH_QA = ("    holds: qa\n", "    holds: qa\n    max_laps: 1\n")
-
-
 def test_a_copy_of_the_built_in_workflow_may_cap_qa(bus, workflow):
-    put(workflow, BUILT_IN.text.replace(*WITH_QA))
+    put(workflow, BUILT_IN.text.replace("    holds: qa\n", "    holds: qa\n    max_laps: 1\n"))
     bus.start("developer", job="t-1", branch="main")
     hop = bus.switch("qa")
     bus.switch("triage", claim=hop.claim)
@@ -411,3 +408,78 @@ def test_a_copy_of_the_built_in_workflow_may_cap_qa(bus, workflow):
     assert "lap cap of qa" in refusal(bus.switch, "qa")
     answer(bus, "Once more.")
     assert bus.switch("qa").active == "qa"
+
+
+def test_a_switch_on_an_empty_stack_enters_its_sender_too(bus, workflow):
+    put(
+        workflow,
+        DONE_NEEDS_AUDIT.replace("work: {", "work: {calls: [check], ")
+        + "  check: {verdicts: [OK], requires: {lint: PASS}}\n",
+    )
+    follow(bus, *printed(refusal(bus.switch, "check", job="t-1")))
+    assert (stack(bus), laps(bus, "work")) == (["work", "lint"], 1)
+
+
+def test_a_commit_during_a_required_call_is_warned_of(bus, checkout, warned):
+    bus.start("implementer", job="t-1")
+    bus.switch("e2e")
+    commit(checkout)
+    bus.finish("e2e", "PASS")
+    assert "e2e was asked about the commit" in warned[0]
+
+
+def test_a_jobs_branch_is_what_is_handed_on_whatever_is_checked_out(bus, checkout):
+    bus.start("implementer", job="t-1", branch="main")
+    bus.switch("e2e")
+    bus.finish("e2e", "PASS")
+    git(checkout, "checkout", "--quiet", "-b", "elsewhere")
+    commit(checkout)
+    bus.finish("implementer", "DONE")
+    assert bus.finish("security", "PASS").active == "release"
+
+
+def test_starting_a_job_again_does_not_lift_its_cap(bus):
+    at_the_cap(bus)
+    bus.job.abort("t-1")
+    assert "lap cap" in refusal(bus.start, "implementer", job="t-1")
+    answer(bus, "Once more.")
+    assert bus.start("implementer", job="t-1").active == "implementer"
+    assert capped(bus) == ""
+
+
+def test_a_stack_that_was_written_by_hand_follows_the_workflow_in_force(bus, workflow):
+    put(bus.path / "STACK.md", "planner\n")
+    bus.finish("planner", "READY")
+    workflow.unlink()
+    assert bus.finish("implementer", "DONE").active == "security"
+
+
+def test_a_damaged_copy_of_a_workflow_stops_only_its_own_job(bus):
+    bus.start("planner", job="t-1")
+    bus.finish("planner", "READY")
+    bus.job.pause("t-1")
+    put(bus.path / "jobs/t-1/workflow.yaml", "graphs: [")
+    to_security(bus, "t-2")
+    assert not (bus.path / "set-aside").exists()
+    with pytest.raises(DamagedFile, match=r"workflow\.yaml"):
+        bus.switch("e2e", job="t-1")
+
+
+def test_a_verdict_may_be_required_of_the_built_in_kind_of_qa(bus, workflow):
+    put(workflow, BUILT_IN.text.replace("graphs:\n", "graphs:\n  done: {requires: {qa: PASS}}\n"))
+    bus.start("reviewer", job="t-1", branch="main")
+    [get_qa] = printed(refusal(bus.finish, "reviewer", "PASS"))
+    assert follow(bus, get_qa).stack == ("reviewer", "qa")
+    assert follow(bus, get_qa).already_done
+    bus.finish("qa", "PASS", job="t-1")
+    bus.finish("reviewer", "PASS")
+    assert status(bus) == "done"
+
+
+def test_a_moved_repository_keeps_its_jobs_workflow_and_its_format(bus, checkout, monkeypatch):
+    bus.start("planner", job="t-1")
+    monkeypatch.chdir(checkout.rename(checkout.with_name("moved")))
+    moved = Bus(on_warning=lambda _: None)
+    moved.relink(checkout)
+    assert 'format: "2"' in (moved.path / "BUS.md").read_text()
+    assert moved.finish("planner", "READY").active == "implementer"
