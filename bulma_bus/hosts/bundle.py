@@ -1,4 +1,4 @@
-"""The skills and reference pages that ship with the package."""
+"""The skills, reference pages and example that ship with the package."""
 
 from __future__ import annotations
 
@@ -21,6 +21,11 @@ def skill_files(skill: str) -> dict[str, str]:
         pages = [*(root / name for name in _REFERENCE), *sorted((root / "docs").glob("*.md"))]
         paths |= {f"references/{page.relative_to(root).as_posix()}": page for page in pages}
     return {name: path.read_text(encoding="utf-8") for name, path in paths.items()}
+
+
+def example_workflow() -> Path:
+    """A folder that is ready to be a checkout's `.bulma`."""
+    return _root() / "examples" / "workflow"
 
 
 def _root() -> Path:

@@ -123,7 +123,9 @@ def test_on_a_read_only_disk_looking_works_and_writing_says_why_not(bus, monkeyp
     assert "Read-only file system. Nothing was changed." in refusal and "writable_roots" in refusal
 
 
-@pytest.mark.parametrize(("story", "shown"), [("mail", "[read, done]"), ("team", "Now open: task-0003")])
+@pytest.mark.parametrize(
+    ("story", "shown"), [("mail", "[read, done]"), ("team", "Now open: task-0003"), ("workflow", "release SHIPPED")]
+)
 def test_the_other_demos_play(story, shown):
     assert shown in (out := cli(f"demo {story}").out) and "no problems" in out
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 import tempfile
@@ -64,11 +65,20 @@ class Stage:
     ) -> str:
         """Run one bus command and show it. `brief` leaves its list of next commands out."""
         self.env["CODEX_SESSION_ID"] = session and f"demo-{session}"
-        output = self._execute([sys.executable, "-m", "bulma_bus", *shlex.split(line)], folder, expect)
-        shown = "\n\n".join(part for part in output.split("\n\n") if not (brief and part.startswith("Next:")))
+        output = self._execute(_bus_command(line), folder, expect)
+        shown = _without_next(output) if brief else output
         where = session and f"  # in {session}'s session"
         self.show(f"{NAME} {line}{where}", f"{shown}(exit {expect})" if expect else shown)
         return output
+
+    def run_and_die(self, line: str) -> None:
+        """Run one bus command from a shell that SIGKILL ends as soon as the command has succeeded."""
+        output = self._execute(["sh", "-c", '"$@" && kill -KILL $$', "sh", *_bus_command(line)], None, -signal.SIGKILL)
+        self.show(f"{NAME} {line} && kill -KILL $$", _without_next(output))
+
+    def output_of(self, line: str) -> str:
+        """Run one bus command without showing it."""
+        return self._execute(_bus_command(line), None, 0)
 
     def cat(self, name: str) -> None:
         self.show(f"cat {name}", (self.bus / name).read_text(encoding="utf-8") or "(empty)")
@@ -96,6 +106,14 @@ class Stage:
         if done.returncode != expect:
             raise BusError(f"The demo expected exit {expect} from {shlex.join(command)}, but: {done.stdout.strip()}")
         return done.stdout
+
+
+def _bus_command(line: str) -> list[str]:
+    return [sys.executable, "-m", "bulma_bus", *shlex.split(line)]
+
+
+def _without_next(output: str) -> str:
+    return "\n\n".join(part for part in output.split("\n\n") if not part.startswith("Next:"))
 
 
 @contextmanager
