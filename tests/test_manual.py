@@ -2,15 +2,17 @@
 
 import re
 import shlex
+import shutil
 import subprocess
 from itertools import pairwise
 
 import pytest
 from skills_ref import validate
 
+from bulma_bus import Workflow
 from bulma_bus.cli import help
 from bulma_bus.cli.parsing import Invocation
-from support import PROGRAM, ROOT, put
+from support import PROGRAM, ROOT, cli, put
 
 PAGES = sorted(
     [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*.md"), *ROOT.glob("skills/**/*.md")]
@@ -81,3 +83,14 @@ def test_the_readmes_hand_off_runs_in_a_shell(bus):
 def test_the_manuals_task_file_imports(ada, checkout):
     (block,) = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs" / "tasks.md").read_text())
     assert list(ada.task.import_(put(checkout / "plan.yaml", block)).ids) == ["api", "ship"]
+
+
+def test_the_manuals_workflow_is_the_example_and_its_commands_run(checkout):
+    page, example = (ROOT / "docs" / "workflows.md").read_text(), ROOT / "examples" / "workflow"
+    (text,), (commands,) = (re.findall(rf"(?s)```{kind}\n(.*?)```", page) for kind in ("yaml", "sh"))
+    assert Workflow.parse(text).to_dict() == Workflow.load(example / "workflow.yaml").to_dict()
+    shutil.copytree(example, checkout / ".bulma")
+    for line, graph in zip(
+        commands.splitlines(), ["planner", "implementer", "e2e", "implementer", "security"], strict=True
+    ):
+        assert f".bulma/{graph}.md" in cli(line.removeprefix("bulma-bus ").partition("  # ")[0]).out
