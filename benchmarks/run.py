@@ -29,6 +29,7 @@ LIBRARIES = {
     "persist_queue": "persist-queue, `SQLiteAckQueue`",
     "maildir": "`mailbox.Maildir`",
 }
+WORKFLOWS = {"built-in": "without a workflow file", "example": "with `examples/workflow`"}
 Words = Sequence[object]
 
 
@@ -94,6 +95,22 @@ class Run:
             )
         rows += [(name, f"{timed.ms:.0f}", "", "", "", self._syncs(timed)) for name, timed in others.items()]
         table(("Command", "ms", "That is", "With a long past", "MB then", "Syncs"), rows)
+
+    def workflows(self) -> None:
+        """One job, whose first graph has called a second that holds a resource."""
+        timed = {}
+        for name, title in WORKFLOWS.items():
+            checkout = scratch.repository(self.folder / name)
+            first, called = "developer", "qa"
+            if name == "example":
+                shutil.copytree(HERE.parent / "examples" / "workflow", checkout / ".bulma")
+                first, called = "implementer", "e2e"
+            output(self.bus, "start", first, "--job", "t-1", "--branch", "main", "--body", BODY, cwd=checkout)
+            output(self.bus, "switch", called, "--body", BODY, cwd=checkout)
+            timed[title] = Timed([self.bus, "resume"], cwd=checkout)
+        in_turn(list(timed.values()), self.rounds)
+        plain = timed[WORKFLOWS["built-in"]].ms
+        table(("`resume`", "ms", "That is"), [(k, f"{t.ms:.0f}", f"{t.ms / plain:.2f} ×") for k, t in timed.items()])
 
     def libraries(self) -> None:
         def sender(name: str, count: int) -> Words:
@@ -195,7 +212,7 @@ def table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
 
 def main() -> None:
     parts: dict[str, Callable[[Run], None]] = {
-        each.__name__: each for each in (Run.commands, Run.libraries, Run.waking, Run.report)
+        each.__name__: each for each in (Run.commands, Run.workflows, Run.libraries, Run.waking, Run.report)
     }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, action="append")

@@ -51,6 +51,32 @@ def in_a_node(w):
     w.clock.advance(5)
 
 
+WORKFLOW = """
+graphs:
+  build: {calls: [test], verdicts: {DONE: review}, max_laps: 1}
+  test: {holds: browser, verdicts: [PASS]}
+  review: {verdicts: {PASS: done, FAIL: build}}
+resources:
+  browser: {slots: 2}
+"""
+
+
+def with_a_workflow(w):
+    put(w.checkout / ".bulma" / "workflow.yaml", WORKFLOW)
+
+
+def building(w):
+    with_a_workflow(w)
+    w.bus.start("build", job="t-1")
+
+
+def at_a_lap_cap(w):
+    building(w)
+    w.bus.finish("build", "DONE")
+    with suppress(Refused):
+        w.bus.finish("review", "FAIL")
+
+
 def untidy(w):
     w.bus.init()
     put(w.bus.path / "STACK.md", "# Stack\n- developer\n")
@@ -162,6 +188,10 @@ SCENARIOS = {
     "job abort": (in_triage, lambda w: w.bus.job.abort("dev-1")),
     "switch --worker": (with_a_worker, lambda w: w.side.switch("qa", job="dev-2", worker=True)),
     "finish --worker": (with_a_worker, lambda w: w.side.finish("developer", job="dev-2", worker=True)),
+    "start, keeping its workflow": (with_a_workflow, lambda w: w.bus.start("build", job="t-1")),
+    "finish, leading on": (building, lambda w: w.bus.finish("build", "DONE")),
+    "switch, taking a resource": (building, lambda w: w.bus.switch("test")),
+    "answer": (at_a_lap_cap, lambda w: w.bus.answer("t-1", "Once more.")),
     "doctor --fix": (untidy, lambda w: w.bus.doctor(fix=True)),
     "join": (nothing, lambda w: w.agent("ada")),
     "leave": (team, lambda w: w.ada.leave()),
