@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.frozen import Frozen
@@ -30,9 +30,6 @@ from bulma_bus.store import disk
 from bulma_bus.store.formats import tree
 from bulma_bus.store.formats.encoding import decode
 from bulma_bus.text import did_you_mean, folded, one_line
-
-if TYPE_CHECKING:
-    from bulma_bus.store.location import Checkout
 
 __all__ = [
     "BAD_ENDINGS",
@@ -126,11 +123,6 @@ class Workflow(Frozen):
         """The graph that follows the rules of the built-in qa, if there is one."""
         return next((graph for graph in self.graphs.values() if graph.is_qa), None)
 
-    @property
-    def slot_graph(self) -> Graph:
-        """The graph that holds the QA slot."""
-        return next(graph for graph in self.graphs.values() if graph.holds == QA_SLOT)
-
     def callers(self, name: str) -> list[str]:
         return [graph.name for graph in self.graphs.values() if name in graph.calls]
 
@@ -176,8 +168,3 @@ _FILE = Path(__file__).with_name("built_in.yaml")
 _TEXT = _FILE.read_bytes().decode()
 _BUILT_IN = workflow_file.Reader(_FILE).read(_TEXT)  # the tests make the checks, which every command would pay for
 BUILT_IN = _workflow(_BUILT_IN, "built-in", _TEXT, is_built_in=True)
-
-
-def in_force(checkout: Checkout) -> Workflow:
-    """The workflow that a checkout follows. This is the only place where one is chosen."""
-    return BUILT_IN
