@@ -6,11 +6,12 @@ from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
+from bulma_bus.leases.lease import MACHINE as MACHINE
+from bulma_bus.leases.lease import REPOSITORY as REPOSITORY
 from bulma_bus.text import folded, is_one_typo_from, one_line, undecorated
 
 QA_SLOT = "qa"  # the name of the QA slot as a resource
 RETURN, DONE, BLOCKED = "return", "done", "blocked"  # what a verdict leads to, if not to a graph
-REPOSITORY, MACHINE = "repository", "machine"  # among whom a resource is shared
 ENDINGS = (RETURN, DONE, BLOCKED)
 UNLIMITED = 1_000_000  # the `max_depth` of a workflow that names none
 BAD_ENDINGS = ("blocked", "failed", "escalated")  # an unknown word counts as done, so a typo in these is refused

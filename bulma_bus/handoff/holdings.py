@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.handoff import frame_claims, qa_claims
 from bulma_bus.handoff.workflow import QA_SLOT
-from bulma_bus.leases.machine import MACHINE
+from bulma_bus.leases.lease import MACHINE
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff

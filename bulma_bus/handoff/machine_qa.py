@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BusError
 from bulma_bus.handoff import frame_claims
-from bulma_bus.handoff.slot import job_of_lock, token_of_lock
+from bulma_bus.handoff.slot import token_of_run
 from bulma_bus.handoff.workflow import QA_SLOT, Resource
 from bulma_bus.leases import machine
-from bulma_bus.leases.lease import EXPIRED
+from bulma_bus.leases.lease import EXPIRED, MACHINE
 from bulma_bus.store.clock import stamp
 
 if TYPE_CHECKING:
@@ -65,10 +65,8 @@ def _applies(handoff: HandOff, job: str) -> bool:
         workflow = handoff.workflow_of(job)
     except BusError:  # a faulty file stops only new jobs
         workflow = handoff.workflow
-    return workflow.resources[QA_SLOT].scope == machine.MACHINE
+    return workflow.resources[QA_SLOT].scope == MACHINE
 
 
 def _claim(handoff: HandOff, job: str) -> frame_claims.MachineClaim:
-    token = token_of_lock(job)
-    run = token if token and job == job_of_lock(token, runs=True) else None
-    return frame_claims.MachineClaim(handoff, Resource(QA_SLOT, 1, machine.MACHINE), job, QA_SLOT, run)
+    return frame_claims.MachineClaim(handoff, Resource(QA_SLOT, 1, MACHINE), job, QA_SLOT, token_of_run(job))

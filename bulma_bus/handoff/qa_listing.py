@@ -12,7 +12,7 @@ from bulma_bus.store.clock import stamp
 def with_qa_slot(handoff: HandOff, others: tuple[ResourceStatus, ...]) -> tuple[ResourceStatus, ...]:
     """The repository's slot comes first, if anyone in any of its worktrees holds it or waits for it."""
     everywhere = {each.slot.line: each for each in (handoff, *handoff.neighbours())}
-    holders = tuple(_holder(each) for each in everywhere.values() if each.slot.holder)
+    holders = tuple(_holder(each) for each in everywhere.values() if each.slot.holder and not each.slot.abandoned)
     waiting = tuple(_waiter(everywhere[place.line], place.waiter) for place in handoff.whole_queue().places)
     if not (holders or waiting):
         return others

@@ -34,6 +34,11 @@ def token_of_lock(job: str) -> str | None:
     return found[1] if found else None
 
 
+def token_of_run(job: str) -> str | None:
+    """None unless the job is a `lock run`, which lasts as long as its processes."""
+    return token_of_lock(job) if job.startswith("lock-run-") else None
+
+
 class JobKeys:
     """The slot's keys in a job's job.md."""
 
@@ -176,9 +181,7 @@ class QaSlot(Claim):
         self._jobs.holder, self.abandoned = "", False
 
     def _still_runs(self, job: str) -> bool | None:
-        """None unless the job is a `lock run`, which lasts as long as its processes."""
-        token = token_of_lock(job)
-        if token is None or job != job_of_lock(token, runs=True):
+        if (token := token_of_run(job)) is None:
             return None
         return running.is_alive(self._jobs.tx.location, token)
 

@@ -8,6 +8,7 @@ from bulma_bus.errors import LeaseLost
 from bulma_bus.frozen import Frozen
 
 FREE, HELD, EXPIRED = "free", "held", "expired"
+REPOSITORY, MACHINE = "repository", "machine"  # among whom a resource is shared
 
 
 def new_token() -> str:

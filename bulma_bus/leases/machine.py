@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from bulma_bus.errors import BusError, DiskError
+from bulma_bus.leases.lease import MACHINE
 from bulma_bus.store.disk import UNCHANGED
 from bulma_bus.store.location import Checkout, Location
 from bulma_bus.store.store import Store
@@ -21,8 +22,6 @@ from bulma_bus.store.transaction import Transaction
 T = TypeVar("T")
 Key = tuple[str, ...]
 Step = Callable[[Transaction], object]
-
-REPOSITORY, MACHINE = "repository", "machine"
 
 
 def location_in(home: Path) -> Location:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.leases import machine, pool
+from bulma_bus.leases.lease import MACHINE, REPOSITORY
 from bulma_bus.leases.pool_file import Entry, folder_of
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.names import is_handle
@@ -35,9 +36,9 @@ class ResourceStatus(Frozen):
 
 def listing(tx: Transaction) -> tuple[ResourceStatus, ...]:
     """The repository's, and then the machine's. The repository's QA slot is in JOBS.md, and not among them."""
-    found = _in_use(tx, machine.REPOSITORY)
+    found = _in_use(tx, REPOSITORY)
     if machine.is_in_use(tx.location.home):
-        found += machine.look(tx, lambda shared: _in_use(shared, machine.MACHINE))
+        found += machine.look(tx, lambda shared: _in_use(shared, MACHINE))
     return found
 
 

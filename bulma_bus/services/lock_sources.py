@@ -4,20 +4,22 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import TypeVar
 
 from bulma_bus.context import Context
-from bulma_bus.errors import LeaseLost, Refused
+from bulma_bus.errors import BusError, LeaseLost, Refused
 from bulma_bus.handoff import qa, slot
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.workflow import Resource
 from bulma_bus.leases import machine
+from bulma_bus.leases.lease import MACHINE
 from bulma_bus.leases.pool import Holding, Pool
 from bulma_bus.leases.pool_file import RUN, Entry
 from bulma_bus.services import qa_slot
 from bulma_bus.services.transitions import saving
+from bulma_bus.store import adopting
 from bulma_bus.store.formats.table import cell_text
 
 T = TypeVar("T")
@@ -74,7 +76,7 @@ class Source:
         return nullcontext()
 
     def _keeper(self, context: Context) -> Context:
-        if self.resource.scope == machine.MACHINE:
+        if self.resource.scope == MACHINE:
             return Context(machine.store_beside(context.store), self._caller)
         return context
 
@@ -114,17 +116,27 @@ class QaSource(Source):
     def release(self, token: str, kind: str) -> bool:
         def rule(here: HandOff) -> Hop:
             where, job = _listed(here, token) or (here, slot.job_of_lock(token, runs=kind == RUN))
-            if kind != RUN and job == slot.job_of_lock(token, runs=True) and not where.slot.abandoned:
+            if kind != RUN and slot.token_of_run(job) and not where.slot.abandoned:
                 raise _still_runs(token, self.resource.name)
             return qa.release(where, job, None)
 
-        return self._commit(rule).already_done
+        hop = self._commit(rule)
+        if kind == RUN and hop.job:
+            self._forget(hop.job)
+        return hop.already_done
 
     def undisturbed(self, deadline: float) -> AbstractContextManager[None]:
         return qa_slot.without_pack_script(self.context, deadline)
 
     def _keeper(self, context: Context) -> Context:
         return context
+
+    def _forget(self, job: str) -> None:
+        """Nobody asks after a run that has ended, and each would leave a folder that `prune` does not know."""
+        folder = self.context.location.checkout.bus / "jobs" / job
+        with suppress(BusError):
+            self.context.store.write(lambda tx: tx.delete(folder / "job.md"))
+            adopting.remove_empty(self.context.location, [folder])
 
     def _commit(self, rule: Callable[[HandOff], Hop]) -> Hop:
         hop = self.context.write(saving(rule, frameless=True), who="anyone")

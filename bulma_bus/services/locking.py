@@ -16,8 +16,7 @@ from bulma_bus.handoff import qa_listing, workflow_source
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.workflow import QA_SLOT, Resource
 from bulma_bus.leases import renewing, resources, running
-from bulma_bus.leases.lease import new_token
-from bulma_bus.leases.machine import MACHINE, REPOSITORY
+from bulma_bus.leases.lease import MACHINE, REPOSITORY, new_token
 from bulma_bus.leases.pool import Holding
 from bulma_bus.leases.pool_file import RUN, TAKE
 from bulma_bus.services.lock_sources import QaSource, Source

@@ -108,7 +108,9 @@ def _jobs_problems(handoff: HandOff) -> Iterator[Problem]:
         cause = f"two QA claims are live: {handoff.slot.holder} here, and {other.slot.holder} in {other.checkout}"
         yield Problem(path, 0, cause, "Release one of them.")
     if handoff.slot.condition() == slot.ABANDONED:
-        cause = f"the claim of {handoff.slot.holder} is abandoned: its row is finished, or its folder is missing"
+        killed = slot.token_of_run(handoff.slot.holder)
+        why = "its processes are gone" if killed else "its row is finished, or its folder is missing"
+        cause = f"the claim of {handoff.slot.holder} is abandoned: {why}"
         yield Problem(path, 0, cause, f"Run {handoff.command('qa', 'next')}")
 
 

@@ -87,7 +87,7 @@ def test_a_block_keeps_its_slot_until_it_ends_and_a_wait_that_fails_leaves_no_pl
         (listed,) = bus.lock.list()
         assert ([each.claim for each in listed.holders], listed.waiting, hold.slot) == ([hold.claim], (), 1)
         raise ZeroDivisionError
-    assert bus.lock.list() == ()
+    assert bus.lock.list() == () and not list(bus.path.glob("jobs/lock-run-*"))
 
 
 def test_the_resource_qa_is_the_qa_slot(bus, side):
@@ -127,6 +127,7 @@ def test_a_damaged_file_stops_only_its_own_resource(bus, home, warned):
         bus.lock.take("db")
     assert files(home) == before and bus.lock.take("other").slot == 1
     assert [each.name for each in bus.lock.list()] == ["other"] and "db.md" in warned[0]
+    assert [each.path for each in bus.doctor().problems] == [str(bus.path / "resources/db.md")]
 
 
 def test_the_command_line_prints_the_token_and_gives_a_command_its_slot():
