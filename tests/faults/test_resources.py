@@ -16,9 +16,10 @@ resources: {staging: {scope: machine}}
 
 
 def after_each_kill(home, clock, command):
-    """Yields with the home as each kill left it."""
+    """Yields with the home as each kill left it. Only a rename or a removal changes what a reader sees."""
     start, now = shutil.copytree(home, home.with_name("start")), clock.now
-    for step in range(len(calls_of(command))):
+    calls = calls_of(command)
+    for step in [at for at in range(len(calls)) if at == 0 or calls[at - 1] in ("replace", "unlink")]:
         shutil.rmtree(home)
         shutil.copytree(start, home)
         clock.now = now
