@@ -74,7 +74,10 @@ def transition(
         hop = rule(handoff) if worker or frameless else _on_the_stack(handoff, rule, job)
         hop = hop.replace(evicted=hop.evicted + runs.save_all(handoff))
         tx.seal()
-        return hop_view.completed(workers.find(handoff, hop.job)[0] if worker else handoff, hop)
+        hop = hop_view.completed(workers.find(handoff, hop.job)[0] if worker else handoff, hop)
+        if frameless:  # its job may have a frame as well, with another token
+            return hop.replace(claim=handoff.slot.token_of(hop.job))
+        return hop
 
     return context.write(commit, who="anyone", rehearse=rehearse)
 
