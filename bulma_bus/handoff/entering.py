@@ -152,3 +152,5 @@ def _begin(handoff: HandOff, frame: Frame, facts: Mapping[str, str], was_working
     if frame.sender and (request := handoff.request_of(frame)) and not request.is_result:
         handoff.publish(request)
     handoff.push(frame, facts, was_working=was_working)
+    if facts.get("sha") and handoff.is_pinned(frame.job):  # or a later lap would show the first one's commit
+        handoff.states.update(frame.graph, frame.job, {"sha": facts["sha"]})

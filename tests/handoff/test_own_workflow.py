@@ -483,3 +483,12 @@ def test_a_moved_repository_keeps_its_jobs_workflow_and_its_format(bus, checkout
     moved.relink(checkout)
     assert 'format: "2"' in (moved.path / "BUS.md").read_text()
     assert moved.finish("planner", "READY").active == "implementer"
+
+
+def test_a_new_lap_keeps_its_graphs_notes_and_shows_the_new_commit(bus, checkout):
+    to_security(bus)
+    bus.state(fields={"looked_at": "the form"})
+    bus.finish("security", "FAIL")
+    commit(checkout)
+    bus.finish("implementer", "DONE")
+    assert (bus.state().get("looked_at"), bus.state().get("sha")) == ("the form", git(checkout, "rev-parse", "HEAD"))
