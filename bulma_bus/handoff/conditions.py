@@ -97,7 +97,8 @@ def wanted(handoff: HandOff, frame: Frame, sha: str | None) -> list[str]:
         found += [each.graph for each in unmet(handoff, frame.job, name, sha)]
     for name in found:  # which grows, by what those graphs require in turn
         found += [each.graph for each in unmet(handoff, frame.job, name, sha) if each.graph not in found]
-    return [name for name in dict.fromkeys(found) if not handoff.frame_of(name)]
+    at_work = {frame.graph, *(each.graph for each in handoff.frames if each.job == frame.job)}
+    return [name for name in dict.fromkeys(found) if name not in at_work]
 
 
 def check_requires(handoff: HandOff, job: str, target: str, sha: str, giving: tuple[str, str] | None = None) -> None:

@@ -120,6 +120,14 @@ def withdraw(handoff: HandOff, job: str) -> None:
         handoff.tx.warnings.append(f"{job} no longer waits for {frame.graph}.")
 
 
+def drop_parked(handoff: HandOff, job: str) -> None:
+    """A graph's verdict ends the need for the requests that its worker left unsent."""
+    file = handoff.file(job)
+    for graph in sorted(file.parked):
+        handoff.tx.warnings.append(f"{job} has gone another way, so its parked request to {graph} is not sent.")
+    file.parked = set()
+
+
 def let_go(handoff: HandOff, frames: list[Frame]) -> None:
     """Release the resources of frames that end or are paused."""
     for frame in frames:

@@ -70,6 +70,8 @@ def _follow_verdict(handoff: HandOff, request: Request, frame: Frame, status: st
 def _close(handoff: HandOff, frame: Frame, to: str, sha: str, status: str) -> None:
     """Check that the job may go where its verdict leads, and give up what the frame holds or waits for."""
     job, giving = frame.job, (frame.graph, status)
+    if to != RETURN:
+        entering.drop_parked(handoff, job)
     if to == DONE:
         conditions.check_requires(handoff, job, DONE, sha, giving)
     if to in (DONE, BLOCKED):

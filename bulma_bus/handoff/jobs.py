@@ -185,11 +185,7 @@ def abort(handoff: HandOff, job: str, reason: str) -> Hop:
     file.queued = None
     conditions.forget_cap(handoff, job)
     free_resources(handoff, job)
-    evicted: list[Eviction] = []
-    if handoff.slot.holder == job:
-        evicted.append(runs.evict(handoff, slot.ABORTED))
-    elif (run := handoff.run) and run.job == job:
-        evicted.append(runs.drop_slotless(handoff, run, slot.ABORTED))
+    evicted = _abort_qa(handoff, job)
     frames = [frame for frame in handoff.frames if frame.job == job]
     handoff.drop(frames)
     for frame in frames:
@@ -199,7 +195,15 @@ def abort(handoff: HandOff, job: str, reason: str) -> Hop:
     file.parked, file.unapplied, file.outcome = set(), set(), "blocked"
     file.document.set("aborted", reason or "no reason given")
     handoff.log(f"abort {job} {one_line(reason, 500)}")
-    return Hop(f"{job} aborted", job, evicted=tuple(evicted))
+    return Hop(f"{job} aborted", job, evicted=evicted)
+
+
+def _abort_qa(handoff: HandOff, job: str) -> tuple[Eviction, ...]:
+    if handoff.slot.holder == job:
+        return (runs.evict(handoff, slot.ABORTED),)
+    if (run := handoff.run) and run.job == job:
+        return (runs.drop_slotless(handoff, run, slot.ABORTED),)
+    return ()
 
 
 def resources(handoff: HandOff, job: str) -> list[Graph]:

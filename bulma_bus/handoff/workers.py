@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import conditions, entering, qa, requests, switching
+from bulma_bus.handoff import conditions, entering, requests, switching
 from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
@@ -167,9 +167,7 @@ def _follow_verdict(
     if to not in (DONE, BLOCKED):
         entering.admit(handoff, job, to, sha, giving)
     conditions.forget_cap(handoff, job)
-    for graph in sorted(file.parked):
-        handoff.tx.warnings.append(f"{job} has gone another way, so its parked request to {graph} is not sent.")
-    file.parked = set()
+    entering.drop_parked(handoff, job)
     facts = {key: value for key, value in facts.items() if key in FACTS} | dict(request.fields)
     facts |= {"from": worker.graph, "type": request.workflow[worker.graph].result, "job_id": job, "status": status}
     path = file.result_path(worker.graph)
@@ -180,8 +178,6 @@ def _follow_verdict(
     handoff.envelopes.copy(result, path)
     file.add_verdict(result)
     file.outcome = file.frame = ""
-    if request.workflow[to].is_qa:
-        return qa.submit(handoff, request.replace(graph=to, claim=None), job, "")
     file.unapplied.add(worker.graph)
     return Hop(summary_of(result, worker.graph), job, result, unapplied=True)
 

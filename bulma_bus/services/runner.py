@@ -87,6 +87,10 @@ class Runner:
                 reason, message = stop.args
             except LeaseLost as error:
                 reason, message = "lease_lost", str(error)
+            except Refused as error:
+                reason, message = "waiting_user", self._look(_cap_question)
+                if not message or message not in str(error):
+                    raise
             return Stopped(reason, message, self._steps, handoff.resume(self._context))
 
     def _look(self, view: Callable[[HandOff], T]) -> T:
@@ -140,13 +144,7 @@ class Runner:
         if not isinstance(action, Switch | Finish | Wait):
             raise BadInput(f"The function for {graph} returned {action!r}. It must return a Switch, Finish or Wait.")
         check_types(type(action).__annotations__, vars(action))
-        try:
-            self._apply(action, briefing, graph, frame.token or slot_claim)
-        except Refused as error:
-            question = self._look(partial(_cap_question, job=frame.job))
-            if question and question in str(error):
-                raise _Stop("waiting_user", question) from None
-            raise
+        self._apply(action, briefing, graph, frame.token or slot_claim)
 
     def _keep_slot(self, held: ExitStack, briefing: Briefing) -> str | None:
         """Renew the claim of a QA run until `held` is closed. Returns its token, if it is the active job's."""
@@ -203,6 +201,7 @@ def _must_wait(here: HandOff) -> bool:
     return active.job in waiting and (bool(active.token) or here.workflow.calls_slot_graph(active.graph))
 
 
-def _cap_question(here: HandOff, job: str) -> str:
-    graph = conditions.capped(here, job)
+def _cap_question(here: HandOff) -> str:
+    job = here.active.job if here.active else ""
+    graph = job and conditions.capped(here, job)
     return conditions.cap_question(here, job, graph) if graph else ""

@@ -116,11 +116,11 @@ class Choices:
 
     def _can_call(self, name: str) -> bool:
         handoff = self._handoff
-        if handoff.frame_of(name) or name == self._graph.name:
+        if name == self._graph.name:
             return False
         if handoff.actor.worker:  # which only parks its request, once
             return name not in handoff.file(self._frame.job).parked
-        return not no_room(handoff, self._workflow[name], self._graph.name)
+        return not (handoff.frame_of(name) or no_room(handoff, self._workflow[name], self._graph.name))
 
     def _past_cap(self, why: str, words: tuple[str, ...]) -> Step:
         return Step(f"{why}. If it is needed, run {' '.join(words)}: that is refused, and asks the user", ())

@@ -7,7 +7,7 @@ from bulma_bus.commands.registry import commands_for
 from bulma_bus.handoff import holdings
 from bulma_bus.hosts.host import SUBAGENT
 from bulma_bus.mcp.tools import tools
-from support import as_person, cli, edit, eventually, follow, pr, put, taken
+from support import as_person, cli, edit, eventually, follow, offered, pr, put, taken
 
 WORKFLOW = """
 graphs:
@@ -283,3 +283,38 @@ def test_the_runner_waits_for_a_resource_and_renews_it(bus, rival, clock, monkey
     assert (stopped.reason, stopped.steps) == ("queued", 1)
     rival.finish("e2e", "PASS")
     assert bus.run(graphs).briefing.active == "security"
+
+
+def test_what_the_main_thread_is_doing_does_not_limit_a_worker(bus, file, warned):
+    bus.start("implementer", job="main")
+    bus.switch("e2e")
+    bus.job.add("w", "security")
+    asking = [command for command in offered(bus.resume(job="w", worker=True)) if "switch e2e" in command]
+    assert follow(bus, asking[0]).summary.endswith("parked")
+    bus.job.abort("main")
+    bus.job.continue_("w")
+    bus.finish("security", "FAIL")
+    assert not bus.status().parked and "is not sent" in warned[-1]
+
+
+def test_a_team_may_keep_the_built_in_qa_among_graphs_of_its_own(bus, checkout):
+    text = """
+    graphs:
+      builder: {calls: [qa], verdicts: {BUILT: done}}
+      qa: {verdicts: [PASS, FAIL, BLOCKED], holds: qa, qa_rules: true}
+    """
+    put(checkout / ".bulma/workflow.yaml", text)
+    bus.job.add("a", "builder")
+    bus.job.add("w", "builder")
+    assert bus.switch("qa", job="w", worker=True).queued
+    bus.job.pause("a")
+    assert bus.qa.next().stack == ("builder", "qa")
+    bus.finish("qa", "FAIL", job="w")
+    graphs = {
+        "builder": lambda now: Finish("BUILT") if now.result and now.result.status == "PASS" else Switch("qa"),
+        "qa": lambda now: Finish("PASS"),
+    }
+    assert bus.run(graphs).steps == 3
+    bus.job.continue_("a")
+    assert bus.run(graphs).reason == "idle"
+    assert status_of(bus, "a") == status_of(bus, "w") == "done" and bus.status().qa.active is None
