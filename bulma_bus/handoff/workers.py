@@ -126,7 +126,8 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     request = request.replace(fields={"kind": graph, "ci": "", **request.fields, **_status_fields(request, status)})
     if handoff.tx.exists(path):
         if (earlier := handoff.envelopes.read(path)) and is_repeat(handoff, request, earlier):
-            return Hop(f"{graph} finished", row.id, earlier, already_done=True)
+            shown = None if is_built_in else handoff.envelopes.read(file.result_path(graph))
+            return Hop(f"{graph} finished", row.id, shown or earlier, already_done=True)
         if file.outcome or row.finished or not is_built_in:
             raise Refused(f"{row.id} has finished with another result, which stands: {path}")
         handoff.tx.move(path, handoff.tx.unused(path))
@@ -142,7 +143,7 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     if row.lane == WORKER:
         file.outcome = outcome
         if not is_built_in:
-            hop = _follow_verdict(handoff, given, Frame(graph, row.id), status, facts) or hop
+            hop = _follow_verdict(handoff, given, Frame(graph, row.id), status, facts)
     state = handoff.states.read(graph, handoff.states.worker_path(row.id))
     handoff.states.end(state, DONE if hop.unapplied else outcome)
     return hop
@@ -156,9 +157,7 @@ def _status_fields(request: Request, status: str) -> dict[str, str]:
     return {"status": folded(status)} if folded(status) in STATUSES else {"status": "done", "verdict": status}
 
 
-def _follow_verdict(
-    handoff: HandOff, request: Request, worker: Frame, status: str, facts: dict[str, str]
-) -> Hop | None:
+def _follow_verdict(handoff: HandOff, request: Request, worker: Frame, status: str, facts: dict[str, str]) -> Hop:
     """Count a worker's verdict as a frame's would be. If it leads to a graph, that is left for the main thread."""
     job, file, sha = worker.job, handoff.file(worker.job), facts.get("sha", "")
     to, giving = conditions.leads_to(handoff, worker, status), (worker.graph, status)
@@ -172,8 +171,9 @@ def _follow_verdict(
     facts |= {"from": worker.graph, "type": request.workflow[worker.graph].result, "job_id": job, "status": status}
     path = file.result_path(worker.graph)
     if to in (DONE, BLOCKED):
-        file.add_verdict(handoff.envelopes.write(path, facts | {"id": f"{job}-result"}, request.body))
-        return None
+        result = handoff.envelopes.write(path, facts | {"id": f"{job}-result"}, request.body)
+        file.add_verdict(result)
+        return Hop(summary_of(result, worker.graph), job, result)
     result = handoff.envelopes.issue(facts | {"to": to}, request.body)
     handoff.envelopes.copy(result, path)
     file.add_verdict(result)

@@ -180,8 +180,9 @@ def test_a_workers_verdict_leads_on_through_the_main_thread(bus, file):
 def test_a_worker_that_ends_its_job_ends_it_as_its_verdict_says(bus, file):
     bus.start("planner", job="main")
     bus.job.add("w", "planner")
-    result = bus.finish("planner", "rejected", job="w", worker=True).envelope
-    assert (result.status, result.get("verdict"), status_of(bus, "w")) == ("blocked", "REJECTED", "blocked")
+    for _ in range(2):
+        assert "counts as" not in cli("finish planner rejected --job w --worker").out
+    assert 'status: "blocked"' in (bus.path / "jobs/w/RESULT.md").read_text() and status_of(bus, "w") == "blocked"
 
 
 def test_a_worker_asks_the_main_thread_for_a_verdict_that_is_required(bus, file):
