@@ -121,7 +121,8 @@ def _notes(handoff: HandOff) -> Iterator[Problem]:
     if handoff.slot.condition() == EXPIRED:
         yield Problem(path, 0, f"the claim of {handoff.slot.holder} has expired", "resume shows the choices.")
     for job in handoff.slot.queue():
-        if not handoff.slot.keys(job).asked_at and not tx.exists(handoff.qa_request_path(job)):
+        needs_request = not (handoff.slot.keys(job).asked_at or handoff.file(job).queued)
+        if needs_request and not tx.exists(handoff.qa_request_path(job)):
             yield Problem(path, 0, f"{job} waits with no parked request", "It will start with a stub.")
     if _job_table_is_untidy(handoff) and not handoff.jobs.repeats:
         yield Problem(path, 0, "it is not in the form that line-by-line readers need", FIX, True)

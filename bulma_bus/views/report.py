@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.workflow import Workflow
@@ -53,6 +53,11 @@ class Report(Frozen):
     claims: tuple[Slot, ...]  # the slots that are taken, in every checkout covered
     tokens: Tokens | None = None  # None if the transcripts were not read
     html: Path | None = None  # the page, if one was written
+    uses_qa: bool = True  # whether a workflow here has a QA graph; not in the JSON
+
+    def to_json(self) -> dict[str, Any]:
+        """The record as `--json` prints it."""
+        return {key: value for key, value in super().to_json().items() if key != "uses_qa"}
 
 
 class Ledger(NamedTuple):

@@ -85,6 +85,8 @@ def _dead_run(handoff: HandOff) -> Iterator[Step]:
     state, run, holder = handoff.slot.condition(), handoff.run, handoff.slot.holder
     then = ", and start the next in line if it can run" if handoff.slot.queue() else ""
     clear = (handoff.command("qa", "next"),)
+    if workflow_steps.frame_holds_qa(handoff):  # it goes on, or queues again, as with any other resource
+        return
     if run and run.job != holder:
         yield Step(f"The {run.graph} frame of {run.job} has no slot. Clear it{then}", clear)
     elif state == EXPIRED and not runs.live_elsewhere(handoff):
@@ -191,14 +193,14 @@ def _queue_steps(handoff: HandOff) -> Iterator[Step]:
         yield from _queue_step(handoff)
     if not handoff.active:
         yield from workflow_steps.queued_steps(handoff)
-    if holder and not handoff.run:
+    if holder and not (handoff.run or workflow_steps.frame_holds_qa(handoff)):
         why = f"{holder} runs QA with no frame. Only if that run is over"
         yield Step(why, (handoff.command("qa", "release", holder, *_claim(handoff)),))
 
 
 def _queue_step(handoff: HandOff) -> Iterator[Step]:
     first = handoff.slot.queue()[0]
-    if handoff.run:
+    if handoff.run or workflow_steps.queued_for_qa(handoff, first):
         return
     waits_for = next_waits_for(handoff)
     if handoff.slot.keys(first).asked_at:
@@ -230,7 +232,8 @@ def _job_steps(handoff: HandOff) -> Iterator[Step]:
 def _left_alone(handoff: HandOff, row: Job) -> Iterator[Step]:
     file = handoff.file(row.id)
     at_rest = row.status == PAUSED or (row.lane != WORKER and jobs.is_in_hand(handoff, row))
-    if at_rest and not (file.unapplied or file.parked or handoff.slot.lists(row.id)):
+    in_qa = handoff.slot.lists(row.id) and not file.queued
+    if at_rest and not (file.unapplied or file.parked or in_qa):
         commands = (handoff.command("job", "continue", row.id), handoff.command("job", "abort", row.id))
         yield Step(f"{row.id} is {quoted(row.status or 'unfinished', 40)}. Take it up, or give it up", commands)
 

@@ -9,7 +9,7 @@ from bulma_bus.handoff import conditions, entering, holdings, qa, requests
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
-from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN
+from bulma_bus.handoff.workflow import BLOCKED, DONE, QA_SLOT, RETURN
 from bulma_bus.store import head
 
 
@@ -29,6 +29,18 @@ def at_cap(handoff: HandOff, job: str) -> Iterator[Step]:
         why = f"Ask the user whether {job} may enter {graph} once more. Only if they agree, with their words as TEXT"
         yield Step(why, (handoff.command("answer", job, "TEXT"),))
         yield Step("If they give the job up", (handoff.command("job", "abort", job),))
+
+
+def frame_holds_qa(handoff: HandOff) -> bool:
+    """Whether the QA slot is the resource of a frame that does not follow the rules of the built-in qa."""
+    graphs = (handoff.graph_of(frame) for frame in handoff.frames if frame.job == handoff.slot.holder)
+    return any(graph.holds == QA_SLOT and not graph.is_qa for graph in graphs)
+
+
+def queued_for_qa(handoff: HandOff, job: str) -> bool:
+    """Whether the job's place in the QA queue is for such a frame."""
+    frame = handoff.file(job).queued
+    return frame is not None and handoff.graph_of(frame).holds == QA_SLOT
 
 
 def queued_steps(handoff: HandOff) -> Iterator[Step]:
@@ -58,17 +70,20 @@ class Choices:
         self._offered: set[str] = set()  # the graphs that a printed switch leads to
 
     def verdicts(self) -> list[Step]:
-        ready, steps = {}, []
+        ready, steps = [], []
+        outcomes: dict[str, list[str]] = {}
         for verdict in self._graph.verdicts:
             target = conditions.leads_to(self._handoff, self._frame, verdict)
             words = ("finish", self._graph.name, verdict)
             if instead := self._instead(f"{verdict} {self._outcome(target)}", target, words, verdict):
                 steps += instead
             else:
-                ready[self._command(*words)] = f"{verdict} {self._outcome(target)}"
+                ready.append(self._command(*words))
+                outcomes.setdefault(self._outcome(target), []).append(verdict)
         if ready:
             when = f"When {self._graph.name} has its verdict, the one that is true (--body-file PATH adds the details)"
-            steps.insert(0, Step(f"{when}. {'; '.join(ready.values())}", tuple(ready)))
+            where = "; ".join(f"{' or '.join(verdicts)} {outcome}" for outcome, verdicts in outcomes.items())
+            steps.insert(0, Step(f"{when}. {where}", tuple(ready)))
         elif not (self._offered or self._handoff.actor.worker):
             steps.append(Step("To give the job up", (self._handoff.command("job", "abort", self._frame.job),)))
         return steps

@@ -63,7 +63,7 @@ def test_the_printed_commands_lead_from_the_first_graph_to_the_last(bus, file):
     take(bus, "finish planner READY")
     assert choices(bus) == ["finish implementer DONE", "switch e2e"]
     take(bus, "switch e2e")
-    assert "PASS returns to implementer" in cli("resume").out
+    assert "PASS or FAIL returns to implementer" in cli("resume").out
     take(bus, "finish e2e PASS", "finish implementer DONE", "finish security PASS", "finish release SHIPPED")
     assert [job.status for job in bus.status().jobs] == ["done"]
     assert choices(bus) == ["start planner"] and bus.doctor().ok
@@ -109,6 +109,7 @@ def test_at_a_lap_cap_only_the_users_answer_is_offered(bus, file):
     take(bus, "answer t-1 TEXT")
     assert "> TEXT" in cli("resume").out and not bus.status().questions
     assert take(bus, "finish security FAIL").active == "implementer"
+    assert "Laps: implementer 2 (past its cap of 1)" in cli("status").out
 
 
 def test_a_queued_hop_shows_who_holds_its_resource(bus, side, file, worktree, checkout):
@@ -137,6 +138,32 @@ def test_a_frame_that_lost_its_resource_is_only_offered_to_queue_again(bus, side
     take(bus, "qa next")
     take(side, "finish e2e PASS")
     assert take(bus, "qa next", "finish e2e PASS").active == "implementer"
+
+
+def test_a_frame_that_holds_the_qa_slot_is_not_taken_for_a_run_without_one(bus, side, file, worktree, clock):
+    edit(file, "holds: browser", "holds: qa")
+    put(worktree / ".bulma/workflow.yaml", file.read_text())
+    for each, job in ((bus, "t-1"), (side, "t-2")):
+        each.start("implementer", job=job)
+        take(each, "switch e2e")
+    assert choices(side) == ["qa next"] and not side.doctor().notes
+    side.job.pause("t-2")
+    assert choices(side) == ["job continue t-2", "job abort t-2"]
+    for _ in range(2):
+        assert choices(bus) == ["finish e2e PASS", "finish e2e FAIL"]
+        clock.advance(days=1)
+    take(bus, "finish e2e PASS")
+    assert take(side, "job continue t-2", "qa next").active == "e2e"
+
+
+def test_a_worker_is_offered_its_verdicts_and_asks_for_those_that_it_lacks(bus, file):
+    bus.start("planner", job="t-1")
+    bus.job.add("t-2", "security")
+    fail, ask = offered(bus.resume(job="t-2", worker=True))
+    assert words_of(ask) == ["switch", "e2e", "--worker", "--job", "t-2"]
+    assert offered(follow(bus, ask)) == [fail]
+    assert follow(bus, fail).unapplied
+    assert take(bus, "job continue t-2").active == "implementer"
 
 
 def test_load_names_the_first_instructions_that_exist(file, checkout):
@@ -184,7 +211,7 @@ def test_the_report_has_a_lane_for_each_graph_in_the_files_order(bus, file, tmp_
     reach_security(bus)
     file.unlink()
     bus.job.abort("t-1")
-    cli("report --no-tokens --html", tmp_path / "page.html")
+    assert "QA" not in cli("report --no-tokens --html", tmp_path / "page.html").out
     page = (tmp_path / "page.html").read_text()
     assert re.findall(r'class="lane"[^>]*>(\w+)', page) == ["planner", "implementer", "e2e", "security"]
     assert len(set(re.findall(r'<g class="(c\d)">', page))) == 4 and "QA" not in page

@@ -32,7 +32,7 @@ def report(report: Report) -> str:
         table(("node", "runs", "total", "longest", ""), map(_node_row, report.nodes))
         or "No nodes are timed yet. Graphs note them with node enter and node exit.",
         _never_exited(report),
-        lines(*map(parts.slot, report.claims or (report.qa,))),
+        lines(*map(parts.slot, report.claims)) or (report.uses_qa and parts.slot(report.qa)),
         report.tokens and _tokens(report.tokens),
         lines(*(f"Skipped: {why}" for why in some(skipped, 10, "--json"))),
         report.html and f"Wrote {report.html}.",

@@ -15,6 +15,7 @@ from bulma_bus.views.status import Status
 if TYPE_CHECKING:
     from bulma_bus.leases.resources import Claimant, ResourceStatus
     from bulma_bus.services.everywhere import Overview
+    from bulma_bus.views.standing import LapCount
 
 UNFINISHED_SHOWN = 15
 FINISHED_SHOWN = 3
@@ -67,13 +68,19 @@ def stack_line(status: Status) -> str:
 
 
 def workflow(status: Status) -> str:
-    laps = ", ".join(some([f"{each.graph} {each.used} of {each.max_laps}" for each in status.laps], 10))
+    laps = ", ".join(some(list(map(_laps, status.laps)), 10))
     return lines(
         status.workflow and f"Workflow: {quoted(status.workflow, PATH_SHOWN)}",
         status.workflow_fault and f"The workflow file stops new jobs: {one_line(status.workflow_fault, 700)}",
         laps and f"Laps: {laps}",
         parts.holds(status.holds),
     )
+
+
+def _laps(laps: LapCount) -> str:
+    if laps.used > laps.max_laps:
+        return f"{laps.graph} {laps.used} (past its cap of {laps.max_laps})"
+    return f"{laps.graph} {laps.used} of {laps.max_laps}"
 
 
 def in_use(status: Status, limit: int) -> str:
