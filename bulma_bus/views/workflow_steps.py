@@ -68,6 +68,7 @@ class Choices:
         self._handoff, self._frame, self._own = handoff, frame, own
         self._workflow, self._graph = handoff.workflow_of(frame.job), handoff.graph_of(frame)
         self._offered: set[str] = set()  # the graphs that a printed switch leads to
+        self._is_cut_off = False  # whether some hop is out of reach, so that the others may only go round in a circle
 
     def verdicts(self) -> list[Step]:
         ready, steps = [], []
@@ -84,7 +85,7 @@ class Choices:
             when = f"When {self._graph.name} has its verdict, the one that is true (--body-file PATH adds the details)"
             where = "; ".join(f"{' or '.join(verdicts)} {outcome}" for outcome, verdicts in outcomes.items())
             steps.insert(0, Step(f"{when}. {where}", tuple(ready)))
-        elif not (self._offered or self._handoff.actor.worker):
+        if (self._is_cut_off or not (ready or self._offered)) and not self._handoff.actor.worker:
             steps.append(Step("To give the job up", (self._handoff.command("job", "abort", self._frame.job),)))
         return steps
 
@@ -119,6 +120,7 @@ class Choices:
         commands, notes = [], []
         for name in graphs:  # which grows
             if not self._can_call(name):
+                self._is_cut_off = True
                 continue
             if missing := self._unmet(name):
                 graphs += [each.graph for each in missing if each.graph not in graphs]
@@ -138,6 +140,7 @@ class Choices:
         return not (handoff.frame_of(name) or no_room(handoff, self._workflow[name], self._graph.name))
 
     def _past_cap(self, why: str, words: tuple[str, ...]) -> Step:
+        self._is_cut_off = True
         return Step(f"{why}. If it is needed, run {' '.join(words)}: that is refused, and asks the user", ())
 
     def _outcome(self, target: str) -> str:

@@ -96,7 +96,7 @@ def test_the_commit_is_read_as_git_reads_it(checkout, worktree, tmp_path):
 def test_at_a_lap_cap_only_the_users_answer_is_offered(bus, file):
     edit(file, "max_laps: 3", "max_laps: 1")
     reach_security(bus)
-    assert choices(bus) == ["finish security PASS"]
+    assert choices(bus) == ["finish security PASS", "job abort t-1"]
     text = cli("resume").out
     assert "Laps: implementer 1 of 1" in text and "FAIL leads to implementer, which has no lap left" in text
     with pytest.raises(Refused):
