@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from bulma_bus.handoff import conditions, holdings
+from bulma_bus.handoff import conditions, holdings, lap_caps
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
 from bulma_bus.handoff.job_table import PAUSED
@@ -23,7 +23,7 @@ def admit(handoff: HandOff, job: str, graph: str, sha: str, giving: tuple[str, s
     if not handoff.workflow_of(job).is_built_in:
         withdraw(handoff, job)
         conditions.check_requires(handoff, job, graph, sha, giving)
-        conditions.count_lap(handoff, job, graph)
+        lap_caps.count_lap(handoff, job, graph)
 
 
 def enter(handoff: HandOff, frame: Frame, facts: Mapping[str, str], *, was_working: bool = False) -> Hop | None:
@@ -113,7 +113,7 @@ def withdraw(handoff: HandOff, job: str) -> None:
     file = handoff.file(job)
     if frame := file.queued:
         holdings.release(handoff, job, frame.graph)
-        conditions.return_lap(handoff, job, frame.graph)
+        lap_caps.return_lap(handoff, job, frame.graph)
         file.queued = None
         handoff.row(job, frame.graph)
         handoff.log(f"withdraw {job} {frame.graph}")
@@ -138,7 +138,7 @@ def let_go(handoff: HandOff, frames: list[Frame]) -> None:
 def give_up(handoff: HandOff, job: str) -> None:
     """End all that a job holds or waits for. Call it while its frames are still on the stack."""
     withdraw(handoff, job)
-    conditions.forget_cap(handoff, job)
+    lap_caps.forget_cap(handoff, job)
     let_go(handoff, [frame for frame in handoff.frames if frame.job == job])
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import conditions, entering, fencing, ownership, requests, runs
+from bulma_bus.handoff import conditions, entering, fencing, lap_caps, ownership, requests, runs
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Hop
@@ -81,7 +81,7 @@ def _close(handoff: HandOff, frame: Frame, to: str, sha: str, status: str) -> No
     if to != RETURN:
         entering.admit(handoff, job, to, sha, giving)
     if handoff.file(job).capped_in == frame.graph:
-        conditions.forget_cap(handoff, job)
+        lap_caps.forget_cap(handoff, job)
     entering.let_go(handoff, [frame])
 
 

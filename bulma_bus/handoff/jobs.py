@@ -5,7 +5,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import conditions, entering, holdings, ownership, requests, runs, slot, switching, workers
+from bulma_bus.handoff import (
+    entering,
+    holdings,
+    lap_caps,
+    ownership,
+    requests,
+    runs,
+    slot,
+    switching,
+    workers,
+)
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop
@@ -183,7 +193,7 @@ def abort(handoff: HandOff, job: str, reason: str) -> Hop:
         return Hop(f"{job} aborted", job, already_done=True)
     _row(handoff, job)
     file.queued = None
-    conditions.forget_cap(handoff, job)
+    lap_caps.forget_cap(handoff, job)
     free_resources(handoff, job)
     evicted = _abort_qa(handoff, job)
     frames = [frame for frame in handoff.frames if frame.job == job]

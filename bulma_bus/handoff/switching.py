@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bulma_bus.errors import Refused
-from bulma_bus.handoff import conditions, entering, fencing, ownership, qa, requests
+from bulma_bus.handoff import conditions, entering, fencing, lap_caps, ownership, qa, requests
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
@@ -96,7 +96,7 @@ def open_job(handoff: HandOff, request: Request, job: str) -> tuple[Envelope, di
     is_new = not handoff.jobs.get(job) or handoff.workflow_of(job).graphs != request.workflow.graphs
     handoff.pin(job, request.workflow)
     if is_new:  # or it was finished, and starts again under other graphs
-        conditions.forget_laps(handoff, job)
+        lap_caps.forget_laps(handoff, job)
         handoff.row(job, request.graph)
         handoff.jobs.put(job, kind=request.graph)
     facts = requests.facts_for(handoff, request, job, "", required=False) | requests.handed_on(handoff, request, job)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import conditions, entering, requests, switching
+from bulma_bus.handoff import conditions, entering, lap_caps, requests, switching
 from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
@@ -165,7 +165,7 @@ def _follow_verdict(handoff: HandOff, request: Request, worker: Frame, status: s
         _check_requires(handoff, job, to, sha, giving)
     if to not in (DONE, BLOCKED):
         entering.admit(handoff, job, to, sha, giving)
-    conditions.forget_cap(handoff, job)
+    lap_caps.forget_cap(handoff, job)
     entering.drop_parked(handoff, job)
     facts = {key: value for key, value in facts.items() if key in FACTS} | dict(request.fields)
     facts |= {"from": worker.graph, "type": request.workflow[worker.graph].result, "job_id": job, "status": status}

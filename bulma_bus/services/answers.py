@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from bulma_bus.agents.roster import Roster
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput
-from bulma_bus.handoff import conditions, homes
+from bulma_bus.handoff import answering, homes
 from bulma_bus.mail import sending
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.services import everywhere
@@ -27,7 +27,7 @@ def answer(context: Context, job: str, text: str) -> Hop:
     refuse_approval_codes(text)
 
     def rule(handoff: HandOff) -> Hop:
-        hop = conditions.answer(handoff, job, text)
+        hop = answering.answer(handoff, job, text)
         if not hop.already_done:
             _wake(handoff, handoff.spelling(job))
         return hop

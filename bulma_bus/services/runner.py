@@ -10,7 +10,7 @@ from typing import TypeVar
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, DamagedFile, LeaseLost, Refused, TimedOut
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import conditions, entering, homes, jobs, ownership, progress, qa, slot
+from bulma_bus.handoff import entering, homes, jobs, lap_caps, ownership, progress, qa, slot
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.requests import Request
 from bulma_bus.handoff.stack import Frame
@@ -203,5 +203,5 @@ def _must_wait(here: HandOff) -> bool:
 
 def _cap_question(here: HandOff) -> str:
     job = here.active.job if here.active else ""
-    graph = job and conditions.capped(here, job)
-    return conditions.cap_question(here, job, graph) if graph else ""
+    graph = job and lap_caps.capped(here, job)
+    return lap_caps.cap_question(here, job, graph) if graph else ""

@@ -12,7 +12,7 @@ from bulma_bus.agents.actor import USER
 from bulma_bus.agents.identity import whoever, why_nameless
 from bulma_bus.agents.sessions import has_ended
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import conditions, homes, ownership, workers
+from bulma_bus.handoff import answering, homes, ownership, workers
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import WORKER, Job
@@ -39,7 +39,7 @@ from bulma_bus.views.steps import worker_steps
 from bulma_bus.views.tasks import Task, task_of
 
 if TYPE_CHECKING:
-    from bulma_bus.handoff.conditions import Answer
+    from bulma_bus.handoff.answering import Answer
 
 RECENT_SECONDS = 600
 TITLES_READ = 20
@@ -146,7 +146,7 @@ def _about(handoff: HandOff, frame: Frame | None) -> dict[str, Any]:
         "request": handoff.request_of(frame),
         "result": result,
         "verdicts": tuple(verdicts),
-        "answers": tuple(conditions.answers(handoff, frame.job)),
+        "answers": tuple(answering.answers(handoff, frame.job)),
         "node": handoff.laps(frame.job, frame.graph).open_node(),
     }
 

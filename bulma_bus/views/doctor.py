@@ -9,7 +9,7 @@ from pathlib import Path
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import conditions, entering, runs, slot
+from bulma_bus.handoff import answering, entering, runs, slot
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.leases import resources
@@ -171,7 +171,7 @@ def _read_everything(handoff: HandOff) -> None:
         workflow = handoff.workflow_of(job)
         handoff.laps(job, workflow.default_sender)  # one file has the laps of all its graphs
         handoff.states.read(workflow.default_sender, handoff.states.worker_path(job))
-        conditions.answers(handoff, job)
+        answering.answers(handoff, job)
         for graph in workflow.graphs:
             handoff.envelopes.read(handoff.file(job).request_path(graph))
             handoff.envelopes.read(handoff.file(job).result_path(graph))

@@ -96,10 +96,13 @@ def _task_problems(tx: Transaction) -> Iterator[Problem]:
                 yield Problem(path, line, f"it needs {one_line(need, 40)}, which does not exist", "Take that need out.")
             elif task.status == CLAIMED and (found := board.find(need)) and found.status != COMPLETED:
                 yield Problem(path, line, f"it is claimed, but {need} is not completed", "Have its holder block it.")
+    yield from _overlapping_claims(board)
+
+
+def _overlapping_claims(board: TaskBoard) -> Iterator[Problem]:
     for one, other in combinations(filter(board.is_held, board.live), 2):
-        if one.holder != other.holder and overlap(
-            one.paths, other.paths, ignore_case=bool(one.ignores_case or other.ignores_case)
-        ):
+        ignore_case = bool(one.ignores_case or other.ignores_case)
+        if one.holder != other.holder and overlap(one.paths, other.paths, ignore_case=ignore_case):
             cause = f"its claim overlaps that of {one.id}"
             yield Problem(str(other.document.path), 0, cause, "Have one holder block it.")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import conditions, holdings
+from bulma_bus.handoff import holdings, lap_caps
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.leases.pool import Holding
 
@@ -18,7 +18,7 @@ class LapCount(Frozen):
 
 def laps_of(handoff: HandOff, job: str) -> tuple[LapCount, ...]:
     return tuple(
-        LapCount(graph.name, conditions.laps_used(handoff, job, graph.name), graph.max_laps)
+        LapCount(graph.name, lap_caps.laps_used(handoff, job, graph.name), graph.max_laps)
         for graph in handoff.workflow_of(job).graphs.values()
         if graph.max_laps
     )

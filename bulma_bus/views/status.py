@@ -10,7 +10,7 @@ from bulma_bus.agents.actor import USER
 from bulma_bus.agents.step import Step
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import conditions, jobs, runs, slot
+from bulma_bus.handoff import jobs, lap_caps, runs, slot
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import summary_of
@@ -251,9 +251,9 @@ def _questions(handoff: HandOff, unfinished: list[Job]) -> tuple[Question, ...]:
 def cap_questions(handoff: HandOff, job: str, asked: Sequence[Question]) -> list[Question]:
     """A job waits at a lap cap whatever its STATE says."""
     file = handoff.file(job)
-    if not (file.capped and (graph := conditions.capped(handoff, job))):
+    if not (file.capped and (graph := lap_caps.capped(handoff, job))):
         return []
-    question = Question(file.capped_in or graph, job, conditions.cap_question(handoff, job, graph), file.document.path)
+    question = Question(file.capped_in or graph, job, lap_caps.cap_question(handoff, job, graph), file.document.path)
     return [] if any(each.text == question.text for each in asked) else [question]
 
 

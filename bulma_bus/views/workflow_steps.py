@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bulma_bus.agents.step import Step
-from bulma_bus.handoff import conditions, entering, holdings, qa, requests
+from bulma_bus.handoff import conditions, entering, holdings, lap_caps, qa, requests
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
@@ -18,14 +18,14 @@ def interruption(handoff: HandOff, frame: Frame) -> tuple[Step, ...]:
     if entering.has_lost(handoff, frame):
         why = f"{frame.graph} has lost {handoff.graph_of(frame).holds}. Stop using it, and queue for it again"
         return (Step(why, (handoff.command("qa", "next"),)),)
-    if conditions.capped(handoff, frame.job):
+    if lap_caps.capped(handoff, frame.job):
         return tuple(at_cap(handoff, frame.job))
     queued = handoff.file(frame.job).queued
     return (_start(handoff, queued),) if queued and not entering.in_the_way(handoff, queued) else ()
 
 
 def at_cap(handoff: HandOff, job: str) -> Iterator[Step]:
-    if graph := conditions.capped(handoff, job):
+    if graph := lap_caps.capped(handoff, job):
         why = f"Ask the user whether {job} may enter {graph} once more. Only if they agree, with their words as TEXT"
         yield Step(why, (handoff.command("answer", job, "TEXT"),))
         yield Step("If they give the job up", (handoff.command("job", "abort", job),))
@@ -155,7 +155,7 @@ class Choices:
         return conditions.unmet(self._handoff, self._frame.job, target, self._commit(), giving)
 
     def _has_lap(self, name: str) -> bool:
-        return conditions.has_lap_left(self._handoff, self._frame.job, name)
+        return lap_caps.has_lap_left(self._handoff, self._frame.job, name)
 
     def _commit(self) -> str | None:
         """The one that a hop would hand on now. Where git's files do not tell, it is the last one that was seen."""

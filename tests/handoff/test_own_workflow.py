@@ -3,7 +3,7 @@
 import pytest
 
 from bulma_bus import BadInput, Bus, DamagedFile, LeaseLost, Refused
-from bulma_bus.handoff import conditions, entering
+from bulma_bus.handoff import answering, entering, lap_caps
 from bulma_bus.handoff.workflow import BUILT_IN
 from bulma_bus.services.transitions import transition, viewing
 from support import files, follow, git, put
@@ -54,11 +54,11 @@ def token(bus):
 
 
 def laps(bus, graph, job="t-1"):
-    return look(bus, lambda handoff: conditions.laps_used(handoff, job, graph))
+    return look(bus, lambda handoff: lap_caps.laps_used(handoff, job, graph))
 
 
 def capped(bus):
-    return look(bus, lambda handoff: conditions.capped(handoff, "t-1"))
+    return look(bus, lambda handoff: lap_caps.capped(handoff, "t-1"))
 
 
 def status(bus, job="t-1"):
@@ -66,7 +66,7 @@ def status(bus, job="t-1"):
 
 
 def answer(bus, text):
-    return transition(bus._context, lambda handoff: conditions.answer(handoff, "t-1", text))
+    return transition(bus._context, lambda handoff: answering.answer(handoff, "t-1", text))
 
 
 def commit(folder):
@@ -241,7 +241,7 @@ def test_only_an_answer_lifts_a_lap_cap_and_only_once(bus):
     assert bus.finish("security", "FAIL").active == "implementer"
     bus.finish("implementer", "DONE")
     assert "(4 of 3)" in refusal(bus.finish, "security", "FAIL")
-    [given] = look(bus, lambda handoff: conditions.answers(handoff, "t-1"))
+    [given] = look(bus, lambda handoff: answering.answers(handoff, "t-1"))
     assert (given.graph, given.text.strip(), given.relayed) == ("security", "One more.", True)
 
 
@@ -259,7 +259,7 @@ def test_an_answer_serves_any_question_and_is_no_lap_in_advance(bus):
     bus.start("implementer", job="t-1")
     bus.state(fields={"waiting_user": "Which port?"})
     answer(bus, "8080")
-    [given] = look(bus, lambda handoff: conditions.answers(handoff, "t-1"))
+    [given] = look(bus, lambda handoff: answering.answers(handoff, "t-1"))
     assert (given.question, bus.state().question) == ("Which port?", "")
     assert "lap cap" in at_the_cap(bus)
 

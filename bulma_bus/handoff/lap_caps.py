@@ -1,0 +1,109 @@
+"""Counting how often a job enters each graph, and stopping it for the user at `max_laps`."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from bulma_bus.agents.actor import Actor
+from bulma_bus.errors import Refused
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.job_table import WORKER
+from bulma_bus.handoff.state import State
+from bulma_bus.store.location import Checkout
+from bulma_bus.store.transaction import RecordedRefusal, Transaction
+
+
+def laps_used(handoff: HandOff, job: str, graph: str) -> int:
+    return handoff.file(job).laps.get(graph, 0)
+
+
+def has_lap_left(handoff: HandOff, job: str, graph: str) -> bool:
+    cap = handoff.workflow_of(job)[graph].max_laps
+    return cap is None or laps_used(handoff, job, graph) < cap or graph in _extra_laps(handoff, job)
+
+
+def count_lap(handoff: HandOff, job: str, graph: str) -> None:
+    """Past the cap, the refusal leaves the job waiting for the user."""
+    file = handoff.file(job)
+    if not has_lap_left(handoff, job, graph):
+        cure = handoff.command("answer", job, "TEXT")
+        error = Refused(
+            f"{cap_question(handoff, job, graph)} Stop, and ask the user. Only they can allow it:\n  {cure}"
+        )
+        raise RecordedRefusal(error, partial(_note_cap, handoff.actor, handoff.checkout, job, graph), essential=True)
+    file.laps = file.laps | {graph: laps_used(handoff, job, graph) + 1}
+    file.extra_lap = ",".join(sorted(_extra_laps(handoff, job) - {graph}))
+    if file.capped and not file.capped_in:
+        forget_cap(handoff, job)
+
+
+def return_lap(handoff: HandOff, job: str, graph: str) -> None:
+    """Take back the lap of a hop that never began."""
+    file, cap = handoff.file(job), handoff.workflow_of(job)[graph].max_laps
+    if cap is not None and laps_used(handoff, job, graph) > cap:
+        allow_once_more(handoff, job, graph)
+    file.laps = file.laps | {graph: max(laps_used(handoff, job, graph) - 1, 0)}
+
+
+def forget_laps(handoff: HandOff, job: str) -> None:
+    file = handoff.file(job)
+    if file.laps:
+        file.laps, file.extra_lap, file.capped, file.capped_in = {}, "", "", ""
+
+
+def _extra_laps(handoff: HandOff, job: str) -> set[str]:
+    return set(handoff.file(job).document.names("extra_lap"))
+
+
+def cap_question(handoff: HandOff, job: str, graph: str) -> str:
+    used, cap = laps_used(handoff, job, graph), handoff.workflow_of(job)[graph].max_laps
+    return f"{job} has reached the lap cap of {graph} ({used} of {cap}). May it enter {graph} once more?"
+
+
+def capped(handoff: HandOff, job: str) -> str:
+    """The graph whose lap cap the job waits on, or ""."""
+    graph = handoff.file(job).capped
+    return graph if graph and graph in handoff.workflow_of(job) else ""
+
+
+def _note_cap(actor: Actor, checkout: Checkout, job: str, graph: str, tx: Transaction) -> None:
+    handoff = HandOff(tx, actor, checkout)
+    if has_lap_left(handoff, job, graph):  # it was answered in the meantime
+        return
+    file = handoff.file(job)
+    if file.capped != graph:
+        forget_cap(handoff, job)
+        handoff.log(f"lap cap {job} {graph}")
+    state = next(iter(states_of(handoff, job)), None)
+    file.capped, file.capped_in = graph, state.graph if state else ""
+    if state and not state.question:
+        handoff.states.update(state.graph, job, {"waiting_user": cap_question(handoff, job, graph)}, state.path)
+    handoff.save()
+
+
+def forget_cap(handoff: HandOff, job: str) -> None:
+    """The job no longer waits on a cap, as it was answered or has gone another way."""
+    file, graph = handoff.file(job), capped(handoff, job)
+    for state in states_of(handoff, job) if graph else ():
+        if state.question == cap_question(handoff, job, graph):
+            handoff.states.update(state.graph, job, {"waiting_user": ""}, state.path)
+    file.capped = file.capped_in = ""
+
+
+def states_of(handoff: HandOff, job: str) -> list[State]:
+    """The STATEs of the graphs that are at work on a job or were paused in it, innermost first."""
+    row, states = handoff.jobs.get(job), handoff.states
+    if handoff.has_frame(job):
+        found = [states.read(frame.graph) for frame in reversed(handoff.frames) if frame.job == job]
+    elif row is None or row.finished:
+        found = []
+    elif row.lane == WORKER:
+        found = [states.read(row.kind, states.worker_path(job))]
+    else:
+        graph = handoff.file(job).frame
+        found = [states.of_job(graph, job)] if graph in handoff.workflow_of(job) else []
+    return list(filter(None, found))
+
+
+def allow_once_more(handoff: HandOff, job: str, graph: str) -> None:
+    handoff.file(job).extra_lap = ",".join(sorted(_extra_laps(handoff, job) | {graph}))
