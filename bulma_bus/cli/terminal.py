@@ -62,11 +62,13 @@ def _screen(now: Status, height: int) -> RenderableType:
 def _head(now: Status) -> list[RenderableType]:
     verdict = now.envelope.status if now.envelope and (now.summary or "").endswith(now.envelope.type) else ""
     slot = "held" if now.qa.elsewhere and not now.qa.active else now.qa.state
+    about_qa = parts.slot(now.qa, 6) if now.uses_qa else ""
     return [
         _rule(f"Bulma Bus: {now.checkout and now.checkout.name}"),
         _line(status.stack_line(now), "bold"),
         _line(f"Last: {now.summary or 'nothing yet'} {verdict and quoted(verdict, 60)}", "dim"),
-        *(_line(line, _SLOT_STYLES.get(slot, "bold red")) for line in parts.slot(now.qa, 6).splitlines()),
+        *(_line(line, _SLOT_STYLES.get(slot, "bold red")) for line in about_qa.splitlines()),
+        *(_line(line, "") for line in status.in_use(now, 3).splitlines()),
         *(_line(alert, "bold red") for alert in _alerts(now)[:2]),
     ]
 
@@ -76,6 +78,8 @@ def _alerts(now: Status) -> list[str]:
     alerts += [status.escalations(now, 3)] if now.escalations else []
     alerts += [f"To adopt the bus of this checkout's earlier path: {each.command}" for each in now.stranded]
     alerts += [f"Damaged: {quoted(problem.path, 250)}" for problem in now.problems]
+    if now.workflow_fault:
+        alerts.append(f"No new job can start: {quoted(now.workflow_fault, 250)}")
     if now.unread_for_user:
         alerts.append(f"{count(now.unread_for_user, 'unread message')} for user")
     return alerts + [f"To wake {each.name} again: {each.waking_cure}" for each in now.agents if each.needs_person]

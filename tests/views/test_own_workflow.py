@@ -125,8 +125,10 @@ def test_a_queued_hop_shows_who_holds_its_resource(bus, side, file, worktree, ch
     assert [(each.resource, each.slot) for each in take(bus, "qa next").holds] == [("staging", 1)]
 
 
-def test_a_frame_that_lost_its_resource_is_only_offered_to_queue_again(bus, side, file, worktree, clock):
-    edit(file, "slots: 2", "slots: 1")
+@pytest.mark.parametrize("scope", ["repository", "machine"])
+@pytest.mark.parametrize("free_by_then", [False, True])
+def test_a_frame_that_lost_its_resource_queues_again(bus, side, file, worktree, clock, scope, free_by_then):
+    edit(file, "slots: 2", f"scope: {scope}")
     put(worktree / ".bulma/workflow.yaml", file.read_text())
     for each, job in ((bus, "t-1"), (side, "t-2")):
         each.start("implementer", job=job)
@@ -135,7 +137,8 @@ def test_a_frame_that_lost_its_resource_is_only_offered_to_queue_again(bus, side
     clock.advance(days=1)
     assert take(side, "qa next").active == "e2e"
     assert choices(bus) == ["qa next"] and "has lost browser" in bus.doctor().notes[0].cause
-    take(bus, "qa next")
+    if not free_by_then:
+        assert take(bus, "qa next").queued
     take(side, "finish e2e PASS")
     assert take(bus, "qa next", "finish e2e PASS").active == "implementer"
 
