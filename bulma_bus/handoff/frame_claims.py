@@ -75,6 +75,9 @@ class MachineClaim(RepositoryClaim):
     def state(self) -> Holding | None:
         if self._key("release") in machine.planned(self._tx):
             return None
+        # A rule that saw the claim made for its own `ask` would skip that, and the claim would be undone.
+        if machine.is_ahead(self._tx, self._key("ask 0")) and machine.look(self._tx, self._is_unconfirmed):
+            return None
         return machine.look(self._tx, self._state)
 
     def foresee(self) -> Holding:
@@ -121,6 +124,10 @@ class MachineClaim(RepositoryClaim):
         if (found := pool.find(self._entry)) and found.kind == TAKE:
             pool.change(found, claim=new_token())  # so that the command that made it can no longer undo it
         return pool.ask(self._unconfirmed, leaving)
+
+    def _is_unconfirmed(self, tx: Transaction) -> bool:
+        entry = Pool(tx, self._name).find(self._entry)
+        return entry is not None and entry.kind == TAKE
 
     def _undo(self, tx: Transaction) -> None:
         pool = Pool(tx, self._name)

@@ -62,6 +62,11 @@ def before(tx: Transaction, key: Key, step: Callable[[Transaction], T], undo: St
     return cast(T, plan.results[key])
 
 
+def is_ahead(tx: Transaction, key: Key) -> bool:
+    """Whether a `before` is committed that this run of the rule has yet to reach."""
+    return tx.writing and key in _plan.get().results and key not in _plan.get().used
+
+
 def after(tx: Transaction, key: Key, step: Step) -> None:
     """Commit `step` once `tx` is committed. It replaces an earlier one with that key."""
     if tx.writing:
