@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import holdings, lap_caps
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.leases.pool import Holding
+
+if TYPE_CHECKING:
+    from bulma_bus.leases.pool import Holding
 
 
 class LapCount(Frozen):
