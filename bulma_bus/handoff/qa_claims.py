@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 from bulma_bus.handoff import runs
@@ -30,6 +31,7 @@ class QaClaim:
         if not self.renew():
             if self._slot.holder == job:
                 runs.clear_dead(handoff)
+            self._pass_those_who_need_the_stack()
             if runs.obstacle(handoff, job, framed=False):
                 handoff.enqueue(job)
                 self._slot.keys(job).change("asked_at", "")
@@ -52,6 +54,16 @@ class QaClaim:
         if self._slot.holder == self._job:
             self._handoff.vacate(RELEASED)
         self._handoff.dequeue(self._job)
+
+    def _pass_those_who_need_the_stack(self) -> None:
+        """They cannot start while this job has a frame, so each would wait for the other for ever."""
+        ahead = takewhile(lambda other: other != self._job, self._slot.queue())
+        first = next((other for other in ahead if not self._slot.keys(other).asked_at), None)
+        if first and self._handoff.has_frame(self._job):
+            self._handoff.enqueue(self._job)
+            line = [other for other in self._slot.queue() if other != self._job]
+            line.insert(line.index(first), self._job)
+            self._slot.waiting[:] = line
 
     def _holds(self) -> bool:
         return self._slot.holds(self._job) and not runs.successor(self._handoff)
