@@ -90,31 +90,22 @@ def _holders_above(found: Definition, base: Graph) -> list[Graph]:
     """The graphs with a resource that can be on the stack above `base`. No graph is on it twice."""
 
     def pushed_by(frame: _Frame) -> list[_Frame]:
-        return [each for each in _pushed_by(found, *frame) if each[0] != base.name]
+        return [each for each in _pushed_by(found, *frame, is_first=frame[0] == base.name) if each[0] != base.name]
 
     above = (found.graphs[name] for name, _ in _reached(pushed_by((base.name, False)), pushed_by))
     return [graph for graph in above if graph.holds]
 
 
-def _pushed_by(found: Definition, name: str, for_verdict: bool) -> list[_Frame]:
+def _pushed_by(found: Definition, name: str, for_verdict: bool, is_first: bool) -> list[_Frame]:
     graph = found.graphs[name]
     targets = graph.calls if for_verdict else (*graph.calls, *graph.next_graphs)
     required = [each for to in targets for each in found.graphs[to].requires]
-    if not for_verdict and found.done_requires and _may_end_as_done(found, graph):
+    # A job may start at any graph, and then ends as done when that returns.
+    if is_first and {DONE, RETURN} & set(map(graph.after, graph.verdicts)):
         required += found.done_requires
     called = _reached(graph.calls, lambda each: found.graphs[each].next_graphs)
     asked = _reached(required, lambda each: found.graphs[each].requires)
     return [*((each, False) for each in called), *((each, True) for each in asked)]
-
-
-def _may_end_as_done(found: Definition, graph: Graph) -> bool:
-    """Returning ends a job too, for a graph that nothing calls or requires."""
-    asked_for = [
-        *found.done_requires,
-        *(name for each in found.graphs.values() for name in (*each.calls, *each.requires)),
-    ]
-    after = set(map(graph.after, graph.verdicts))
-    return DONE in after or (RETURN in after and graph.name not in asked_for)
 
 
 def _chain(found: Definition, first: str) -> list[Graph]:

@@ -167,6 +167,22 @@ def test_a_graph_that_is_asked_for_a_verdict_does_not_go_on_to_its_next_graph():
         Workflow.parse(text.replace("{security: PASS}", "{e2e: PASS}"))
 
 
+@pytest.mark.parametrize("asks", [{"calls": ["bench"]}, {"requires": {"bench": "OK"}}])
+def test_a_job_that_starts_at_a_called_or_required_graph_could_not_end_while_holding_what_done_needs(asks):
+    def workflow(held):
+        graphs = {
+            "build": {"verdicts": {"OK": "done"}, **asks},
+            "bench": {"verdicts": ["OK"], "holds": held},
+            "e2e": {"verdicts": ["PASS"], "holds": "db"},
+            "done": {"requires": {"e2e": "PASS"}},
+        }
+        return Workflow.from_dict({"graphs": graphs, "resources": {"db": {}, "gpu": {}}})
+
+    assert workflow("gpu")["bench"].holds == "gpu"
+    with pytest.raises(BadInput, match="deadlock: bench holds db while it waits for e2e, which needs it too"):
+        workflow("db")
+
+
 def test_instructions_stay_in_the_checkout_or_in_the_home(file, home):
     text = EXAMPLE.replace("max_laps: 3", "instructions: ../docs/build.md")
     assert Workflow.load(put(file, text))["implementer"].instructions == "../docs/build.md"
