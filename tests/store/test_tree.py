@@ -17,6 +17,9 @@ graphs:
     requires:
       a: [x, {y: z}]
     holds:
+    suggests: [p,  # one
+      'q r', {s: t},
+    ]
 top: ../x.md
 """
 PIECES = [*" \n:,-#[]{}\"'.a?&*!|>%\\\t", ": ", "- ", " #", "\n  ", "\n    ", "---", "..."]
@@ -43,3 +46,8 @@ def test_what_is_read_quickly_is_what_the_library_reads():
 
 def test_the_built_in_workflow_is_read_quickly():
     assert shape(tree.parse_plain(BUILT_IN.text)) == shape(tree.parse_with_library(Path("x"), BUILT_IN.text))
+
+
+def test_single_quotes_and_brackets_that_span_lines_need_no_library():
+    text = "a: 'it # is'\nb: [\n  one,  # first\n\n  'two',\n]\nc: {d: [e],\n    f: g\n  }\nh: i\n"
+    assert shape(tree.parse_plain(text)) == shape(tree.parse_with_library(Path("x"), text))

@@ -1,7 +1,7 @@
 """A nested YAML file, in which every scalar stays text and every part knows its line.
 
-Block lists and mappings, and brackets that close on their own line, are read here, because everyday commands must not
-import the library. Any other YAML goes to it.
+Block lists and mappings, brackets and quotes without escapes are read here, because everyday commands must not import
+the library. Any other YAML goes to it, as do inner brackets that span lines.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from bulma_bus.store.formats.encoding import with_lf
 from bulma_bus.store.formats.header import MAX_YAML_CHARACTERS, MAX_YAML_DEPTH
 from bulma_bus.text import quote
 
-_TOKEN = re.compile(r'"[^"\\]*"|[\w./][\w./ -]*|: |(?<= )#.*|\S')
+_TOKEN = re.compile(r""""[^"\\]*"|'[^']*'|[\w./][\w./ -]*|: |(?<= )#.*|\S""")
 _TOO_DEEP = f"this is nested more than {MAX_YAML_DEPTH} deep"
 
 
@@ -108,16 +108,22 @@ def _block(lines: list[tuple[int, int, str]], depth: int) -> Node:
     node, is_list = Node(first), content.startswith("- ")
     while lines and lines[-1][1] == indent and lines[-1][2].startswith("- ") == is_list:
         number, _, content = lines.pop()
-        tokens = [token for token in _TOKEN.findall(content + " ") if token == "#" or token[0] != "#"][::-1]
+        tokens = _tokens(content)
         if is_list:
             tokens.pop()
-            node.items.append(_flow(tokens, number, depth))
+            node.items.append(_flow(tokens, number, depth, lines))
         else:
             key = _key(tokens, number)
-            node.pairs.append((key, _flow(tokens, number, depth) if tokens else _below(lines, number, indent, depth)))
+            value = _flow(tokens, number, depth, lines) if tokens else _below(lines, number, indent, depth)
+            node.pairs.append((key, value))
         if tokens:
             raise _NotPlain
     return node
+
+
+def _tokens(content: str) -> list[str]:
+    """Those of a line, in reverse order and without its comment."""
+    return [token for token in _TOKEN.findall(content + " ") if token == "#" or token[0] != "#"][::-1]
 
 
 def _below(lines: list[tuple[int, int, str]], number: int, indent: int, depth: int) -> Node:
@@ -129,20 +135,27 @@ def _below(lines: list[tuple[int, int, str]], number: int, indent: int, depth: i
     return Node(number)
 
 
-def _flow(tokens: list[str], line: int, depth: int) -> Node:
-    """Takes a value off `tokens`, which are in reverse order."""
+def _flow(tokens: list[str], line: int, depth: int, lines: list[tuple[int, int, str]]) -> Node:
+    """Takes a value off `tokens`, which are in reverse order. A bracket that is still open goes on in `lines`."""
     if tokens[-1] not in ("[", "{"):
         return _scalar(tokens.pop(), line)
     if depth >= MAX_YAML_DEPTH:
         raise _NotPlain
     node, closing = Node(line), "]" if tokens.pop() == "[" else "}"
-    while tokens[-1] != closing:
-        if closing == "]":
-            node.items.append(_flow(tokens, line, depth + 1))
+    needs_comma = False
+    while not tokens or tokens[-1] != closing:
+        if not tokens:
+            line, _, content = lines.pop()
+            tokens += _tokens(content)
+            continue
+        if needs_comma:
+            if tokens.pop() != ",":
+                raise _NotPlain
+        elif closing == "]":
+            node.items.append(_flow(tokens, line, depth + 1, []))
         else:
-            node.pairs.append((_key(tokens, line), _flow(tokens, line, depth + 1)))
-        if tokens[-1] != closing and tokens.pop() != ",":
-            raise _NotPlain
+            node.pairs.append((_key(tokens, line), _flow(tokens, line, depth + 1, [])))
+        needs_comma = not needs_comma
     tokens.pop()
     return node
 
@@ -155,7 +168,7 @@ def _key(tokens: list[str], line: int) -> Node:
 
 
 def _scalar(token: str, line: int) -> Node:
-    if token[0] == '"' and len(token) > 1:
+    if token[0] in "\"'" and len(token) > 1:
         return Node(line, token[1:-1])
     if (token[0].isalnum() or token[0] in "_./") and not token.startswith("..."):
         return Node(line, token.rstrip())
