@@ -50,8 +50,15 @@ def pin(tx: Transaction, folder: Path, workflow: Workflow) -> None:
         source = _IN_CHECKOUT  # which stays true when the checkout is moved
     elif not source.isprintable():
         source = FROM_PROGRAM
-    tx.write(folder / FILE, encode(f"{_SOURCE}{source}\n{tree.render(workflow.to_dict(), levels=3)}"))
+    tx.write(folder / FILE, encode(f"{_SOURCE}{source}\n{_quick_text(workflow)}"))
     pinned(tx, folder)  # a job must not begin with a copy that cannot be read back
+
+
+def _quick_text(workflow: Workflow) -> str:
+    """Its own text if that will do, since `read` then parses the copy and an unchanged file only once."""
+    if workflow.text and tree.parse_plain(workflow.text) and read(workflow.text, workflow.source) == workflow:
+        return workflow.text
+    return tree.render(workflow.to_dict(), levels=3)
 
 
 def pinned(tx: Transaction, folder: Path) -> Workflow | None:
@@ -59,13 +66,15 @@ def pinned(tx: Transaction, folder: Path) -> Workflow | None:
     path = folder / FILE
     if (data := tx.read(path)) is None:
         return None
-    text = decode(path, data)
-    source = text.partition("\n")[0].removeprefix(_SOURCE) if text.startswith(_SOURCE) else _IN_CHECKOUT
+    text, source, lines_above = decode(path, data), _IN_CHECKOUT, 0
+    if text.startswith(_SOURCE):
+        source, _, text = text.removeprefix(_SOURCE).partition("\n")
+        lines_above = 1
     try:
         return read(text, _own_file(tx, folder) if source == _IN_CHECKOUT else source)
     except DamagedFile as error:
         cure = f"{error.cure} Or copy the workflow that this job started with over this file."
-        raise DamagedFile(path, error.line, error.cause, cure) from None
+        raise DamagedFile(path, error.line + lines_above, error.cause, cure) from None
 
 
 def _own_file(tx: Transaction, folder: Path) -> str:

@@ -9,6 +9,7 @@ from bulma_bus.frozen import Frozen
 
 FREE, HELD, EXPIRED = "free", "held", "expired"
 REPOSITORY, MACHINE = "repository", "machine"  # among whom a resource is shared
+FOLDER = "resources"  # of a bus, with a file for each resource
 
 
 def new_token() -> str:

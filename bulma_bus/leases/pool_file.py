@@ -7,15 +7,13 @@ from typing import Any, NoReturn
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
+from bulma_bus.leases.lease import FOLDER
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.formats.table import Row, Table
-from bulma_bus.store.location import Location
 from bulma_bus.store.names import is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import one_line
-
-FOLDER = "resources"
 
 # What keeps an entry: its processes; being asked for again; or a job, whose place never lapses.
 RUN, TAKE, FRAME = "run", "take", "frame"
@@ -50,14 +48,10 @@ class Entry(Frozen):
         return (self.who, self.graph, self.checkout) == (other.who, other.graph, other.checkout)
 
 
-def folder_of(location: Location) -> Path:
-    return location.project.bus / FOLDER
-
-
 class PoolFile:
     def __init__(self, tx: Transaction, name: str) -> None:
         self._tx = tx
-        path = folder_of(tx.location) / f"{name}.md"
+        path = tx.location.project.bus / FOLDER / f"{name}.md"
         self._document = tx.document(path) or Document(path, {"resource": name})
         self._table = Table(path, self._document.body, _COLUMNS, first=self._document.body_line)
         self.entries = [_entry(path, row) for row in self._table.rows]

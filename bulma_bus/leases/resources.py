@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.leases import machine, pool
-from bulma_bus.leases.lease import MACHINE, REPOSITORY
-from bulma_bus.leases.pool_file import Entry, folder_of
+from bulma_bus.leases.lease import FOLDER, MACHINE, REPOSITORY
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.names import is_handle
 from bulma_bus.store.transaction import Transaction
+
+if TYPE_CHECKING:
+    from bulma_bus.leases.pool_file import Entry
 
 
 class Claimant(Frozen):
@@ -46,7 +50,7 @@ def pools(tx: Transaction) -> list[pool.Pool]:
     """Those of this transaction's own store. A damaged one is reported and left out."""
     found = []
     try:
-        names = [name.removesuffix(".md") for name in tx.names(folder_of(tx.location), ".md")]
+        names = [name.removesuffix(".md") for name in tx.names(tx.location.project.bus / FOLDER, ".md")]
     except DamagedFile as error:
         tx.damage.append(error)
         return []

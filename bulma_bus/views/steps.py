@@ -13,6 +13,7 @@ from bulma_bus.handoff.requests import has_subject
 from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
+from bulma_bus.handoff.workflow import QA_SLOT
 from bulma_bus.leases.lease import EXPIRED
 from bulma_bus.text import PATH_SHOWN, quoted
 from bulma_bus.views import workflow_steps
@@ -85,7 +86,7 @@ def _dead_run(handoff: HandOff) -> Iterator[Step]:
     state, run, holder = handoff.slot.condition(), handoff.run, handoff.slot.holder
     then = ", and start the next in line if it can run" if handoff.slot.queue() else ""
     clear = (handoff.command("qa", "next"),)
-    if workflow_steps.frame_holds_qa(handoff):  # it goes on, or queues again, as with any other resource
+    if _frame_holds_qa(handoff):  # it goes on, or queues again, as with any other resource
         return
     if run and run.job != holder:
         yield Step(f"The {run.graph} frame of {run.job} has no slot. Clear it{then}", clear)
@@ -94,6 +95,18 @@ def _dead_run(handoff: HandOff) -> Iterator[Step]:
         yield Step(f"Or give that run up{then}", clear)
     elif state in slot.DEAD:
         yield Step(f"Clear the dead claim of {holder}{then}", clear)
+
+
+def _frame_holds_qa(handoff: HandOff) -> bool:
+    """Whether the QA slot is the resource of a frame that does not follow the rules of the built-in qa."""
+    graphs = (handoff.graph_of(frame) for frame in handoff.frames if frame.job == handoff.slot.holder)
+    return any(graph.holds == QA_SLOT and not graph.is_qa for graph in graphs)
+
+
+def _queued_for_qa(handoff: HandOff, job: str) -> bool:
+    """Whether the job's place in the QA queue is for such a frame."""
+    frame = handoff.file(job).queued
+    return frame is not None and handoff.graph_of(frame).holds == QA_SLOT
 
 
 def _frame_steps(handoff: HandOff) -> Iterator[Step]:
@@ -191,16 +204,16 @@ def _queue_steps(handoff: HandOff) -> Iterator[Step]:
     waiting, holder = handoff.slot.queue(), handoff.slot.holder
     if waiting and not (handoff.active and handoff.active.job in waiting):
         yield from _queue_step(handoff)
-    if not handoff.active:
+    if not handoff.active and any(handoff.is_pinned(row.id) for row in handoff.jobs.all() if not row.finished):
         yield from workflow_steps.queued_steps(handoff)
-    if holder and not (handoff.run or workflow_steps.frame_holds_qa(handoff)):
+    if holder and not (handoff.run or _frame_holds_qa(handoff)):
         why = f"{holder} runs QA with no frame. Only if that run is over"
         yield Step(why, (handoff.command("qa", "release", holder, *_claim(handoff)),))
 
 
 def _queue_step(handoff: HandOff) -> Iterator[Step]:
     first = handoff.slot.queue()[0]
-    if handoff.run or workflow_steps.queued_for_qa(handoff, first):
+    if handoff.run or _queued_for_qa(handoff, first):
         return
     waits_for = next_waits_for(handoff)
     if handoff.slot.keys(first).asked_at:

@@ -9,7 +9,7 @@ from bulma_bus.handoff import conditions, entering, holdings, lap_caps, qa, requ
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import no_room
-from bulma_bus.handoff.workflow import BLOCKED, DONE, QA_SLOT, RETURN
+from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN
 from bulma_bus.store import head
 
 
@@ -29,18 +29,6 @@ def at_cap(handoff: HandOff, job: str) -> Iterator[Step]:
         why = f"Ask the user whether {job} may enter {graph} once more. Only if they agree, with their words as TEXT"
         yield Step(why, (handoff.command("answer", job, "TEXT"),))
         yield Step("If they give the job up", (handoff.command("job", "abort", job),))
-
-
-def frame_holds_qa(handoff: HandOff) -> bool:
-    """Whether the QA slot is the resource of a frame that does not follow the rules of the built-in qa."""
-    graphs = (handoff.graph_of(frame) for frame in handoff.frames if frame.job == handoff.slot.holder)
-    return any(graph.holds == QA_SLOT and not graph.is_qa for graph in graphs)
-
-
-def queued_for_qa(handoff: HandOff, job: str) -> bool:
-    """Whether the job's place in the QA queue is for such a frame."""
-    frame = handoff.file(job).queued
-    return frame is not None and handoff.graph_of(frame).holds == QA_SLOT
 
 
 def queued_steps(handoff: HandOff) -> Iterator[Step]:
