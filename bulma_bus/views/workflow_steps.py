@@ -73,9 +73,15 @@ class Choices:
             when = f"When {self._graph.name} has its verdict, the one that is true (--body-file PATH adds the details)"
             where = "; ".join(f"{' or '.join(verdicts)} {outcome}" for outcome, verdicts in outcomes.items())
             steps.insert(0, Step(f"{when}. {where}", tuple(ready)))
-        if (self._is_cut_off or not (ready or self._offered)) and not self._handoff.actor.worker:
-            steps.append(Step("To give the job up", (self._handoff.command("job", "abort", self._frame.job),)))
+        if self._is_cut_off or not (ready or self._offered):
+            steps.append(self._giving_up())
         return steps
+
+    def _giving_up(self) -> Step:
+        job = self._frame.job
+        if self._handoff.actor.worker:
+            return Step(f"If nothing here fits, stop, and tell the main thread, which can continue or abort {job}", ())
+        return Step("To give the job up", (self._handoff.command("job", "abort", job),))
 
     def calls(self, names: list[str]) -> list[Step]:
         ready, steps = [], []

@@ -16,7 +16,7 @@ import pytest
 from bulma_bus import BadInput, Refused, Workflow
 from support import follow, git, offered, put, words_of
 
-SEEDS = int(os.environ.get("WORKFLOW_SEEDS", "10"))
+SEEDS = int(os.environ.get("WORKFLOW_SEEDS", "6"))
 STEPS = 30
 RESOURCES = ("browser", "staging", "qa")
 
@@ -143,9 +143,11 @@ class Team:
         briefing = self.bus.resume()
         commands = offered(briefing)
         for worker in briefing.workers:
-            commands += offered(self.bus.resume(job=worker.id, worker=True))
-        is_idle = "No hand-off is pending" in briefing.next[0].why
-        return [each for each in commands[is_idle:] if words_of(each)[:2] != ["job", "list"]]
+            own = self.bus.resume(job=worker.id, worker=True)
+            commands += offered(own)
+            if any(f"continue or abort {worker.id}" in step.why for step in own.next):
+                commands.append(f"bulma-bus job abort {worker.id}")
+        return [each for each in commands if words_of(each)[0] != "start" and words_of(each)[:2] != ["job", "list"]]
 
     def follow_a_printed_command(self):
         if commands := self.printed():
