@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from bulma_bus.errors import Refused
+from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.results import outcome_of
 from bulma_bus.handoff.stack import Frame
@@ -12,7 +11,7 @@ from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN
 from bulma_bus.text import folded, one_line
 
 
-class Unmet(NamedTuple):
+class Unmet(Frozen):
     graph: str
     verdict: str  # the one that is required of it
     why: str
