@@ -6,7 +6,7 @@ import os
 import pytest
 
 from bulma_bus import DiskError
-from support.interference import before_each_call, calls_of, kill_at
+from support.interference import EVERY_FAULT, before_each_call, calls_of, kill_at
 from support.power import Recording
 from support.scenarios import SCENARIOS
 from support.trial import Trial
@@ -23,15 +23,22 @@ def test_a_command_is_whole_or_not_at_all(name, home, bus, side, clock, agent, c
     a_power_cut_loses_nothing_acknowledged(trial)
 
 
+def kill_points(calls):
+    """A kill leaves the same files just after a sync as just before it."""
+    return [step for step in range(len(calls)) if EVERY_FAULT or step == 0 or calls[step - 1] != "fsync"]
+
+
 def a_kill_leaves_all_or_nothing(trial):
     outcomes = []
-    for step in range(len(trial.calls)):
+    steps = kill_points(trial.calls)
+    for step in steps:
         trial.restore(trial.start)
         kill_at(step, trial.command)
         outcomes.append(trial.outcome())
-    committed = outcomes.index("after")
+    first = outcomes.index("after")
+    committed = steps[first]
     assert trial.calls[committed - 1] in ("replace", "unlink")
-    assert set(outcomes[:committed]) == {"before"} and set(outcomes[committed:]) == {"after"}
+    assert set(outcomes[:first]) == {"before"} and set(outcomes[first:]) == {"after"}
     return committed
 
 
@@ -39,16 +46,16 @@ def a_killed_recovery_still_ends_with_all(trial, committed):
     trial.restore(trial.start)
     kill_at(committed, trial.command)
     crashed = trial.snapshot()
-    for step in range(len(calls_of(trial.bus.init))):
+    for step in kill_points(calls_of(trial.bus.init)):
         trial.restore(crashed)
         kill_at(step, trial.bus.init)
         assert trial.outcome() == "after"
 
 
 def a_disk_error_leaves_what_its_message_says(trial):
-    outcomes = set()
+    outcomes, errors = set(), (errno.ENOSPC, errno.EIO, errno.EACCES)
     for step in range(len(trial.calls)):
-        for number in (errno.ENOSPC, errno.EIO, errno.EACCES):
+        for number in errors if EVERY_FAULT else [errors[step % len(errors)]]:
             trial.restore(trial.start)
             outcomes.add(message := said(trial, step, number))
             assert trial.outcome() == message, (step, trial.calls[step])

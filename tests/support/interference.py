@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import pytest
 
 CALLS = ("write", "fsync", "replace", "unlink", "mkdir")
+EVERY_FAULT = bool(os.environ.get("EVERY_FAULT"))  # all combinations, which takes several times as long
 
 
 @contextmanager

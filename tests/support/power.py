@@ -6,14 +6,13 @@ rename is whole.
 """
 
 import os
-import random
 import sys
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
-from support.interference import before_each_call
+from support.interference import EVERY_FAULT, before_each_call
 
 
 class Recording:
@@ -61,11 +60,10 @@ class Recording:
     def _images(self):
         """With none of the unsafe changes, with all, with one alone, and with all but one.
 
-        That one is each of the latest, and a seeded few of the rest, so every change is singled out at some cut.
+        That one is the latest, so every change is singled out at some cut. With EVERY_FAULT it is each in turn.
         """
         unsafe = {at for at, change in enumerate(self._changes) if not change[3]}
-        earlier, latest = sorted(unsafe)[:-2], sorted(unsafe)[-2:]
-        singled_out = latest + random.Random(len(self.cuts)).sample(earlier, min(2, len(earlier)))
+        singled_out = unsafe if EVERY_FAULT else sorted(unsafe)[-1:]
         choices = [set(), unsafe, *({at} for at in singled_out), *(unsafe - {at} for at in singled_out)]
         return [self._image(lost) for lost in {frozenset(each) for each in choices}]
 
