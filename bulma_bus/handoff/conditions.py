@@ -116,11 +116,20 @@ def _command_for(handoff: HandOff, job: str, graph: str) -> str:
     return handoff.command("switch", graph, "--job", job, *claim)
 
 
-def warn_of_new_commit(handoff: HandOff, frame: Frame, sha: str) -> None:
-    """A verdict counts for the commit at its `finish`, which a graph that was called to judge may not have seen."""
+def judged_commit(handoff: HandOff, frame: Frame, to: str, sha: str) -> str:
+    """The commit that `frame`'s verdict counts for, when the work is at `sha` and the verdict leads to `to`.
+
+    A required graph that answers a call has judged the commit that it was asked about. Any other may be there to make
+    commits, and hands on the latest.
+    """
     workflow, request = handoff.workflow_of(frame.job), handoff.request_of(frame)
     asked_about = request.get("sha") if request and frame.sender else ""
     requirements = (workflow.done_requires, *(graph.requires for graph in workflow.graphs.values()))
-    if asked_about and not _same_commit(asked_about, sha) and any(frame.graph in each for each in requirements):
-        counts = f"its verdict counts for {sha[:10] or 'no commit'}"
-        handoff.tx.warnings.append(f"{frame.graph} was asked about the commit {asked_about[:10]}, but {counts}.")
+    if not asked_about or _same_commit(asked_about, sha) or not any(frame.graph in each for each in requirements):
+        return sha
+    asked, now = f"{frame.graph} was asked about the commit {asked_about[:10]}", sha[:10] or "no commit"
+    if to == RETURN and request and not request.is_result:
+        handoff.tx.warnings.append(f"{asked}, so its verdict counts for that one, though the work is at {now}.")
+        return asked_about
+    handoff.tx.warnings.append(f"{asked}, but its verdict counts for {now}.")
+    return sha

@@ -420,12 +420,35 @@ def test_a_switch_on_an_empty_stack_enters_its_sender_too(bus, workflow):
     assert (stack(bus), laps(bus, "work")) == (["work", "lint"], 1)
 
 
-def test_a_commit_during_a_required_call_is_warned_of(bus, checkout, warned):
+@pytest.mark.parametrize("while_queued", [False, True])
+def test_a_called_graphs_verdict_counts_for_the_commit_of_its_request(bus, side, checkout, warned, while_queued):
+    if while_queued:
+        side.start("e2e", job="other")
+    bus.start("implementer", job="t-1")
+    asked = bus.switch("e2e").envelope.get("sha")
+    commit(checkout)
+    if while_queued:
+        side.finish("e2e", "PASS")
+        start_queued(bus)
+    bus.finish("e2e", "PASS")
+    assert f"asked about the commit {asked[:10]}, so its verdict counts for that one" in warned[0]
+    bus.finish("implementer", "DONE")
+    text = refusal(bus.finish, "security", "PASS")
+    assert f"its PASS was for {asked[:10]}" in text
+    follow(bus, *printed(text))
+    bus.finish("e2e", "PASS")
+    bus.finish("security", "PASS")
+    bus.finish("release", "SHIPPED")
+    assert status(bus) == "done"
+
+
+def test_a_called_graph_may_name_the_commit_that_it_judged(bus, checkout, warned):
     bus.start("implementer", job="t-1")
     bus.switch("e2e")
     commit(checkout)
-    bus.finish("e2e", "PASS")
-    assert "e2e was asked about the commit" in warned[0]
+    bus.finish("e2e", "PASS", fields={"sha": git(checkout, "rev-parse", "HEAD")})
+    bus.finish("implementer", "DONE")
+    assert (bus.finish("security", "PASS").active, warned) == ("release", [])
 
 
 def test_a_jobs_branch_is_what_is_handed_on_whatever_is_checked_out(bus, checkout):
