@@ -15,7 +15,15 @@ from bulma_bus.handoff.job_table import PAUSED
 from bulma_bus.handoff.stack import Frame
 
 
-def admit(handoff: HandOff, job: str, graph: str, sha: str, giving: tuple[str, str] | None = None) -> None:
+def admit(
+    handoff: HandOff,
+    job: str,
+    graph: str,
+    sha: str,
+    giving: tuple[str, str] | None = None,
+    *,
+    body: lap_caps.Body | None = None,
+) -> None:
     """Check `requires` and the lap cap, and count the lap. A new job must have been pinned to its workflow.
 
     `sha` is the commit that is handed on, and `giving` the graph and verdict that lead here, if any.
@@ -23,7 +31,7 @@ def admit(handoff: HandOff, job: str, graph: str, sha: str, giving: tuple[str, s
     if not handoff.workflow_of(job).is_built_in:
         withdraw(handoff, job)
         conditions.check_requires(handoff, job, graph, sha, giving)
-        lap_caps.count_lap(handoff, job, graph)
+        lap_caps.count_lap(handoff, job, graph, body)
 
 
 def enter(handoff: HandOff, frame: Frame, facts: Mapping[str, str], *, was_working: bool = False) -> Hop | None:

@@ -56,9 +56,10 @@ def _follow_verdict(handoff: HandOff, request: Request, frame: Frame, status: st
     job, to = frame.job, conditions.leads_to(handoff, frame, status)
     if "sha" not in request.fields:
         facts = {**facts, "sha": conditions.judged_commit(handoff, frame, to, facts.get("sha", ""))}
-    _close(handoff, frame, to, facts.get("sha", ""), status)
+    body = lap_caps.body_of(handoff, job, frame.graph, to, request.body)
+    _close(handoff, frame, to, facts.get("sha", ""), status, body)
     run = handoff.run
-    hop = deliver(handoff, frame, status, facts, request.body, to)
+    hop = deliver(handoff, frame, status, {**facts, **body.facts}, body.text, to)
     if run and not handoff.run:
         handoff.vacate("finished")
     if to in (RETURN, DONE, BLOCKED) or hop.envelope is None:
@@ -68,7 +69,7 @@ def _follow_verdict(handoff: HandOff, request: Request, frame: Frame, status: st
     return entering.enter(handoff, onward, {key: result.get(key) for key in result.fields}) or hop
 
 
-def _close(handoff: HandOff, frame: Frame, to: str, sha: str, status: str) -> None:
+def _close(handoff: HandOff, frame: Frame, to: str, sha: str, status: str, body: lap_caps.Body) -> None:
     """Check that the job may go where its verdict leads, and give up what the frame holds or waits for."""
     job, giving = frame.job, (frame.graph, status)
     if to != RETURN:
@@ -80,7 +81,7 @@ def _close(handoff: HandOff, frame: Frame, to: str, sha: str, status: str) -> No
         return
     entering.withdraw(handoff, job)
     if to != RETURN:
-        entering.admit(handoff, job, to, sha, giving)
+        entering.admit(handoff, job, to, sha, giving, body=body)
     if handoff.file(job).capped_in == frame.graph:
         lap_caps.forget_cap(handoff, job)
     entering.let_go(handoff, [frame])

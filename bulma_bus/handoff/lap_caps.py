@@ -3,14 +3,38 @@
 from __future__ import annotations
 
 from functools import partial
+from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import Refused
+from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import WORKER
 from bulma_bus.handoff.state import State
 from bulma_bus.store.location import Checkout
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
+
+
+class Body(Frozen):
+    """The text of a hop, which outlasts a refusal at a cap."""
+
+    text: str
+    path: Path  # where a refusal keeps it
+    was_kept: bool = False
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """What lets the same command, still with no body, be known as a repeat."""
+        return {"text_from": self.path.name} if self.was_kept else {}
+
+
+def body_of(handoff: HandOff, job: str, sender: str, to: str, given: str) -> Body:
+    """`given`, or else what this same hop said when a cap refused it. The laps in the name keep it from later hops."""
+    turns = "-".join(f"{graph}-{laps_used(handoff, job, graph)}" for graph in (sender, to) if graph)
+    path = handoff.file(job).folder / f"capped-{turns}.md"
+    if not given and handoff.is_pinned(job) and (kept := handoff.tx.read(path)):
+        return Body(kept.decode(errors="replace"), path, was_kept=True)
+    return Body(given, path)
 
 
 def laps_used(handoff: HandOff, job: str, graph: str) -> int:
@@ -22,15 +46,16 @@ def has_lap_left(handoff: HandOff, job: str, graph: str) -> bool:
     return cap is None or laps_used(handoff, job, graph) < cap or graph in _extra_laps(handoff, job)
 
 
-def count_lap(handoff: HandOff, job: str, graph: str) -> None:
+def count_lap(handoff: HandOff, job: str, graph: str, body: Body | None = None) -> None:
     """Past the cap, the refusal leaves the job waiting for the user."""
     file = handoff.file(job)
     if not has_lap_left(handoff, job, graph):
         cure = handoff.command("answer", job, "TEXT")
-        error = Refused(
-            f"{cap_question(handoff, job, graph)} Stop, and ask the user. Only they can allow it:\n  {cure}"
-        )
-        raise RecordedRefusal(error, partial(_note_cap, handoff.actor, handoff.checkout, job, graph), essential=True)
+        text = f"{cap_question(handoff, job, graph)} Stop, and ask the user. Only they can allow it:\n  {cure}"
+        if body and body.text:
+            text += f"\nThe body is kept in {body.path}, and is sent if you repeat this hop without one."
+        note = partial(_note_cap, handoff.actor, handoff.checkout, job, graph, body)
+        raise RecordedRefusal(Refused(text), note, essential=True)
     file.laps = file.laps | {graph: laps_used(handoff, job, graph) + 1}
     file.extra_lap = ",".join(sorted(_extra_laps(handoff, job) - {graph}))
     if file.capped and not file.capped_in:
@@ -66,7 +91,9 @@ def capped(handoff: HandOff, job: str) -> str:
     return graph if graph and graph in handoff.workflow_of(job) else ""
 
 
-def _note_cap(actor: Actor, checkout: Checkout, job: str, graph: str, tx: Transaction) -> None:
+def _note_cap(actor: Actor, checkout: Checkout, job: str, graph: str, body: Body | None, tx: Transaction) -> None:
+    if body and body.text:
+        tx.write(body.path, body.text.encode())
     handoff = HandOff(tx, actor, checkout)
     if has_lap_left(handoff, job, graph):  # it was answered in the meantime
         return

@@ -32,8 +32,9 @@ def start(handoff: HandOff, request: Request) -> Hop:
     row = handoff.jobs.get(job)
     if row and row.lane == WORKER and not row.finished and row.status not in RESTING:
         raise worker_has_it(handoff, job)
-    opening, facts = open_job(handoff, request, job)
-    entering.admit(handoff, job, request.graph, facts.get("sha", ""))
+    body = lap_caps.body_of(handoff, job, "", request.graph, request.body)
+    opening, facts = open_job(handoff, request.replace(body=body.text), job)
+    entering.admit(handoff, job, request.graph, facts.get("sha", ""), body=body)
     queued = entering.enter(handoff, handoff.first_frame(request.graph, job), facts)
     return queued or Hop(f"{request.graph} started", job, opening)
 
@@ -198,7 +199,10 @@ def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: st
     file.parked.discard(graph.name)
     file.unapplied.discard(graph.name)
     requests.remember(handoff, request, job, facts)
-    envelope = handoff.envelopes.issue(*requests.compose(handoff, request, facts, parked))
+    body = lap_caps.body_of(handoff, job, sender, graph.name, request.body)
+    envelope = handoff.envelopes.issue(
+        *requests.compose(handoff, request.replace(body=body.text), facts | body.facts, parked)
+    )
     if not handoff.active:
         first = handoff.first_frame(sender, job)
         if _left_in(handoff, request, job) == sender:
@@ -206,7 +210,7 @@ def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: st
         else:
             entering.admit(handoff, job, sender, facts.get("sha", ""))
         handoff.push(first, facts, was_working=True)
-    entering.admit(handoff, job, graph.name, facts.get("sha", ""))
+    entering.admit(handoff, job, graph.name, facts.get("sha", ""), body=body)
     frame = Frame(graph.name, job, sender, handoff.relative(envelope.path), for_verdict=for_verdict)
     return entering.enter(handoff, frame, facts) or Hop(summary_of(envelope, graph.name), job, envelope)
 

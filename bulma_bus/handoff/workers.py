@@ -163,8 +163,9 @@ def _follow_verdict(handoff: HandOff, request: Request, worker: Frame, status: s
     to, giving = conditions.leads_to(handoff, worker, status), (worker.graph, status)
     if to != BLOCKED:
         _check_requires(handoff, job, to, sha, giving)
+    body = lap_caps.body_of(handoff, job, worker.graph, to, request.body)
     if to not in (DONE, BLOCKED):
-        entering.admit(handoff, job, to, sha, giving)
+        entering.admit(handoff, job, to, sha, giving, body=body)
     lap_caps.forget_cap(handoff, job)
     entering.drop_parked(handoff, job)
     facts = {key: value for key, value in facts.items() if key in FACTS} | dict(request.fields)
@@ -174,7 +175,7 @@ def _follow_verdict(handoff: HandOff, request: Request, worker: Frame, status: s
         result = handoff.envelopes.write(path, facts | {"id": f"{job}-result"}, request.body)
         file.add_verdict(result)
         return Hop(summary_of(result, worker.graph), job, result)
-    result = handoff.envelopes.issue(facts | {"to": to}, request.body)
+    result = handoff.envelopes.issue(facts | {"to": to}, body.text)
     handoff.envelopes.copy(result, path)
     file.add_verdict(result)
     file.outcome = file.frame = ""

@@ -515,3 +515,27 @@ def test_a_new_lap_keeps_its_graphs_notes_and_shows_the_new_commit(bus, checkout
     commit(checkout)
     bus.finish("implementer", "DONE")
     assert (bus.state().get("looked_at"), bus.state().get("sha")) == ("the form", git(checkout, "rev-parse", "HEAD"))
+
+
+@pytest.mark.parametrize(("again", "sent"), [("", "Escape it."), ("Quote it.", "Quote it.")])
+def test_a_cap_keeps_the_refused_body_for_that_hop_alone(bus, again, sent):
+    at_the_cap(bus)
+    text = refusal(bus.finish, "security", "FAIL", body="Escape it.")
+    [kept] = (bus.path / "jobs" / "t-1").glob("capped-*")
+    assert (str(kept) in text, kept.read_text()) == (True, "Escape it.")
+    answer(bus, "One more.")
+    assert bus.finish("security", "FAIL", body=again).envelope.body == sent
+    assert bus.finish("security", "FAIL", body=again).already_done
+    bus.finish("implementer", "DONE")
+    assert "is kept" not in refusal(bus.finish, "security", "FAIL")
+
+
+def test_a_cap_keeps_the_body_of_a_call(bus, workflow):
+    put(workflow, EXAMPLE.replace("holds: browser", "holds: browser\n    max_laps: 1"))
+    bus.start("implementer", job="t-1")
+    bus.switch("e2e")
+    bus.finish("e2e", "FAIL")
+    refusal(bus.switch, "e2e", body="The form.")
+    answer(bus, "One more.")
+    assert bus.switch("e2e").envelope.body == "The form."
+    assert bus.switch("e2e").already_done
