@@ -539,3 +539,12 @@ def test_a_cap_keeps_the_body_of_a_call(bus, workflow):
     answer(bus, "One more.")
     assert bus.switch("e2e").envelope.body == "The form."
     assert bus.switch("e2e").already_done
+
+
+def test_a_second_call_shows_the_new_commit(bus, checkout):
+    bus.start("implementer", job="t-1")
+    bus.switch("e2e")
+    bus.finish("e2e", "FAIL")
+    commit(checkout)
+    bus.switch("e2e")
+    assert bus.state().get("sha") == git(checkout, "rev-parse", "HEAD")
