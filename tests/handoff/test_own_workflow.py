@@ -548,3 +548,16 @@ def test_a_second_call_shows_the_new_commit(bus, checkout):
     commit(checkout)
     bus.switch("e2e")
     assert bus.state().get("sha") == git(checkout, "rev-parse", "HEAD")
+
+
+def test_requires_on_done_stops_a_commit_made_during_release(bus, checkout, workflow):
+    put(workflow, EXAMPLE.replace("resources:", "  done: {requires: {security: PASS, e2e: PASS}}\nresources:"))
+    to_security(bus)
+    bus.finish("security", "PASS")
+    commit(checkout)
+    for command in printed(refusal(bus.finish, "release", "SHIPPED")):
+        follow(bus, command)
+        assert bus.state().get("sha") == git(checkout, "rev-parse", "HEAD")
+        bus.finish(stack(bus)[-1], "PASS")
+    bus.finish("release", "SHIPPED")
+    assert status(bus) == "done"
