@@ -51,7 +51,7 @@ def needs_resource(handoff: HandOff, frame: Frame) -> bool:
 
 def queued(handoff: HandOff) -> list[Frame]:
     """The frames that this checkout's jobs wait to get."""
-    rows = (row for row in handoff.jobs.all() if not row.finished and handoff.is_pinned(row.id))
+    rows = (row for row in handoff.jobs.all() if not row.finished and handoff.workflows.is_pinned(row.id))
     return list(filter(None, (handoff.file(row.id).queued for row in rows)))
 
 
@@ -168,5 +168,5 @@ def _begin(handoff: HandOff, frame: Frame, facts: Mapping[str, str], was_working
     if frame.sender and (request := handoff.request_of(frame)) and not request.is_result:
         handoff.publish(request)
     handoff.push(frame, facts, was_working=was_working)
-    if facts.get("sha") and handoff.is_pinned(frame.job):  # or a later lap would show the first one's commit
+    if facts.get("sha") and handoff.workflows.is_pinned(frame.job):  # or a later lap would show the first one's commit
         handoff.states.update(frame.graph, frame.job, {"sha": facts["sha"]})

@@ -52,7 +52,7 @@ def _note_facts(handoff: HandOff, request: Request, frame: Frame) -> dict[str, s
 
 
 def _follow_verdict(handoff: HandOff, request: Request, frame: Frame, status: str, facts: Mapping[str, str]) -> Hop:
-    handoff.pin(frame.job, request.workflow)  # its frame may have been pushed by hand
+    handoff.workflows.pin(frame.job, request.workflow)  # its frame may have been pushed by hand
     job, to = frame.job, conditions.leads_to(handoff, frame, status)
     if "sha" not in request.fields:
         facts = {**facts, "sha": conditions.judged_commit(handoff, frame, to, facts.get("sha", ""))}

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
-from bulma_bus.errors import BadInput, BusError, DamagedFile
-from bulma_bus.handoff import job_table, workflow_source
+from bulma_bus.errors import BadInput, DamagedFile
+from bulma_bus.handoff import job_table
 from bulma_bus.handoff.envelopes import Envelope, Envelopes
 from bulma_bus.handoff.job_table import FOREGROUND, PAUSED, RESTING, RUNNING, Job, JobTable
 from bulma_bus.handoff.jobfile import JobFile
@@ -18,9 +18,9 @@ from bulma_bus.handoff.slot_queue import SlotQueue
 from bulma_bus.handoff.stack import Frame, Stack, new_frame_token
 from bulma_bus.handoff.state import States
 from bulma_bus.handoff.workflow import BUILT_IN, QA_SLOT, Graph, Workflow
+from bulma_bus.handoff.workflows_in_use import Workflows
 from bulma_bus.ledger.laps import Laps
 from bulma_bus.ledger.rows import append_row
-from bulma_bus.store import bus_file
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.location import Checkout
 from bulma_bus.store.names import check_name
@@ -34,8 +34,8 @@ class HandOff:
         self.actor = actor
         self.checkout = checkout or tx.location.checkout
         self.bus = self.checkout.bus
-        self._pins: dict[str, Workflow | None] = {}
-        self.envelopes = Envelopes(tx, self.bus, self._spelling_of_verdicts)
+        self.workflows = Workflows(tx, self.checkout)
+        self.envelopes = Envelopes(tx, self.bus, self.workflows.for_spelling)
         self.states = States(tx, self.checkout)
         try:
             self.jobs = JobTable(tx, self.bus, tx.read(self.bus / "JOBS.md"))
@@ -51,101 +51,38 @@ class HandOff:
         self._unreadable: list[DamagedFile] = []  # why neighbours were left out
         self.commit_checked = ""  # the job whose commit met a requirement, so that uncommitted files deserve a warning
 
-    @cached_property
-    def _in_force(self) -> Workflow | BusError:
-        try:
-            return workflow_source.in_force(self.tx, self.checkout)
-        except BusError as error:
-            return error
-
-    @property
-    def workflow_fault(self) -> str:
-        """What is wrong with the workflow file, if anything. That stops new jobs only."""
-        return str(self._in_force) if isinstance(self._in_force, BusError) else ""
-
-    def new_workflow(self) -> Workflow:
-        """The workflow of a job that starts now. Raises if its file is faulty."""
-        if isinstance(self._in_force, BusError):
-            raise self._in_force
-        return self._in_force
-
-    @property
-    def _default(self) -> Workflow:
-        return BUILT_IN if isinstance(self._in_force, BusError) else self._in_force
-
-    @property
-    def _built_in(self) -> Workflow:
-        """A file that only declares resources applies to the built-in graphs."""
-        return self._default if self._default.is_built_in else BUILT_IN
-
     @property
     def workflow(self) -> Workflow:
         """That of the active job; else the one in force; else, if its file is faulty, the built-in one."""
         try:
-            return self.workflow_of(self.active.job) if self.active else self._default
+            return self.workflow_of(self.active.job) if self.active else self.workflows.default
         except DamagedFile:  # which stops whoever needs the stack itself
-            return self._default
+            return self.workflows.default
 
     def workflow_of(self, job: str) -> Workflow:
         """The workflow that a job started with. For a new job it is the one in force, which may raise."""
-        return self._started_with(job) or self.new_workflow()
+        return self._started_with(job) or self.workflows.for_new_job()
 
     def graph_of(self, frame: Frame) -> Graph:
         """A frame that was pushed by hand may be of another workflow than its job."""
         return self._followed_by(frame.job).graphs.get(frame.graph) or self.stack.workflow[frame.graph]
 
     def _followed_by(self, job: str) -> Workflow:
-        return self._started_with(job) or self._built_in
+        return self._started_with(job) or self.workflows.built_in
 
     def _started_with(self, job: str) -> Workflow | None:
-        if self._pinned(job):
-            return self._pinned(job)
+        if self.workflows.pinned(job):
+            return self.workflows.pinned(job)
         if row := self.jobs.get(job):
-            written_by_hand = row.kind not in BUILT_IN and row.kind in self._default
-            return self._default if written_by_hand else self._built_in
+            written_by_hand = row.kind not in BUILT_IN and row.kind in self.workflows.default
+            return self.workflows.default if written_by_hand else self.workflows.built_in
         if self.slot.lists(job):
-            return self._built_in
+            return self.workflows.built_in
         return self.stack.workflow if self.has_frame(job) else None
-
-    def _pinned(self, job: str) -> Workflow | None:
-        if job not in self._pins:
-            try:
-                self._pins[job] = workflow_source.pinned(self.tx, self.bus / "jobs" / check_name(job, "job id"))
-            except DamagedFile as error:
-                self.tx.complain(error)
-                self._pins[job] = self._default
-        return self._pins[job]
-
-    def is_pinned(self, job: str) -> bool:
-        """Whether it follows a team's own workflow. That is not read for this, so it may be damaged."""
-        return self.tx.exists(self.bus / "jobs" / job / workflow_source.FILE)
-
-    def _spelling_of_verdicts(self, job: str) -> Workflow:
-        try:
-            return self._pinned(job) or BUILT_IN
-        except DamagedFile:  # which must not be taken for damage to an envelope
-            return BUILT_IN
-
-    def pin(self, job: str, workflow: Workflow) -> None:
-        """Make `workflow` the job's own, whatever becomes of its file."""
-        folder = self.file(job).folder
-        own = None if workflow.is_built_in else workflow
-        if self._pinned(job) is not own:
-            workflow_source.pin(self.tx, folder, workflow)
-            self._pins[job] = own
-        if own:
-            bus_file.raise_format(self.tx, self.checkout)
-
-    def _stack_workflows(self, job: str) -> Iterator[Workflow]:
-        """The stack may have been written by hand since `job` was on it."""
-        if job:
-            yield self._pinned(job) or self._built_in
-        yield self._default
-        yield self._built_in
 
     @cached_property
     def stack(self) -> Stack:
-        return Stack(self.tx, self.bus, self._stack_workflows)
+        return Stack(self.tx, self.bus, self.workflows.for_stack)
 
     @cached_property
     def frames(self) -> list[Frame]:
@@ -211,7 +148,7 @@ class HandOff:
         """What opened a frame. That is a result, if a verdict led to it."""
         paths = [self.bus / frame.request] if frame.request else []
         for envelope in map(self.envelopes.read, (*paths, self.file(frame.job).request_path(frame.graph))):
-            if envelope and envelope.is_result and envelope.to == frame.graph and self.is_pinned(frame.job):
+            if envelope and envelope.is_result and envelope.to == frame.graph and self.workflows.is_pinned(frame.job):
                 return envelope
             if envelope and not envelope.is_result and envelope.to in (frame.graph, ""):
                 return envelope

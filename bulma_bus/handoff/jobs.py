@@ -36,7 +36,7 @@ def add(handoff: HandOff, request: Request, worktree: str) -> Hop:
         return _repeat_or_refuse(handoff, request, row, worktree)
     is_busy = busy(handoff)
     if worktree and (graph.starts_from_head or not request.pull):  # so that the request names the commit there
-        handoff.pin(job, request.workflow)
+        handoff.workflows.pin(job, request.workflow)
         handoff.row(job, graph.name)
         handoff.jobs.put(job, kind=graph.name, worktree=worktree)
     if not is_busy:

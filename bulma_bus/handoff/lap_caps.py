@@ -32,7 +32,7 @@ def body_of(handoff: HandOff, job: str, sender: str, to: str, given: str) -> Bod
     """`given`, or else what this same hop said when a cap refused it. The laps in the name keep it from later hops."""
     turns = "-".join(f"{graph}-{laps_used(handoff, job, graph)}" for graph in (sender, to) if graph)
     path = handoff.file(job).folder / f"capped-{turns}.md"
-    if not given and handoff.is_pinned(job) and (kept := handoff.tx.read(path)):
+    if not given and handoff.workflows.is_pinned(job) and (kept := handoff.tx.read(path)):
         return Body(kept.decode(errors="replace"), path, was_kept=True)
     return Body(given, path)
 

@@ -70,10 +70,10 @@ def for_start(handoff: HandOff, request: Request) -> Request:
     job = handoff.spelling(request.job) if request.job else ""
     if not job:
         repeats = handoff.active and handoff.active.graph == graph_name(request.graph)
-        return request.under(handoff.workflow if repeats else handoff.new_workflow())
+        return request.under(handoff.workflow if repeats else handoff.workflows.for_new_job())
     is_over = handoff.jobs.is_finished(job) or job not in handoff.job_ids()
-    if is_over and not handoff.has_frame(job) and graph_name(request.graph) in handoff.new_workflow():
-        return request.under(handoff.new_workflow())
+    if is_over and not handoff.has_frame(job) and graph_name(request.graph) in handoff.workflows.for_new_job():
+        return request.under(handoff.workflows.for_new_job())
     return request.under(handoff.workflow_of(job))
 
 
@@ -82,7 +82,7 @@ def for_hop(handoff: HandOff, request: Request, otherwise: str = "") -> Request:
     job = handoff.spelling(request.job) if request.job else ""
     if job not in handoff.job_ids():
         job = handoff.active.job if handoff.active else job or otherwise
-    return request.under(handoff.workflow_of(job) if job else handoff.new_workflow())
+    return request.under(handoff.workflow_of(job) if job else handoff.workflows.for_new_job())
 
 
 def pull_of(handoff: HandOff, job: str) -> Pull | None:

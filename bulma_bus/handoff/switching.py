@@ -83,7 +83,7 @@ def _still_waiting(handoff: HandOff, job: str) -> Hop | None:
 def submit_qa(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
     """Ask for a graph that follows the rules of the built-in qa. Asking again is no new lap."""
     if not (request.workflow.is_built_in or handoff.slot.lists(job)):
-        handoff.pin(job, request.workflow)
+        handoff.workflows.pin(job, request.workflow)
         entering.admit(handoff, job, request.graph, requests.handed_on(handoff, request, job)["sha"])
     return qa.submit(handoff, request, job, sender)
 
@@ -95,7 +95,7 @@ def worker_has_it(handoff: HandOff, job: str) -> Refused:
 def open_job(handoff: HandOff, request: Request, job: str) -> tuple[Envelope, dict[str, str]]:
     """Register a job and keep its request under it. An earlier request is kept beside the new one."""
     is_new = not handoff.jobs.get(job) or handoff.workflow_of(job).graphs != request.workflow.graphs
-    handoff.pin(job, request.workflow)
+    handoff.workflows.pin(job, request.workflow)
     if is_new:  # or it was finished, and starts again under other graphs
         lap_caps.forget_laps(handoff, job)
         handoff.row(job, request.graph)
@@ -182,7 +182,7 @@ def _is_for_verdict(handoff: HandOff, request: Request, job: str, sender: str) -
     """Whether the hop is one that `calls` does not list, but that gets a verdict which its sender needs."""
     if request.workflow.is_built_in or request.graph in request.workflow[sender].calls:
         return False
-    handoff.pin(job, request.workflow)
+    handoff.workflows.pin(job, request.workflow)
     frame = handoff.active if handoff.has_frame(job) else None
     sha = requests.handed_on(handoff, request, job)["sha"]
     return request.graph in conditions.wanted(handoff, frame or Frame(sender, job), sha)
@@ -191,7 +191,7 @@ def _is_for_verdict(handoff: HandOff, request: Request, job: str, sender: str) -
 def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: str) -> Hop:
     """Write the request, and push the frame that it opens."""
     for_verdict = _is_for_verdict(handoff, request, job, sender)
-    handoff.pin(job, request.workflow)
+    handoff.workflows.pin(job, request.workflow)
     # A QA run may have begun from a stub, and must still be able to reach the graphs inside it.
     facts, file = requests.facts_for(handoff, request, job, sender, required=not graph.inside), handoff.file(job)
     facts |= requests.handed_on(handoff, request, job)

@@ -180,9 +180,9 @@ class Runner:
 def _workflows(here: HandOff) -> list[Workflow]:
     """Those that a function may be needed for: the one in force, and those of the unfinished jobs."""
     found = [here.workflow_of(job) for job in here.job_ids() if not here.jobs.is_finished(job)]
-    if found and here.workflow_fault:
+    if found and here.workflows.fault:
         return found
-    return [here.new_workflow(), *found]
+    return [here.workflows.for_new_job(), *found]
 
 
 def _name_in(workflows: list[Workflow], name: str) -> str:

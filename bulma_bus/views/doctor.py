@@ -86,7 +86,7 @@ def _may_be_above(workflow: Workflow, graph: str, below: str) -> bool:
 
 def _workflow_problems(handoff: HandOff) -> Iterator[Problem]:
     try:
-        handoff.new_workflow()
+        handoff.workflows.for_new_job()
     except DamagedFile as error:
         yield Problem.of(error).replace(cure=f"{error.cure} Until then no new job can start.")
 

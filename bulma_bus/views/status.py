@@ -202,7 +202,7 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
 
 def _about_workflow(handoff: HandOff, qa: Slot) -> dict[str, Any]:
     return {
-        "workflow_fault": handoff.workflow_fault or None,
+        "workflow_fault": handoff.workflows.fault or None,
         "resources": resources.listing(handoff.tx),
         "uses_qa": any((handoff.workflow.qa_graph, qa.active, qa.waiting, qa.elsewhere)),
     }

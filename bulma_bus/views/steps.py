@@ -33,7 +33,7 @@ def next_steps(handoff: HandOff) -> tuple[Step, ...]:
 
 
 def _beginning(handoff: HandOff) -> Step:
-    if handoff.workflow_fault:
+    if handoff.workflows.fault:
         return Step("No new job can start. Correct the workflow file, then look again", (handoff.resume,))
     free = (graph.name for graph in handoff.workflow.graphs.values() if not (graph.requires or graph.inside))
     first = next(free, handoff.workflow.default_sender)
@@ -204,7 +204,9 @@ def _queue_steps(handoff: HandOff) -> Iterator[Step]:
     waiting, holder = handoff.slot.queue(), handoff.slot.holder
     if waiting and not (handoff.active and handoff.active.job in waiting):
         yield from _queue_step(handoff)
-    if not handoff.active and any(handoff.is_pinned(row.id) for row in handoff.jobs.all() if not row.finished):
+    if not handoff.active and any(
+        handoff.workflows.is_pinned(row.id) for row in handoff.jobs.all() if not row.finished
+    ):
         yield from workflow_steps.queued_steps(handoff)
     if holder and not (handoff.run or _frame_holds_qa(handoff)):
         why = f"{holder} runs QA with no frame. Only if that run is over"
