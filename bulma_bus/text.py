@@ -66,8 +66,10 @@ def blockquote(text: str) -> str:
 
 
 def undecorated(text: str) -> str:
-    """A name without the bullet, link, emphasis or quotes around it; empty for a placeholder such as `none`."""
+    """A name without the bullet, link, emphasis, colour or quotes around it; empty for a placeholder like `none`."""
     name = text.strip()
+    if "\x1b" in name:  # pasted from a terminal
+        name = re.sub(r"\x1b\[[\d;]*m", "", name).strip()
     if name and not (name[-1].isalnum() and (name[0].isalpha() or (name[0].isdigit() and " " not in name))):
         name = re.sub(r"^(?:(?:[-*+•>]|\d+[.)]|\[[ xX]\])\s+)+", "", name)
         name = re.sub(r"^\[([^\]]*)\]\([^)]*\)$", r"\1", name).strip(_WRAPPING)

@@ -164,3 +164,9 @@ def test_a_crashed_bus_is_read_rightly_and_its_printed_commands_drain_it(bus):
     assert [(each.graph, each.text) for each in briefing.questions] == [("developer", "Keep the old API?")]
     drain(bus)
     assert bus.doctor().ok and (bus.path / "foreign" / "notes.txt").read_text() == "Not ours."
+
+
+def test_a_job_id_that_was_pasted_with_its_colour_is_that_job(bus, clock):
+    text = JOBS.replace("CLAIMED", stamp(clock())).replace("| dev-1 |", "| \x1b[1;32mdev-1\x1b[0m |")
+    put(bus.path / "JOBS.md", text)
+    assert bus.job.list()[0].id == "dev-1"
