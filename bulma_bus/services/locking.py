@@ -190,11 +190,13 @@ def _open(
     if claim is not None:
         check_name(claim, "token")
 
-    def look(here: HandOff) -> tuple[Resource | None, float, str]:
-        return _declared(here, name, slots, machine), here.jobs.lease_minutes * 60, here.actor.name
+    def look(here: HandOff) -> tuple[Resource, float, str]:
+        found = _declared(here, name, slots, machine) or Resource(name, slots or 1, MACHINE if machine else REPOSITORY)
+        if claim is None:
+            _warn_of_namesake(here, found)
+        return found, here.jobs.lease_minutes * 60, here.actor.name
 
-    declared, seconds, who = context.read(viewing(look), who="anyone")
-    resource = declared or Resource(name, slots or 1, MACHINE if machine else REPOSITORY)
+    resource, seconds, who = context.read(viewing(look), who="anyone")
     if name == QA_SLOT:
         return QaSource(context, resource, seconds), who
     source = Source(context, resource, seconds)
@@ -204,19 +206,40 @@ def _open(
     return source, who
 
 
+def _warn_of_namesake(here: HandOff, resource: Resource) -> None:
+    name = resource.name
+    if resource.scope == REPOSITORY and name != QA_SLOT and resources.is_in_use_on_machine(here.tx, name):
+        here.tx.warnings.append(
+            f"{name} is also in use machine-wide, and this request is for the repository's own {name}, so it does "
+            f"not wait for that one. To share it, give --machine, or declare {name}: {{scope: machine}}."
+        )
+
+
 def _declared(here: HandOff, name: str, slots: int | None, machine: bool) -> Resource | None:
     try:
         workflow = workflow_source.in_force(here.tx, here.checkout)
     except DamagedFile as error:  # a faulty file stops only new jobs
         here.tx.warnings.append(f"The resources that the workflow file declares are not known. {error}")
         workflow = here.workflow
-    found = {QA_SLOT: Resource(QA_SLOT), **workflow.resources}.get(name)
-    if found is None:
-        return None
+        is_known = name == QA_SLOT
+    else:
+        is_known = name == QA_SLOT or name in workflow.resources
     where = f"The workflow ({workflow.source})"
+    if not is_known:
+        if (job := _declaring_job(here, name)) is None:
+            return None
+        workflow, where = here.workflow_of(job), f"The workflow of the unfinished job {job}"
+    found = workflow.resources.get(name, Resource(QA_SLOT))
     if slots not in (None, found.slots):
         raise BadInput(f"{where} gives {name} slots: {found.slots}, and not {slots}. Leave out --slots.")
     if machine and found.scope != MACHINE:
         cure = f"Leave out --machine, or declare {name}: {{scope: machine}} under resources."
         raise BadInput(f"{where} gives {name} the scope {found.scope}. {cure}")
     return found
+
+
+def _declaring_job(here: HandOff, name: str) -> str | None:
+    """The unfinished job whose own workflow declares the resource. If they disagree, the strictest one."""
+    jobs = [row.id for row in here.jobs.all() if not row.finished and here.is_pinned(row.id)]
+    found = {job: each for job in jobs if (each := here.workflow_of(job).resources.get(name))}
+    return min(found, key=lambda job: (found[job].scope != MACHINE, found[job].slots), default=None)

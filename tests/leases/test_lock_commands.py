@@ -5,7 +5,7 @@ import pytest
 from bulma_bus import BadInput, DamagedFile, LeaseLost, Refused, TimedOut
 from bulma_bus.commands import all_commands
 from bulma_bus.mcp.tools import tools
-from support import cli, edit, files, follow, pr
+from support import cli, edit, files, follow, pr, put
 
 
 def test_slots_are_numbered_and_the_queue_is_served_in_order_across_worktrees(bus, side):
@@ -143,3 +143,26 @@ def test_running_a_command_is_neither_allowed_beforehand_nor_a_tool(bus):
     assert {name for name in tools("all") if name.startswith("lock_")} == {"lock_take", "lock_release", "lock_list"}
     with pytest.raises(BadInput):
         bus.lock.run("db", "echo hello")
+
+
+@pytest.mark.parametrize("replacement", ["", "graphs: [", "resources: {other: {slots: 2}}"])
+def test_an_unfinished_jobs_declaration_outlasts_the_workflow_file(replacement, bus, elsewhere, checkout):
+    text = "graphs: {ship: {verdicts: [DONE], holds: db}}\nresources: {db: {scope: machine}}"
+    file = put(checkout / ".bulma/workflow.yaml", text)
+    elsewhere.lock.take("db", machine=True)
+    assert bus.start("ship", job="t-1").queued
+    file.write_text(replacement)
+    taken = bus.lock.take("db")
+    assert (taken.scope, taken.position) == ("machine", 2)
+    with pytest.raises(BadInput, match="unfinished job t-1"):
+        bus.lock.take("db", slots=2)
+    cli("job abort t-1")
+    assert bus.lock.take("db").scope == "repository"
+
+
+def test_a_repositorys_request_warns_while_the_name_is_in_use_on_the_machine(bus, elsewhere, warned):
+    held = elsewhere.lock.take("db", machine=True)
+    follow(bus, bus.lock.take("db").release)
+    follow(elsewhere, held.release)
+    assert bus.lock.take("db").slot == 1
+    assert len(warned) == 1 and "db is also in use machine-wide" in warned[0]
