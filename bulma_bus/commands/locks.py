@@ -1,5 +1,6 @@
 """The commands for scarce resources."""
 
+from bulma_bus.commands import waits
 from bulma_bus.commands.access import READS, WRITES
 from bulma_bus.commands.declare import CLAIM, Command, Param
 from bulma_bus.commands.render import locks
@@ -13,7 +14,7 @@ COMMANDS = (
     Command(
         "lock run",
         "Wait for a slot, run a command with it as $BULMA_SLOT, and exit as the command did",
-        method=lambda bus: bus.lock.run,
+        method=lambda bus: waits.announcing(bus.lock.run),
         params=(
             _NAME,
             _SLOTS,
@@ -30,7 +31,7 @@ COMMANDS = (
     Command(
         "lock take",
         "Take a slot by hand, or queue for one, and print the token",
-        method=lambda bus: bus.lock.take,
+        method=lambda bus: waits.announcing(bus.lock.take),
         params=(_NAME, _SLOTS, _MACHINE, CLAIM.replace(help="renew this request instead of making a new one"), _WAIT),
         example_args="staging-db --machine --wait 600",
         render=lambda taken: locks.taken(taken),

@@ -1,5 +1,6 @@
 """The QA slot's commands."""
 
+from bulma_bus.commands import waits
 from bulma_bus.commands.access import WRITES, WRITES_AS_AGENT
 from bulma_bus.commands.declare import CLAIM, JOB_ID, Command, Param
 from bulma_bus.commands.render.handoff import hop
@@ -19,7 +20,7 @@ COMMANDS = (
     Command(
         "qa claim",
         "Take the slot with no frame, or queue for it",
-        method=lambda bus: bus.qa.claim,
+        method=lambda bus: waits.announcing(bus.qa.claim),
         params=(JOB_ID, _WAIT),
         example_args="smoke",
         render=hop,
@@ -46,7 +47,7 @@ COMMANDS = (
     Command(
         "qa run",
         "Wait for the slot, run a command in it, and exit as the command did",
-        method=lambda bus: bus.qa.run,
+        method=lambda bus: waits.announcing(bus.qa.run),
         params=(
             JOB_ID,
             _WAIT.replace(help=_WAIT.help + " (default: 3600)"),

@@ -15,7 +15,7 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import qa_listing, workflow_source
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.workflow import QA_SLOT, Resource
-from bulma_bus.leases import renewing, resources, running
+from bulma_bus.leases import renewing, resources, running, wait_notice
 from bulma_bus.leases.lease import MACHINE, REPOSITORY, new_token
 from bulma_bus.leases.pool import Holding
 from bulma_bus.leases.pool_file import RUN, TAKE
@@ -172,8 +172,14 @@ def _request(source: Source, token: str, kind: str, who: str, wait: float | None
 
 
 def _until_held(source: Source, attempt: Callable[[], Holding], wait: float | None) -> Holding:
+    def again() -> Holding:
+        found = attempt()
+        if not found.held:
+            wait_notice.give(found.resource, found.position, found.waits_for, wait)
+        return found
+
     location = source.context.location
-    holding = wait_for(location, attempt, lambda found: found.held, wait or 0, recheck=running.RECHECK_SECONDS)
+    holding = wait_for(location, again, lambda found: found.held, wait or 0, recheck=running.RECHECK_SECONDS)
     if not holding.held and wait is not None:
         cause = holding.waits_for or "its own frame or run to take its turn"
         raise TimedOut(f"After {wait:g} s, this still waits for {cause}. Try again, or give a longer --wait.")

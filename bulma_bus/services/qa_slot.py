@@ -15,7 +15,7 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import homes, pack_script, qa
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop
-from bulma_bus.leases import machine, renewing, running
+from bulma_bus.leases import machine, renewing, running, wait_notice
 from bulma_bus.services.transitions import saving, transition, viewing
 from bulma_bus.store import disk, locks
 from bulma_bus.store.names import check_name
@@ -134,6 +134,8 @@ def _until_started(context: Context, attempt: Callable[[], Hop], wait: float | N
     def again() -> Hop:
         hop = attempt()
         evicted.extend(hop.evicted)
+        if hop.queued:
+            wait_notice.give("the QA slot", hop.position, hop.waits_for, wait)
         return hop.replace(evicted=tuple(evicted))
 
     # Neither another repository's commit nor the end of a `lock run` wakes a waiter here.

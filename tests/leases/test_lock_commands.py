@@ -166,3 +166,14 @@ def test_a_repositorys_request_warns_while_the_name_is_in_use_on_the_machine(bus
     follow(elsewhere, held.release)
     assert bus.lock.take("db").slot == 1
     assert len(warned) == 1 and "db is also in use machine-wide" in warned[0]
+
+
+@pytest.mark.parametrize("line", ["lock run db {} -- true", "lock take db {}", "qa run j-1 {} -- true"])
+def test_a_command_says_once_that_it_waits(line):
+    cli("lock take db")
+    cli("lock take qa")
+    assert "Queued" not in cli(line.format("--wait 0"), code=4).err
+    waited = cli(line.format("--wait 0.3"), code=4)
+    notice, _ = waited.err.splitlines()
+    assert "at position 1. Waiting up to 0." in notice and waited.out == ""
+    assert "someone by hand" in notice or "lock-c" in notice
