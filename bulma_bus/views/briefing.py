@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bulma_bus.agents.actor import USER
@@ -30,6 +31,7 @@ from bulma_bus.store.formats.document import Document, title_of
 from bulma_bus.store.records import Records
 from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.text import duration, quoted
+from bulma_bus.views import standing
 from bulma_bus.views.agents import Me, me_of
 from bulma_bus.views.hop import worktree_of
 from bulma_bus.views.instructions import load_of
@@ -73,6 +75,12 @@ class Briefing(Status):
     memory: Titles  # those that are not archived
     language: str | None = None  # the one that the user wants for chat, if they have said so
     answers: tuple[Answer, ...] = ()  # what the user has said to this job, oldest first
+    opening_path: Path | None = None  # under a team's own workflow, the job's opening request; not in the JSON
+    result_paths: tuple[tuple[str, Path], ...] = ()  # and each graph with its latest result; not in the JSON
+
+    def to_json(self) -> dict[str, Any]:
+        """The record as `--json` prints it."""
+        return {key: value for key, value in super().to_json().items() if key not in ("opening_path", "result_paths")}
 
 
 def briefing_of(here: HandOff, job: str | None) -> Briefing:
@@ -148,7 +156,15 @@ def _about(handoff: HandOff, frame: Frame | None) -> dict[str, Any]:
         "verdicts": tuple(verdicts),
         "answers": tuple(answering.answers(handoff, frame.job)),
         "node": handoff.laps(frame.job, frame.graph).open_node(),
+        **_paths(handoff, frame.job),
     }
+
+
+def _paths(handoff: HandOff, job: str) -> dict[str, Any]:
+    if not handoff.is_pinned(job):
+        return {}
+    results = standing.results_of(handoff, job)
+    return {"opening_path": standing.opening_of(handoff, job), "result_paths": tuple(results.items())}
 
 
 def _warnings(handoff: HandOff, state: State | None) -> tuple[str, ...]:

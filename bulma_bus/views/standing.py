@@ -1,7 +1,8 @@
-"""How far a job has come in a team's own workflow: its laps, and what its frames hold."""
+"""How far a job has come in a team's own workflow: its laps, its requests and results, and what its frames hold."""
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bulma_bus.frozen import Frozen
@@ -34,3 +35,17 @@ def held_by(handoff: HandOff, job: str) -> tuple[Holding, ...]:
     graphs = (workflow.graphs.get(frame.graph) for frame in handoff.frames if frame.job == job)
     found = (holdings.state(handoff, job, graph.name) for graph in graphs if graph and graph.holds and not graph.is_qa)
     return tuple(each for each in found if each and each.held)
+
+
+def opening_of(handoff: HandOff, job: str) -> Path | None:
+    """The file of the request that the job started with."""
+    folder = handoff.file(job).folder
+    requests = (handoff.envelopes.read(folder / name) for name in handoff.tx.names(folder, "-request.md"))
+    return next((each.path for each in requests if each and each.get("origin") == "start"), None)
+
+
+def results_of(handoff: HandOff, job: str) -> dict[str, Path]:
+    """The file of each graph's latest result, in the order of their first verdicts."""
+    file = handoff.file(job)
+    paths = {verdict.graph: file.result_path(verdict.graph) for verdict in file.verdicts()}
+    return {graph: path for graph, path in paths.items() if handoff.tx.exists(path)}

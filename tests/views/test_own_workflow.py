@@ -225,3 +225,13 @@ def test_the_help_speaks_of_the_workflow_in_force(file):
     assert "for planner READY, REJECTED" in text and "start planner" in text and "developer" not in text
     assert "start planner" in cli("status --all").out
     assert Bus().status().workflow == str(file)
+
+
+def test_a_later_lap_names_the_opening_request_and_each_graphs_latest_result(bus, file):
+    reach_security(bus)
+    take(bus, "finish security FAIL")
+    text, folder = cli("resume").out, bus.path / "jobs/t-1"
+    assert f"opening request: {folder}/planner-request.md" in text
+    for graph in ("planner", "e2e", "implementer", "security"):
+        assert f"{graph}: {folder}/{graph}-result.md" in text
+    assert not {"opening_path", "result_paths"} & set(cli("resume --json").json)

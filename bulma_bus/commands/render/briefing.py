@@ -45,6 +45,7 @@ def _draft(briefing: Briefing, room: int, steps: int) -> str:
         None if briefing.worker else status.escalations(briefing, items),
         _request(briefing, room),
         _results(briefing, room, items),
+        _paths(briefing, items),
         _answer(briefing, room),
         _state(briefing, room),
         None if briefing.worker else _others(briefing, items),
@@ -120,6 +121,18 @@ def _results(briefing: Briefing, room: int, items: int) -> str:
     return lines(
         result and not is_the_request and _envelope("This job's latest result", result, room, request),
         f"Earlier verdicts, newest first: {', '.join(some(earlier, items, where))}" if earlier else None,
+    )
+
+
+def _paths(briefing: Briefing, items: int) -> str:
+    """On a later lap the request is a review's findings, and the ticket and the plan are only in these files."""
+    opening, request = briefing.opening_path, briefing.request
+    is_shown = request and request.path == opening
+    results = [f"{graph}: {path}" for graph, path in briefing.result_paths]
+    folder = briefing.bus / "jobs" / (briefing.job or "")
+    return lines(
+        opening and not is_shown and f"This job's opening request: {opening}",
+        layout.titled("Each graph's latest result:", some(results, items, folder)),
     )
 
 
