@@ -133,7 +133,7 @@ def test_a_damaged_file_stops_only_its_own_resource(bus, home, warned):
 def test_the_command_line_prints_the_token_and_gives_a_command_its_slot():
     token = cli("lock take browser --slots 2 --json").json["claim"]
     assert f"claim: {token}" in cli(f"lock take browser --claim {token}").out
-    assert "holds 1 of 2" in cli("lock list").out
+    assert "holds slot 1 of 2" in cli("lock list").out
     assert cli("lock run browser --slots 2 -- sh -c 'echo $BULMA_SLOT; exit 7'", code=7).out == "2\n"
     assert cli("lock run browser --wait 0 -- echo ran", code=4).out == ""
 

@@ -109,7 +109,7 @@ def test_at_a_lap_cap_only_the_users_answer_is_offered(bus, file):
     take(bus, "answer t-1 TEXT")
     assert "> TEXT" in cli("resume").out and not bus.status().questions
     assert take(bus, "finish security FAIL").active == "implementer"
-    assert "Laps: implementer 2 (past its cap of 1)" in cli("status").out
+    assert "Laps: implementer 2 (the user allowed 1 more than its cap of 1)" in cli("status").out
 
 
 def test_a_queued_hop_shows_who_holds_its_resource(bus, side, file, worktree, checkout):

@@ -31,7 +31,7 @@ def released(found: Released) -> str:
 def listing(found: Sequence[ResourceStatus]) -> str:
     rows = []
     for each in found:
-        rows += [_row(each, f"holds {one.slot} of {each.slots}", one) for one in each.holders]
+        rows += [_row(each, f"holds slot {one.slot} of {each.slots}", one) for one in each.holders]
         rows += [_row(each, f"waits, position {at}", one) for at, one in enumerate(each.waiting, 1)]
     titles = ("resource", "scope", "state", "who", "claim", "renewed", "checkout")
     return table(titles, rows) or "Nobody holds a resource or waits for one."

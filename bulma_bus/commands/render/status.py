@@ -79,7 +79,8 @@ def workflow(status: Status) -> str:
 
 def _laps(laps: LapCount) -> str:
     if laps.used > laps.max_laps:
-        return f"{laps.graph} {laps.used} (past its cap of {laps.max_laps})"
+        extra = laps.used - laps.max_laps
+        return f"{laps.graph} {laps.used} (the user allowed {extra} more than its cap of {laps.max_laps})"
     return f"{laps.graph} {laps.used} of {laps.max_laps}"
 
 
