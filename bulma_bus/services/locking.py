@@ -246,6 +246,6 @@ def _declared(here: HandOff, name: str, slots: int | None, machine: bool) -> Res
 
 def _declaring_job(here: HandOff, name: str) -> str | None:
     """The unfinished job whose own workflow declares the resource. If they disagree, the strictest one."""
-    jobs = [row.id for row in here.jobs.all() if not row.finished and here.is_pinned(row.id)]
+    jobs = [row.id for row in here.jobs.all() if not row.finished and here.workflows.is_pinned(row.id)]
     found = {job: each for job in jobs if (each := here.workflow_of(job).resources.get(name))}
     return min(found, key=lambda job: (found[job].scope != MACHINE, found[job].slots), default=None)

@@ -161,7 +161,7 @@ def _about(handoff: HandOff, frame: Frame | None) -> dict[str, Any]:
 
 
 def _paths(handoff: HandOff, job: str) -> dict[str, Any]:
-    if not handoff.is_pinned(job):
+    if not handoff.workflows.is_pinned(job):
         return {}
     results = standing.results_of(handoff, job)
     return {"opening_path": standing.opening_of(handoff, job), "result_paths": tuple(results.items())}
