@@ -3,6 +3,7 @@
 import re
 import signal
 import sys
+import threading
 
 import psutil
 import pytest
@@ -22,9 +23,11 @@ def begin_a_job(world):
 
 def test_a_crashed_hand_off_is_resumed_and_finished_with_no_prompt(world, host):
     host.install()
+    all_killed = threading.Event()
 
     def crash(turn):
         world.network.kill_processes()
+        all_killed.set()
         return "true"
 
     prompt, first = host.prepare(
@@ -36,6 +39,7 @@ def test_a_crashed_hand_off_is_resumed_and_finished_with_no_prompt(world, host):
         ],
     )
     assert world.start(*host.headless(prompt)).wait(120) == -signal.SIGKILL
+    assert all_killed.wait(120)  # or the next session could be killed too
     assert "S: bus developer→qa QA_REQUEST" in first.results[1]
 
     terminal = host.open()
