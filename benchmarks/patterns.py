@@ -10,7 +10,7 @@ from bulma_bus.errors import BusError
 from bulma_bus.handoff import stack
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.pulls import find_pull
-from bulma_bus.handoff.workflow import BUILT_IN
+from bulma_bus.handoff.workflow import built_in
 from bulma_bus.knowledge import search
 from bulma_bus.masking import masked
 from bulma_bus.store.clock import parse_span
@@ -49,7 +49,7 @@ READERS = {
     "a bare document": lambda text: Document.parse(PATH, text.encode()),
     "a result's body": lambda text: Envelope.parse(PATH, f"---\ntype: QA_RESULT\n---\n\n{text}".encode()),
     "a table": lambda text: Table(PATH, text, ["id"]),
-    "STACK.md": lambda text: stack._read_stack(PATH, text.encode(), BUILT_IN),
+    "STACK.md": lambda text: stack._read_stack(PATH, text.encode(), built_in()),
     "a task file": graph_file._tidied,
     "a name": folded.__wrapped__,
     "a link": find_pull,

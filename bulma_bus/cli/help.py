@@ -81,11 +81,13 @@ def _summary(command: Command) -> str:
 
 
 def _params(params: Sequence[Param]) -> str:
-    return "\n".join(f"  {param.usage:<22}{param.help}" for param in params)
+    return "\n".join(f"  {param.usage:<22}{param.meaning}" for param in params)
 
 
 def _rows(params: Sequence[Param]) -> str:
-    return "| Argument | Meaning |\n|---|---|\n" + "\n".join(f"| `{param.usage}` | {param.help} |" for param in params)
+    return "| Argument | Meaning |\n|---|---|\n" + "\n".join(
+        f"| `{param.usage}` | {param.meaning} |" for param in params
+    )
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from bulma_bus.commands.access import Access
 from bulma_bus.frozen import Frozen, jsonable
+from bulma_bus.handoff import workflow
 
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
@@ -25,7 +26,13 @@ class Param(Frozen):
     kind: Kind = "text"
     required: bool = False  # for a flag; a positional says so by having no brackets
     in_tools: bool = True  # whether the command's MCP tool has it too
-    help_in: Callable[[Workflow], str] | None = None  # its help under a team's own workflow, if that differs
+    help_in: Callable[[Workflow], str] | None = None  # in place of `help`, if that depends on the workflow
+
+    @property
+    def meaning(self) -> str:
+        if self.help_in and not self.help:
+            return self.help_in(workflow.built_in())
+        return self.help
 
     @property
     def flag(self) -> str | None:
@@ -75,9 +82,9 @@ class Command(Frozen):
         """Its name as an MCP tool."""
         return self.name.replace(" ", "_").replace("-", "_")
 
-    def following(self, workflow: Workflow) -> Command:
-        """The same, with the graphs and verdicts of `workflow` in its arguments' help."""
-        params = (each.replace(help=each.help_in(workflow)) if each.help_in else each for each in self.params)
+    def following(self, own: Workflow) -> Command:
+        """The same, with the graphs and verdicts of `own` in its arguments' help."""
+        params = (each.replace(help=each.help_in(own)) if each.help_in else each for each in self.params)
         return self.replace(params=tuple(params))
 
     def open(self, bus: Bus, arguments: dict[str, Any]) -> AbstractContextManager[Any]:

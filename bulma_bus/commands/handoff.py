@@ -10,7 +10,6 @@ from bulma_bus.commands.access import READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, JOB, PR, TEXT, WORKER, Command, Param
 from bulma_bus.commands.render import briefing, handoff, status
 from bulma_bus.errors import BadInput
-from bulma_bus.handoff.workflow import BUILT_IN
 
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
@@ -70,7 +69,7 @@ def _frames_job(workflow: Workflow) -> str:
 
 
 def _from_workflow(name: str, usage: str, help_in: Callable[[Workflow], str]) -> Param:
-    return Param(name, usage, help_in(BUILT_IN), help_in=help_in)
+    return Param(name, usage, "", help_in=help_in)
 
 
 GRAPH = _from_workflow("graph", "GRAPH", _graphs)

@@ -12,7 +12,7 @@ from typing import Any
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.frozen import Frozen, jsonable
 from bulma_bus.handoff.pulls import Pull, find_pull
-from bulma_bus.handoff.workflow import BUILT_IN, Graph, Workflow, graph_name
+from bulma_bus.handoff.workflow import Graph, Workflow, built_in, graph_name
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.document import Document
@@ -41,8 +41,11 @@ class Envelope(Frozen):
     path: Path  # the file
 
     @classmethod
-    def parse(cls, path: Path, data: bytes, workflow: Workflow = BUILT_IN) -> Envelope:
-        """Read a file's bytes. Raises DamagedFile if they are no envelope."""
+    def parse(cls, path: Path, data: bytes, workflow_of: Callable[[str], Workflow] | None = None) -> Envelope:
+        """Read a file's bytes. Raises DamagedFile if they are no envelope.
+
+        `workflow_of` gives a job's workflow, which spells its verdicts.
+        """
         document = Document.parse(path, data)
         fields = document.values((*FACTS, *RESERVED, "classification"))
         if not document.name("type") and not document.name("to"):
@@ -58,8 +61,10 @@ class Envelope(Frozen):
         fields |= {key: value for key, value in tidy.items() if key in fields}
         if fields.get("payload_path"):
             fields["payload_path"] = _present_payload(path, document.get("payload_path"))
-        if tidy["type"].endswith("_RESULT") and (status := _status(document, workflow.graphs.get(tidy["from"]))):
-            fields["status"] = status
+        if tidy["type"].endswith("_RESULT"):
+            workflow = workflow_of(tidy["job_id"]) if workflow_of and is_name(tidy["job_id"]) else built_in()
+            if status := _status(document, workflow.graphs.get(tidy["from"])):
+                fields["status"] = status
         return cls(fields, document.body, path)
 
     def get(self, key: str) -> str:
@@ -122,21 +127,15 @@ def records_in(tx: Transaction, bus: Path) -> Records:
 class Envelopes:
     """One checkout's envelopes."""
 
-    def __init__(self, tx: Transaction, bus: Path, workflow: Workflow | Callable[[str], Workflow]) -> None:
-        """`workflow` spells the verdicts. It may be a function that gives each job's own."""
-        self._workflow = workflow
+    def __init__(self, tx: Transaction, bus: Path, workflow_of: Callable[[str], Workflow] | None = None) -> None:
+        self._workflow_of = workflow_of
         self.tx = tx
         self.bus = bus
         self.latest_path = bus / "ENVELOPE.md"
         self.records = records_in(tx, bus)
 
     def _parse(self, path: Path, data: bytes) -> Envelope:
-        if isinstance(self._workflow, Workflow):
-            return Envelope.parse(path, data, self._workflow)
-        envelope = Envelope.parse(path, data)
-        if envelope.is_result and envelope.job and not (own := self._workflow(envelope.job)).is_built_in:
-            return Envelope.parse(path, data, own)
-        return envelope
+        return Envelope.parse(path, data, self._workflow_of)
 
     def read(self, path: Path) -> Envelope | None:
         return self.tx.read_or_set_aside(path, lambda path, data: self._parse(path, data) if data.strip() else None)

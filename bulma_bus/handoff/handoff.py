@@ -17,7 +17,7 @@ from bulma_bus.handoff.slot import DEAD, QaSlot
 from bulma_bus.handoff.slot_queue import SlotQueue
 from bulma_bus.handoff.stack import Frame, Stack, new_frame_token
 from bulma_bus.handoff.state import States
-from bulma_bus.handoff.workflow import BUILT_IN, QA_SLOT, Graph, Workflow
+from bulma_bus.handoff.workflow import QA_SLOT, Graph, Workflow, built_in
 from bulma_bus.handoff.workflows_in_use import Workflows
 from bulma_bus.ledger.laps import Laps
 from bulma_bus.ledger.rows import append_row
@@ -74,7 +74,7 @@ class HandOff:
         if self.workflows.pinned(job):
             return self.workflows.pinned(job)
         if row := self.jobs.get(job):
-            written_by_hand = row.kind not in BUILT_IN and row.kind in self.workflows.default
+            written_by_hand = row.kind not in built_in() and row.kind in self.workflows.default
             return self.workflows.default if written_by_hand else self.workflows.built_in
         if self.slot.lists(job):
             return self.workflows.built_in
@@ -143,6 +143,18 @@ class HandOff:
 
     def has_frame(self, job: str) -> bool:
         return any(frame.job == job for frame in self.frames)
+
+    def no_room(self, graph: Graph, sender: str) -> str | None:
+        """Why `graph` cannot be pushed, if it cannot."""
+        graphs = [frame.graph for frame in self.frames] or [sender]
+        if graph.name in graphs:
+            if not self.frames:
+                return f"{graph.name} cannot switch to itself. Use start {graph.name}."
+            cure = "Finish it first" if graphs[-1] == graph.name else f"Finish {graphs[-1]} to get back to it"
+            return f"{graph.name} is already on the stack ({' → '.join(graphs)}). {cure}."
+        if graph.capped and len(graphs) >= self.workflow.max_depth:
+            return f"The stack is full ({' → '.join(graphs)}). Finish {graphs[-1]} first, then switch to {graph.name}."
+        return None
 
     def request_of(self, frame: Frame) -> Envelope | None:
         """What opened a frame. That is a result, if a verdict led to it."""

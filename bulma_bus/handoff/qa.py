@@ -65,7 +65,7 @@ def start_next(handoff: HandOff) -> Hop:
     evicted = runs.clear_dead(handoff)
     _drop_those_without_qa(handoff)
     runs.tend_queue(handoff)
-    waiting, waits_for = handoff.slot.queue(), next_waits_for(handoff)
+    waiting, waits_for = handoff.slot.queue(), runs.next_waits_for(handoff)
     if waiting and not waits_for:
         return _begin(handoff, waiting[0], evicted).replace(taken_up=True)
     if started := entering.start_queued(handoff):
@@ -91,16 +91,6 @@ def _drop_those_without_qa(handoff: HandOff) -> None:
         if not (keys.asked_at or keys.claim_for or handoff.workflow_of(job).qa_graph):
             handoff.dequeue(job)
             handoff.tx.warnings.append(f"{job} was taken out of the QA queue, as its workflow has no QA graph.")
-
-
-def next_waits_for(handoff: HandOff) -> str | None:
-    """What keeps `qa next` from starting the head of the queue."""
-    waiting = handoff.slot.queue()
-    if not waiting:
-        return None
-    keys = handoff.slot.keys(waiting[0])
-    frameless = f"{waiting[0]} to claim its own turn" if keys.asked_at or keys.claim_for else None
-    return runs.obstacle(handoff, waiting[0], framed=not frameless) or frameless
 
 
 def claim(handoff: HandOff, job: str) -> Hop:

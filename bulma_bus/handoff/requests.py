@@ -13,7 +13,7 @@ from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.pulls import Pull, check_pull, find_pull
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.workflow import BUILT_IN, Graph, Workflow, graph_name
+from bulma_bus.handoff.workflow import Graph, Workflow, built_in, graph_name
 from bulma_bus.store.formats.document import check_fields
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.names import check_name, name_from
@@ -38,7 +38,12 @@ class Request(Frozen):
     pull: Pull | None = None  # `checked` reads it from `pr_url`
     # What git has answered so far. A folder and a branch in it (empty: the one checked out), to its name and commit.
     heads: Mapping[tuple[Path, str], tuple[str, str]] = {}
-    workflow: Workflow = BUILT_IN  # its job's, once it is checked
+    checked_under: Workflow | None = None
+
+    @property
+    def workflow(self) -> Workflow:
+        """Its job's, once it is checked."""
+        return self.checked_under or built_in()
 
     @property
     def has_text(self) -> bool:
@@ -50,7 +55,7 @@ class Request(Frozen):
 
     def under(self, workflow: Workflow) -> Request:
         sender = workflow.named(self.sender).name if self.sender else None
-        return self.replace(graph=workflow.named(self.graph).name, sender=sender, workflow=workflow)
+        return self.replace(graph=workflow.named(self.graph).name, sender=sender, checked_under=workflow)
 
     def well_formed(self) -> Request:
         """The part of `checked` that needs no workflow."""

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import pairwise
 
+from bulma_bus.handoff import requests
 from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
 from bulma_bus.handoff.job_table import FINISHED, WORKER, Job
 from bulma_bus.handoff.pulls import find_pull
-from bulma_bus.handoff.requests import pull_of
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN, Graph
@@ -50,7 +50,7 @@ def _caller(handoff: HandOff, frame: Frame) -> Frame | None:
 
 def _facts(handoff: HandOff, frame: Frame) -> dict[str, str]:
     """What a result repeats from its request."""
-    facts = pull_facts(pull_of(handoff, frame.job))
+    facts = pull_facts(requests.pull_of(handoff, frame.job))
     if opening := handoff.request_of(frame):
         facts = {key: opening.get(key) for key in FACTS} | pull_facts(find_pull(opening.pr_url)) | facts
     return facts | {"from": frame.graph, "type": handoff.graph_of(frame).result, "job_id": frame.job}
@@ -121,4 +121,4 @@ def _is_for(handoff: HandOff, result: Envelope, job: str) -> bool:
     active, pull = handoff.active, find_pull(result.pr_url)
     if not (active and active.job == job and result.to == active.graph and handoff.stack.is_news(result)):
         return False
-    return pull is None or pull.same(pull_of(handoff, job) or pull)
+    return pull is None or pull.same(requests.pull_of(handoff, job) or pull)

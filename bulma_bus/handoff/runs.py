@@ -5,14 +5,13 @@ from __future__ import annotations
 from itertools import takewhile
 
 from bulma_bus.errors import LeaseLost
-from bulma_bus.handoff import machine_qa, pack_script
+from bulma_bus.handoff import machine_qa, pack_script, requests
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Eviction
-from bulma_bus.handoff.requests import has_subject
 from bulma_bus.handoff.results import deliver
 from bulma_bus.handoff.slot import ABANDONED, ABORTED, DEAD, FRAME, NO_SLOT, StackKeys
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.workflow import BUILT_IN, Graph, Workflow
+from bulma_bus.handoff.workflow import Graph, Workflow, built_in
 from bulma_bus.hosts.session import same_session
 from bulma_bus.leases.lease import EXPIRED, HELD
 from bulma_bus.ledger.rows import append_row
@@ -22,6 +21,16 @@ from bulma_bus.store.clock import stamp
 def live_elsewhere(handoff: HandOff) -> HandOff | None:
     """All worktrees of a repository share one browser."""
     return next((other for other in handoff.neighbours() if other.slot.condition() == HELD), None)
+
+
+def next_waits_for(handoff: HandOff) -> str | None:
+    """What keeps `qa next` from starting the head of the queue."""
+    waiting = handoff.slot.queue()
+    if not waiting:
+        return None
+    keys = handoff.slot.keys(waiting[0])
+    frameless = f"{waiting[0]} to claim its own turn" if keys.asked_at or keys.claim_for else None
+    return obstacle(handoff, waiting[0], framed=not frameless) or frameless
 
 
 def obstacle(handoff: HandOff, job: str, *, framed: bool) -> str | None:
@@ -66,8 +75,8 @@ def _frame_in_the_way(handoff: HandOff, job: str) -> str | None:
 
 def workflow_with_qa(handoff: HandOff, job: str) -> Workflow:
     """The job's workflow if that has a QA graph, or else the built-in one. Any job, or none, may use the slot."""
-    workflow = handoff.workflow_of(job) if job in handoff.job_ids() else BUILT_IN
-    return workflow if workflow.qa_graph else BUILT_IN
+    workflow = handoff.workflow_of(job) if job in handoff.job_ids() else built_in()
+    return workflow if workflow.qa_graph else built_in()
 
 
 def graph_for(handoff: HandOff, job: str) -> Graph:
@@ -206,7 +215,7 @@ def evict(handoff: HandOff, reason: str) -> Eviction:
 def again(handoff: HandOff, job: str, sender: str) -> str:
     """The command that queues a run that was cut short again. With no PR known, the one that aborts its job."""
     workflow, graph = workflow_with_qa(handoff, job), graph_for(handoff, job).name
-    if workflow.needs_subject and not has_subject(handoff, job):
+    if workflow.needs_subject and not requests.has_subject(handoff, job):
         return handoff.command("job", "abort", job)
     if not sender:
         return handoff.command("start", graph, "--job", job)

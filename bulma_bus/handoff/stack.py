@@ -11,7 +11,7 @@ from pathlib import Path
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.workflow import BUILT_IN, Workflow, graph_name
+from bulma_bus.handoff.workflow import Workflow, built_in, graph_name
 from bulma_bus.hosts.session import same_session
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, Key
@@ -55,7 +55,6 @@ class Stack:
         side = bus / "FRAMES.md"
         self.document, self._table = tx.read_or_set_aside(side, _parse_side) or _parse_side(side, b"---\n---\n\n")
         self.recorded = [_frame_in(row) for row in self._table.rows]
-        self.workflow = BUILT_IN  # the one whose graphs STACK.md names
         errors = []
         for workflow in workflows(self.recorded[-1].job if self.recorded else ""):
             try:
@@ -63,8 +62,9 @@ class Stack:
             except DamagedFile as error:
                 errors.append(error)
             else:
-                self.workflow = workflow
+                self.workflow = workflow  # the one whose graphs STACK.md names
                 return
+        self.workflow = built_in()
         tx.complain(errors[0])
 
     def move(self, frames: list[Frame], session: str) -> None:

@@ -165,7 +165,7 @@ def _permitted_sender(handoff: HandOff, request: Request, graph: Graph, job: str
         raise Refused(f"{sender} is not active, and only the active graph may switch. See:\n  {handoff.resume}")
     if not _is_for_verdict(handoff, request, job, sender):
         check_call(handoff, sender, graph, request.workflow)
-    if reason := no_room(handoff, graph, sender):
+    if reason := handoff.no_room(graph, sender):
         raise Refused(reason)
     return sender
 
@@ -236,19 +236,6 @@ def _not_called(handoff: HandOff, sender: Graph, graph: str) -> Refused:
     return Refused(f"{cause}; it calls {' and '.join(sender.calls) or 'no other graph'}. See:\n  {handoff.resume}")
 
 
-def no_room(handoff: HandOff, graph: Graph, sender: str) -> str | None:
-    """Why `graph` cannot be pushed, if it cannot."""
-    graphs = [frame.graph for frame in handoff.frames] or [sender]
-    if graph.name in graphs:
-        if not handoff.frames:
-            return f"{graph.name} cannot switch to itself. Use start {graph.name}."
-        cure = "Finish it first" if graphs[-1] == graph.name else f"Finish {graphs[-1]} to get back to it"
-        return f"{graph.name} is already on the stack ({' → '.join(graphs)}). {cure}."
-    if graph.capped and len(graphs) >= handoff.workflow.max_depth:
-        return f"The stack is full ({' → '.join(graphs)}). Finish {graphs[-1]} first, then switch to {graph.name}."
-    return None
-
-
 def _switch_through_slot(handoff: HandOff, request: Request, graph: Graph) -> Hop:
     if not request.workflow.is_built_in and (repeat := _repeated_call(handoff, request, graph)):
         return repeat
@@ -261,7 +248,7 @@ def _switch_through_slot(handoff: HandOff, request: Request, graph: Graph) -> Ho
         check_call(handoff, sender, graph, request.workflow)
     if handoff.has_frame(job):  # any other job may queue
         ownership.check(handoff, request.job)
-    if active and not request.sender and (reason := no_room(handoff, graph, sender)):
+    if active and not request.sender and (reason := handoff.no_room(graph, sender)):
         raise Refused(reason)
     return submit_qa(handoff, request, job, sender)
 

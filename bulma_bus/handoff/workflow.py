@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,6 @@ from bulma_bus.text import did_you_mean, folded, one_line
 __all__ = [
     "BAD_ENDINGS",
     "BLOCKED",
-    "BUILT_IN",
     "DONE",
     "MACHINE",
     "QA_SLOT",
@@ -44,6 +43,7 @@ __all__ = [
     "Graph",
     "Resource",
     "Workflow",
+    "built_in",
     "graph_name",
 ]
 
@@ -98,8 +98,7 @@ class Workflow(Frozen):
 
     def to_dict(self) -> dict[str, Any]:
         """The keys that `from_dict` reads, without those that have their default."""
-        definition = Definition(self.graphs, self.resources, self.done_requires, self.max_depth, self.needs_subject)
-        return workflow_file.keys_of(definition)
+        return workflow_file.keys_of(_definition(self))
 
     def __hash__(self) -> int:
         return hash(tuple(self.graphs))
@@ -142,12 +141,35 @@ def read(text: str, source: str) -> Workflow:
     reader = workflow_file.Reader(Path(source))
     found = reader.read(text)
     if not found.graphs:
-        graphs, declared = _TEXT.partition("resources:\n")[0], workflow_file.keys_of(found).get("resources", {})
+        graphs, declared = (
+            built_in().text.partition("resources:\n")[0],
+            workflow_file.keys_of(found).get("resources", {}),
+        )
         whole = graphs + tree.render({"resources": declared}, levels=2)
-        return BUILT_IN.replace(resources=found.resources, source=source, text=whole)
+        return built_in().replace(resources=found.resources, source=source, text=whole)
     workflow_checks.check(found, reader.mistake)
-    is_built_in = found.replace(resources=_BUILT_IN.resources) == _BUILT_IN
-    return _workflow(found, source, text, is_built_in)
+    return _workflow(found, source, text, _is_built_in(found))
+
+
+@cache
+def built_in() -> Workflow:
+    """It is read on first use, so that a team with a file of its own does not pay for two."""
+    path = Path(__file__).with_name("built_in.yaml")
+    text = path.read_bytes().decode()
+    found = workflow_file.Reader(path).read(text)  # the tests make the checks, which every command would pay for
+    return _workflow(found, "built-in", text, is_built_in=True)
+
+
+def _is_built_in(found: Definition) -> bool:
+    if not any(graph.is_qa for graph in found.graphs.values()):
+        return False
+    return found.replace(resources=built_in().resources) == _definition(built_in())
+
+
+def _definition(workflow: Workflow) -> Definition:
+    return Definition(
+        workflow.graphs, workflow.resources, workflow.done_requires, workflow.max_depth, workflow.needs_subject
+    )
 
 
 def _workflow(found: Definition, source: str, text: str, is_built_in: bool) -> Workflow:
@@ -162,9 +184,3 @@ def _as_bad_input() -> Iterator[None]:
         yield
     except DamagedFile as error:
         raise BadInput(str(error)) from None
-
-
-_FILE = Path(__file__).with_name("built_in.yaml")
-_TEXT = _FILE.read_bytes().decode()
-_BUILT_IN = workflow_file.Reader(_FILE).read(_TEXT)  # the tests make the checks, which every command would pay for
-BUILT_IN = _workflow(_BUILT_IN, "built-in", _TEXT, is_built_in=True)

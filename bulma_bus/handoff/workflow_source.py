@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bulma_bus.errors import DamagedFile
-from bulma_bus.handoff.workflow import BUILT_IN, FROM_PROGRAM, Workflow, read
+from bulma_bus.handoff.workflow import FROM_PROGRAM, Workflow, built_in, read
 from bulma_bus.handoff.workflow_file import FOLDER
 from bulma_bus.store import disk
 from bulma_bus.store.formats import tree
@@ -36,7 +36,7 @@ def in_force(tx: Transaction, checkout: Checkout) -> Workflow:
         # An empty file counts as none: it is what `workflow --yaml > .bulma/workflow.yaml` finds there.
         if (text := decode(path, disk.read(path, follow=True) or b"")).strip():
             return read(text, str(path))
-    return BUILT_IN
+    return built_in()
 
 
 def pin(tx: Transaction, folder: Path, workflow: Workflow) -> None:

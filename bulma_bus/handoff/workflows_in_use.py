@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bulma_bus.errors import BusError, DamagedFile
 from bulma_bus.handoff import workflow_source
-from bulma_bus.handoff.workflow import BUILT_IN, Workflow
+from bulma_bus.handoff.workflow import Workflow, built_in
 from bulma_bus.store import bus_file
 from bulma_bus.store.location import Checkout
 from bulma_bus.store.names import check_name
@@ -41,12 +41,12 @@ class Workflows:
     @property
     def default(self) -> Workflow:
         """The one in force, or the built-in one while its file is faulty."""
-        return BUILT_IN if isinstance(self._in_force, BusError) else self._in_force
+        return built_in() if isinstance(self._in_force, BusError) else self._in_force
 
     @property
     def built_in(self) -> Workflow:
         """A file that only declares resources applies to the built-in graphs."""
-        return self.default if self.default.is_built_in else BUILT_IN
+        return self.default if self.default.is_built_in else built_in()
 
     def pinned(self, job: str) -> Workflow | None:
         if job not in self._pins:
@@ -73,9 +73,9 @@ class Workflows:
     def for_spelling(self, job: str) -> Workflow:
         """The one that says how the verdicts in a job's envelopes are spelt."""
         try:
-            return self.pinned(job) or BUILT_IN
+            return self.pinned(job) or built_in()
         except DamagedFile:  # which must not be taken for damage to an envelope
-            return BUILT_IN
+            return built_in()
 
     def for_stack(self, job: str) -> Iterator[Workflow]:
         """Those that the stack may be of, likeliest first. It may have been written by hand since `job` was on it."""

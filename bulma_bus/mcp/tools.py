@@ -99,7 +99,7 @@ def _property(param: Param) -> dict[str, Any]:
     if param.name in ("timeout", "wait"):
         found["description"] = f"seconds to wait, at most {LONGEST_WAIT}"
     elif param.kind != "body":
-        found["description"] = param.help.removesuffix("; repeatable").replace("--", "")
+        found["description"] = param.meaning.removesuffix("; repeatable").replace("--", "")
     return found
 
 

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput
-from bulma_bus.handoff.envelopes import Envelopes
+from bulma_bus.handoff.envelopes import Envelope, Envelopes
 from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.ledger import rows
 from bulma_bus.ledger.rows import LedgerRows
 from bulma_bus.ledger.spans import Spans
@@ -78,9 +79,12 @@ def _chart(context: Context, ledgers: list[Ledger], since: float | None) -> Char
     for _, log, _, workflows in ledgers:
         for workflow in workflows:
             chart.add_workflow(workflow)
-        sent = context.store.scan(lambda tx: Envelopes(tx, log.path.parent, workflows[0]).all())  # noqa: B023 (called at once)
-        chart.add_ledger(LedgerRows(log), sent, since or 0)
+        chart.add_ledger(LedgerRows(log), _envelopes(context, log.path.parent, workflows[0]), since or 0)
     return chart
+
+
+def _envelopes(context: Context, bus: Path, workflow: Workflow) -> list[Envelope]:
+    return context.store.scan(lambda tx: Envelopes(tx, bus, lambda job: workflow).all())
 
 
 def _write_page(

@@ -15,7 +15,6 @@ from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import summary_of
 from bulma_bus.handoff.job_table import PAUSED, Job
-from bulma_bus.handoff.qa import next_waits_for
 from bulma_bus.handoff.results import state_off_the_stack
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.leases import resources
@@ -140,7 +139,7 @@ def slot_of(handoff: HandOff) -> Slot:
         tuple(handoff.slot.queue()),
         handoff.jobs.lease_minutes,
         handoff.slot.token_of(handoff.slot.holder),
-        next_waits_for(handoff),
+        runs.next_waits_for(handoff),
         _held_in(other.slot.holder, other.checkout) if other else None,
     )
 

@@ -5,14 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bulma_bus.agents.step import Step
-from bulma_bus.handoff import homes, jobs, ownership, runs, slot, workers
+from bulma_bus.handoff import homes, jobs, ownership, requests, runs, slot, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
-from bulma_bus.handoff.qa import next_waits_for
-from bulma_bus.handoff.requests import has_subject
 from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.switching import no_room
 from bulma_bus.handoff.workflow import QA_SLOT
 from bulma_bus.leases.lease import EXPIRED
 from bulma_bus.text import PATH_SHOWN, quoted
@@ -140,7 +137,7 @@ def _built_in_hops(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iter
     yield Step(f"When {frame.graph} {when}, the one that is true (--body-file PATH adds the details)", endings)
     for name in graph.suggests:
         called = handoff.workflow[name]
-        if called.inside and not no_room(handoff, called, frame.graph):
+        if called.inside and not handoff.no_room(called, frame.graph):
             yield Step(called.purpose, (handoff.command("switch", name, *own),))
     if graph.suggests and not handoff.run:
         yield from _hand_overs(handoff, frame, own)
@@ -156,7 +153,7 @@ def _own_flags(handoff: HandOff, frame: Frame) -> tuple[str, ...]:
 
 def _can_ask(handoff: HandOff, job: str) -> bool:
     """Whether a request of this job needs no further --pr or --branch."""
-    return not handoff.workflow_of(job).needs_subject or has_subject(handoff, job)
+    return not handoff.workflow_of(job).needs_subject or requests.has_subject(handoff, job)
 
 
 def _question(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
@@ -172,13 +169,13 @@ def _left_for_frame(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Ite
         yield Step("Take up this job's unapplied result", (handoff.command("job", "continue", frame.job),))
     for name in sorted(file.parked.intersection(handoff.graph_of(frame).calls)):
         called, allowed = handoff.workflow[name], _allows(handoff, frame, name)
-        if allowed and not no_room(handoff, called, frame.graph) and _can_ask(handoff, frame.job):
+        if allowed and not handoff.no_room(called, frame.graph) and _can_ask(handoff, frame.job):
             yield Step(f"Send the parked {called.request}", (handoff.command("switch", name, *own),))
 
 
 def _hand_overs(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
     suggested = handoff.graph_of(frame).suggests
-    if not has_subject(handoff, frame.job):
+    if not requests.has_subject(handoff, frame.job):
         last = latest_result(handoff, frame.job)
         if last and last.get("origin") == "bus":
             yield Step(
@@ -197,7 +194,7 @@ def _callable(handoff: HandOff, frame: Frame) -> list[str]:
     if workflow.qa_graph and frame.job in (handoff.slot.holder, *handoff.slot.queue()):
         asked.add(workflow.qa_graph.name)
     suggested = handoff.graph_of(frame).suggests
-    return [name for name in suggested if not (name in asked or no_room(handoff, workflow[name], frame.graph))]
+    return [name for name in suggested if not (name in asked or handoff.no_room(workflow[name], frame.graph))]
 
 
 def _queue_steps(handoff: HandOff) -> Iterator[Step]:
@@ -217,7 +214,7 @@ def _queue_step(handoff: HandOff) -> Iterator[Step]:
     first = handoff.slot.queue()[0]
     if handoff.run or _queued_for_qa(handoff, first):
         return
-    waits_for = next_waits_for(handoff)
+    waits_for = runs.next_waits_for(handoff)
     if handoff.slot.keys(first).asked_at:
         commands = (handoff.command("qa", "claim", first), handoff.command("qa", "release", first))
         yield Step(

@@ -8,7 +8,6 @@ from bulma_bus.agents.step import Step
 from bulma_bus.handoff import conditions, entering, holdings, lap_caps, qa, requests
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.switching import no_room
 from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN
 from bulma_bus.store import head
 
@@ -131,7 +130,7 @@ class Choices:
             return False
         if handoff.actor.worker:  # which only parks its request, once
             return name not in handoff.file(self._frame.job).parked
-        return not (handoff.frame_of(name) or no_room(handoff, self._workflow[name], self._graph.name))
+        return not (handoff.frame_of(name) or handoff.no_room(self._workflow[name], self._graph.name))
 
     def _past_cap(self, why: str, words: tuple[str, ...]) -> Step:
         self._is_cut_off = True

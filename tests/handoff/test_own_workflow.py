@@ -4,7 +4,7 @@ import pytest
 
 from bulma_bus import BadInput, Bus, DamagedFile, LeaseLost, Refused
 from bulma_bus.handoff import answering, entering, lap_caps
-from bulma_bus.handoff.workflow import BUILT_IN
+from bulma_bus.handoff.workflow import built_in
 from bulma_bus.services.transitions import transition, viewing
 from support import files, follow, git, put
 
@@ -399,7 +399,7 @@ def test_a_finished_job_starts_again_under_the_workflow_in_force(bus, workflow):
 
 
 def test_a_copy_of_the_built_in_workflow_may_cap_qa(bus, workflow):
-    put(workflow, BUILT_IN.text.replace("    holds: qa\n", "    holds: qa\n    max_laps: 1\n"))
+    put(workflow, built_in().text.replace("    holds: qa\n", "    holds: qa\n    max_laps: 1\n"))
     bus.start("developer", job="t-1", branch="main")
     hop = bus.switch("qa")
     bus.switch("triage", claim=hop.claim)
@@ -489,7 +489,7 @@ def test_a_damaged_copy_of_a_workflow_stops_only_its_own_job(bus):
 
 
 def test_a_verdict_may_be_required_of_the_built_in_kind_of_qa(bus, workflow):
-    put(workflow, BUILT_IN.text.replace("graphs:\n", "graphs:\n  done: {requires: {qa: PASS}}\n"))
+    put(workflow, built_in().text.replace("graphs:\n", "graphs:\n  done: {requires: {qa: PASS}}\n"))
     bus.start("reviewer", job="t-1", branch="main")
     [get_qa] = printed(refusal(bus.finish, "reviewer", "PASS"))
     assert follow(bus, get_qa).stack == ("reviewer", "qa")

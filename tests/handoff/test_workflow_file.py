@@ -8,7 +8,7 @@ import pytest
 
 from bulma_bus import BadInput, Bus, DamagedFile, Workflow
 from bulma_bus.handoff import workflow_source
-from bulma_bus.handoff.workflow import BUILT_IN, Resource
+from bulma_bus.handoff.workflow import Resource, built_in
 from support import cli, files, outcome, put, spawn
 
 EXAMPLE = """\
@@ -191,7 +191,7 @@ def test_instructions_stay_in_the_checkout_or_in_the_home(file, home):
         Workflow.load(put(home.with_name("other") / "workflow.yaml", text))
 
 
-@pytest.mark.parametrize("text", [EXAMPLE, BUILT_IN.text, "resources: {qa: {scope: machine}}"])
+@pytest.mark.parametrize("text", [EXAMPLE, built_in().text, "resources: {qa: {scope: machine}}"])
 def test_keys_and_text_read_back_the_same(text):
     workflow = Workflow.parse(text)
     for again in (Workflow.from_dict(workflow.to_dict()), Workflow.parse(workflow.text)):
@@ -212,7 +212,7 @@ def test_the_checkouts_file_comes_before_the_homes_and_a_programs_before_both(bu
 
 def test_a_file_of_resources_alone_has_the_built_in_graphs(file):
     workflow = Workflow.load(put(file, "resources:\n  qa: {scope: machine}\n  gpu:\n"))
-    assert workflow.is_built_in and workflow.graphs == BUILT_IN.graphs
+    assert workflow.is_built_in and workflow.graphs == built_in().graphs
     assert workflow.resources == {"qa": Resource("qa", 1, "machine"), "gpu": Resource("gpu")}
 
 

@@ -3,7 +3,7 @@
 import random
 from pathlib import Path
 
-from bulma_bus.handoff.workflow import BUILT_IN
+from bulma_bus.handoff.workflow import built_in
 from bulma_bus.store.formats import tree
 
 SAMPLE = """\
@@ -45,7 +45,7 @@ def test_what_is_read_quickly_is_what_the_library_reads():
 
 
 def test_the_built_in_workflow_is_read_quickly():
-    assert shape(tree.parse_plain(BUILT_IN.text)) == shape(tree.parse_with_library(Path("x"), BUILT_IN.text))
+    assert shape(tree.parse_plain(built_in().text)) == shape(tree.parse_with_library(Path("x"), built_in().text))
 
 
 def test_single_quotes_and_brackets_that_span_lines_need_no_library():
