@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from bulma_bus.api.group import Group
 from bulma_bus.handoff import handoff as files
 from bulma_bus.handoff import homes, requests
-from bulma_bus.services import answers, everywhere, handoff, transitions
+from bulma_bus.services import answers, everywhere, handoff, resuming, transitions
 from bulma_bus.store import waiting
 from bulma_bus.views import status as status_view
 
@@ -123,7 +123,7 @@ class HandOffVerbs(Group):
 
         With `worker`, it is about that `job`'s own files. Raises BadInput if only one of the two is given.
         """
-        return handoff.resume(self._context, job, worker=worker)
+        return resuming.resume(self._context, job, worker=worker)
 
     def status(self) -> Status:
         """Return where the work stands. It writes nothing, and lists damaged files under `problems`."""

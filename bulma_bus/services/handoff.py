@@ -7,12 +7,10 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from bulma_bus.errors import BadInput
 from bulma_bus.handoff import finishing, homes, progress, requests, state, switching, workers
 from bulma_bus.services.transitions import meant, saving, transition, viewing, with_git
 from bulma_bus.store.formats.document import check_fields
 from bulma_bus.system import git
-from bulma_bus.views import briefing
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -22,7 +20,6 @@ if TYPE_CHECKING:
     from bulma_bus.handoff.hop import Hop
     from bulma_bus.handoff.requests import Request
     from bulma_bus.handoff.state import State
-    from bulma_bus.views.briefing import Briefing
 
 
 def start(context: Context, request: Request) -> Hop:
@@ -119,10 +116,3 @@ def read_state(context: Context, graph: str | None, job: str | None, worker: boo
     job, worker = meant(context, job, worker)
     view = viewing(lambda here: progress.read_state(homes.home_of(here, job), graph, job), worker=worker)
     return context.read(view, who="unchecked")
-
-
-def resume(context: Context, job: str | None = None, *, worker: bool = False) -> Briefing:
-    if job and not worker:
-        raise BadInput("resume takes --job only with --worker. To take a job up on the main thread, use job continue.")
-    job, worker = meant(context, job, worker)
-    return context.read(viewing(lambda handoff: briefing.briefing_of(handoff, job), worker=worker), who="unchecked")

@@ -16,7 +16,7 @@ from bulma_bus.handoff.requests import Request
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import Workflow, graph_name
 from bulma_bus.leases import renewing
-from bulma_bus.services import handoff, qa_slot
+from bulma_bus.services import handoff, qa_slot, resuming
 from bulma_bus.services.transitions import saving, transition, viewing
 from bulma_bus.typecheck import check_types
 from bulma_bus.views.briefing import Briefing
@@ -91,14 +91,14 @@ class Runner:
                 reason, message = "waiting_user", self._look(_cap_question)
                 if not message or message not in str(error):
                     raise
-            return Stopped(reason, message, self._steps, handoff.resume(self._context))
+            return Stopped(reason, message, self._steps, resuming.resume(self._context))
 
     def _look(self, view: Callable[[HandOff], T]) -> T:
         return self._context.read(viewing(lambda here: view(homes.home_of(here, None))), who="unchecked")
 
     def _clear_the_way(self) -> Briefing | None:
         """Make one move that needs no graph. If there is none, return the briefing for the active graph."""
-        now = handoff.resume(self._context)
+        now = resuming.resume(self._context)
         for problem in now.problems:  # a graph must not act on half a picture
             raise DamagedFile(problem.path, problem.line, problem.cause, problem.cure)
         run = self._look(lambda here: here.run)
