@@ -9,6 +9,7 @@ from bulma_bus.text import PATH_SHOWN, quoted
 
 if TYPE_CHECKING:
     from bulma_bus.agents.step import Step
+    from bulma_bus.handoff.active_frame import ActiveFrame
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.hosts.skills import GraphFiles
     from bulma_bus.leases.pool import Holding
@@ -61,6 +62,7 @@ class Hop(Frozen):
     new_branch: str | None = None  # the branch that `job add` made for the job's worktree
     base: str | None = None  # what that branch starts from
     holds: tuple[Holding, ...] = ()  # the slots that the active job's frames have
+    frame: ActiveFrame | None = None  # the active frame, with its request, result and STATE
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""

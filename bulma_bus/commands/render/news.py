@@ -1,0 +1,24 @@
+"""What a transition has changed. It comes first in the output."""
+
+from __future__ import annotations
+
+from bulma_bus.commands.render.layout import lines
+from bulma_bus.handoff.hop import Hop
+from bulma_bus.text import quoted
+
+
+def news(hop: Hop) -> str:
+    offered = {command for step in hop.next for command in step.commands}
+    evictions = [
+        f"{each} What is left to do:\n  {each.again}" if each.again and each.again not in offered else str(each)
+        for each in hop.evicted
+    ]
+    return lines(
+        hop.already_done and "Already done; nothing changed.",
+        *evictions,
+        hop.envelope and hop.counts_as and f"The status {quoted(hop.envelope.status, 40)} counts as {hop.counts_as}.",
+        hop.new_branch and f"Made the branch {quoted(hop.new_branch)} from {quoted(hop.base or '')}.",
+        hop.paused and f"Paused {hop.paused}.",
+        hop.queued and f"Queued: {hop.job} is at position {hop.position}, and waits for {hop.waits_for}.",
+        hop.unapplied and f"The result is unapplied: no frame of {hop.job} is active.",
+    )
