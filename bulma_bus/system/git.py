@@ -7,13 +7,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bulma_bus.errors import Refused
+from bulma_bus.store.repository import REDIRECTING
 from bulma_bus.text import quoted
 
 SECONDS = 600
 _NOT_RUN = -1
 
-# Inside a git hook these would point git at another checkout than the one that is asked about.
-_REDIRECTING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY")
 # These outrank the user's settings that change which names are listed, or what else is printed among them.
 _SETTINGS = ("log.showSignature=false", "log.showRoot=true", "diff.autoRefreshIndex=true", "diff.relative=false")
 _VERIFY = ("rev-parse", "--verify", "--quiet", "--end-of-options")
@@ -127,7 +126,7 @@ def _paths(folder: Path, verb: str, *arguments: str) -> set[str]:
 def _run(folder: Path, arguments: tuple[str, ...], seconds: float = SECONDS) -> tuple[int, str]:
     import subprocess
 
-    env = {key: value for key, value in os.environ.items() if key not in _REDIRECTING} | {"GIT_TERMINAL_PROMPT": "0"}
+    env = {key: value for key, value in os.environ.items() if key not in REDIRECTING} | {"GIT_TERMINAL_PROMPT": "0"}
     command = ["git", "-C", str(folder), *arguments]
     try:
         done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=seconds)

@@ -1,0 +1,195 @@
+"""What git knows of the work in a checkout, for `resume`. Git runs while the bus is read."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING
+
+from bulma_bus.store import repository
+from bulma_bus.system import git_queries
+from bulma_bus.text import count, one_line, quoted
+from bulma_bus.views import git_facts as records
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from bulma_bus.context import Context
+    from bulma_bus.handoff.envelopes import Envelope
+    from bulma_bus.views.git_facts import Change, Commit, GitFacts
+
+SECONDS = 1.0
+KEPT = 20  # commits, and files
+SHORT = 10  # characters of a commit's id
+
+# By the file in git's folder that shows it. A rebase comes first, because it picks and merges too.
+_OPERATIONS = {
+    "rebase-apply/applying": "am",
+    "rebase-apply": "rebase",
+    "rebase-merge": "rebase",
+    "MERGE_HEAD": "merge",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+    "sequencer/todo": "cherry-pick",
+    "BISECT_START": "bisect",
+}
+# A submodule has settings of its own, which may name programs, so only the commit that it is at is compared.
+_STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
+
+
+def begin(context: Context, folder: Path) -> Pending:
+    """Start git in `folder`, which is the top of a checkout. The caller must `close` the result."""
+    layout = context.location.layout
+    if layout is None or layout.top != str(folder):
+        layout = repository.Layout.of(str(folder))
+    return Pending(layout.top, layout.git if os.path.isdir(folder) else None)
+
+
+class Pending:
+    def __init__(self, top: str, git_folder: str | None) -> None:
+        self._top, self._git_folder = top, git_folder
+        if not git_folder:
+            return
+        self._git = git = git_queries.Queries(top, SECONDS)
+        filters = git.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
+        self._head = git.ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
+        # Status would run a file's filter, and a filter may write. They can only be turned off by name.
+        git.answer(filters)
+        if filters.code in (0, 1):
+            git.blank(filter(None, os.fsdecode(bytes(filters.output)).split("\0")))
+            self._status = git.ask(*_STATUS)
+        else:
+            self._status = git_queries.Query()
+            self._status.complaint = filters.complaint
+
+    def facts(self, since: str, branch: str, verdict: Envelope | None) -> GitFacts | None:
+        """None outside git. `since` is where the frame began; `branch` and `verdict`, a result, are its job's."""
+        if not self._git_folder:
+            return None
+        here, sha = self._checked_out()
+        facts = records.GitFacts(here, sha, operation=_operation(self._git_folder))
+        warnings = [_half_done(facts.operation)]
+        is_away = self._is_away(facts, branch)
+        if is_away:
+            where = f"on the branch {quoted(here)}" if here else "on no branch (HEAD is detached)"
+            warnings.append(f"The checkout is {where}, but this job's branch is {quoted(branch)}.")
+        if sha and _is_commit_id(since):
+            facts = self._with_commits(facts, since)
+            if not (facts.since or self._git.timed_out):
+                warnings.append(f"This frame began at {since[:SHORT]}, which git cannot find. No commits are listed.")
+        if sha and verdict and _is_commit_id(verdict.get("sha")):
+            warnings.append(self._outdated(verdict, f"refs/heads/{branch}" if is_away else sha))
+        facts = self._with_files(facts)
+        warnings.append(self._failure(facts))
+        return facts.replace(warnings=tuple(filter(None, warnings)))
+
+    def close(self) -> None:
+        if self._git_folder:
+            self._git.close()
+
+    def _checked_out(self) -> tuple[str, str]:
+        """The branch and the commit."""
+        sha, ref = "", ""
+        if answer := self._git.answer(self._head):
+            sha, _, ref = answer.removesuffix("--\n").partition("\n")
+        elif self._head.code:  # there may be no commit yet
+            ref = self._git.answer(self._git.ask("symbolic-ref", "--quiet", "HEAD")) or ""
+        ref = ref.rstrip("\n")
+        return ("" if ref == "HEAD" else ref.removeprefix("refs/heads/")), sha
+
+    def _is_away(self, facts: GitFacts, branch: str) -> bool:
+        """Whether another branch than the job's is checked out. A rebase or a bisect only leaves it for a while."""
+        here = facts.branch
+        if not here and self._git_folder:
+            for name in ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"):
+                here = here or repository.read(self._git_folder, name).removeprefix("refs/heads/")
+        return bool(branch and (facts.branch or facts.sha)) and here != branch
+
+    def _with_commits(self, facts: GitFacts, since: str) -> GitFacts:
+        if facts.sha.startswith(since.lower()):
+            return facts.replace(since=facts.sha)
+        options = ("--first-parent", f"--max-count={KEPT}", "--encoding=UTF-8", "--format=%h %<(200,trunc)%s")
+        listing = self._git.ask("rev-list", *options, f"{since}..{facts.sha}", "--")
+        distance, listed = self._distance(since, facts.sha), self._git.answer(listing)
+        if distance is None or listed is None:
+            return facts
+        commits, (behind, ahead) = _commits(listed), distance
+        return facts.replace(since=since, diverged=behind > 0, commits=commits, more_commits=ahead - len(commits))
+
+    def _distance(self, earlier: str, tip: str) -> tuple[int, int] | None:
+        """How many commits only `earlier` has, and how many only `tip` has."""
+        query = self._git.ask("rev-list", "--first-parent", "--left-right", "--count", f"{earlier}...{tip}", "--")
+        behind, _, ahead = (self._git.answer(query) or "").strip().partition("\t")
+        return (int(behind), int(ahead)) if behind.isdecimal() and ahead.isdecimal() else None
+
+    def _outdated(self, verdict: Envelope, tip: str) -> str:
+        sha = verdict.get("sha").lower()
+        if tip.startswith(sha):
+            return ""
+        what = f"{quoted(verdict.status, 40)} from {quoted(verdict.sender, 40)}"
+        given = f"The latest verdict, {what}, was for {sha[:SHORT]}"
+        distance = self._distance(sha, tip)
+        if distance is None:
+            return f"{given}, which is not the commit that is checked out." if _is_commit_id(tip) else ""
+        behind, ahead = distance
+        if behind and ahead:
+            return f"{given}, which is no longer in the branch's history. It does not cover the present commits."
+        if behind:
+            return f"{given}, which is {count(behind, 'commit')} ahead of this checkout."
+        return f"{given}, an older commit. It does not cover the {count(ahead, 'commit')} since." if ahead else ""
+
+    def _with_files(self, facts: GitFacts) -> GitFacts:
+        listed = self._git.answer(self._status)
+        if listed is None:
+            return facts
+        entries = listed.split("\0")[:-1]
+        entries.sort(key=lambda entry: not _is_conflict(entry))  # git has put the untracked ones last
+        return facts.replace(
+            uncommitted=tuple(map(_change, entries[:KEPT])),
+            more_uncommitted=max(0, len(entries) - KEPT),
+            has_submodules=os.path.exists(os.path.join(self._top, ".gitmodules")),
+        )
+
+    def _failure(self, facts: GitFacts) -> str:
+        if self._git.timed_out:
+            return "git gave no answer in a second, so some of its facts are missing. Run git status yourself."
+        if facts.uncommitted is None:
+            complaint = one_line(self._status.complaint.decode(errors="replace")) or "it failed"
+            return f"git gave no answer: {quoted(complaint, 300)}. There may be uncommitted files."
+        return ""
+
+
+def _is_commit_id(text: str) -> bool:
+    """A `sha` may have been typed by hand, and must not reach git as an option or a range."""
+    return 4 <= len(text) <= 64 and not text.lower().strip("0123456789abcdef")
+
+
+def _operation(git_folder: str) -> str:
+    for name, operation in _OPERATIONS.items():
+        if os.path.exists(f"{git_folder}/{name}"):
+            is_revert = name == "sequencer/todo" and repository.read(git_folder, name, limit=6) == "revert"
+            return "revert" if is_revert else operation
+    return ""
+
+
+def _half_done(operation: str) -> str:
+    if operation == "bisect":
+        return "A git bisect is half done. Go on with it, or end it with git bisect reset."
+    if operation:
+        return f"A git {operation} is half done. End it with git {operation} --continue, or --abort."
+    return ""
+
+
+def _commits(listed: str) -> tuple[Commit, ...]:
+    lines = (line.partition(" ") for line in listed.split("\n") if line and not line.startswith("commit "))
+    return tuple(records.Commit(commit, subject.rstrip()) for commit, _, subject in lines)
+
+
+def _is_conflict(entry: str) -> bool:
+    return entry[:2] in ("DD", "AU", "UD", "UA", "DU", "AA", "UU")
+
+
+def _change(entry: str) -> Change:
+    if _is_conflict(entry):
+        return records.Change(entry[3:], "conflict")
+    states = {"?": "untracked", "D": "deleted", "A": "added"}
+    return records.Change(entry[3:], next((states[code] for code in states if code in entry[:2]), "modified"))
