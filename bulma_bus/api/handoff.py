@@ -7,15 +7,18 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.api.group import Group
 from bulma_bus.handoff import handoff as files
-from bulma_bus.handoff import homes, requests
+from bulma_bus.handoff import homes, progress, requests
+from bulma_bus.handoff import state as state_file
 from bulma_bus.services import answers, everywhere, handoff, resuming, transitions
 from bulma_bus.store import waiting
+from bulma_bus.store.formats import document
 from bulma_bus.views import status as status_view
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.hop import Hop
     from bulma_bus.handoff.state import State
+    from bulma_bus.ledger.laps import Node
     from bulma_bus.services.everywhere import Overview
     from bulma_bus.views.briefing import Briefing
     from bulma_bus.views.status import Status
@@ -88,6 +91,29 @@ class HandOffVerbs(Group):
         """
         request = requests.Request(graph, job, pr_url, "", fields or {}, body, claim=claim)
         return handoff.finish(self._context, request, status, worker=worker)
+
+    def step(
+        self,
+        node: str,
+        *,
+        fields: Mapping[str, object] | None = None,
+        job: str | None = None,
+        claim: str | None = None,
+        worker: bool = False,
+    ) -> Node:
+        """End the active graph's open step, begin `node`, set `fields` in STATE, and return the `Node` with its lap.
+
+            bus.step("build", fields={"plan": "1 route; 2 form"})
+
+        STATE's `status` becomes `node`, unless `fields` has one. The next `step`, `switch` or `finish` ends the step.
+        Repeating the open step is `already_done`, and still sets `fields`. Raises BadInput for an empty name or a
+        reserved key, Refused if no graph is active or it works on another job than `job`, and LeaseLost if the
+        caller's QA run has lost the slot.
+        """
+        checked = document.check_fields(fields or {}, state_file.RESERVED)
+        job, worker = transitions.meant(self._context, job, worker)
+        rule = transitions.saving(lambda here: progress.step(here, node, job, claim, checked), job=job, worker=worker)
+        return self._context.write(rule, who="anyone")
 
     def state(
         self,

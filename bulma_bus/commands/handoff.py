@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from bulma_bus.commands.access import READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, JOB, PR, TEXT, WORKER, Command, Param
-from bulma_bus.commands.render import briefing, handoff, status
+from bulma_bus.commands.render import briefing, handoff, ledger, status
 from bulma_bus.errors import BadInput
 
 if TYPE_CHECKING:
@@ -145,6 +145,15 @@ COMMANDS = (
         ),
         example_args="qa FAIL --job dev-abc-123 --body-file findings.md",
         render=lambda result: handoff.hop(result),
+        access=WRITES_AS_AGENT,
+    ),
+    Command(
+        "step",
+        "End the active graph's step, begin the next, and update its STATE.md",
+        method=lambda bus: bus.step,
+        params=(Param("node", "NODE", "the step that begins, such as build"), FIELDS, JOB, CLAIM, WORKER),
+        example_args="build --set plan='1 route; 2 form'",
+        render=lambda result: ledger.step(result),
         access=WRITES_AS_AGENT,
     ),
     Command(

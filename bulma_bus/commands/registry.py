@@ -16,7 +16,7 @@ class Group(Frozen):
 
 
 GROUPS = (
-    Group("Hand-off", "resume status start switch finish state answer envelope", lambda: handoff.COMMANDS),
+    Group("Hand-off", "resume status start switch finish step state answer envelope", lambda: handoff.COMMANDS),
     Group("The QA slot", "qa", lambda: qa.COMMANDS),
     Group("Resources", "lock", lambda: locks.COMMANDS),
     Group("Jobs and workers", "job", lambda: jobs.COMMANDS),

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from bulma_bus.handoff import conditions, holdings, lap_caps
+from bulma_bus.handoff import conditions, holdings, lap_caps, results
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
 from bulma_bus.handoff.job_table import PAUSED
@@ -167,6 +167,10 @@ def _begin(handoff: HandOff, frame: Frame, facts: Mapping[str, str], was_working
         file.queued = None
     if frame.sender and (request := handoff.request_of(frame)) and not request.is_result:
         handoff.publish(request)
+    has_new_result = results.is_new(handoff, frame, results.latest_result(handoff, frame.job))
     handoff.push(frame, facts, was_working=was_working)
+    if has_new_result:
+        file.begun_on = []  # or the time that STATE now gets would pass for work on it
+        handoff.states.leave_init(frame.graph, frame.job)
     if facts.get("sha") and handoff.workflows.is_pinned(frame.job):  # or a later lap would show the first one's commit
         handoff.states.update(frame.graph, frame.job, {"sha": facts["sha"]})

@@ -10,7 +10,7 @@ from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Hop
 from bulma_bus.handoff.requests import Request, is_repeat
-from bulma_bus.handoff.results import deliver
+from bulma_bus.handoff.results import deliver, hand_over
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import named_frame
 from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN
@@ -31,6 +31,7 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     else:
         fencing.fence(handoff, active, request.job, request.claim)
     facts = _note_facts(handoff, request, active)
+    hand_over(handoff, active, status)
     handoff.stack.finished = active.job
     if not request.workflow.is_built_in:
         return _follow_verdict(handoff, request, active, status, facts)

@@ -174,6 +174,10 @@ class HandOff:
     def laps(self, job: str, graph: str) -> Laps:
         return Laps(self.tx, self.bus, self.file(job).folder, graph)
 
+    def own_state_path(self, frame: Frame) -> Path:
+        """Where the caller keeps the STATE of the frame that it works in."""
+        return self.states.worker_path(frame.job) if self.actor.worker else self.states.path(frame.graph)
+
     def qa_request_path(self, job: str) -> Path:
         return self.file(job).request_path(self._qa_name(job))
 

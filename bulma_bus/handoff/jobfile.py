@@ -85,6 +85,8 @@ class JobFile:
     def add_verdict(self, result: Envelope, frame: Frame | None = None, caller: Frame | None = None) -> None:
         cells = (result.get("created_at"), result.sender, result.status, result.id)
         row = self._results.add(dict(zip(_RESULT_COLUMNS, cells, strict=True)))
+        if result.to:
+            self.begun_on = []
         if not self._workflow().is_built_in:
             self._results.widen(_ENDING_COLUMNS)
             row["sha"] = result.get("sha")
@@ -92,6 +94,15 @@ class JobFile:
                 row["token"], row["request"] = frame.token, frame.request
             if caller:
                 row["caller"] = caller.token
+
+    @property
+    def begun_on(self) -> list[str] | None:
+        """The results that its graph has begun to work on. None if this file has never kept track of that."""
+        return list(self.document.names("begun_on")) if "begun_on" in self.document else None
+
+    @begun_on.setter
+    def begun_on(self, results: list[str]) -> None:
+        self.document.set("begun_on", ",".join(results))
 
     @property
     def laps(self) -> dict[str, int]:

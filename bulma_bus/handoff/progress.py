@@ -1,19 +1,20 @@
-"""A running graph's own notes: its STATE and its nodes."""
+"""A running graph's own notes: its STATE, and its nodes or steps."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import entering, fencing, holdings, ownership, runs, workers
+from bulma_bus.handoff import entering, fencing, holdings, ownership, results, runs, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.stack import Frame, is_frame_token
-from bulma_bus.handoff.state import State
+from bulma_bus.handoff.state import State, status_in
 from bulma_bus.handoff.workflow import Graph
 from bulma_bus.leases.lease import HELD
 from bulma_bus.ledger.laps import Node
 from bulma_bus.store.formats.document import Document
+from bulma_bus.text import folded
 
 
 def read_state(here: HandOff, graph: str | None, job: str | None) -> State:
@@ -32,32 +33,52 @@ def read_state(here: HandOff, graph: str | None, job: str | None) -> State:
 def update_state(
     here: HandOff, graph: str | None, job: str | None, token: str | None, fields: Mapping[str, str]
 ) -> State:
-    if here.actor.worker:
-        handoff, frame = _worker_frame(here, job)
-        path = handoff.states.worker_path(frame.job)
-    elif graph and not job and not token and not here.frame_of(_graph(here, graph, None).name):
+    is_plain = not (job or token or here.actor.worker)
+    if graph and is_plain and not here.frame_of(_graph(here, graph, None).name):
         name = _graph(here, graph, None).name
         if _graph(here, graph, None).fresh_state:
             raise Refused(f"No {name} run is on the stack, and the next one starts with a fresh STATE.")
         return here.states.update(name, "", fields)  # a graph may work before its first switch
-    else:
-        _refuse_ended_frame(here, token)
-        here.tx.document(here.states.path(_frame(here, graph, job).graph))  # damage stops this; nothing is set aside
-        handoff, frame = here, _fenced_frame(here, graph, job, token)
-        path = handoff.states.path(frame.graph)
+    return _update(*_frame_with_state(here, graph, job, token), fields)
+
+
+def step(here: HandOff, node: str, job: str | None, token: str | None, fields: Mapping[str, str]) -> Node:
+    """End the open step and begin `node`. STATE's status then names it, unless `fields` has a status."""
+    handoff, frame = _frame_with_state(here, None, job, token)
+    entered = handoff.laps(frame.job, frame.graph).step(node, handoff.file(frame.job).sha)
+    if entered.already_done:  # `node enter` may have opened it
+        handoff.states.leave_init(frame.graph, frame.job, handoff.own_state_path(frame))
+    elif "status" not in map(folded, fields):
+        fields = {"status": status_in(entered.node), **fields}
+    _update(handoff, frame, fields)
+    return entered
+
+
+def _frame_with_state(here: HandOff, graph: str | None, job: str | None, token: str | None) -> tuple[HandOff, Frame]:
+    if here.actor.worker:
+        return _worker_frame(here, job)
+    _refuse_ended_frame(here, token)
+    here.tx.document(here.states.path(_frame(here, graph, job).graph))  # damage stops this; nothing is set aside
+    return here, _fenced_frame(here, graph, job, token)
+
+
+def _update(handoff: HandOff, frame: Frame, fields: Mapping[str, str]) -> State:
+    results.note_begun(handoff, frame)
     if not frame.sender and (pull := find_pull(fields.get("pr_url", ""))):
         handoff.row(frame.job, frame.graph)
         handoff.jobs.put(frame.job, pr=pull.url)
-    return handoff.states.update(frame.graph, frame.job, fields, path)
+    return handoff.states.update(frame.graph, frame.job, fields, handoff.own_state_path(frame))
 
 
 def enter(here: HandOff, node: str, job: str | None, token: str | None) -> Node:
     handoff, frame = _own_frame(here, job, token)
+    results.note_begun(handoff, frame)
     return handoff.laps(frame.job, frame.graph).enter(node, handoff.file(frame.job).sha)
 
 
 def leave(here: HandOff, node: str, job: str | None, token: str | None, result: str) -> Node:
     handoff, frame = _own_frame(here, job, token)
+    results.note_begun(handoff, frame)
     return handoff.laps(frame.job, frame.graph).exit(node, handoff.file(frame.job).sha, result)
 
 

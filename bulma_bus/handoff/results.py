@@ -1,7 +1,9 @@
-"""Closing a frame with its result."""
+"""Closing a frame with its result, and knowing which result a frame has yet to begin on."""
 
 from __future__ import annotations
 
+import re
+from binascii import crc32
 from collections.abc import Mapping
 from itertools import pairwise
 
@@ -14,6 +16,7 @@ from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN, Graph
+from bulma_bus.store.clock import parse_time
 from bulma_bus.text import folded
 
 
@@ -40,6 +43,7 @@ def deliver(handoff: HandOff, frame: Frame, status: str, fields: Mapping[str, st
         result = handoff.envelopes.issue(facts | {"to": _receiver(handoff, frame, to)}, body)
         handoff.envelopes.copy(result, file.result_path(frame.graph))
         handoff.publish(result)
+        handoff.states.leave_init(result.to, frame.job)
     file.add_verdict(result, frame, caller)
     return Hop(summary_of(result, frame.graph), frame.job, result, unapplied=frame.graph in file.unapplied)
 
@@ -122,3 +126,69 @@ def _is_for(handoff: HandOff, result: Envelope, job: str) -> bool:
     if not (active and active.job == job and result.to == active.graph and handoff.stack.is_news(result)):
         return False
     return pull is None or pull.same(requests.pull_of(handoff, job) or pull)
+
+
+def is_new(handoff: HandOff, frame: Frame, result: Envelope | None) -> bool:
+    """Whether `frame` has yet to begin on `result`, its job's latest: no step, node, state or hop has followed it."""
+    if result is None or not _is_addressed_to(handoff, frame, result):
+        return False
+    begun_on = handoff.file(frame.job).begun_on
+    if begun_on is None:
+        return not _has_worked_since(handoff, frame, result)
+    name = _checksum(handoff, result) if result == handoff.envelopes.by_hand else result.id
+    return _as_noted(handoff, name) not in begun_on
+
+
+def note_begun(handoff: HandOff, frame: Frame) -> None:
+    """`frame` acts, so its job's results are no longer new. It may be a worker's, or have left the stack."""
+    innermost = next((each for each in reversed(handoff.frames) if each.job == frame.job), frame)
+    if innermost.graph != frame.graph:
+        return
+    file, written = handoff.file(frame.job), handoff.envelopes.by_hand
+    names = [verdict.envelope for verdict in file.verdicts()[-1:]]
+    if written and written.is_result and _is_for(handoff, written, frame.job):
+        names.append(_checksum(handoff, written))
+    if names:
+        file.begun_on = [_as_noted(handoff, name) for name in names]
+
+
+def hand_over(handoff: HandOff, frame: Frame, status: str = "") -> None:
+    """`frame` switches, or finishes with `status`. That ends the step that `step` opened."""
+    handoff.laps(frame.job, frame.graph).end_step(handoff.file(frame.job).sha, status)
+    note_begun(handoff, frame)
+    handoff.states.leave_init(frame.graph, frame.job, handoff.own_state_path(frame))
+
+
+def began_at(handoff: HandOff, frame: Frame) -> str:
+    """The commit at which `frame` began, which is the one that its request names, or ""."""
+    opening = handoff.request_of(frame)
+    sha = opening.get("sha") if opening else ""
+    return sha if re.fullmatch("[0-9a-fA-F]{4,64}", sha) else ""
+
+
+def _is_addressed_to(handoff: HandOff, frame: Frame, result: Envelope) -> bool:
+    """A result that was written by hand may not say whom it is for."""
+    if result.to:
+        return result.to == frame.graph
+    return result == handoff.envelopes.by_hand and result.sender != frame.graph
+
+
+def _has_worked_since(handoff: HandOff, frame: Frame, result: Envelope) -> bool:
+    """For a job whose file keeps no track, only the times can tell."""
+    if handoff.actor.worker:
+        state = handoff.states.read(frame.graph, handoff.states.worker_path(frame.job))
+    else:
+        state = handoff.states.of_job(frame.graph, frame.job)
+    times = [handoff.laps(frame.job, frame.graph).last_entered(), parse_time(state.get("updated_at") if state else "")]
+    arrived = parse_time(result.get("created_at"))
+    return arrived is not None and any(time > arrived for time in filter(None, times))
+
+
+def _checksum(handoff: HandOff, result: Envelope) -> str:
+    """A hand-written result has no id that can be relied on."""
+    return f"hand-{crc32(handoff.tx.read(result.path) or b''):08x}"
+
+
+def _as_noted(handoff: HandOff, name: str) -> str:
+    """What a worker has begun on is still new to the main thread, when that takes the job over."""
+    return f"worker-{name}" if handoff.actor.worker else name

@@ -18,6 +18,7 @@ from bulma_bus.text import folded, undecorated
 
 KEYS = ("status", "job_id", "pr_url", "sha", "waiting_user", "updated_at")
 RESERVED = ("job_id", "updated_at")
+INIT = "init"  # the status of a graph that has not begun
 # The Bulma skill pack's readers go by `status` alone, so it also has to say that a graph waits or has ended.
 WAITING = "waiting_user"
 OWN_STATUS = "status_before"  # keeps the graph's own word meanwhile
@@ -72,10 +73,10 @@ class States:
         document = self.tx.read_or_set_aside(path or self.path(graph), Document.parse)
         return State.of(graph, document) if document else None
 
-    def in_place(self, graph: str) -> State | None:
+    def in_place(self, graph: str, path: Path | None = None) -> State | None:
         """Like `read`, but a damaged file is passed over, and left for whoever needs it to report."""
         try:
-            document = self.tx.document(self.path(graph))
+            document = self.tx.document(path or self.path(graph))
         except DamagedFile:
             return None
         return State.of(graph, document) if document else None
@@ -94,6 +95,15 @@ class States:
             document.set("job_id", job)
         self.tx.save(document)
         return State.of(graph, document)
+
+    def leave_init(self, graph: str, job: str, path: Path | None = None) -> None:
+        """Note that a graph is under way, unless it has a status of its own. A damaged file is passed over."""
+        state = self.in_place(graph, path)
+        if state is None or state.job.lower() not in (job.lower(), ""):
+            return
+        for key in ("status", OWN_STATUS):
+            if folded(state.get(key)) == INIT:
+                self.update(graph, "", {key: RUNNING}, state.path)
 
     def end(self, state: State | None, status: str) -> None:
         """Note that a graph's work is over. `status` is one of those that finish a job."""
@@ -148,6 +158,11 @@ class States:
         return self.worker_path(job).with_stem(f"STATE.{graph}")
 
 
+def status_in(node: str) -> str:
+    """The status of a graph that is at `node`: its name, unless that would say that it waits, or is not at work."""
+    return RUNNING if folded(node) in (INIT, WAITING, *FINISHED) else node
+
+
 def _is_question(text: str) -> bool:
     return folded(text) not in ("", "no", "false")
 
@@ -178,4 +193,4 @@ def _status_fields(document: Document, given: Mapping[str, str]) -> dict[str, st
 
 
 def _fresh(path: Path, graph: str, job: str) -> Document:
-    return Document(path, dict.fromkeys(KEYS, "") | {"status": "init", "job_id": job}, f"# {graph} state\n")
+    return Document(path, dict.fromkeys(KEYS, "") | {"status": INIT, "job_id": job}, f"# {graph} state\n")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bulma_bus.errors import Refused
-from bulma_bus.handoff import conditions, entering, fencing, lap_caps, ownership, qa, requests
+from bulma_bus.handoff import conditions, entering, fencing, lap_caps, ownership, qa, requests, results
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
@@ -199,6 +199,8 @@ def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: st
     file.parked.discard(graph.name)
     file.unapplied.discard(graph.name)
     requests.remember(handoff, request, job, facts)
+    results.hand_over(handoff, Frame(sender, job))
+    _end_other_step(handoff, handoff.active, job)
     body = lap_caps.body_of(handoff, job, sender, graph.name, request.body)
     envelope = handoff.envelopes.issue(
         *requests.compose(handoff, request.replace(body=body.text), facts | body.facts, parked)
@@ -250,7 +252,18 @@ def _switch_through_slot(handoff: HandOff, request: Request, graph: Graph) -> Ho
         ownership.check(handoff, request.job)
     if active and not request.sender and (reason := handoff.no_room(graph, sender)):
         raise Refused(reason)
-    return submit_qa(handoff, request, job, sender)
+    if job in handoff.job_ids():
+        results.hand_over(handoff, Frame(sender, job))
+    hop = submit_qa(handoff, request, job, sender)
+    if not hop.queued:
+        _end_other_step(handoff, active, job)
+    return hop
+
+
+def _end_other_step(handoff: HandOff, caller: Frame | None, job: str) -> None:
+    """A frame that calls on behalf of another job stops its own work too."""
+    if caller and caller.job != job:
+        handoff.laps(caller.job, caller.graph).end_step(handoff.file(caller.job).sha)
 
 
 def named_frame(handoff: HandOff, request: Request) -> Frame | None:

@@ -5,13 +5,13 @@ from __future__ import annotations
 from pathlib import Path
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import conditions, entering, lap_caps, requests, switching
+from bulma_bus.handoff import conditions, entering, instructions, lap_caps, requests, switching
 from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
 from bulma_bus.handoff.job_table import PAUSED, RUNNING, WORKER, Job
 from bulma_bus.handoff.requests import Request, facts_for, is_repeat, remember
-from bulma_bus.handoff.results import outcome_of
+from bulma_bus.handoff.results import hand_over, outcome_of
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import BLOCKED, DONE
 from bulma_bus.store.names import check_name
@@ -66,14 +66,25 @@ def admit(handoff: HandOff, request: Request, job: str) -> Envelope:
 
 def brief(handoff: HandOff, row: Job) -> str:
     """What to tell the subagent."""
-    folder = row.worktree or str(handoff.checkout)
-    return (
-        f"You are the {graph_of(handoff, row)} worker for the job {row.id}. Work in {quoted(folder, PATH_SHOWN)}.\n"
-        f"Your request is {handoff.file(row.id).request_path(graph_of(handoff, row))}.\n"
-        "Do that work only. Never load a graph, run QA or merge: the main thread does that.\n"
-        f"Add --worker --job {row.id} to every bus command. This one shows your request, your STATE and how to end:\n"
-        f"  {handoff.actor.at(folder).command('resume', '--worker', '--job', row.id)}"
-    )
+    folder, graph = row.worktree or str(handoff.checkout), graph_of(handoff, row)
+    command = handoff.actor.at(folder).command
+    lines = [
+        f"You are the {graph} worker for the job {row.id}. Work in {quoted(folder, PATH_SHOWN)}.",
+        f"Your request is {handoff.file(row.id).request_path(graph)}.",
+    ]
+    if own := instructions.own_file(handoff, Frame(graph, row.id)):
+        lines.append(f"Your instructions are {quoted(str(own), PATH_SHOWN)}. Read them first.")
+        lines.append("Do that work only. Never load another graph or merge: the main thread does that.")
+    else:
+        lines.append("Do that work only. Never load a graph, run QA or merge: the main thread does that.")
+    lines += [
+        f"Add --worker --job {row.id} to every bus command. Begin each part of the work with step, "
+        "which ends the one before and can take --set KEY=VALUE:",
+        f"  {command('step', 'NAME', '--worker', '--job', row.id)}",
+        "This one shows your request, your STATE and how to end:",
+        f"  {command('resume', '--worker', '--job', row.id)}",
+    ]
+    return "\n".join(lines)
 
 
 def check_working(handoff: HandOff, row: Job) -> None:
@@ -95,6 +106,7 @@ def switch(handoff: HandOff, request: Request) -> Hop:
         raise Refused(f"{row.id} is a {sender} worker, and cannot send as {request.sender}. Leave out --from.")
     if not _needs_its_verdict(handoff, request, Frame(sender, row.id)):
         switching.check_call(handoff, sender, graph, request.workflow)
+    hand_over(handoff, Frame(sender, row.id))
     if graph.is_qa:
         return switching.submit_qa(handoff, request, row.id, sender)
     if graph.name == sender:
@@ -119,34 +131,55 @@ def _needs_its_verdict(handoff: HandOff, request: Request, worker: Frame) -> boo
 
 def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     handoff, row = find(handoff, request.job)
-    file, path, graph = handoff.file(row.id), result_path(handoff, row.id), graph_of(handoff, row)
     _check_may_finish(handoff, row, request.graph)
-    given, is_built_in = request, request.workflow.is_built_in
-    outcome = outcome_of(request.workflow[graph], status)
-    request = request.replace(fields={"kind": graph, "ci": "", **request.fields, **_status_fields(request, status)})
-    if handoff.tx.exists(path):
-        if (earlier := handoff.envelopes.read(path)) and is_repeat(handoff, request, earlier):
-            shown = None if is_built_in else handoff.envelopes.read(file.result_path(graph))
-            return Hop(f"{graph} finished", row.id, shown or earlier, already_done=True)
-        if file.outcome or row.finished or not is_built_in:
-            raise Refused(f"{row.id} has finished with another result, which stands: {path}")
-        handoff.tx.move(path, handoff.tx.unused(path))
+    worker, outcome = Frame(request.graph, row.id), outcome_of(request.workflow[request.graph], status)
+    report = request.replace(
+        fields={"kind": worker.graph, "ci": "", **request.fields, **_status_fields(request, status)}
+    )
+    had_result = handoff.tx.exists(result_path(handoff, row.id))  # asked first, as reading sets a damaged one aside
+    if repeat := _repeated_finish(handoff, report, row):
+        return repeat
+    if had_result:
+        _replace_result(handoff, row)
     elif row.finished:
         check_working(handoff, row)
-    facts = facts_for(handoff, request, row.id, graph, required=False) | pull_facts(request.pull)
-    facts |= requests.handed_on(handoff, request, row.id)
-    remember(handoff, request.replace(job=row.id), row.id, facts)
-    result = handoff.envelopes.write(
-        path, facts | {"id": f"{row.id}-result", "to": "", "type": request.workflow[graph].result}, request.body
-    )
-    hop = Hop(f"{graph} finished", row.id, result)
-    if row.lane == WORKER:
-        file.outcome = outcome
-        if not is_built_in:
-            hop = _follow_verdict(handoff, given, Frame(graph, row.id), status, facts)
-    state = handoff.states.read(graph, handoff.states.worker_path(row.id))
+    facts, result = _write_result(handoff, report, worker)
+    hop = Hop(f"{worker.graph} finished", row.id, result)
+    if row.lane == WORKER:  # or the main thread has taken the job over, and the open step is its own
+        hand_over(handoff, worker, status)
+        handoff.file(row.id).outcome = outcome
+        if not request.workflow.is_built_in:
+            hop = _follow_verdict(handoff, request, worker, status, facts)
+    state = handoff.states.read(worker.graph, handoff.states.worker_path(row.id))
     handoff.states.end(state, DONE if hop.unapplied else outcome)
     return hop
+
+
+def _repeated_finish(handoff: HandOff, report: Request, row: Job) -> Hop | None:
+    earlier = handoff.envelopes.read(result_path(handoff, row.id))
+    if earlier is None or not is_repeat(handoff, report, earlier):
+        return None
+    if not report.workflow.is_built_in:
+        earlier = handoff.envelopes.read(handoff.file(row.id).result_path(report.graph)) or earlier
+    return Hop(f"{report.graph} finished", row.id, earlier, already_done=True)
+
+
+def _replace_result(handoff: HandOff, row: Job) -> None:
+    """Refuse if an earlier result stands. One that decided nothing is kept beside the new one."""
+    path = result_path(handoff, row.id)
+    if handoff.file(row.id).outcome or row.finished or not handoff.workflow_of(row.id).is_built_in:
+        raise Refused(f"{row.id} has finished with another result, which stands: {path}")
+    handoff.tx.move(path, handoff.tx.unused(path))
+
+
+def _write_result(handoff: HandOff, report: Request, worker: Frame) -> tuple[dict[str, str], Envelope]:
+    """Write RESULT.md, and return it with what it says of the work."""
+    job = worker.job
+    facts = facts_for(handoff, report, job, worker.graph, required=False) | pull_facts(report.pull)
+    facts |= requests.handed_on(handoff, report, job)
+    remember(handoff, report.replace(job=job), job, facts)
+    own = {"id": f"{job}-result", "to": "", "type": report.workflow[worker.graph].result}
+    return facts, handoff.envelopes.write(result_path(handoff, job), facts | own, report.body)
 
 
 def _status_fields(request: Request, status: str) -> dict[str, str]:

@@ -14,6 +14,7 @@ from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import quoted
 
 _COLUMNS = ("graph", "node", "lap", "state", "since")
+_STEP_LAP = "step_lap"  # the lap that `step` opened; the column is added at its first use
 
 
 class Node(Frozen):
@@ -41,7 +42,7 @@ class Laps:
         self._table = found or Table(self._path, "", _COLUMNS)
 
     def open_node(self) -> Node | None:
-        return next((self._node(row) for row in reversed(self._rows()) if row["state"] == "open"), None)
+        return next(map(self._node, self._open_rows()), None)
 
     def last_entered(self) -> float | None:
         rows = self._rows()
@@ -66,12 +67,35 @@ class Laps:
             )
         return self._record(row, "exit", sha, result)
 
+    def step(self, node: str, sha: str) -> Node:
+        """Exit the open nodes, and enter this one. If it is open already, it only becomes a step."""
+        row = self._row(node)
+        if row["state"] == "open":
+            entered = self._node(row).replace(already_done=True)
+        else:
+            for each in self._open_rows():
+                self._record(each, "exit", sha)
+            entered = self.enter(node, sha)
+        if not _is_step(row):
+            self._table.widen((_STEP_LAP,))
+            row[_STEP_LAP] = row["lap"]
+            self._save()
+        return entered
+
+    def end_step(self, sha: str, result: str = "") -> None:
+        """Exit the node that `step` opened. One that `enter` opened stays open."""
+        for row in filter(_is_step, self._open_rows()):
+            self._record(row, "exit", sha, result)
+
     def close_run(self) -> None:
         """The graph's run is over. Its open nodes stay unexited in the ledger, but the next run starts afresh."""
-        for row in self._rows():
-            if row["state"] == "open":
-                row["state"] = "left"
-                self._save()
+        for row in self._open_rows():
+            row["state"] = "left"
+            self._save()
+
+    def _open_rows(self) -> list[Row]:
+        """The innermost first."""
+        return [row for row in reversed(self._rows()) if row["state"] == "open"]
 
     def _rows(self) -> list[Row]:
         return [row for row in self._table.rows if row["graph"] == self._graph]
@@ -98,3 +122,7 @@ class Laps:
 
     def _save(self) -> None:
         self._tx.write(self._path, encode(self._table.render()))
+
+
+def _is_step(row: Row) -> bool:
+    return bool(row[_STEP_LAP]) and row[_STEP_LAP] == row["lap"]

@@ -171,6 +171,7 @@ SCENARIOS = {
     "finish triage": (in_triage, lambda w: w.bus.finish("triage", "PR_BUG")),
     "finish developer": (developing, lambda w: w.bus.finish("developer")),
     "state": (in_a_node, lambda w: w.bus.state(fields={"checked": "login"})),
+    "step": (in_a_node, lambda w: w.bus.step("execute", fields={"checked": "login"})),
     "node enter": (in_qa, lambda w: w.bus.node.enter("plan")),
     "node exit": (in_a_node, lambda w: w.bus.node.exit("plan")),
     "qa next": (expired, lambda w: w.bus.qa.next()),

@@ -26,11 +26,15 @@ def node(node: Node) -> str:
     return repeat(node.already_done, done)
 
 
+def step(node: Node) -> str:
+    return repeat(node.already_done, f"Began {node.graph}/{quoted(node.node, 200)}, lap {node.lap}, for {node.job}.")
+
+
 def report(report: Report) -> str:
     skipped = report.skipped + (report.tokens.skipped if report.tokens else ())
     return paragraphs(
         table(("node", "runs", "total", "longest", ""), map(_node_row, report.nodes))
-        or "No nodes are timed yet. Graphs note them with node enter and node exit.",
+        or "No nodes are timed yet. Graphs note them with step.",
         _never_exited(report),
         lines(*map(parts.slot, report.claims)) or (report.uses_qa and parts.slot(report.qa)),
         report.tokens and _tokens(report.tokens),

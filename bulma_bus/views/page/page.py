@@ -49,7 +49,7 @@ def _figures(report: Report, chart: Chart) -> str:
 
 def _timeline(chart: Chart) -> str:
     if not (drawn := len(chart.bars) + len(chart.arrows)):
-        return "<p>The ledger has nothing to draw yet. Hand-offs, node enter and node exit fill it.</p>"
+        return "<p>The ledger has nothing to draw yet. Hand-offs and steps fill it.</p>"
     zoom = "".join(
         f'<input type="radio" name="zoom" id="z{at}"{" checked" * (at == 0)}><label for="z{at}"> {times}×</label>'
         for at, times in enumerate(ZOOMS)
