@@ -11,8 +11,8 @@ COMMANDS = (
     Command(
         "qa next",
         "Clear a dead run, and start the next hop that queued for QA or a resource",
-        method=lambda bus: bus.qa.next,
-        params=(_WAIT,),
+        method=lambda bus: waits.announcing(bus.qa.next),
+        params=(_WAIT.replace(help="wait this long for its turn, then exit 4"),),
         example_args="--wait 100",
         render=hop,
         access=WRITES_AS_AGENT,

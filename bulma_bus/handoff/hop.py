@@ -63,6 +63,8 @@ class Hop(Frozen):
     base: str | None = None  # what that branch starts from
     holds: tuple[Holding, ...] = ()  # the slots that the active job's frames have
     frame: ActiveFrame | None = None  # the active frame, with its request, result and STATE
+    active_job: str | None = None  # the job of the active graph; None for a worker
+    job_change: str | None = None  # says so, if that is another job than before, or if none is active any more
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""

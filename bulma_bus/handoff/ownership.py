@@ -29,8 +29,12 @@ def refusal(handoff: HandOff, job: str | None) -> Refused | None:
     owner = other_agent(handoff)
     if not owner or (job and handoff.has_frame(handoff.spelling(job))):
         return None
+    return _refused(handoff, owner, "", job)
+
+
+def _refused(handoff: HandOff, owner: str, graph: str, job: str | None) -> Refused:
     lines = [f"{owner} is running {handoff.frames[0].job} in this checkout, so nothing was changed."]
-    for step in choices(handoff, owner):
+    for step in choices(handoff, owner, graph, job):
         lines += [f"{step.why}{':' if step.commands else '.'}", *(f"  {command}" for command in step.commands)]
     return Refused("\n".join(lines))
 
@@ -40,8 +44,14 @@ def check(handoff: HandOff, job: str | None) -> None:
         raise error
 
 
-def choices(handoff: HandOff, owner: str) -> tuple[Step, ...]:
-    """What a caller can do while `owner` runs the stack."""
+def check_start(handoff: HandOff, graph: str, job: str | None) -> None:
+    """To name a job in `start` is not to ask for another agent's stack."""
+    if owner := other_agent(handoff):
+        raise _refused(handoff, owner, graph, job)
+
+
+def choices(handoff: HandOff, owner: str, graph: str = "", wanted: str | None = None) -> tuple[Step, ...]:
+    """What a caller can do while `owner` runs the stack. `graph` and `wanted` are the job that it tried to start."""
     job, here = handoff.frames[0].job, handoff.checkout.path
     why = f"Only if the user or {owner} has asked you to take {job} over"
     take_over = Step(why, (handoff.command("job", "continue", job),))
@@ -49,8 +59,10 @@ def choices(handoff: HandOff, owner: str) -> tuple[Step, ...]:
         return take_over, Step("To start a job of your own, do so in another folder", ())
     folder = f"{here}-{handoff.actor.name}"
     add = shlex.join(("git", "-C", str(here), "worktree", "add", folder))
-    start = handoff.actor.at(folder).command("start", handoff.workflow.default_sender)
-    return take_over, Step("For a job of your own, make a worktree", (add,)), Step("Then start it there", (start,))
+    named = ("--job", wanted) if wanted and handoff.spelling(wanted) not in handoff.job_ids() else ()
+    start = handoff.actor.at(folder).command("start", graph or handoff.workflow.default_sender, *named)
+    then = Step("Then start it there, adding its request", (start,))
+    return take_over, Step("For a job of your own, make a worktree", (add,)), then
 
 
 def take(handoff: HandOff) -> None:

@@ -74,7 +74,8 @@ def start_next(handoff: HandOff) -> Hop:
     if waits_for and (not others or entering.in_the_way(handoff, others[0])):
         return _queued(handoff, waiting[0], waits_for, evicted)
     hop = entering.waiting(handoff, others[0].job) if others else None
-    return (hop or Hop("qa has nobody waiting")).replace(evicted=evicted)
+    nobody = "qa has nobody waiting" if handoff.workflow.qa_graph else "no hop is queued"
+    return (hop or Hop(nobody)).replace(evicted=evicted)
 
 
 def awaiting_resources(handoff: HandOff) -> list[Frame]:

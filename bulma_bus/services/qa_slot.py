@@ -15,6 +15,7 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import homes, pack_script, qa
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop
+from bulma_bus.handoff.workflow import QA_SLOT
 from bulma_bus.leases import machine, renewing, running, wait_notice
 from bulma_bus.services.transitions import saving, transition, viewing
 from bulma_bus.store import disk, locks
@@ -128,6 +129,12 @@ def _claim_or_leave(context: Context, job: str, wait: float) -> Hop:
         raise
 
 
+def _awaited(hop: Hop) -> str:
+    """A queued hop's summary begins with the graph that it waits to enter."""
+    graph = hop.summary.partition(" ")[0]
+    return "the QA slot" if graph == QA_SLOT else graph
+
+
 def _until_started(context: Context, attempt: Callable[[], Hop], wait: float | None) -> Hop:
     evicted: list[Eviction] = []
 
@@ -135,7 +142,7 @@ def _until_started(context: Context, attempt: Callable[[], Hop], wait: float | N
         hop = attempt()
         evicted.extend(hop.evicted)
         if hop.queued:
-            wait_notice.give("the QA slot", hop.position, hop.waits_for, wait)
+            wait_notice.give(_awaited(hop), hop.position, hop.waits_for, wait)
         return hop.replace(evicted=tuple(evicted))
 
     # Neither another repository's commit nor the end of a `lock run` wakes a waiter here.

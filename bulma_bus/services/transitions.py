@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, TypeVar
 from bulma_bus.agents.identity import refuse_subagent
 from bulma_bus.handoff import homes, ownership, requests, runs, workers
 from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.job_table import PAUSED
 from bulma_bus.system import git
 from bulma_bus.views import hop as hop_view
+from bulma_bus.views import job_change
 
 if TYPE_CHECKING:
     from bulma_bus.agents.actor import Actor
@@ -71,10 +73,18 @@ def transition(
 
     def commit(tx: Transaction, actor: Actor) -> Hop:
         handoff = _for_writing(tx, actor, job, worker, frameless)
-        hop = rule(handoff) if worker or frameless else _on_the_stack(handoff, rule, job)
+        on_stack = not (worker or frameless)
+        stacked = [frame.job for frame in handoff.frames] if on_stack else []
+        paused = [row.id for row in handoff.jobs.all() if row.status == PAUSED]
+        hop = _on_the_stack(handoff, rule, job) if on_stack else rule(handoff)
         hop = hop.replace(evicted=hop.evicted + runs.save_all(handoff))
         tx.seal()
         hop = hop_view.completed(workers.find(handoff, hop.job)[0] if worker else handoff, hop)
+        if frameless:  # it need not read the stack, and pops a frame only by ending its run
+            stacked = [frame.job for frame in handoff.frames]
+            stacked += [each.job for each in hop.evicted if each.again and not each.elsewhere]
+        if not worker:
+            hop = _with_job_change(handoff, hop, stacked, paused)
         if frameless:  # its job may have a frame as well, with another token
             return hop.replace(claim=handoff.slot.token_of(hop.job))
         return hop
@@ -98,6 +108,14 @@ def with_git(
             )
         except requests.HeadNeeded as need:
             needed = need.args
+
+
+def _with_job_change(handoff: HandOff, hop: Hop, stacked: list[str], paused: list[str]) -> Hop:
+    """`stacked` has the job of each frame, and `paused` the paused jobs, as they were before the rule."""
+    before = stacked[-1] if stacked else None
+    now = handoff.active.job if handoff.active else None
+    change = job_change.describe(handoff, before, stacked, paused) if now != before else None
+    return hop.replace(active_job=now, job_change=change)
 
 
 def _on_the_stack(handoff: HandOff, rule: Callable[[HandOff], Hop], job: str | None) -> Hop:

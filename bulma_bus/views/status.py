@@ -14,7 +14,7 @@ from bulma_bus.handoff import jobs, lap_caps, runs, slot
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import summary_of
-from bulma_bus.handoff.job_table import PAUSED, Job
+from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
 from bulma_bus.handoff.results import state_off_the_stack
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.leases import resources
@@ -23,7 +23,7 @@ from bulma_bus.store.clock import parse_time
 from bulma_bus.store.names import is_name
 from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.text import PATH_SHOWN, folded, quoted
-from bulma_bus.views import standing, workflow_steps
+from bulma_bus.views import standing, worker_news, workflow_steps
 from bulma_bus.views.agents import Agent, agents_of, open_count, unread_count
 from bulma_bus.views.moved import Stranded, stranded_buses
 from bulma_bus.views.steps import next_steps
@@ -124,6 +124,7 @@ class Status(Frozen):
     holds: tuple[Holding, ...] = ()  # the slots that the active job's frames have
     resources: tuple[ResourceStatus, ...] = ()  # those that are held or awaited, in this repository or on the machine
     uses_qa: bool = True  # whether the QA slot is of any interest here; not in the JSON
+    worker_news: tuple[Step, ...] = ()  # the workers that have finished or are stuck, with the commands for each
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
@@ -195,6 +196,8 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
         "project": tx.location.project.bus,
         "escalations": _escalations(handoff, unfinished),
     }
+    if not handoff.actor.worker and any(job.lane == WORKER for job in fields["jobs"]):
+        fields["worker_news"] = worker_news.news_of(handoff)
     fields |= _about_workflow(handoff, qa) | about_job(handoff, fields["job"])
     return fields | _marks(handoff, fields, unfinished)
 

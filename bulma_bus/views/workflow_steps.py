@@ -40,6 +40,8 @@ def _start(handoff: HandOff, frame: Frame) -> Step:
     why = f"Start the {frame.graph} of {frame.job}"
     if waits_for := _waits_for(handoff, frame):
         why = f"The {frame.graph} of {frame.job} waits for {waits_for}. To try again (--wait SECONDS waits)"
+    if not handoff.workflow_of(frame.job).qa_graph:
+        why += ". Despite its name, this serves every queue"
     return Step(why, (handoff.command("qa", "next"),))
 
 
@@ -57,8 +59,10 @@ class Choices:
         self._offered: set[str] = set()  # the graphs that a printed switch leads to
         self._is_cut_off = False  # whether some hop is out of reach, so that the others may only go round in a circle
 
-    def verdicts(self) -> list[Step]:
+    def verdicts(self, *, has_passed: bool = True) -> list[Step]:
+        """Those that can be given come first, unless the graph's first verdict is one that needs something more."""
         ready, steps = [], []
+        is_first_ready = False
         outcomes: dict[str, list[str]] = {}
         for verdict in self._graph.verdicts:
             target = conditions.leads_to(self._handoff, self._frame, verdict)
@@ -66,12 +70,14 @@ class Choices:
             if instead := self._instead(f"{verdict} {self._outcome(target)}", target, words, verdict):
                 steps += instead
             else:
-                ready.append(self._command(*words))
+                is_first_ready |= verdict == self._graph.verdicts[0]
+                ready.append((not has_passed and target == DONE, self._command(*words)))
                 outcomes.setdefault(self._outcome(target), []).append(verdict)
         if ready:
             when = f"When {self._graph.name} has its verdict, the one that is true (--body-file PATH adds the details)"
             where = "; ".join(f"{' or '.join(verdicts)} {outcome}" for outcome, verdicts in outcomes.items())
-            steps.insert(0, Step(f"{when}. {where}", tuple(ready)))
+            commands = tuple(command for _, command in sorted(ready, key=lambda each: each[0]))
+            steps.insert(0 if is_first_ready else len(steps), Step(f"{when}. {where}", commands))
         if self._is_cut_off or not (ready or self._offered):
             steps.append(self._giving_up())
         return steps
@@ -82,7 +88,7 @@ class Choices:
             return Step(f"If nothing here fits, stop, and tell the main thread, which can continue or abort {job}", ())
         return Step("To give the job up", (self._handoff.command("job", "abort", job),))
 
-    def calls(self, names: list[str]) -> list[Step]:
+    def calls(self, names: list[str], when: str) -> list[Step]:
         ready, steps = [], []
         for name in names:
             if name not in self._offered:
@@ -90,7 +96,9 @@ class Choices:
                 steps += instead
                 ready += [] if instead else [name]
         if commands := tuple(self._command("switch", name) for name in ready if name not in self._offered):
-            steps.insert(0, Step("To call a graph, which returns here (--body-file PATH says what to do)", commands))
+            opening = f"{when}, call" if when else "To call"
+            why = f"{opening} a graph, which returns here (--body-file PATH says what to do)"
+            steps.insert(0, Step(why, commands))
         return steps
 
     def allows(self, name: str) -> bool:

@@ -71,7 +71,7 @@ def test_the_qa_slot_needs_no_graph(bus, file, broken):
             assert bus.status().qa.active == job and bus.qa.claim("other").queued
             bus.qa.release("other")
     assert bus.qa.run("smoke", ["true"]).exit_status == 0
-    assert bus.qa.next().summary == "qa has nobody waiting" and bus.status().stack == ("planner",)
+    assert bus.qa.next().summary == "no hop is queued" and bus.status().stack == ("planner",)
 
 
 def test_jobs_of_two_workflows_share_a_bus(bus, checkout):

@@ -72,7 +72,7 @@ def test_the_printed_commands_lead_from_the_first_graph_to_the_last(bus, file):
 def test_a_missing_or_outdated_verdict_puts_its_switch_in_place_of_the_finish(bus, file, checkout):
     bus.start("planner", job="t-1")
     take(bus, "finish planner READY", "finish implementer DONE")
-    assert choices(bus) == ["finish security FAIL", "switch e2e"]
+    assert choices(bus) == ["switch e2e", "finish security FAIL"]
     assert "PASS leads to release, which requires PASS from e2e (it has given no verdict)" in cli("resume").out
     take(bus, "switch e2e")
     assert bus.doctor().ok
@@ -80,7 +80,7 @@ def test_a_missing_or_outdated_verdict_puts_its_switch_in_place_of_the_finish(bu
     assert choices(bus) == ["finish security PASS", "finish security FAIL"]
 
     git(checkout, "commit", "--allow-empty", "--message=More")
-    assert choices(bus) == ["finish security FAIL", "switch e2e"]
+    assert choices(bus) == ["switch e2e", "finish security FAIL"]
     assert take(bus, "switch e2e", "finish e2e PASS", "finish security PASS").active == "release"
 
 
@@ -162,7 +162,7 @@ def test_a_frame_that_holds_the_qa_slot_is_not_taken_for_a_run_without_one(bus, 
 def test_a_worker_is_offered_its_verdicts_and_asks_for_those_that_it_lacks(bus, file):
     bus.start("planner", job="t-1")
     bus.job.add("t-2", "security")
-    fail, ask = offered(bus.resume(job="t-2", worker=True))
+    ask, fail = offered(bus.resume(job="t-2", worker=True))
     assert words_of(ask) == ["switch", "e2e", "--worker", "--job", "t-2"]
     assert offered(follow(bus, ask)) == [fail]
     assert follow(bus, fail).unapplied

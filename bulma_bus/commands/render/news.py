@@ -14,11 +14,16 @@ def news(hop: Hop) -> str:
         for each in hop.evicted
     ]
     return lines(
+        hop.job_change,
         hop.already_done and "Already done; nothing changed.",
         *evictions,
         hop.envelope and hop.counts_as and f"The status {quoted(hop.envelope.status, 40)} counts as {hop.counts_as}.",
         hop.new_branch and f"Made the branch {quoted(hop.new_branch)} from {quoted(hop.base or '')}.",
-        hop.paused and f"Paused {hop.paused}.",
         hop.queued and f"Queued: {hop.job} is at position {hop.position}, and waits for {hop.waits_for}.",
-        hop.unapplied and f"The result is unapplied: no frame of {hop.job} is active.",
+        hop.unapplied and _kept(hop),
     )
+
+
+def _kept(hop: Hop) -> str:
+    verdict = f"verdict {quoted(hop.envelope.status, 40)}" if hop.envelope else "verdict"
+    return f"The {verdict} is saved for {hop.job}. The main thread applies it with job continue {hop.job}."

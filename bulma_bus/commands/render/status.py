@@ -121,6 +121,13 @@ def escalations(status: Status, limit: int) -> str:
     return f"Stopped for a person: {', '.join(some(found, limit))}. {cure}"
 
 
+def worker_news(status: Status, limit: int) -> str:
+    """The workers that have finished or are stuck."""
+    shown, left_out = status.worker_news[:limit], len(status.worker_news) - limit
+    found = [line for step in shown for line in (f"{step.why}:", *(f"  {each}" for each in step.commands))]
+    return lines(*found, left_out > 0 and f"and {count(left_out, 'more worker')}; job list shows them")
+
+
 def pending(status: Status, limit: int) -> str:
     found = []
     for title, envelopes in (("Parked envelopes", status.parked), ("Unapplied results", status.unapplied)):
@@ -157,6 +164,7 @@ def _one(status: Status) -> str:
         escalations(status, 5),
         lines(job_table(shown), f"and {hidden} more; job list shows them" if hidden else None),
         pending(status, 5),
+        worker_news(status, 5),
         _shared(status),
         steps(status.next if status.stuck else ()),
     )

@@ -1,0 +1,67 @@
+"""What the main thread should know of the workers that have finished or are stuck."""
+
+from __future__ import annotations
+
+from bulma_bus.agents.step import Step
+from bulma_bus.handoff import jobs, requests, runs, workers
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
+from bulma_bus.store.clock import parse_time
+from bulma_bus.text import duration, folded, quoted
+
+NEWS_SECONDS = 24 * 3600  # how long a worker that left nothing pending is mentioned
+STOPPED = ("blocked", "escalated")
+
+
+def news_of(handoff: HandOff) -> tuple[Step, ...]:
+    """The unfinished jobs come first, and then the newest."""
+    rows = [row for row in reversed(handoff.jobs.all()) if row.lane == WORKER and not handoff.has_frame(row.id)]
+    rows.sort(key=lambda row: row.finished)
+    found = (_ended(handoff, row) if row.finished else _unfinished(handoff, row) for row in rows)
+    return tuple(filter(None, found))
+
+
+def _ended(handoff: HandOff, row: Job) -> Step | None:
+    path, file = workers.result_path(handoff, row.id), handoff.file(row.id)
+    if handoff.tx.now - (handoff.tx.modified(path) or 0) > NEWS_SECONDS or file.document.get("aborted"):
+        return None
+    result = handoff.envelopes.read(path)
+    if result is None or (row.status in STOPPED) != (folded(result.status) != "done"):  # someone has dealt with it
+        return None
+    graph, show = workers.graph_of(handoff, row), handoff.command("job", "show", row.id)
+    finished = f"The worker of {row.id} has finished as {quoted(result.get('verdict') or result.status, 40)}"
+    if row.status in STOPPED:
+        why = f"{finished}. To see why, and then to try again"
+        return Step(why, (show, handoff.command("job", "add", row.id, graph)))
+    workflow = handoff.workflow_of(row.id)
+    is_untested = workflow.is_built_in and workflow.calls_slot_graph(graph) and not file.verdicts()
+    if is_untested and requests.has_subject(handoff, row.id):
+        why = f"{finished}, with no QA. To see its result, and then to queue it"
+        return Step(why, (show, runs.again(handoff, row.id, graph)))
+    return Step(f"{finished}. To see its result", (show,))
+
+
+def _unfinished(handoff: HandOff, row: Job) -> Step | None:
+    file, worker = handoff.file(row.id), f"The worker of {row.id}"
+    then = "" if jobs.can_swap(handoff) else " when this hand-off is over"
+    state = handoff.states.read(workers.graph_of(handoff, row), handoff.states.worker_path(row.id))
+    if file.capped or (state and state.question):
+        why = f"{worker} waits on the user. Once they have answered, with their words as TEXT"
+        return Step(why, (handoff.command("answer", row.id, "TEXT"),))
+    has_finished = handoff.tx.exists(workers.result_path(handoff, row.id))
+    if file.unapplied or file.parked:
+        what = "has finished" if has_finished else "has handed over"
+        return Step(f"{worker} {what}. To take the job on{then}", (handoff.command("job", "continue", row.id),))
+    if has_finished and row.id in handoff.slot.waiting:
+        return Step(f"{worker} has finished, and its QA is queued. At its turn", (handoff.command("qa", "next"),))
+    if has_finished or row.status == PAUSED or not jobs.is_in_hand(handoff, row):
+        return None
+    take_over = (handoff.command("job", "pause", row.id), handoff.command("job", "continue", row.id))
+    if state and folded(state.get("status")) in STOPPED:
+        return Step(f"{worker} has stopped as {folded(state.get('status'))}. To take the job over{then}", take_over)
+    signs = (parse_time(state.get("updated_at") if state else ""), handoff.laps(row.id, row.kind).last_entered())
+    silence = handoff.tx.now - max(filter(None, signs), default=handoff.tx.now)
+    if silence > handoff.jobs.lease_minutes * 60:
+        why = f"{worker} has noted nothing for {duration(silence)}. If it has died, take the job over{then}"
+        return Step(why, take_over)
+    return None
