@@ -57,6 +57,7 @@ def test_the_bus_is_allowed_by_name_and_by_path_and_nothing_that_reaches_further
     for typed in ("bulma-bus", program):
         for line in ("resume", "send bob --body-file -", "qa next --wait 9", "task claim --next -C .", "report"):
             assert is_allowed(user, f"{typed} {line}")
+        assert is_allowed(user, f"{typed} step build --set plan=form")
         asking = {each.name for each in all_commands() if not is_allowed(user, f"{typed} {each.name} --flag")}
         assert asking == {
             *("qa run", "attend", "mcp", "hook", "demo", "install", "uninstall", "prune", "approval grant", "confirm"),
