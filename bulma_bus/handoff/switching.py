@@ -252,6 +252,10 @@ def _switch_through_slot(handoff: HandOff, request: Request, graph: Graph) -> Ho
         ownership.check(handoff, request.job)
     if active and not request.sender and (reason := handoff.no_room(graph, sender)):
         raise Refused(reason)
+    return _hand_over_to_qa(handoff, request, job, sender, active)
+
+
+def _hand_over_to_qa(handoff: HandOff, request: Request, job: str, sender: str, active: Frame | None) -> Hop:
     if job in handoff.job_ids():
         results.hand_over(handoff, Frame(sender, job))
     hop = submit_qa(handoff, request, job, sender)

@@ -22,6 +22,12 @@ def test_all_tools_leave_out_whatever_reaches_beyond_the_bus():
         tools.tools("every")
 
 
+def test_a_step_is_a_tool(connect, bus):
+    bus.start("developer", job="dev-1")
+    assert connect("--tools", "all").call("step", node="build", fields={"plan": "form"})["lap"] == 1
+    assert bus.state().get("plan") == "form"
+
+
 def test_an_agent_with_no_shell_can_do_a_whole_task(connect, ada, bob, checkout, monkeypatch):
     client = connect("--as", "ada", "--tools", "all")
     bob.task.add("Deploy")
