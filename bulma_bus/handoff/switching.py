@@ -23,7 +23,7 @@ def start(handoff: HandOff, request: Request) -> Hop:
     if hop:
         return hop
     if active:
-        ownership.check(handoff, None)
+        ownership.check_start(handoff, request.graph, request.job)
         raise Refused(
             f"{active.graph} is active, for {active.job}, and start needs an empty stack. "
             f"Hand over with switch, admit other work with job add, or continue:\n  {handoff.resume}"
