@@ -6,11 +6,13 @@ from collections.abc import Mapping
 
 from bulma_bus.api.group import Group
 from bulma_bus.handoff import jobs
+from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.job_table import Job
 from bulma_bus.handoff.requests import Request
 from bulma_bus.services import worktrees
 from bulma_bus.services.transitions import saving, transition, viewing
+from bulma_bus.views import job_story
 
 
 class Jobs(Group):
@@ -40,6 +42,16 @@ class Jobs(Group):
     def list(self, *, all: bool = False) -> tuple[Job, ...]:
         """Return the rows of JOBS.md; with `all`, the archived ones before them. Raises DamagedFile."""
         return self._context.read(viewing(lambda here: jobs.rows(here, archived=all)), who="unchecked")
+
+    def show(self, job: str) -> job_story.JobStory:
+        """Return the job's request, hops, verdicts with their commits, time and ending.
+
+        The job may be finished, archived, a worker's or another worktree's. Raises BadInput if this checkout has no
+        such job and several others do.
+        """
+        return self._context.read(
+            lambda tx, actor: job_story.story_of(HandOff(tx, actor), job), who="unchecked", scan=True
+        )
 
     def set(self, job: str, fields: Mapping[str, object]) -> Job:
         """Change cells of the job's row, and return the row.

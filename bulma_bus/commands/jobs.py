@@ -3,6 +3,7 @@
 from bulma_bus.commands.access import READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import BODY, BRANCH, FIELDS, JOB_ID, PR, Command, Param
 from bulma_bus.commands.handoff import GRAPH
+from bulma_bus.commands.render import job_story
 from bulma_bus.commands.render.handoff import hop
 from bulma_bus.commands.render.status import job_table
 
@@ -32,6 +33,15 @@ COMMANDS = (
         params=(Param("all", "--all", "the archived ones too", "switch"),),
         render=lambda jobs: job_table(jobs) or "No jobs.",
         key="jobs",
+        access=READS,
+    ),
+    Command(
+        "job show",
+        "Tell a job's story: its request, hops, verdicts with their commits, time and ending",
+        method=lambda bus: bus.job.show,
+        params=(JOB_ID,),
+        example_args="dev-abc-124",
+        render=lambda job: job_story.story(job),
         access=READS,
     ),
     Command(

@@ -43,12 +43,12 @@ def _lack(required: str, latest: tuple[str, str] | None, sha: str | None) -> str
     status, given_for = latest
     if folded(status) != folded(required):
         return f"its latest verdict is {one_line(status, 40)}"
-    if sha is None or _same_commit(sha, given_for):
+    if sha is None or same_commit(sha, given_for):
         return ""
     return f"its {required} was for {given_for[:10] or 'no commit'}, and the work is at {sha[:10] or 'no commit'}"
 
 
-def _same_commit(one: str, other: str) -> bool:
+def same_commit(one: str, other: str) -> bool:
     short, full = sorted((one.lower(), other.lower()), key=len)
     return short == full or (len(short) >= 7 and full.startswith(short))
 
@@ -125,7 +125,7 @@ def judged_commit(handoff: HandOff, frame: Frame, to: str, sha: str) -> str:
     workflow, request = handoff.workflow_of(frame.job), handoff.request_of(frame)
     asked_about = request.get("sha") if request and frame.sender else ""
     requirements = (workflow.done_requires, *(graph.requires for graph in workflow.graphs.values()))
-    if not asked_about or _same_commit(asked_about, sha) or not any(frame.graph in each for each in requirements):
+    if not asked_about or same_commit(asked_about, sha) or not any(frame.graph in each for each in requirements):
         return sha
     asked, now = f"{frame.graph} was asked about the commit {asked_about[:10]}", sha[:10] or "no commit"
     if to == RETURN and request and not request.is_result:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bulma_bus.handoff import finishing, homes, progress, requests, state, switching, workers
+from bulma_bus.services import finish_warnings
 from bulma_bus.services.transitions import meant, saving, transition, viewing, with_git
 from bulma_bus.store.formats.document import check_fields
 from bulma_bus.system import git
@@ -45,9 +46,14 @@ def finish(context: Context, request: Request, status: str | None, *, worker: bo
     def rule(handoff: HandOff, request: Request) -> Hop:
         if worker:
             request = _for_worker(handoff, request)
-            return workers.finish(handoff, request, request.workflow[request.graph].status(status))
-        request = requests.for_hop(handoff, request, handoff.stack.finished)
-        return finishing.finish(handoff, request, request.workflow[request.graph].status(status))
+            hop = workers.finish(handoff, request, request.workflow[request.graph].status(status))
+            handoff = workers.find(handoff, request.job)[0]
+        else:
+            request = requests.for_hop(handoff, request, handoff.stack.finished)
+            hop = finishing.finish(handoff, request, request.workflow[request.graph].status(status))
+        if hop.envelope and not hop.already_done:
+            handoff.tx.warnings += finish_warnings.about(handoff, hop.envelope)
+        return hop
 
     request = request.well_formed()
     job, worker = meant(context, request.job, worker, finished_too=True)  # so that a retry is recognised

@@ -1,0 +1,55 @@
+"""The built-in workflow requires no verdict, so a job that ends as done against its verdicts is only warned of."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bulma_bus.handoff import conditions, results
+from bulma_bus.handoff.graph import BAD_ENDINGS
+from bulma_bus.handoff.pulls import find_pull
+from bulma_bus.text import folded, quoted
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.envelopes import Envelope
+    from bulma_bus.handoff.graph import Graph
+    from bulma_bus.handoff.handoff import HandOff
+
+
+def about(handoff: HandOff, ending: Envelope) -> list[str]:
+    """For a result that was just written. Each graph that judges work is held to its own latest verdict."""
+    job, workflow = ending.job, handoff.workflow_of(ending.job)
+    if not (workflow.is_built_in and _claims_success(workflow[ending.sender], ending)):
+        return []
+    file, found = handoff.file(job), []
+    for name in dict.fromkeys(verdict.graph for verdict in file.verdicts()):
+        judge = workflow[name]
+        if judge.delivers or judge.inside:
+            continue
+        result = handoff.envelopes.read(file.result_path(name))
+        if result and _same_work(result, ending) and (lack := _lack(judge, result, ending.get("sha"))):
+            found.append(f"{job} ended as done, but {lack}. Tell the user so.")
+    return found
+
+
+def _claims_success(graph: Graph, ending: Envelope) -> bool:
+    """Whether it ends the job, and says that the commits which the graph made are finished work."""
+    status = ending.get("verdict") or ending.status  # a worker's own word, if its status could not be that
+    return graph.delivers and not ending.to and results.outcome_of(graph, status) in ("done", "done_notes")
+
+
+def _same_work(result: Envelope, ending: Envelope) -> bool:
+    """A job may have asked for a verdict on someone else's PR."""
+    judged, own = find_pull(result.pr_url), find_pull(ending.pr_url)
+    return not (judged and own) or judged.same(own)
+
+
+def _lack(judge: Graph, result: Envelope, sha: str) -> str:
+    verdict, given_for = quoted(result.status, 40), result.get("sha")
+    # A graph's first verdict is its approval. A word that it does not declare may mean anything.
+    against = {*map(folded, judge.verdicts[1:]), *BAD_ENDINGS}
+    if folded(result.status) in against:
+        return f"the latest verdict of {judge.name} is {verdict}"
+    if sha and given_for and not conditions.same_commit(sha, given_for):
+        commits = f"was for the commit {quoted(given_for[:10])}, and the work is at {quoted(sha[:10])}"
+        return f"the {verdict} of {judge.name} {commits}"
+    return ""
