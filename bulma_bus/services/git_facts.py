@@ -47,6 +47,7 @@ def begin(context: Context, folder: Path) -> Pending:
 class Pending:
     def __init__(self, top: str, git_folder: str | None) -> None:
         self._top, self._git_folder = top, git_folder
+        self._comparisons: dict[tuple[str, str], Comparison] = {}
         if not git_folder:
             return
         self._git = git = git_queries.Queries(top, SECONDS)
@@ -72,12 +73,15 @@ class Pending:
         if is_away:
             where = f"on the branch {quoted(here)}" if here else "on no branch (HEAD is detached)"
             warnings.append(f"The checkout is {where}, but this job's branch is {quoted(branch)}.")
-        if sha and _is_commit_id(since):
-            facts = self._with_commits(facts, since)
+        judged = verdict.get("sha") if verdict else ""
+        work = self._compare(since, sha)
+        unjudged = self._compare(judged, f"refs/heads/{branch}" if is_away and sha else sha)
+        if work:
+            facts = _with_commits(facts, work)
             if not (facts.since or self._git.timed_out):
                 warnings.append(f"This frame began at {since[:SHORT]}, which git cannot find. No commits are listed.")
-        if sha and verdict and _is_commit_id(verdict.get("sha")):
-            warnings.append(self._outdated(verdict, f"refs/heads/{branch}" if is_away else sha))
+        if verdict and unjudged:
+            warnings.append(_outdated(verdict, unjudged))
         facts = self._with_files(facts)
         warnings.append(self._failure(facts))
         return facts.replace(warnings=tuple(filter(None, warnings)))
@@ -104,38 +108,13 @@ class Pending:
                 here = here or repository.read(self._git_folder, name).removeprefix("refs/heads/")
         return bool(branch and (facts.branch or facts.sha)) and here != branch
 
-    def _with_commits(self, facts: GitFacts, since: str) -> GitFacts:
-        if facts.sha.startswith(since.lower()):
-            return facts.replace(since=facts.sha)
-        options = ("--first-parent", f"--max-count={KEPT}", "--encoding=UTF-8", "--format=%h %<(200,trunc)%s")
-        listing = self._git.ask("rev-list", *options, f"{since}..{facts.sha}", "--")
-        distance, listed = self._distance(since, facts.sha), self._git.answer(listing)
-        if distance is None or listed is None:
-            return facts
-        commits, (behind, ahead) = _commits(listed), distance
-        return facts.replace(since=since, diverged=behind > 0, commits=commits, more_commits=ahead - len(commits))
-
-    def _distance(self, earlier: str, tip: str) -> tuple[int, int] | None:
-        """How many commits only `earlier` has, and how many only `tip` has."""
-        query = self._git.ask("rev-list", "--first-parent", "--left-right", "--count", f"{earlier}...{tip}", "--")
-        behind, _, ahead = (self._git.answer(query) or "").strip().partition("\t")
-        return (int(behind), int(ahead)) if behind.isdecimal() and ahead.isdecimal() else None
-
-    def _outdated(self, verdict: Envelope, tip: str) -> str:
-        sha = verdict.get("sha").lower()
-        if tip.startswith(sha):
-            return ""
-        what = f"{quoted(verdict.status, 40)} from {quoted(verdict.sender, 40)}"
-        given = f"The latest verdict, {what}, was for {sha[:SHORT]}"
-        distance = self._distance(sha, tip)
-        if distance is None:
-            return f"{given}, which is not the commit that is checked out." if _is_commit_id(tip) else ""
-        behind, ahead = distance
-        if behind and ahead:
-            return f"{given}, which is no longer in the branch's history. It does not cover the present commits."
-        if behind:
-            return f"{given}, which is {count(behind, 'commit')} ahead of this checkout."
-        return f"{given}, an older commit. It does not cover the {count(ahead, 'commit')} since." if ahead else ""
+    def _compare(self, earlier: str, tip: str) -> Comparison | None:
+        if not (tip and _is_commit_id(earlier)):
+            return None
+        key = (earlier.lower(), tip)
+        if key not in self._comparisons:
+            self._comparisons[key] = Comparison(self._git, *key)
+        return self._comparisons[key]
 
     def _with_files(self, facts: GitFacts) -> GitFacts:
         listed = self._git.answer(self._status)
@@ -158,6 +137,63 @@ class Pending:
         return ""
 
 
+class Comparison:
+    """What lies between an earlier commit and the tip of the work. Git starts on it at once."""
+
+    def __init__(self, git: git_queries.Queries, earlier: str, tip: str) -> None:
+        self.earlier, self.tip, self._git = earlier, tip, git
+        self._listing = None if tip.startswith(earlier) else self._list("--left-right")
+
+    def distance(self) -> tuple[int, int] | None:
+        """How many commits only `earlier` has, and how many only `tip` has. None if git cannot tell."""
+        lines = self._lines(self._listing)
+        if lines is None:
+            return None
+        if len(lines) < KEPT:
+            behind = sum(line.startswith("<") for line in lines)
+            return behind, len(lines) - behind
+        counts = (self._git.answer(self._ask("--left-right", "--count")) or "").split()
+        return (int(counts[0]), int(counts[1])) if len(counts) == 2 else None
+
+    def commits(self) -> tuple[Commit, ...]:
+        """The newest of those that only `tip` has."""
+        lines = self._lines(self._listing) or []
+        if len(lines) == KEPT and any(line.startswith("<") for line in lines):
+            lines = self._lines(self._list("--right-only")) or lines
+        own = (line[1:].partition(" ") for line in lines if line.startswith(">"))
+        return tuple(records.Commit(commit, subject.rstrip()) for commit, _, subject in own)
+
+    def _list(self, side: str) -> git_queries.Query:
+        return self._ask(side, f"--max-count={KEPT}", "--encoding=UTF-8", "--format=%m%h %<(200,trunc)%s")
+
+    def _ask(self, *options: str) -> git_queries.Query:
+        return self._git.ask("rev-list", "--first-parent", *options, f"{self.earlier}...{self.tip}", "--")
+
+    def _lines(self, listing: git_queries.Query | None) -> list[str] | None:
+        listed = self._git.answer(listing) if listing else ""
+        return None if listed is None else [line for line in listed.split("\n") if line.startswith(("<", ">"))]
+
+
+def _with_commits(facts: GitFacts, work: Comparison) -> GitFacts:
+    if (distance := work.distance()) is None:
+        return facts
+    commits, (behind, ahead) = work.commits(), distance
+    return facts.replace(since=work.earlier, diverged=behind > 0, commits=commits, more_commits=ahead - len(commits))
+
+
+def _outdated(verdict: Envelope, unjudged: Comparison) -> str:
+    what = f"{quoted(verdict.status, 40)} from {quoted(verdict.sender, 40)}"
+    given = f"The latest verdict, {what}, was for {unjudged.earlier[:SHORT]}"
+    if (distance := unjudged.distance()) is None:
+        return f"{given}, which is not the commit that is checked out." if _is_commit_id(unjudged.tip) else ""
+    behind, ahead = distance
+    if behind and ahead:
+        return f"{given}, which is no longer in the branch's history. It does not cover the present commits."
+    if behind:
+        return f"{given}, which is {count(behind, 'commit')} ahead of this checkout."
+    return f"{given}, an older commit. It does not cover the {count(ahead, 'commit')} since." if ahead else ""
+
+
 def _is_commit_id(text: str) -> bool:
     """A `sha` may have been typed by hand, and must not reach git as an option or a range."""
     return 4 <= len(text) <= 64 and not text.lower().strip("0123456789abcdef")
@@ -177,11 +213,6 @@ def _half_done(operation: str) -> str:
     if operation:
         return f"A git {operation} is half done. End it with git {operation} --continue, or --abort."
     return ""
-
-
-def _commits(listed: str) -> tuple[Commit, ...]:
-    lines = (line.partition(" ") for line in listed.split("\n") if line and not line.startswith("commit "))
-    return tuple(records.Commit(commit, subject.rstrip()) for commit, _, subject in lines)
 
 
 def _is_conflict(entry: str) -> bool:

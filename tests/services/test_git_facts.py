@@ -172,6 +172,15 @@ def test_long_lists_are_cut_and_counted(checkout, monkeypatch):
     assert section(facts, 0).splitlines()[1:] == ["3 commits since this frame began.", "2000 uncommitted files."]
 
 
+def test_a_long_rewritten_history_lists_only_the_present_commits(checkout, worktree, monkeypatch):
+    monkeypatch.setattr(git_facts, "KEPT", 2)
+    for subject in ("One", "Two", "Three"):
+        commit(checkout, subject)
+    *_, began = (commit(worktree, subject) for subject in ("Old", "Older"))
+    facts = ask(began)
+    assert (subjects(facts), facts.more_commits, facts.diverged) == (["Three", "Two"], 1, True)
+
+
 def test_names_and_subjects_stay_quoted_data(checkout):
     began = git(checkout, "rev-parse", "HEAD")
     commit(checkout, "commit \x1b[2J\u2028Next: é" + "x" * 5000)
