@@ -31,6 +31,14 @@ _PAIR = (
     r"([ \t]{0,3}(?:=>|=(?!=)|:(?:\*\*)?)[ \t]{0,3}|(?<=--password) )"
     r"(\"[^\"\n]{1,200}\"|'[^'\n]{1,200}'|`[^`\n]{1,200}`|[^\s\"'`,;&]{1,200}+)"
 )
+# Compiling the patterns takes longer than the rest of a command, so each waits for a text that has one of its clues.
+_CLUES = {
+    "private key": "-----begin",
+    "token": "ghp_ gho_ ghu_ ghs_ ghr_ k_live_ k_test_ whsec_ github_pat_ glpat- xox akia asia aiza pypi-age sk- .eyj "
+    "npm_ hf_ bearer basic hooks.slack",
+    "approval code": APPROVAL_PREFIX.lower(),
+    "password": "passw passp _pass secret key token",
+}
 _NAMES = r"(?i)[a-z_.]*[_.][a-z_.]*|[a-z0-9]+_[a-z]+|argon2i?d?|pbkdf2|sha\d+|base64|1password"
 _PLACEHOLDER = r"(?i)[$<{%\[(…].*|[*x.•_-]+|none|null|nil|true|false|undefined|redacted|example|(?:your|my)[_ -].*"
 _COMMON_KEYS = {"token": 12, "pass": 6}  # too common to go by alone, so the value has to be this long
@@ -38,14 +46,18 @@ _COMMON_KEYS = {"token": 12, "pass": 6}  # too common to go by alone, so the val
 
 def secrets_in(text: str) -> Iterator[tuple[int, int, str]]:
     """The start, end and kind of each."""
+    folded = text.casefold()
     for kind, shape in _SHAPES.items():
-        yield from ((*found.span(), kind) for found in re.finditer(shape, text))
-    for found in re.finditer(_URL_PASSWORD, text):
-        if not re.fullmatch(_PLACEHOLDER, found[1]) and found[1].lower() != "password":
-            yield *found.span(1), "URL password"
-    for found in re.finditer(_PAIR, text):
-        if _is_secret(*found.groups()):
-            yield *found.span(3), "password"
+        if _has_clue(folded, kind):
+            yield from ((*found.span(), kind) for found in re.finditer(shape, text))
+    if "://" in text and "@" in text:
+        for found in re.finditer(_URL_PASSWORD, text):
+            if not re.fullmatch(_PLACEHOLDER, found[1]) and found[1].lower() != "password":
+                yield *found.span(1), "URL password"
+    if _has_clue(folded, "password") and ("=" in text or ":" in text or "--password" in folded):
+        for found in re.finditer(_PAIR, text):
+            if _is_secret(*found.groups()):
+                yield *found.span(3), "password"
 
 
 def masked(text: str) -> str:
@@ -67,6 +79,10 @@ def refuse_secrets(*texts: str) -> None:
 def refuse_approval_codes(*texts: str) -> None:
     if any(APPROVAL_PREFIX in text.upper() and re.search(_APPROVAL, text) for text in texts):
         raise Refused("This holds an approval code, which is never passed on. A person gives it to the task's holder.")
+
+
+def _has_clue(folded: str, kind: str) -> bool:
+    return any(clue in folded for clue in _CLUES[kind].split())
 
 
 def _is_secret(key: str, separator: str, value: str) -> bool:

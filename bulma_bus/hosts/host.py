@@ -12,6 +12,7 @@ from bulma_bus.system.program import NAME
 if TYPE_CHECKING:
     from bulma_bus.hosts.additions import Addition
     from bulma_bus.hosts.event import Event
+    from bulma_bus.hosts.session_files import Sessions
     from bulma_bus.hosts.setup import Read, Setup
     from bulma_bus.hosts.transcripts import Transcripts
     from bulma_bus.system.processes import Process
@@ -110,6 +111,10 @@ class Host:
     def prompt(self, session_id: str, text: str) -> None:
         """Give an idle session a prompt. Raises CannotWake."""
         raise NotImplementedError
+
+    def sessions(self) -> Sessions | None:
+        """Its transcripts, as `resume` needs them: one checkout's, and from the end."""
+        return None
 
     def transcripts(self) -> Transcripts | None:
         return None

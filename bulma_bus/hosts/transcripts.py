@@ -11,6 +11,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import IO, Any, NamedTuple, Protocol
 
+from bulma_bus.hosts.records import mapping
 from bulma_bus.system.program import how_to_add
 from bulma_bus.text import count
 
@@ -97,18 +98,8 @@ def files_under(folders: Iterable[Path], wanted: Callable[[str], bool]) -> list[
     return sorted(path for path in found if path.is_file())
 
 
-def mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
 def tokens(fields: dict[str, Any], key: str) -> int:
     return value if isinstance(value := fields.get(key), int) and 0 < value < 1 << 53 else 0
-
-
-def text_of(content: Any) -> str:
-    """A string, or the text blocks of a list."""
-    blocks = map(mapping, content) if isinstance(content, list) else [{"text": content}]
-    return "\n".join(block["text"] for block in blocks if isinstance(block.get("text"), str))
 
 
 def _rest_of_line(file: IO[bytes], line: bytes, wanted: bool) -> bytes:

@@ -22,6 +22,7 @@ class Settings(Frozen):
     topic_window: float = 7 * DAY  # in seconds here; in the file, days or a number with its unit
     require_bound: bool = False
     wake_limit: float = 20
+    resume_transcripts: bool = True
 
 
 DEFAULTS = Settings()
@@ -42,7 +43,7 @@ def read_settings(
                     cause = f"unknown setting {one_line(key, 40)}"
                     warn(f"{path}:{document.line(key)}: {cause}. {did_you_mean(key, known)}")
                 elif document.name(key):
-                    read = {"topic_window": _seconds, "require_bound": _yes_or_no}.get(key, positive_number)
+                    read = _READERS.get(key, positive_number)
                     settings = settings.replace(**{key: read(document, key)})
         except DamagedFile as error:
             complain(error)
@@ -73,3 +74,10 @@ def _number(text: str) -> float:
 
 def _refuse(document: Document, key: str, cure: str) -> NoReturn:
     raise DamagedFile(document.path, document.line(key), f"{key} is '{one_line(document.get(key), 40)}'", cure)
+
+
+_READERS: dict[str, Callable[[Document, str], object]] = {
+    "topic_window": _seconds,
+    "require_bound": _yes_or_no,
+    "resume_transcripts": _yes_or_no,
+}

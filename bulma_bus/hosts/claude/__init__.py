@@ -17,13 +17,14 @@ from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
     from bulma_bus.hosts.additions import Addition
+    from bulma_bus.hosts.session_files import Sessions
     from bulma_bus.hosts.setup import Program, Read, Setup
     from bulma_bus.hosts.transcripts import Transcripts
     from bulma_bus.system.processes import Process
 
 load_on_use(__name__)
 
-from bulma_bus.hosts.claude import transcripts  # noqa: E402 (lazy only after load_on_use)
+from bulma_bus.hosts.claude import sessions, transcripts  # noqa: E402 (lazy only after load_on_use)
 
 
 class Claude(Host):
@@ -65,6 +66,9 @@ class Claude(Host):
         own = env.get("CLAUDE_CODE_SESSION_ID", event.session_id) == event.session_id or event.source == "clear"
         process = processes.ancestor(env.get(self.pid_variable, "")) if own else None
         return Launch(process, env.get("BULMA_AGENT", ""), attended=attended)
+
+    def sessions(self) -> Sessions:
+        return sessions
 
     def transcripts(self) -> Transcripts:
         return transcripts

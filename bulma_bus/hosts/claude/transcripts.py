@@ -2,29 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from array import array
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, files_under, mapping, text_of, tokens
+from bulma_bus.hosts.claude.prompts import prompt_of, typed
+from bulma_bus.hosts.records import mapping
+from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, files_under, tokens
 from bulma_bus.store.clock import parse_time
-from bulma_bus.system.notices import is_notice
 
 HOST = "claude"
 _INPUTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-_NOT_TYPED = ("isMeta", "isSidechain", "isCompactSummary")
-_ECHOES = (
-    "<local-command-",
-    "<task-notification>",
-    "<system-reminder>",
-    "<bash-stdout>",
-    "<bash-stderr>",
-    "<user-prompt-submit-hook>",
-    "[Request interrupted",
-)
-_HOOK_FEEDBACK = re.compile(r"\w+(:\S+)? hook (feedback|blocking error)\b[^\n]*:")
 _EXTRA_ITERATIONS = ("advisor_message", "compaction")  # a response's own totals leave these out
 _PLACES = ("main", "sidechain", "progress")
 
@@ -75,10 +64,9 @@ def _unpacked(packed: Sequence[int], folders: Sequence[str]) -> Iterator[Usage]:
 
 def prompts(path: Path, reader: Reader) -> Iterator[Prompt]:
     for record in reader.records(path, b'"user"'):
-        if record.get("type") == "user" and not any(map(record.get, _NOT_TYPED)):
-            text = _as_typed(text_of(mapping(record.get("message")).get("content")))
-            if text.strip() and (at := parse_time(str(record.get("timestamp")))):
-                yield Prompt(HOST, str(record.get("cwd") or ""), at, text)
+        text = typed(prompt_of(record))
+        if text.strip() and (at := parse_time(str(record.get("timestamp")))):
+            yield Prompt(HOST, str(record.get("cwd") or ""), at, text)
 
 
 def _lines(path: Path, reader: Reader) -> Iterator[_Line]:
@@ -136,18 +124,3 @@ def _keys(line: _Line) -> tuple[list[int], list[int]]:
         filed.append((line.place, line.message, size, line.session))
         sought += [(place, line.message, size, line.session) for place in _PLACES if place != line.place]
     return list(map(hash, filed)), list(map(hash, sought))
-
-
-def _as_typed(text: str) -> str:
-    """Nothing if the user did not type it."""
-    if text.startswith(_ECHOES) or _HOOK_FEEDBACK.match(text) or is_notice(text):
-        return ""
-    if text.startswith("<command-") and (name := _inside("command-name", text)):
-        return f"/{name.removeprefix('/')} {_inside('command-args', text)}".strip()
-    if text.startswith("<bash-input>"):
-        return "!" + _inside("bash-input", text)
-    return text
-
-
-def _inside(tag: str, text: str) -> str:
-    return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0]

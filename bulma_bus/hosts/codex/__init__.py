@@ -15,13 +15,14 @@ from bulma_bus.system.program import NAME, runs_server
 
 if TYPE_CHECKING:
     from bulma_bus.hosts.additions import Addition
+    from bulma_bus.hosts.session_files import Sessions
     from bulma_bus.hosts.setup import Read, Setup
     from bulma_bus.hosts.transcripts import Transcripts
     from bulma_bus.system.processes import Process
 
 load_on_use(__name__)
 
-from bulma_bus.hosts.codex import terminals, transcripts  # noqa: E402 (lazy only after load_on_use)
+from bulma_bus.hosts.codex import sessions, terminals, transcripts  # noqa: E402 (lazy only after load_on_use)
 
 QUEUE_SECONDS = 30
 _PATCH_HEADINGS = ("*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: ")
@@ -76,6 +77,9 @@ class Codex(Host):
             raise CannotWake(f"codex queue: {error}") from None
         if done.returncode:
             raise CannotWake(f"codex queue: {done.stderr.decode(errors='replace').strip() or 'it failed'}")
+
+    def sessions(self) -> Sessions:
+        return sessions
 
     def transcripts(self) -> Transcripts:
         return transcripts

@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, files_under, mapping, text_of, tokens
+from bulma_bus.hosts.codex.prompts import is_typed, prompt_of
+from bulma_bus.hosts.records import mapping
+from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, files_under, tokens
 from bulma_bus.store.clock import parse_time
-from bulma_bus.system.notices import is_notice
 
 HOST = "codex"
 Counts = tuple[int, int, int]  # prompt, cached, output
@@ -73,8 +74,7 @@ def prompts(path: Path, reader: Reader) -> Iterator[Prompt]:
         events = list(_events(path, reader, False))
         replay_end = max((event.at or 0 for event in events[: _replayed(meta, events, None)]), default=0)
     for at, text in _user_messages(path, reader):
-        is_typed = text.strip() and not text.startswith("<hook_prompt") and not is_notice(text)
-        if is_typed and at and at > replay_end:
+        if is_typed(text) and at and at > replay_end:
             yield Prompt(HOST, cwd, at, text)
 
 
@@ -82,12 +82,8 @@ def _user_messages(path: Path, reader: Reader) -> Iterator[tuple[float | None, s
     last_text = last_form = ""
     for record in reader.records(path, b'"user_message"', b'"UserMessage"'):
         payload = mapping(record.get("payload")) if record.get("type") == "event_msg" else {}
-        item, form = mapping(payload.get("item")), str(payload.get("type"))
-        if form == "user_message":
-            text = text_of(payload.get("message"))
-        elif form == "item_completed" and item.get("type") == "UserMessage":
-            text = text_of(item.get("content"))
-        else:
+        form, text = str(payload.get("type")), prompt_of(payload)
+        if not text:
             continue
         if text == last_text and form != last_form:  # one prompt, written in both forms
             continue

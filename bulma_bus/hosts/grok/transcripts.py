@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
-from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, mapping, tokens
+from bulma_bus.hosts.records import mapping
+from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, tokens
 from bulma_bus.store.clock import parse_time
 
 HOST = "grok"

@@ -1,0 +1,135 @@
+"""What the lines of a Codex rollout say that the session did. They come newest first."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from typing import TYPE_CHECKING, Any
+
+from bulma_bus.hosts.codex.prompts import is_typed, prompt_of
+from bulma_bus.hosts.recap import FAILED, OK, UNKNOWN, PlanStep
+from bulma_bus.hosts.records import leading_string, mapping, mappings, parsed, text_of
+from bulma_bus.system.program import NAME
+
+if TYPE_CHECKING:
+    from bulma_bus.hosts.turns import Turns
+
+_KIND_BYTES = 300  # a line names its kind at its start
+_MARKS = (b'"event_msg"', b'"function_call', b'"custom_tool_call"')
+_LANDMARKS = (b'"UserMessage"', b'"user_message"', b"update_plan")
+_SHELL_TOOLS = ("exec_command", "shell", "shell_command")
+_EXIT_LINES = ("Process exited with code ", "Exit code: ")
+_SCRIPT_STRING = r"""\b(%s)["']?\s*:\s*("(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'|`[^`]*+`)"""
+
+
+class Activity:
+    def __init__(self, turns: Turns) -> None:
+        self._turns = turns
+        self._ended: list[str] = []  # the commands whose end has been read, and not yet their call
+        self._outputs: dict[str, str] = {}
+        self._prompt = ("", "")  # the last one read, and its form
+
+    def is_landmark(self, line: bytes) -> bool:
+        return any(map(line.__contains__, _LANDMARKS))
+
+    def read(self, line: bytes) -> None:
+        start = line[:_KIND_BYTES]
+        if b'"token_count"' in start or not any(map(start.__contains__, _MARKS)):
+            return
+        record = parsed(line)
+        payload = mapping(record.get("payload"))
+        kind = payload.get("type")
+        if record.get("type") == "event_msg":
+            self._event(payload)
+        elif kind == "function_call_output":
+            self._outputs[str(payload.get("call_id"))] = text_of(payload.get("output"))
+        elif kind == "function_call":
+            self._call(payload)
+        elif kind == "custom_tool_call" and payload.get("name") == "exec":
+            self._script(text_of(payload.get("input")))
+
+    def end(self) -> None:
+        pass
+
+    def _event(self, event: dict[str, Any]) -> None:
+        kind = str(event.get("type"))
+        if text := prompt_of(event):
+            is_repeat = text == self._prompt[0] and kind != self._prompt[1]
+            self._prompt = text, kind
+            if is_typed(text) and not is_repeat:
+                self._turns.prompted(text)
+        elif kind == "item_completed":
+            self._item(mapping(event.get("item")))
+        elif kind == "agent_message":
+            self._turns.said(text_of(event.get("message")))
+        elif kind == "task_complete":
+            self._turns.stopped(text_of(mapping(event.get("error")).get("message")))
+
+    def _item(self, item: dict[str, Any]) -> None:
+        kind = item.get("type")
+        if kind == "CommandExecution":
+            self._ended.append(command := _command(item.get("command")))
+            self._ran(command, item.get("exit_code"), text_of(item.get("aggregated_output")))
+        elif kind == "FileChange" and item.get("status") not in ("failed", "declined"):
+            for path, change in reversed(mapping(item.get("changes")).items()):
+                self._turns.edited(text_of(mapping(change).get("move_path")) or path)
+        elif kind == "AgentMessage":
+            self._turns.said(text_of(item.get("content")))
+        elif kind == "Plan":
+            self._turns.proposed(text_of(item.get("text")))
+        elif kind == "ContextCompaction":
+            self._turns.compacted()
+
+    def _call(self, call: dict[str, Any]) -> None:
+        given, output = parsed(text_of(call.get("arguments"))), self._outputs.pop(str(call.get("call_id")), "")
+        if call.get("name") in _SHELL_TOOLS:
+            self._began(_command(given.get("cmd") or given.get("command")), output)
+        elif call.get("name") == "update_plan":
+            steps = mappings(given.get("plan"))
+            self._turns.planned([PlanStep(text_of(each.get("step")), text_of(each.get("status"))) for each in steps])
+
+    def _script(self, source: str) -> None:
+        """The default model calls its tools from JavaScript. Only there are a plan and a running command on record."""
+        if "tools.update_plan(" in source:
+            texts, states = _strings("step", source), _strings("status", source)
+            if texts and len(texts) == len(states):
+                self._turns.planned(list(map(PlanStep, texts, states)))
+        if f"{NAME.replace('-', '_')}__resume(" in source:
+            self._turns.ran(f"{NAME} resume", UNKNOWN)
+        calls = source.count("tools.exec_command(")
+        if calls <= len(self._ended):
+            del self._ended[len(self._ended) - calls :]
+            return
+        for command in reversed(_strings("cmd", source)):
+            self._began(command, "")
+
+    def _began(self, command: str, output: str) -> None:
+        """Older versions tell a command's end only in the text that the model is given."""
+        if command in self._ended:
+            self._ended.remove(command)
+            return
+        heading, _, printed = output.partition("\nOutput:\n")
+        codes = [line.rpartition(" ")[2] for line in heading.split("\n") if line.startswith(_EXIT_LINES)]
+        self._ran(command, next((int(code) for code in codes if code.isdecimal() and len(code) < 5), None), printed)
+
+    def _ran(self, command: str, code: object, output: str) -> None:
+        if not isinstance(code, int):
+            self._turns.ran(command, UNKNOWN)
+        elif code:
+            self._turns.ran(command, FAILED, code, output)
+        else:
+            self._turns.ran(command, OK)
+
+
+def _command(given: object) -> str:
+    """As the model wrote it, without the shell that runs it."""
+    if not isinstance(given, list):
+        return text_of(given)
+    words = list(map(str, given))
+    return words[2] if len(words) == 3 and words[1] in ("-c", "-lc") else shlex.join(words)
+
+
+def _strings(key: str, source: str) -> list[str]:
+    """The literal values that a script gives to a key."""
+    literals = [found[2] for found in re.finditer(_SCRIPT_STRING % key, source)]
+    return [(each[0] == '"' and leading_string(each)) or each[1:-1] for each in literals]

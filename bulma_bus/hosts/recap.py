@@ -1,0 +1,49 @@
+"""What a session did, as its transcript tells it."""
+
+from __future__ import annotations
+
+from bulma_bus.frozen import Frozen
+
+# The first line of a prompt that the bus gives to a host that it starts. Such a prompt is not the user's request.
+LAUNCH_MARK = "Bulma Bus started this session; these are not the user's words."
+
+OK, FAILED, UNKNOWN = "ok", "failed", "unknown"
+
+
+class CommandRun(Frozen):
+    """A shell command of a session."""
+
+    command: str
+    outcome: str  # ok, failed, or unknown if no end is on record
+    exit_code: int | None = None  # of one that failed, if the host noted it
+    output: str = ""  # the end of what the latest failed command printed
+
+
+class PlanStep(Frozen):
+    """One step of the plan that a session kept with its host's tool."""
+
+    text: str
+    status: str  # in the host's words, such as pending, in_progress or completed
+
+
+class LastSession(Frozen):
+    """The end of a session's transcript, with secrets masked. Each list has its newest last."""
+
+    session: str = ""  # host:id; empty if none was found, and the fields below say why that proves nothing
+    transcript: str = ""
+    age_seconds: int = 0  # since the transcript was last written
+    requests: tuple[str, ...] = ()
+    plan: tuple[PlanStep, ...] = ()
+    plan_text: str = ""  # the plan that it wrote in its host's plan mode
+    files: tuple[str, ...] = ()  # those that the host's editing tools changed
+    commands: tuple[CommandRun, ...] = ()
+    last_words: str = ""
+    stopped_by: str = ""  # the host's error that ended its last turn, such as a usage limit
+    partial: bool = False  # the transcript has more than was read
+    requests_from: str = ""  # the earlier session that has the requests, if this one only resumed its work
+    own: bool = False  # it is the caller's own session
+    moved_job: bool = False  # it was the last to move the job
+    agent: str = ""  # another agent that is present, if the session is that agent's
+    later: LastSession | None = None  # a session that worked here after the one that moved the job
+    passed_over: tuple[str, ...] = ()  # the present agents whose newer sessions were left out
+    gave_up: bool = False  # the search ended at its limit

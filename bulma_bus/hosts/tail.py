@@ -1,0 +1,74 @@
+"""Reading a bounded part of a file of lines, which may be huge and still growing."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+
+BLOCK = 64 << 10
+LONG_LINE = 4 * BLOCK
+MOST_SKIPPED = 24 << 20  # of long lines, which have to be crossed to see what came before them
+_KEPT = 16 << 10  # of each end of a long line
+
+
+class Tail:
+    """A file's lines, newest first."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self.given = 0  # the bytes of the lines so far
+        self.skipped = 0  # the bytes that were left out of long lines
+        self.reached_start = False
+
+    def lines(self) -> Iterator[bytes]:
+        pieces: list[bytes] = []  # of the line that is not yet whole, its end first
+        for block in self._blocks():
+            end = len(block)
+            while (at := block.rfind(b"\n", 0, end)) >= 0:
+                line = block[at + 1 : end]
+                if pieces:
+                    line, pieces = _joined([*pieces, line]), []
+                self.given += len(line) + 1
+                yield line
+                end = at
+            pieces.append(block[:end])
+            if len(pieces) > LONG_LINE // BLOCK + 2:
+                self.skipped += len(pieces.pop(2))
+            if self.skipped > MOST_SKIPPED:
+                return
+        self.reached_start = True
+        yield _joined(pieces)
+
+    def _blocks(self) -> Iterator[bytes]:
+        file = _open(self._path)
+        try:
+            end = os.fstat(file).st_size
+            while end > 0:
+                start = max(0, end - BLOCK)
+                yield os.pread(file, end - start, start)
+                end = start
+        finally:
+            os.close(file)
+
+
+def head(path: str, size: int) -> bytes:
+    file = _open(path)
+    try:
+        return os.read(file, size)
+    finally:
+        os.close(file)
+
+
+def _open(path: str) -> int:
+    return os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # or a pipe in its place would block for good
+
+
+def _joined(pieces: list[bytes]) -> bytes:
+    """A long line loses its middle. Its bulk is mostly one string, an image or an output, so it is still JSON."""
+    line = b"".join(reversed(pieces))
+    if len(line) <= LONG_LINE:
+        return line
+    start = line[:_KEPT]
+    if (escape := start.rfind(b"\\", -6)) >= 0:
+        start = start[:escape].rstrip(b"\\")
+    return start + " … ".encode() + line[-_KEPT:].lstrip(b'\\"')

@@ -1,0 +1,166 @@
+"""Choosing the session whose work `resume` recounts. Nothing of a transcript is stored."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from bulma_bus.agents import presence
+from bulma_bus.agents.roster import Roster
+from bulma_bus.errors import BusError
+from bulma_bus.hosts import recap, recapping
+from bulma_bus.hosts.known import HOSTS
+from bulma_bus.hosts.session import session_id, session_of
+from bulma_bus.store.repository import Layout
+from bulma_bus.store.settings import read_settings
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from bulma_bus.agents.actor import Actor
+    from bulma_bus.context import Context
+    from bulma_bus.hosts.recap import LastSession
+    from bulma_bus.hosts.recapping import Reading
+    from bulma_bus.hosts.session_files import Sessions
+    from bulma_bus.store.transaction import Transaction
+
+MOST_OPENED = 200  # transcripts whose start is read, to see whose they are
+MOST_READ = 30  # transcripts of this checkout
+MOST_BYTES = 8 << 20  # once this much is read, no further transcript is begun
+
+
+def find(
+    context: Context, checkout: Path, *, mover: str = "", skip: Mapping[str, str] | None = None
+) -> LastSession | None:
+    """None if the checkout has had no session, or the setting is off.
+
+    `mover` is the session that last moved the job. `skip` is what `others_present` gives; without it, the bus is read.
+    """
+    try:
+        if not _is_allowed(context):
+            return None
+        own = session_id(context.caller().session)
+        search = _Search(os.path.realpath(checkout), own, session_id(mover), context.store.clock())
+        if not search.candidates:
+            return None
+        return search.run(context.read(others_present, who="unchecked") if skip is None else skip)
+    except (OSError, ValueError, BusError):
+        return None
+
+
+def others_present(tx: Transaction, caller: Actor) -> dict[str, str]:
+    """The names of the other agents that are present, by the id of their session."""
+    return {
+        session_id(agent.session): agent.name
+        for agent in Roster(tx).all()
+        if agent.session
+        and agent.name != caller.name.lower()
+        and not agent.is_session(caller.session)
+        and presence.is_present(tx, agent)
+    }
+
+
+def _is_allowed(context: Context) -> bool:
+    """A damaged settings file may be one that turns this off."""
+    damage: list[BusError] = []
+    return read_settings(context.location.settings, lambda _: None, damage.append).resume_transcripts and not damage
+
+
+class _Candidate:
+    def __init__(self, host: str, sessions: Sessions, identifier: str, path: str) -> None:
+        self.sessions = sessions
+        self.id = identifier
+        self.session = session_of(host, identifier)
+        self.path = path
+        self.written_at = os.stat(path).st_mtime
+
+
+class _Search:
+    def __init__(self, checkout: str, own: str, mover: str, now: float) -> None:
+        self.candidates: list[_Candidate] = []
+        self._checkout, self._own, self._mover, self._now = checkout, own, mover, now
+        self._complete = True
+        self._passed_over: list[str] = []
+        self._is_here = {"": False, checkout: True}
+        self._opened = self._read = self._bytes = 0
+        for host in HOSTS.values():
+            if os.path.isdir(folder := host.folder()) and (sessions := host.sessions()):
+                self._list(host.name, sessions, str(folder))
+        self.candidates.sort(key=lambda each: (each.id == mover, each.written_at), reverse=True)
+
+    def run(self, others: Mapping[str, str]) -> LastSession | None:
+        worked = self._that_worked(others)
+        first = next(worked, None)
+        passed_over = tuple(self._passed_over)
+        if first is None:
+            if self._complete and not passed_over:
+                return None
+            return recap.LastSession(passed_over=passed_over, gave_up=not self._complete)
+        chosen, reading = first
+        found = self._recap(chosen, reading).replace(agent=others.get(chosen.id, ""), passed_over=passed_over)
+        lacks_request = not found.requests and reading.reached_start and reading.turns.resumed
+        if not (lacks_request or (found.moved_job and self._has_newer(chosen))):
+            return found
+        for other, reading in worked:
+            if other.written_at > chosen.written_at:
+                found = found.replace(later=found.later or self._recap(other, reading))
+            elif lacks_request and (requests := reading.requests()):
+                return found.replace(requests=requests, requests_from=other.session)
+            elif not (reading.reached_start and reading.turns.resumed):
+                break
+            if found.later and not lacks_request:
+                break
+        return found
+
+    def _list(self, host: str, sessions: Sessions, folder: str) -> None:
+        listing = sessions.listing(folder, self._checkout, {self._own, self._mover} - {""})
+        self._complete = self._complete and listing.complete
+        for identifier, path in listing.paths.items():
+            with suppress(OSError):
+                self.candidates.append(_Candidate(host, sessions, identifier, path))
+
+    def _has_newer(self, chosen: _Candidate) -> bool:
+        return any(each.written_at > chosen.written_at for each in self.candidates)
+
+    def _that_worked(self, others: Mapping[str, str]) -> Iterator[tuple[_Candidate, Reading]]:
+        """The job's mover counts even if it is another agent's: one that is out of tokens is still present."""
+        for each in self.candidates:
+            if self._opened >= MOST_OPENED or self._read >= MOST_READ or self._bytes >= MOST_BYTES:
+                self._complete = False
+                return
+            if not self._belongs(each):
+                continue
+            if each.id in others and each.id != self._mover:
+                self._passed_over.append(others[each.id])
+                continue
+            reading = recapping.Reading(each.sessions, each.path, own=each.id == self._own)
+            self._read, self._bytes = self._read + 1, self._bytes + reading.size
+            if reading.turns.kept:
+                yield each, reading
+            elif not reading.reached_start:
+                self._complete = False
+
+    def _belongs(self, candidate: _Candidate) -> bool:
+        self._opened += 1
+        try:
+            return any(map(self._lies_here, candidate.sessions.folders(candidate.path)))
+        except (OSError, ValueError):
+            return False
+
+    def _lies_here(self, folder: str) -> bool:
+        """A worktree or a submodule inside the checkout is another checkout, also after it has been removed."""
+        if folder not in self._is_here:
+            exists = os.path.isabs(folder) and os.path.isdir(folder)
+            self._is_here[folder] = exists and Layout.of(folder).top == self._checkout
+        return self._is_here[folder]
+
+    def _recap(self, candidate: _Candidate, reading: Reading) -> LastSession:
+        return reading.recap(self._checkout).replace(
+            session=candidate.session,
+            transcript=candidate.path,
+            age_seconds=max(0, round(self._now - candidate.written_at)),
+            own=candidate.id == self._own,
+            moved_job=candidate.id == self._mover,
+        )
