@@ -62,6 +62,13 @@ def test_a_skill_is_valid_and_host_neutral(folder):
     assert not any(re.search(r"\$ARGUMENTS|\$\d|pr merge", page.read_text()) for page in folder.rglob("*.md"))
 
 
+@pytest.mark.parametrize("page", sorted(ROOT.glob("skills/*/GRAPH.md")), ids=lambda page: page.parent.name)
+def test_a_graphs_gh_commands_name_their_pull_request_and_ask_nothing(page):
+    for verb, rest in re.findall(r"gh pr (\w+)([^`\n]*)", page.read_text()):
+        needed = ("--head", "--title", "--body") if verb == "create" else ("PR_URL",)
+        assert all(word in rest for word in needed), (verb, rest)
+
+
 def test_the_bus_skill_is_short():
     assert len(SKILL.read_text().split()) < 800
     assert len({parsed(line).name for line in commands_in(SKILL)}) < 12

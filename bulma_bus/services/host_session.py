@@ -20,14 +20,14 @@ from bulma_bus.hosts.session import label, process_of, same_session, session_id
 from bulma_bus.mail import reading
 from bulma_bus.mail.messages import UNREAD
 from bulma_bus.mail.reading import Waiting
-from bulma_bus.services import joining, own_claims, task_work
+from bulma_bus.services import joining, own_claims, resuming, task_work
 from bulma_bus.services.transitions import viewing
 from bulma_bus.store import disk
 from bulma_bus.store.clock import parse_time
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import neighbours
 from bulma_bus.tasks.board import TaskBoard
-from bulma_bus.views import briefing, moved
+from bulma_bus.views import moved
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
@@ -108,7 +108,7 @@ class HostSession:
         self.renew(mail)
         resume = self.context.caller().command("resume")
         return Opening(
-            self.context.read(viewing(lambda handoff: briefing.briefing_of(handoff, None)), who="unchecked"),
+            resuming.resume(self.context, unasked=True),
             self.context.read(viewing(self._rival), who="unchecked"),
             refusal,
             resume,

@@ -1,20 +1,47 @@
-"""`resume`: what the bus has on record."""
+"""`resume`: what the bus has on record, with what git and the last session's transcript show."""
 
 from __future__ import annotations
 
+from contextlib import ExitStack, closing
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BadInput
+from bulma_bus.services import git_facts, last_session
 from bulma_bus.services.transitions import meant, viewing
 from bulma_bus.views import briefing
 
 if TYPE_CHECKING:
     from bulma_bus.context import Context
-    from bulma_bus.views.briefing import Briefing
+    from bulma_bus.handoff.handoff import HandOff
+    from bulma_bus.views.briefing import Briefing, Clues
 
 
-def resume(context: Context, job: str | None = None, *, worker: bool = False) -> Briefing:
+def resume(context: Context, job: str | None = None, *, worker: bool = False, unasked: bool = False) -> Briefing:
+    """A session that has not asked may be meant to be fresh, so without an active job it gets only the record."""
     if job and not worker:
         raise BadInput("resume takes --job only with --worker. To take a job up on the main thread, use job continue.")
     job, worker = meant(context, job, worker)
-    return context.read(viewing(lambda handoff: briefing.briefing_of(handoff, job), worker=worker), who="unchecked")
+    here = context.location.checkout.path
+
+    def look(handoff: HandOff) -> tuple[Briefing, Clues, dict[str, str]]:
+        found, clues = briefing.with_clues(handoff, job)
+        return found, clues, last_session.others_present(handoff.tx, handoff.actor)
+
+    with ExitStack() as running:
+        git = running.enter_context(closing(git_facts.begin(context, here))) if here else None
+        found, clues, others = context.read(viewing(look, worker=worker), who="unchecked")
+        folder = Path(found.worktree) if found.worktree else here
+        if not (git and here and folder) or (unasked and not found.active):
+            return found
+        if folder != here:
+            git = running.enter_context(closing(git_facts.begin(context, folder)))
+        if not worker:  # the transcripts are the main thread's
+            found = found.replace(last_session=last_session.find(context, here, mover=clues.mover, skip=others))
+        facts = git.facts(clues.began_at, clues.branch, found.result)
+    return found.replace(git=facts, warnings=found.warnings + (facts.warnings if facts else ()))
+
+
+def recorded(context: Context) -> Briefing:
+    """Only what the bus has on record."""
+    return context.read(viewing(lambda handoff: briefing.with_clues(handoff, None)[0]), who="unchecked")

@@ -98,7 +98,7 @@ class Runner:
 
     def _clear_the_way(self) -> Briefing | None:
         """Make one move that needs no graph. If there is none, return the briefing for the active graph."""
-        now = resuming.resume(self._context)
+        now = resuming.recorded(self._context)
         for problem in now.problems:  # a graph must not act on half a picture
             raise DamagedFile(problem.path, problem.line, problem.cause, problem.cure)
         run = self._look(lambda here: here.run)
@@ -109,7 +109,7 @@ class Runner:
             return None
         if now.active is None:
             raise _Stop("idle", "The stack and the queue are empty.")
-        return now
+        return resuming.resume(self._context)
 
     def _take_up_pending(self, now: Briefing) -> bool:
         pending = next((each for each in (*now.unapplied, *now.parked) if now.job in (None, each.job)), None)

@@ -13,12 +13,11 @@ from bulma_bus.agents.actor import USER
 from bulma_bus.agents.identity import whoever, why_nameless
 from bulma_bus.agents.sessions import has_ended
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import answering, homes, ownership, workers
+from bulma_bus.handoff import homes, ownership, results, workers
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import WORKER, Job
 from bulma_bus.handoff.jobfile import Verdict
-from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.hosts.session import label, same_session
@@ -31,9 +30,9 @@ from bulma_bus.store.formats.document import Document, title_of
 from bulma_bus.store.records import Records
 from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.text import duration, quoted
-from bulma_bus.views import standing
-from bulma_bus.views.agents import Me, me_of
-from bulma_bus.views.hop import worktree_of
+from bulma_bus.views import colleagues, standing
+from bulma_bus.views.active_frame import active_frame, worktree_of
+from bulma_bus.views.agents import Agent, Me, me_of
 from bulma_bus.views.instructions import load_of
 from bulma_bus.views.preferences import chat_language
 from bulma_bus.views.status import Question, Status, about_job, cap_questions, problems_of, status_fields
@@ -41,10 +40,15 @@ from bulma_bus.views.steps import worker_steps
 from bulma_bus.views.tasks import Task, task_of
 
 if TYPE_CHECKING:
+    from bulma_bus.handoff.active_frame import ActiveFrame
     from bulma_bus.handoff.answering import Answer
+    from bulma_bus.hosts.recap import LastSession
+    from bulma_bus.views.colleagues import Colleague
+    from bulma_bus.views.git_facts import GitFacts
 
 RECENT_SECONDS = 600
 TITLES_READ = 20
+_NOT_IN_JSON = ("opening_path", "result_paths", "frame")
 
 
 class Titles(Frozen):
@@ -77,13 +81,26 @@ class Briefing(Status):
     answers: tuple[Answer, ...] = ()  # what the user has said to this job, oldest first
     opening_path: Path | None = None  # under a team's own workflow, the job's opening request; not in the JSON
     result_paths: tuple[tuple[str, Path], ...] = ()  # and each graph with its latest result; not in the JSON
+    frame: ActiveFrame | None = None  # the active frame's fields in one record, as a `Hop` has them; not in the JSON
+    result_is_new: bool = False  # whether the active frame has yet to begin on `result`
+    colleagues: tuple[Colleague, ...] = ()  # the other agents that are present, if the caller has a name
+    git: GitFacts | None = None  # what has happened in the checkout; None outside git
+    last_session: LastSession | None = None  # what the last agent session in this checkout did
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
-        return {key: value for key, value in super().to_json().items() if key not in ("opening_path", "result_paths")}
+        return {key: value for key, value in super().to_json().items() if key not in _NOT_IN_JSON}
 
 
-def briefing_of(here: HandOff, job: str | None) -> Briefing:
+class Clues(Frozen):
+    """What the bus knows that helps to ask git and the transcripts."""
+
+    began_at: str = ""  # the commit at which the frame began
+    branch: str = ""  # the job's
+    mover: str = ""  # the session that last moved the job
+
+
+def with_clues(here: HandOff, job: str | None) -> tuple[Briefing, Clues]:
     board = TaskBoard(here.tx)
     if here.actor.worker:
         handoff, row = workers.find(here, job)
@@ -91,11 +108,11 @@ def briefing_of(here: HandOff, job: str | None) -> Briefing:
     else:
         handoff = HandOff(here.tx, whoever(here.tx, here.actor), homes.home_of(here, None).checkout)
         state = handoff.states.read(handoff.active.graph) if handoff.active else None
-        fields = status_fields(handoff, board) | _about(handoff, handoff.active)
-        fields |= {"state": state, "warnings": _warnings(handoff, state)}
-    return Briefing(
+        fields = status_fields(handoff, board) | _about(handoff, handoff.active, state)
+        fields["warnings"] = _warnings(handoff, state)
+    found = Briefing(
         **fields,
-        **_about_caller(here, board, others_joined=bool(fields["agents"])),
+        **_about_caller(here, board, fields["agents"]),
         worker=here.actor.worker,
         workers=tuple(row for row in handoff.jobs.all() if row.lane == WORKER and not row.finished),
         decisions=_titles(Register(here.tx).records, is_resolved),
@@ -103,6 +120,18 @@ def briefing_of(here: HandOff, job: str | None) -> Briefing:
         language=chat_language(here.tx),
         problems=problems_of(here),
     )
+    return found, _clues(handoff, found.frame)
+
+
+def _clues(handoff: HandOff, shown: ActiveFrame | None) -> Clues:
+    if shown is None:
+        return Clues()
+    frame = handoff.active if handoff.active and not handoff.actor.worker else Frame(shown.graph, shown.job)
+    # A job is often started on main and then gets its branch, so only a hop tells which one that is.
+    hops = (each for each in (shown.result, shown.request) if each and each.get("origin") != "start")
+    latest = max(hops, key=lambda each: each.get("created_at"), default=None)
+    branch = handoff.file(frame.job).branch or (latest.get("branch") if latest else "")
+    return Clues(results.began_at(handoff, frame), branch, handoff.stack.moved_by)
 
 
 def _for_worker(handoff: HandOff, row: Job, board: TaskBoard) -> dict[str, Any]:
@@ -115,13 +144,12 @@ def _for_worker(handoff: HandOff, row: Job, board: TaskBoard) -> dict[str, Any]:
         job=row.id,
         questions=(*asked, *cap_questions(handoff, row.id, asked)),
         next=worker_steps(handoff, row),
-        state=state,
         warnings=(),
     )
-    return fields | _about(handoff, Frame(graph, row.id))
+    return fields | _about(handoff, Frame(graph, row.id), state)
 
 
-def _about_caller(here: HandOff, board: TaskBoard, *, others_joined: bool) -> dict[str, Any]:
+def _about_caller(here: HandOff, board: TaskBoard, agents: tuple[Agent, ...]) -> dict[str, Any]:
     caller = whoever(here.tx, here.actor)
     if not caller.worker and (caller.joined or caller.name == USER):
         return {
@@ -129,8 +157,9 @@ def _about_caller(here: HandOff, board: TaskBoard, *, others_joined: bool) -> di
             "nameless": None,
             "tasks": tuple(task_of(board, task, caller) for task in board.held_by(caller.name)),
             "assigned": tuple(task_of(board, task) for task in board.open_for(caller.name)),
+            "colleagues": colleagues.colleagues(here, board, agents, caller.name),
         }
-    wants_a_name = not caller.worker and (here.actor.name or (here.actor.session and others_joined))
+    wants_a_name = not caller.worker and (here.actor.name or (here.actor.session and agents))
     nameless = why_nameless(here.tx, here.actor) if wants_a_name else None
     return {"me": None, "nameless": nameless, "tasks": (), "assigned": ()}
 
@@ -142,20 +171,15 @@ def _titles(records: Records, is_finished: Callable[[Document], bool]) -> Titles
     return Titles(len(paths) - len(newest) + len(titles), titles)
 
 
-def _about(handoff: HandOff, frame: Frame | None) -> dict[str, Any]:
+def _about(handoff: HandOff, frame: Frame | None, state: State | None) -> dict[str, Any]:
     if frame is None:
-        return {"load": None, "worktree": None, "request": None, "result": None, "verdicts": (), "node": None}
-    result, verdicts = latest_result(handoff, frame.job), handoff.file(frame.job).verdicts()
-    if result and verdicts and verdicts[-1].envelope == result.id:
-        verdicts.pop()
+        return dict.fromkeys(("load", "worktree", "request", "result", "state", "node")) | {"verdicts": ()}
+    found = active_frame(handoff, frame, state)
     return {
+        **{key: value for key, value in vars(found).items() if key not in ("graph", "job")},
+        "frame": found,
         "load": None if handoff.actor.worker else load_of(handoff, frame),
         "worktree": worktree_of(handoff, frame.job),
-        "request": handoff.request_of(frame),
-        "result": result,
-        "verdicts": tuple(verdicts),
-        "answers": tuple(answering.answers(handoff, frame.job)),
-        "node": handoff.laps(frame.job, frame.graph).open_node(),
         **_paths(handoff, frame.job),
     }
 
@@ -163,8 +187,8 @@ def _about(handoff: HandOff, frame: Frame | None) -> dict[str, Any]:
 def _paths(handoff: HandOff, job: str) -> dict[str, Any]:
     if not handoff.workflows.is_pinned(job):
         return {}
-    results = standing.results_of(handoff, job)
-    return {"opening_path": standing.opening_of(handoff, job), "result_paths": tuple(results.items())}
+    paths = standing.results_of(handoff, job)
+    return {"opening_path": standing.opening_of(handoff, job), "result_paths": tuple(paths.items())}
 
 
 def _warnings(handoff: HandOff, state: State | None) -> tuple[str, ...]:

@@ -9,17 +9,20 @@ from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.results import outcome_of
 from bulma_bus.store.names import is_name
 from bulma_bus.views import standing
+from bulma_bus.views.active_frame import active_frame, worktree_of
 from bulma_bus.views.instructions import load_of
 from bulma_bus.views.steps import next_steps, worker_steps
 
 
-def completed(handoff: HandOff, hop: Hop) -> Hop:
-    """What a rule reported, with where the work now stands."""
+def completed(handoff: HandOff, hop: Hop, *, moved: bool = False) -> Hop:
+    """What a rule reported, with where the work now stands. If the stack has `moved`, that includes the frame."""
     hop = hop.replace(claim=_claim(handoff, hop.job), counts_as=_unusual_ending(handoff, hop.envelope))
     if handoff.actor.worker and (row := handoff.jobs.get(hop.job or "")):
         return hop.replace(active=workers.graph_of(handoff, row), next=worker_steps(handoff, row))
     if active := handoff.active:
         hop = hop.replace(active=active.graph, load=load_of(handoff, active), worktree=worktree_of(handoff, active.job))
+        if (moved or hop.taken_up) and not hop.unapplied:  # or the first thing to do is to take that result up
+            hop = hop.replace(frame=active_frame(handoff, active, handoff.states.read(active.graph)))
         if not handoff.workflow.is_built_in:
             hop = hop.replace(holds=standing.held_by(handoff, active.job))
     return hop.replace(stack=tuple(frame.graph for frame in handoff.frames), next=next_steps(handoff))
@@ -39,8 +42,3 @@ def _unusual_ending(handoff: HandOff, result: Envelope | None) -> str | None:
     if graph is None or result.status in (*graph.verdicts, "failed"):
         return None
     return outcome_of(graph, result.status)
-
-
-def worktree_of(handoff: HandOff, job: str) -> str | None:
-    row = handoff.jobs.get(job)
-    return row.worktree if row and row.worktree else None

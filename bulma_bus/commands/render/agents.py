@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import ASSERTED, command_line
 from bulma_bus.commands.render.layout import joined, lines, some, table, titled
-from bulma_bus.text import count, one_line, quoted
+from bulma_bus.text import PATH_SHOWN, count, one_line, quoted
 from bulma_bus.views.agents import OPEN_CHECKED, Agent, Me
+
+if TYPE_CHECKING:
+    from bulma_bus.views.colleagues import Colleague
 
 
 def me(me: Me, items: int = 20) -> str:
@@ -34,6 +38,22 @@ def _news(me: Me) -> str:
     senders = f" from {', '.join(some(me.senders, 8))}" if me.senders else ""
     messages = me.unread and count(me.unread, "unread message") + senders
     return joined(" and ", messages, me.unread_posts and count(me.unread_posts, "unread post"))
+
+
+def colleagues(others: Sequence[Colleague], items: int) -> str:
+    return titled("Also at work:", some([_doing(each) for each in others], items, "agents"))
+
+
+def _doing(agent: Colleague) -> str:
+    held = [f"{task} {quoted(title, 60)}" for task, title in agent.tasks.items()]
+    doing = joined(
+        "; ",
+        agent.frame and f"runs {agent.frame.graph} for {agent.frame.job}",
+        held and f"holds {', '.join(some(held, 2))}",
+        agent.progress and f"said {quoted(agent.progress.text, 100)} at {quoted(agent.progress.at, 30)}",
+    )
+    where = "this checkout" if agent.here else quoted(agent.folder, PATH_SHOWN)
+    return f"{agent.name}, in {where}: {doing or 'has no job or task'}"
 
 
 def listing(agents: Sequence[Agent]) -> str:

@@ -5,10 +5,8 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import USER
-from bulma_bus.commands.render import agents, layout, parts, status, tasks
-from bulma_bus.commands.render.handoff import state_text
-from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
-from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.commands.render import active_frame, agents, git_facts, last_session, layout, parts, status, tasks
+from bulma_bus.commands.render.layout import lines, paragraphs, some
 from bulma_bus.text import one_line, printable, quoted
 
 if TYPE_CHECKING:
@@ -16,14 +14,19 @@ if TYPE_CHECKING:
 
 # Hosts cap what a hook may add to the context; this fits all of them.
 BUDGET = 8000
+# A finding that is cut below USEFUL_ROOM says nothing, so first a request gives up what it has over REQUEST_KEPT.
+USEFUL_ROOM, REQUEST_KEPT = 400, 4000
+LEAST_ROOM = 50
 
 
 def render(briefing: Briefing, budget: int = BUDGET) -> str:
-    """Shrinks the quoted texts and the lists together until all fits. The commands go last."""
-    room, steps = BUDGET, len(briefing.next)
-    while len(text := printable(_draft(briefing, room, steps))) >= budget:
-        if room > 50:
-            room = room * 9 // 10
+    """Shrinks the other texts and the lists until all fits. Only then is the request cut, and the commands last."""
+    room, request_room, steps = BUDGET, BUDGET, len(briefing.next)
+    while len(text := printable(_draft(briefing, room, request_room, steps))) >= budget:
+        if room > USEFUL_ROOM or (room > LEAST_ROOM and request_room <= REQUEST_KEPT):
+            room = room * 4 // 5
+        elif request_room > LEAST_ROOM:
+            request_room = request_room * 9 // 10
         elif steps > 1:
             steps -= 1
         else:
@@ -31,26 +34,35 @@ def render(briefing: Briefing, budget: int = BUDGET) -> str:
     return text
 
 
-def _draft(briefing: Briefing, room: int, steps: int) -> str:
-    """`room` is the size of each quoted text, and sets the length of each list."""
-    items = 1 + room // 150
+def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
+    """`room` is the size of each quoted text but the request, and sets the length of each list."""
+    items, frame = 1 + room // 150, briefing.frame
     left_out = len(briefing.next) - steps
+    warnings = lines(*(f"Warning: {warning}" for warning in briefing.warnings), status.damage(briefing, items))
     if not briefing.exists:
-        return paragraphs(status.no_bus(briefing), status.damage(briefing, items), _shared(briefing, items))
+        return paragraphs(status.no_bus(briefing), warnings, _happened(briefing, room, items), _shared(briefing, items))
     return paragraphs(
-        lines(*(f"Warning: {warning}" for warning in briefing.warnings), status.damage(briefing, items)),
+        warnings,
         status.stranded(briefing),
         _head(briefing),
         status.questions(briefing, room),
         None if briefing.worker else status.escalations(briefing, items),
-        _request(briefing, room),
-        _results(briefing, room, items),
+        frame and active_frame.request(frame, request_room),
+        frame and active_frame.results(frame, room, items),
         _paths(briefing, items),
-        _answer(briefing, room),
-        _state(briefing, room),
+        frame and active_frame.answer(frame, room),
+        frame and active_frame.progress(frame, room),
+        _happened(briefing, room, items),
         None if briefing.worker else _others(briefing, items),
         lines(layout.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
         _shared(briefing, items),
+    )
+
+
+def _happened(briefing: Briefing, room: int, items: int) -> str:
+    return paragraphs(
+        briefing.git and git_facts.section(briefing.git, items),
+        briefing.last_session and last_session.section(briefing.last_session, room, items),
     )
 
 
@@ -59,6 +71,7 @@ def _others(briefing: Briefing, items: int) -> str:
         briefing.uses_qa and parts.slot(briefing.qa, items, briefing.bus / "JOBS.md"),
         status.in_use(briefing, items),
         _jobs(briefing, items),
+        status.worker_news(briefing, items),
         status.pending(briefing, items),
     )
 
@@ -70,6 +83,7 @@ def _shared(briefing: Briefing, items: int) -> str:
     return paragraphs(
         briefing.language and f"The user's language for chat is {quoted(briefing.language)}.",
         me and lines(f"Your name is {me.name}.", agents.mail(me, items)),
+        agents.colleagues(briefing.colleagues, items) if briefing.colleagues else None,
         briefing.nameless and f"For mail and tasks: {briefing.nameless}",
         lines(tasks.held(briefing.tasks, items), tasks.assigned(briefing.assigned, items)),
         _titles(
@@ -103,27 +117,6 @@ def _head(briefing: Briefing) -> str:
     )
 
 
-def _envelope(title: str, envelope: Envelope, room: int, after: Envelope | None = None) -> str:
-    return lines(f"{title}: {parts.heading(envelope)}", parts.content(envelope, room, after))
-
-
-def _request(briefing: Briefing, room: int) -> str | None:
-    if briefing.request:
-        return _envelope("Request", briefing.request, room)
-    return briefing.active and "Request: none is on file for this frame."
-
-
-def _results(briefing: Briefing, room: int, items: int) -> str:
-    earlier = [f"{each.graph} {quoted(each.status, 40)}" for each in reversed(briefing.verdicts)]
-    where = briefing.bus / "jobs" / (briefing.job or "") / "job.md"
-    result, request = briefing.result, briefing.request
-    is_the_request = result and request and request.is_result and result.id == request.id  # its verdict led here
-    return lines(
-        result and not is_the_request and _envelope("This job's latest result", result, room, request),
-        f"Earlier verdicts, newest first: {', '.join(some(earlier, items, where))}" if earlier else None,
-    )
-
-
 def _paths(briefing: Briefing, items: int) -> str:
     """On a later lap the request is a review's findings, and the ticket and the plan are only in these files."""
     opening, request = briefing.opening_path, briefing.request
@@ -133,24 +126,6 @@ def _paths(briefing: Briefing, items: int) -> str:
     return lines(
         opening and not is_shown and f"This job's opening request: {opening}",
         layout.titled("Each graph's latest result:", some(results, items, folder)),
-    )
-
-
-def _answer(briefing: Briefing, room: int) -> str:
-    if not briefing.answers:
-        return ""
-    last = briefing.answers[-1]
-    whose = "An answer that was relayed as the user's" if last.relayed else "The user's answer"
-    heading = f"{whose} ({quoted(last.at, 30)}) to {quoted(last.question, min(room, 200))}:"
-    return lines(heading, excerpt(last.text, room, "resume --json"))
-
-
-def _state(briefing: Briefing, room: int) -> str:
-    state, node = briefing.state, briefing.node
-    return lines(
-        state and lines(f"STATE ({state.path}):", excerpt(state_text(state), room, "that file")),
-        node
-        and f"Open node: {quoted(node.node, 80)} (lap {node.lap}, since {quoted(node.since, 30)}). Continue there.",
     )
 
 

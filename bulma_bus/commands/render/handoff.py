@@ -4,58 +4,45 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from bulma_bus.commands.render import parts
+from bulma_bus.commands.render import active_frame, parts
 from bulma_bus.commands.render.layout import lines, paragraphs, steps, table
+from bulma_bus.commands.render.news import news
+from bulma_bus.handoff.active_frame import ActiveFrame
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.state import State
-from bulma_bus.text import blockquote, one_line, quoted
+from bulma_bus.text import blockquote, one_line
 
 TEXT_SHOWN = 3000
+VERDICTS_SHOWN = 10
 
 
 def hop(hop: Hop) -> str:
-    news = _news(hop)
     if hop.brief:
         return paragraphs(
-            news, f"The main thread is busy, so {hop.job} is a worker. Give a subagent this brief:", hop.brief
+            news(hop), f"The main thread is busy, so {hop.job} is a worker. Give a subagent this brief:", hop.brief
         )
-    # Whoever takes up an envelope that they did not just write needs to see it.
-    handed = hop.envelope if hop.taken_up and hop.envelope else None
     return paragraphs(
-        news,
-        handed and lines(f"For {hop.job}: {parts.heading(handed)}", parts.content(handed, TEXT_SHOWN)),
+        news(hop),
+        hop.frame and _needs(hop.frame),
         lines(parts.worktree(hop.worktree), parts.holds(hop.holds)),
         steps(hop.next),
-        lines(parts.chat_lines(hop.summary, hop.active), parts.load(hop.load)),
+        lines(parts.chat_lines(hop.summary, hop.active), not hop.unapplied and parts.load(hop.load)),
     )
 
 
-def _news(hop: Hop) -> str:
-    offered = {command for step in hop.next for command in step.commands}
-    evictions = [
-        f"{each} What is left to do:\n  {each.again}" if each.again and each.again not in offered else str(each)
-        for each in hop.evicted
-    ]
-    return lines(
-        hop.already_done and "Already done; nothing changed.",
-        *evictions,
-        hop.envelope and hop.counts_as and f"The status {quoted(hop.envelope.status, 40)} counts as {hop.counts_as}.",
-        hop.new_branch and f"Made the branch {quoted(hop.new_branch)} from {quoted(hop.base or '')}.",
-        hop.paused and f"Paused {hop.paused}.",
-        hop.queued and f"Queued: {hop.job} is at position {hop.position}, and waits for {hop.waits_for}.",
-        hop.unapplied and f"The result is unapplied: no frame of {hop.job} is active.",
+def _needs(frame: ActiveFrame) -> str:
+    """All that the frame needs, so that no `resume` has to follow."""
+    return paragraphs(
+        lines(f"Active: {frame.graph}, for {frame.job}.", active_frame.request(frame, TEXT_SHOWN)),
+        active_frame.results(frame, TEXT_SHOWN, VERDICTS_SHOWN),
+        active_frame.answer(frame, TEXT_SHOWN),
+        active_frame.progress(frame, TEXT_SHOWN),
     )
-
-
-def state_text(state: State) -> str:
-    keys = [f"{key}: {one_line(state.get(key))}" for key in state.fields if state.get(key)]
-    body = "" if state.body.strip() == f"# {state.graph} state" else state.body
-    return paragraphs(lines(*keys), body.strip("\n"))
 
 
 def state(state: State) -> str:
-    if not (text := state_text(state)):
+    if not (text := active_frame.state_text(state)):
         return f"{state.graph} has no STATE yet. It would be {state.path}."
     return lines(f"STATE of {state.graph} ({state.path}):", blockquote(text))
 

@@ -1,0 +1,61 @@
+"""What the active frame needs, for `resume` and the transitions. `room` is the most characters of a quoted text."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bulma_bus.commands.render import parts
+from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
+from bulma_bus.text import one_line, quoted
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.active_frame import ActiveFrame
+    from bulma_bus.handoff.envelopes import Envelope
+    from bulma_bus.handoff.state import State
+
+
+def request(frame: ActiveFrame, room: int) -> str:
+    if frame.request is None:
+        return "Request: none is on file for this frame."
+    return lines(f"Request: {parts.heading(frame.request)}", parts.content(frame.request, room))
+
+
+def results(frame: ActiveFrame, room: int, items: int) -> str:
+    earlier = [f"{each.graph} {quoted(each.status, 40)}" for each in reversed(frame.verdicts)]
+    return lines(
+        frame.result and _result(frame, frame.result, room),
+        earlier and f"Earlier verdicts, newest first: {', '.join(some(earlier, items, f'job show {frame.job}'))}",
+    )
+
+
+def _result(frame: ActiveFrame, result: Envelope, room: int) -> str:
+    number = 1 + sum((each.graph, each.status) == (result.sender, result.status) for each in frame.verdicts)
+    tally = f"That is {quoted(result.status, 40)} number {number} from {quoted(result.sender, 40)} in this job."
+    if frame.request and frame.request.is_result and frame.request.id == result.id:  # its verdict led here
+        return tally
+    title = "New result" if frame.result_is_new else "This job's latest result, which is not new"
+    return lines(f"{title}: {parts.heading(result)}", parts.content(result, room, frame.request), tally)
+
+
+def answer(frame: ActiveFrame, room: int) -> str:
+    if not frame.answers:
+        return ""
+    last = frame.answers[-1]
+    whose = "An answer that was relayed as the user's" if last.relayed else "The user's answer"
+    heading = f"{whose} ({quoted(last.at, 30)}) to {quoted(last.question, min(room, 200))}:"
+    return lines(heading, excerpt(last.text, room, "resume --json"))
+
+
+def progress(frame: ActiveFrame, room: int) -> str:
+    state, node = frame.state, frame.node
+    return lines(
+        state and lines(f"STATE ({state.path}):", excerpt(state_text(state), room, "that file")),
+        node
+        and f"Open step: {quoted(node.node, 80)} (lap {node.lap}, since {quoted(node.since, 30)}). Continue there.",
+    )
+
+
+def state_text(state: State) -> str:
+    keys = [f"{key}: {one_line(state.get(key))}" for key in state.fields if state.get(key)]
+    body = "" if state.body.strip() == f"# {state.graph} state" else state.body
+    return paragraphs(lines(*keys), body.strip("\n"))
