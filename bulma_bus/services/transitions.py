@@ -73,21 +73,10 @@ def transition(
 
     def commit(tx: Transaction, actor: Actor) -> Hop:
         handoff = _for_writing(tx, actor, job, worker, frameless)
-        on_stack = not (worker or frameless)
-        stacked = [frame.job for frame in handoff.frames] if on_stack else []
-        paused = [row.id for row in handoff.jobs.all() if row.status == PAUSED]
-        hop = _on_the_stack(handoff, rule, job) if on_stack else rule(handoff)
-        hop = hop.replace(evicted=hop.evicted + runs.save_all(handoff))
-        tx.seal()
-        hop = hop_view.completed(workers.find(handoff, hop.job)[0] if worker else handoff, hop)
-        if frameless:  # it need not read the stack, and pops a frame only by ending its run
-            stacked = [frame.job for frame in handoff.frames]
-            stacked += [each.job for each in hop.evicted if each.again and not each.elsewhere]
-        if not worker:
-            hop = _with_job_change(handoff, hop, stacked, paused)
-        if frameless:  # its job may have a frame as well, with another token
-            return hop.replace(claim=handoff.slot.token_of(hop.job))
-        return hop
+        if worker:
+            hop = _saved(handoff, rule(handoff))
+            return hop_view.completed(workers.find(handoff, hop.job)[0], hop)
+        return _without_frame(handoff, rule) if frameless else _on_the_stack(handoff, rule, job)
 
     return context.write(commit, who="anyone", rehearse=rehearse)
 
@@ -110,22 +99,30 @@ def with_git(
             needed = need.args
 
 
-def _with_job_change(handoff: HandOff, hop: Hop, stacked: list[str], paused: list[str]) -> Hop:
-    """`stacked` has the job of each frame, and `paused` the paused jobs, as they were before the rule."""
-    before = stacked[-1] if stacked else None
-    now = handoff.active.job if handoff.active else None
-    change = job_change.describe(handoff, before, stacked, paused) if now != before else None
-    return hop.replace(active_job=now, job_change=change)
-
-
 def _on_the_stack(handoff: HandOff, rule: Callable[[HandOff], Hop], job: str | None) -> Hop:
     """Whatever the rule, it may not push a frame onto a stack that another agent runs."""
     refusal, before = ownership.refusal(handoff, job), list(handoff.frames)
+    paused = [row.id for row in handoff.jobs.all() if row.status == PAUSED]
     hop = rule(handoff)
     if refusal and any(frame not in before for frame in handoff.frames):
         raise refusal
     if handoff.frames != before:
         ownership.take_if_free(handoff)
+    hop = hop_view.completed(handoff, _saved(handoff, hop))
+    return job_change.noted(handoff, hop, [frame.job for frame in before], paused)
+
+
+def _without_frame(handoff: HandOff, rule: Callable[[HandOff], Hop]) -> Hop:
+    """Such a rule need not read the stack first, since it pops a frame only by ending its run."""
+    hop = hop_view.completed(handoff, _saved(handoff, rule(handoff)))
+    popped = [each.job for each in hop.evicted if each.again and not each.elsewhere]
+    hop = job_change.noted(handoff, hop, [*(frame.job for frame in handoff.frames), *popped], ())
+    return hop.replace(claim=handoff.slot.token_of(hop.job))  # its job may have a frame as well, with another token
+
+
+def _saved(handoff: HandOff, hop: Hop) -> Hop:
+    hop = hop.replace(evicted=hop.evicted + runs.save_all(handoff))
+    handoff.tx.seal()
     return hop
 
 

@@ -33,7 +33,7 @@ def _own_hops(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> list[Step
         calls = list(_hand_overs(handoff, frame, own, lack))
     # Where the ending has requirements, the verdicts begin with the calls that meet them.
     if lack and not handoff.workflow.done_requires:
-        return calls + verdicts
+        return _one_after_another(calls, verdicts)
     return verdicts + calls
 
 
@@ -43,8 +43,8 @@ def _built_in_hops(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iter
     endings = tuple(handoff.command("finish", frame.graph, verdict, *own) for verdict in graph.verdicts)
     choose = "the one that is true (--body-file PATH adds the details)"
     if lack and not handoff.run:
-        yield from hand_overs
-        yield Step(f"Only if {frame.graph} ends without a pass, {choose}", endings[::-1])
+        ending = Step(f"Only if {frame.graph} ends without a pass, {choose}", endings[::-1])
+        yield from _one_after_another(hand_overs, [ending])
         return
     when = "has its verdict" if frame.sender else "has ended the whole job"
     yield Step(f"When {frame.graph} {when}, {choose}", endings)
@@ -53,6 +53,13 @@ def _built_in_hops(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iter
         if called.inside and not handoff.no_room(called, frame.graph):
             yield Step(called.purpose, (handoff.command("switch", name, *own),))
     yield from hand_overs
+
+
+def _one_after_another(first: list[Step], then: list[Step]) -> list[Step]:
+    """Programs take the first step's first command, so a step of words alone is joined to the one that follows."""
+    if first and then and not first[-1].commands:
+        return [*first[:-1], then[0].replace(why=f"{first[-1].why}. {then[0].why}"), *then[1:]]
+    return first + then
 
 
 def _own_flags(handoff: HandOff, frame: Frame) -> tuple[str, ...]:

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.job_table import PAUSED, QUEUED, UNAPPLIED
 from bulma_bus.text import quoted
 
 
-def describe(handoff: HandOff, was_active: str | None, had_frame: Collection[str], was_paused: Collection[str]) -> str:
-    """Whole sentences on one line. `had_frame` and `was_paused` are the jobs of which that was true before."""
+def noted(handoff: HandOff, hop: Hop, stacked: Sequence[str], paused: Collection[str]) -> Hop:
+    """`stacked` has the job of each frame, and `paused` the paused jobs, as they were before the hop."""
+    before = stacked[-1] if stacked else None
+    now = handoff.active.job if handoff.active else None
+    change = _change(handoff, before, stacked, paused) if now != before else None
+    return hop.replace(active_job=now, job_change=change)
+
+
+def _change(handoff: HandOff, was_active: str | None, had_frame: Collection[str], was_paused: Collection[str]) -> str:
     active = handoff.active
     if active is None:
         return f"{_what_became_of(handoff, was_active or '')} No job is active now."

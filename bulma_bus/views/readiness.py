@@ -15,35 +15,50 @@ class Lack(Frozen):
     """What a frame's work still needs before it ends as done."""
 
     when: str  # when to hand it over, as the opening of a sentence
-    graph: str = ""  # the graph whose verdict it lacks, if it is one in particular
-    passed: tuple[str, ...] = ()  # the graphs whose latest verdict is a pass
+    graph: str  # the graph whose verdict it lacks; "" while it waits for one that it has asked
+    passed: tuple[str, ...]  # the graphs whose latest verdict is a pass
 
 
 def lack_of(handoff: HandOff, frame: Frame) -> Lack | None:
     """None if the work has passed, or if it is not the kind that others judge."""
-    workflow, graph = handoff.workflow_of(frame.job), handoff.graph_of(frame)
-    judges = [workflow[name] for name in graph.suggests if name in workflow and not workflow[name].inside]
-    if not judges or graph.in_slot or not (graph.delivers or _can_end_job(handoff, frame)):
+    judges = _judges(handoff, frame)
+    if not judges:
         return None
-    latest = _latest_verdicts(handoff, frame, judges)
+    workflow, latest = handoff.workflow_of(frame.job), _latest_verdicts(handoff, frame, judges)
     passed = tuple(name for name, status in latest.items() if _is_pass(workflow, workflow[name], status))
     if frame.job in handoff.slot.queue() or handoff.file(frame.job).queued:
         return Lack("If it needs another verdict meanwhile", "", passed)
-    # A pass from elsewhere does not stand in for that of a graph which tries the work on a resource, as QA does.
-    deciding = [each.name for each in judges if each.holds and not workflow.done_requires]
-    for name in (*list(latest)[-1:], *deciding):
-        if name in latest and name not in passed:
-            return Lack(f"{name} said {quoted(latest[name], 40)}. Once that is dealt with", name, passed)
-    if workflow.done_requires:  # which holds back the ending by itself
-        return None
-    missing = [name for name in deciding if name not in latest]
-    if missing or not latest:
-        return Lack("When the work is ready", missing[0] if missing else "", passed)
-    name = deciding[0] if deciding else list(latest)[-1]
-    if _has_moved_on(handoff, frame.job, name):
-        when = f"The {quoted(latest[name], 40)} of {name} was for an older commit. For the present one"
-        return Lack(when, name, passed)
+    for name in _deciding(workflow, judges, latest):
+        if when := _wanting(handoff, frame.job, name, latest.get(name), name in passed):
+            return Lack(when, name, passed)
     return None
+
+
+def _judges(handoff: HandOff, frame: Frame) -> list[Graph]:
+    """The graphs that judge a frame's work. One that runs on a resource is itself a judge, and has none."""
+    workflow, graph = handoff.workflow_of(frame.job), handoff.graph_of(frame)
+    if graph.in_slot or not (graph.delivers or _can_end_job(handoff, frame)):
+        return []
+    return [workflow[name] for name in graph.suggests if name in workflow and not workflow[name].inside]
+
+
+def _deciding(workflow: Workflow, judges: list[Graph], latest: dict[str, str]) -> list[str]:
+    """The judges whose passes the ending waits for: the last to speak, and those that try the work on a resource."""
+    last = list(latest)[-1:]
+    if workflow.done_requires:  # which holds back the ending by itself
+        return last
+    return [*last, *(each.name for each in judges if each.holds)] or [judges[0].name]
+
+
+def _wanting(handoff: HandOff, job: str, judge: str, status: str | None, is_pass: bool) -> str:
+    """When to ask the judge, or "" if its pass stands."""
+    if status is None:
+        return "When the work is ready"
+    if not is_pass:
+        return f"{judge} said {quoted(status, 40)}. Once that is dealt with"
+    if _has_moved_on(handoff, job, judge):
+        return f"The {quoted(status, 40)} of {judge} was for an older commit. For the present one"
+    return ""
 
 
 def _can_end_job(handoff: HandOff, frame: Frame) -> bool:

@@ -195,11 +195,16 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
         "stranded": stranded,
         "project": tx.location.project.bus,
         "escalations": _escalations(handoff, unfinished),
+        "worker_news": _worker_news(handoff),
     }
-    if not handoff.actor.worker and any(job.lane == WORKER for job in fields["jobs"]):
-        fields["worker_news"] = worker_news.news_of(handoff)
     fields |= _about_workflow(handoff, qa) | about_job(handoff, fields["job"])
     return fields | _marks(handoff, fields, unfinished)
+
+
+def _worker_news(handoff: HandOff) -> tuple[Step, ...]:
+    if handoff.actor.worker or not any(job.lane == WORKER for job in handoff.jobs.all()):
+        return ()
+    return worker_news.news_of(handoff)
 
 
 def _about_workflow(handoff: HandOff, qa: Slot) -> dict[str, Any]:

@@ -34,20 +34,28 @@ def next_steps(handoff: HandOff) -> tuple[Step, ...]:
 def _in_order(handoff: HandOff) -> list[Step]:
     """The active frame's steps come before the other jobs', unless a result of one of those is due."""
     own = list(frame_steps.of_frame(handoff, handoff.active)) if handoff.active else []
-    if not jobs.can_swap(handoff):
-        return [*own, *_queue_steps(handoff)]
+    due, others = _job_steps(handoff) if jobs.can_swap(handoff) else ([], [])
+    left_out = len(due) + len(others) - JOBS_OFFERED
+    due = due[:JOBS_OFFERED]
+    others = others[: JOBS_OFFERED - len(due)]
+    if left_out > 0:
+        others.append(Step(f"{left_out} more jobs wait their turn", (handoff.command("job", "list"),)))
+    return [*due, *own, *others, *_queue_steps(handoff)]
+
+
+def _job_steps(handoff: HandOff) -> tuple[list[Step], list[Step]]:
+    """For the jobs that have no frame: the steps that are due, and the others."""
     rows = [row for row in handoff.jobs.all() if not row.finished and not handoff.has_frame(row.id)]
-    due = [row for row in rows if _is_due(handoff, row.id)]
-    rest = [row for row in rows if row not in due]
-    first = [step for row in due for step in _pending(handoff, row.id)]
-    others = first + [step for row in rest for step in _pending(handoff, row.id)]
+    due: list[Step] = []
+    others: list[Step] = []
+    for row in rows:
+        if _is_due(handoff, row.id):
+            due += _pending(handoff, row.id)
+        else:
+            others += _pending(handoff, row.id)
     if not handoff.active:
         others += [step for row in rows for step in _left_alone(handoff, row)]
-    if len(others) > JOBS_OFFERED:
-        more = Step(f"{len(others) - JOBS_OFFERED} more jobs wait their turn", (handoff.command("job", "list"),))
-        others[JOBS_OFFERED:] = [more]
-    ahead = min(len(first), JOBS_OFFERED)
-    return [*others[:ahead], *own, *others[ahead:], *_queue_steps(handoff)]
+    return due, others
 
 
 def _is_due(handoff: HandOff, job: str) -> bool:

@@ -6,6 +6,7 @@ from bulma_bus.agents.step import Step
 from bulma_bus.handoff import jobs, requests, runs, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
+from bulma_bus.handoff.state import State
 from bulma_bus.store.clock import parse_time
 from bulma_bus.text import duration, folded, quoted
 
@@ -43,7 +44,6 @@ def _ended(handoff: HandOff, row: Job) -> Step | None:
 
 def _unfinished(handoff: HandOff, row: Job) -> Step | None:
     file, worker = handoff.file(row.id), f"The worker of {row.id}"
-    then = "" if jobs.can_swap(handoff) else " when this hand-off is over"
     state = handoff.states.read(workers.graph_of(handoff, row), handoff.states.worker_path(row.id))
     if file.capped or (state and state.question):
         why = f"{worker} waits on the user. Once they have answered, with their words as TEXT"
@@ -51,11 +51,18 @@ def _unfinished(handoff: HandOff, row: Job) -> Step | None:
     has_finished = handoff.tx.exists(workers.result_path(handoff, row.id))
     if file.unapplied or file.parked:
         what = "has finished" if has_finished else "has handed over"
-        return Step(f"{worker} {what}. To take the job on{then}", (handoff.command("job", "continue", row.id),))
+        return Step(
+            f"{worker} {what}. To take the job on{_when(handoff)}", (handoff.command("job", "continue", row.id),)
+        )
     if has_finished and row.id in handoff.slot.waiting:
         return Step(f"{worker} has finished, and its QA is queued. At its turn", (handoff.command("qa", "next"),))
     if has_finished or row.status == PAUSED or not jobs.is_in_hand(handoff, row):
         return None
+    return _stuck(handoff, row, state)
+
+
+def _stuck(handoff: HandOff, row: Job, state: State | None) -> Step | None:
+    worker, then = f"The worker of {row.id}", _when(handoff)
     take_over = (handoff.command("job", "pause", row.id), handoff.command("job", "continue", row.id))
     if state and folded(state.get("status")) in STOPPED:
         return Step(f"{worker} has stopped as {folded(state.get('status'))}. To take the job over{then}", take_over)
@@ -65,3 +72,7 @@ def _unfinished(handoff: HandOff, row: Job) -> Step | None:
         why = f"{worker} has noted nothing for {duration(silence)}. If it has died, take the job over{then}"
         return Step(why, take_over)
     return None
+
+
+def _when(handoff: HandOff) -> str:
+    return "" if jobs.can_swap(handoff) else " when this hand-off is over"

@@ -77,7 +77,8 @@ class Choices:
             when = f"When {self._graph.name} has its verdict, the one that is true (--body-file PATH adds the details)"
             where = "; ".join(f"{' or '.join(verdicts)} {outcome}" for outcome, verdicts in outcomes.items())
             commands = tuple(command for _, command in sorted(ready, key=lambda each: each[0]))
-            steps.insert(0 if is_first_ready else len(steps), Step(f"{when}. {where}", commands))
+            needs_more = not is_first_ready and steps[0].commands
+            steps.insert(len(steps) if needs_more else 0, Step(f"{when}. {where}", commands))
         if self._is_cut_off or not (ready or self._offered):
             steps.append(self._giving_up())
         return steps

@@ -8,20 +8,23 @@ from bulma_bus.text import quoted
 
 
 def news(hop: Hop) -> str:
-    offered = {command for step in hop.next for command in step.commands}
-    evictions = [
-        f"{each} What is left to do:\n  {each.again}" if each.again and each.again not in offered else str(each)
-        for each in hop.evicted
-    ]
     return lines(
         hop.job_change,
         hop.already_done and "Already done; nothing changed.",
-        *evictions,
+        *_evictions(hop),
         hop.envelope and hop.counts_as and f"The status {quoted(hop.envelope.status, 40)} counts as {hop.counts_as}.",
         hop.new_branch and f"Made the branch {quoted(hop.new_branch)} from {quoted(hop.base or '')}.",
         hop.queued and f"Queued: {hop.job} is at position {hop.position}, and waits for {hop.waits_for}.",
         hop.unapplied and _kept(hop),
     )
+
+
+def _evictions(hop: Hop) -> list[str]:
+    offered = {command for step in hop.next for command in step.commands}
+    return [
+        f"{each} What is left to do:\n  {each.again}" if each.again and each.again not in offered else str(each)
+        for each in hop.evicted
+    ]
 
 
 def _kept(hop: Hop) -> str:
