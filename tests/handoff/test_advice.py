@@ -169,5 +169,5 @@ def test_qa_next_says_what_it_waits_for(bus, side, checkout, worktree):
 
 def test_the_advice_to_start_in_a_worktree_keeps_the_graph_and_the_job(ada, bob):
     ada.start("developer", job="A")
-    with pytest.raises(Refused, match=r" start lstm --job B$"):
+    with pytest.raises(Refused, match=r" start lstm --job B -C "):
         bob.start("lstm", job="B")

@@ -320,6 +320,7 @@ class HandOff(RuleBasedStateMachine):
         shutil.rmtree(self.folder)
 
 
+@pytest.mark.filterwarnings("ignore:.* ended as done, but")  # any printed verdict may be given
 @pytest.mark.parametrize("steps", [15, 40])
 def test_the_bus_follows_the_model_and_its_printed_commands_succeed_and_drain_it(
     steps, monkeypatch, checkout, worktree
