@@ -106,9 +106,10 @@ def _on_the_stack(handoff: HandOff, rule: Callable[[HandOff], Hop], job: str | N
     hop = rule(handoff)
     if refusal and any(frame not in before for frame in handoff.frames):
         raise refusal
-    if handoff.frames != before:
+    moved = handoff.frames != before
+    if moved:
         ownership.take_if_free(handoff)
-    hop = hop_view.completed(handoff, _saved(handoff, hop))
+    hop = hop_view.completed(handoff, _saved(handoff, hop), moved=moved or hop.already_done)
     return job_change.noted(handoff, hop, [frame.job for frame in before], paused)
 
 

@@ -55,7 +55,9 @@ def _unfinished(handoff: HandOff, row: Job) -> Step | None:
             f"{worker} {what}. To take the job on{_when(handoff)}", (handoff.command("job", "continue", row.id),)
         )
     if has_finished and row.id in handoff.slot.waiting:
-        return Step(f"{worker} has finished, and its QA is queued. At its turn", (handoff.command("qa", "next"),))
+        # The next steps offer qa next at the right time. Offered here, it could end a run that should go on.
+        why = f"{worker} has finished, and its QA is queued; qa next starts it in its turn. To see its result"
+        return Step(why, (handoff.command("job", "show", row.id),))
     if has_finished or row.status == PAUSED or not jobs.is_in_hand(handoff, row):
         return None
     return _stuck(handoff, row, state)

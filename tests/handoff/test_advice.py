@@ -121,7 +121,7 @@ def test_releasing_another_jobs_qa_says_which_job_is_active_again(bus):
         ("works", None, []),
         ("finishes", "has finished as done, with no QA", ["job show W", "switch qa --job W --from developer"]),
         ("fails", "has finished as failed", ["job show W", "job add W developer"]),
-        ("queues", "its QA is queued", ["qa next"]),
+        ("queues", "its QA is queued", ["job show W"]),
         ("parks", "has handed over", ["job continue W"]),
         ("asks", "waits on the user", ["answer W TEXT"]),
         ("stops", "has stopped as blocked", ["job pause W", "job continue W"]),
@@ -147,6 +147,8 @@ def test_the_main_thread_hears_of_a_worker_until_it_has_dealt_with_it(bus, clock
     for step in briefing.worker_news:
         for command in step.commands:
             follow(bus, command)
+    if story == "queues":
+        bus.qa.next()
     assert bus.resume().worker_news == ()
 
 
