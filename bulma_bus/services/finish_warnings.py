@@ -16,19 +16,22 @@ if TYPE_CHECKING:
 
 
 def about(handoff: HandOff, ending: Envelope) -> list[str]:
-    """For a result that was just written. Each graph that judges work is held to its own latest verdict."""
+    """For a result that was just written. Each graph's latest verdict counts, and the last of all for its commit."""
     job, workflow = ending.job, handoff.workflow_of(ending.job)
     if not (workflow.is_built_in and _claims_success(workflow[ending.sender], ending)):
         return []
-    file, found = handoff.file(job), []
-    for name in dict.fromkeys(verdict.graph for verdict in file.verdicts()):
-        judge = workflow[name]
-        if judge.delivers or judge.inside:
-            continue
-        result = handoff.envelopes.read(file.result_path(name))
-        if result and _same_work(result, ending) and (lack := _lack(judge, result, ending.get("sha"))):
-            found.append(f"{job} ended as done, but {lack}. Tell the user so.")
-    return found
+    file = handoff.file(job)
+    graphs = (workflow[name] for name in dict.fromkeys(verdict.graph for verdict in reversed(file.verdicts())))
+    judges = [graph for graph in graphs if not (graph.delivers or graph.inside)]
+    found = ((judge, handoff.envelopes.read(file.result_path(judge.name))) for judge in judges)
+    latest = [(judge, result) for judge, result in found if result and _same_work(result, ending)]
+    lacks = []
+    for judge, result in latest:
+        if _is_against(judge, result):
+            lacks.append(f"the latest verdict of {judge.name} is {quoted(result.status, 40)}")
+        elif judge is latest[0][0]:
+            lacks.append(_other_commit(judge, result, ending.get("sha")))
+    return [f"{job} ended as done, but {lack}. Tell the user so." for lack in lacks if lack]
 
 
 def _claims_success(graph: Graph, ending: Envelope) -> bool:
@@ -43,12 +46,13 @@ def _same_work(result: Envelope, ending: Envelope) -> bool:
     return not (judged and own) or judged.same(own)
 
 
-def _lack(judge: Graph, result: Envelope, sha: str) -> str:
+def _is_against(judge: Graph, result: Envelope) -> bool:
+    """A graph's first verdict is its approval. A word that it does not declare may mean anything."""
+    return folded(result.status) in {*map(folded, judge.verdicts[1:]), *BAD_ENDINGS}
+
+
+def _other_commit(judge: Graph, result: Envelope, sha: str) -> str:
     verdict, given_for = quoted(result.status, 40), result.get("sha")
-    # A graph's first verdict is its approval. A word that it does not declare may mean anything.
-    against = {*map(folded, judge.verdicts[1:]), *BAD_ENDINGS}
-    if folded(result.status) in against:
-        return f"the latest verdict of {judge.name} is {verdict}"
     if sha and given_for and not conditions.same_commit(sha, given_for):
         commits = f"was for the commit {quoted(given_for[:10])}, and the work is at {quoted(sha[:10])}"
         return f"the {verdict} of {judge.name} {commits}"

@@ -39,6 +39,7 @@ def test_one_graphs_pass_does_not_hide_anothers_fail(bus, started, warned, verdi
 
 
 def test_a_fail_that_was_put_right_is_no_warning(bus, started, warned, checkout):
+    judge(bus, "reviewer", "PASS")
     judge(bus, "qa", "FAIL")
     judge(bus, "lstm", "done")
     commit(checkout)

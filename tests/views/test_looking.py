@@ -23,7 +23,7 @@ def test_resume_gives_all_that_the_active_frame_needs(bus, home):
         "> The ticket.",
         "> It was FAIL.",
         "Earlier verdicts, newest first: qa BLOCKED",
-        "Open node: fix (lap 1",
+        "Open step: fix (lap 1",
         "waiting on the user:\n> Drop IE?",
         "QA slot: free",
         "Workers: dev-2",
