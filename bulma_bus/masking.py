@@ -51,9 +51,7 @@ def secrets_in(text: str) -> Iterator[tuple[int, int, str]]:
         if _has_clue(folded, kind):
             yield from ((*found.span(), kind) for found in re.finditer(shape, text))
     if "://" in text and "@" in text:
-        for found in re.finditer(_URL_PASSWORD, text):
-            if not re.fullmatch(_PLACEHOLDER, found[1]) and found[1].lower() != "password":
-                yield *found.span(1), "URL password"
+        yield from _url_passwords(text)
     if _has_clue(folded, "password") and ("=" in text or ":" in text or "--password" in folded):
         for found in re.finditer(_PAIR, text):
             if _is_secret(*found.groups()):
@@ -79,6 +77,12 @@ def refuse_secrets(*texts: str) -> None:
 def refuse_approval_codes(*texts: str) -> None:
     if any(APPROVAL_PREFIX in text.upper() and re.search(_APPROVAL, text) for text in texts):
         raise Refused("This holds an approval code, which is never passed on. A person gives it to the task's holder.")
+
+
+def _url_passwords(text: str) -> Iterator[tuple[int, int, str]]:
+    for found in re.finditer(_URL_PASSWORD, text):
+        if not re.fullmatch(_PLACEHOLDER, found[1]) and found[1].lower() != "password":
+            yield *found.span(1), "URL password"
 
 
 def _has_clue(folded: str, kind: str) -> bool:

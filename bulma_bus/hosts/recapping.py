@@ -41,6 +41,10 @@ class Reading:
     def reached_start(self) -> bool:
         return self._tail.reached_start
 
+    @property
+    def began_by_resuming(self) -> bool:
+        return self.reached_start and self.turns.resumed
+
     def requests(self) -> tuple[str, ...]:
         return tuple(_shown(text, TEXT_CHARACTERS) for text in reversed(self.turns.requests()[:REQUESTS]))
 

@@ -91,8 +91,7 @@ class _Search:
         self.candidates.sort(key=lambda each: (each.id == mover, each.written_at), reverse=True)
 
     def run(self, others: Mapping[str, str]) -> LastSession | None:
-        worked = self._that_worked(others)
-        first = next(worked, None)
+        first = next(self._that_worked(self.candidates, others), None)
         passed_over = tuple(self._passed_over)
         if first is None:
             if self._complete and not passed_over:
@@ -100,17 +99,20 @@ class _Search:
             return recap.LastSession(passed_over=passed_over, gave_up=not self._complete)
         chosen, reading = first
         found = self._recap(chosen, reading).replace(agent=others.get(chosen.id, ""), passed_over=passed_over)
-        lacks_request = not found.requests and reading.reached_start and reading.turns.resumed
-        if not (lacks_request or (found.moved_job and self._has_newer(chosen))):
-            return found
-        for other, reading in worked:
-            if other.written_at > chosen.written_at:
-                found = found.replace(later=found.later or self._recap(other, reading))
-            elif lacks_request and (requests := reading.requests()):
-                return found.replace(requests=requests, requests_from=other.session)
-            elif not (reading.reached_start and reading.turns.resumed):
-                break
-            if found.later and not lacks_request:
+        if found.moved_job:
+            newer = [each for each in self.candidates if each.written_at > chosen.written_at]
+            if later := next(self._that_worked(newer, others), None):
+                found = found.replace(later=self._recap(*later))
+        if not found.requests and reading.began_by_resuming:
+            return self._with_earlier_requests(found, chosen, others)
+        return found
+
+    def _with_earlier_requests(self, found: LastSession, chosen: _Candidate, others: Mapping[str, str]) -> LastSession:
+        older = [each for each in self.candidates if each.written_at < chosen.written_at]
+        for earlier, reading in self._that_worked(older, others):
+            if requests := reading.requests():
+                return found.replace(requests=requests, requests_from=earlier.session)
+            if not reading.began_by_resuming:
                 break
         return found
 
@@ -121,12 +123,11 @@ class _Search:
             with suppress(OSError):
                 self.candidates.append(_Candidate(host, sessions, identifier, path))
 
-    def _has_newer(self, chosen: _Candidate) -> bool:
-        return any(each.written_at > chosen.written_at for each in self.candidates)
-
-    def _that_worked(self, others: Mapping[str, str]) -> Iterator[tuple[_Candidate, Reading]]:
+    def _that_worked(
+        self, candidates: list[_Candidate], others: Mapping[str, str]
+    ) -> Iterator[tuple[_Candidate, Reading]]:
         """The job's mover counts even if it is another agent's: one that is out of tokens is still present."""
-        for each in self.candidates:
+        for each in candidates:
             if self._opened >= MOST_OPENED or self._read >= MOST_READ or self._bytes >= MOST_BYTES:
                 self._complete = False
                 return

@@ -72,10 +72,16 @@ def _projects(projects: str, checkout: str) -> list[str]:
 def _newest(project: str, files: dict[str, os.DirEntry[str]]) -> list[str]:
     """The files that were made last, without asking each for its time. Nothing if that cannot be told.
 
-    Most file systems number new files upwards. That is believed if the highest is as new as the folder's last change.
+    Most file systems number new files upwards. That is believed if the highest is as new as the folder's last change,
+    and the files were written here: one that was restored from a backup is older than its number says.
     """
     names = sorted(files, key=lambda name: files[name].inode())[-CROWDED:]
-    return names if files[names[-1]].stat().st_mtime >= os.stat(project).st_mtime else []
+    try:
+        lowest, highest = files[names[0]].stat(), files[names[-1]].stat()
+    except OSError:
+        return []
+    was_restored = lowest.st_ctime - lowest.st_mtime > 1
+    return names if highest.st_mtime >= os.stat(project).st_mtime and not was_restored else []
 
 
 def _prompted_lately(folder: str) -> list[str]:

@@ -1,0 +1,245 @@
+"""Which session `resume` recounts, and what it takes from the transcript."""
+
+import json
+import os
+import time
+from pathlib import Path
+
+import pytest
+
+from bulma_bus.commands.render.last_session import section
+from bulma_bus.context import Context
+from bulma_bus.hosts.recap import LAUNCH_MARK, CommandRun, PlanStep
+from bulma_bus.services import last_session
+from bulma_bus.system.notices import AUTOMATIC, WAKE_LINE
+from support import files, git, put
+from support.transcripts import ClaudeSession, CodexSession
+
+TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
+
+
+@pytest.fixture(params=[ClaudeSession, CodexSession])
+def kind(request):
+    return request.param
+
+
+@pytest.fixture
+def new(kind, checkout):
+    return lambda name, folder=checkout: kind(name, folder)
+
+
+def find(caller="claude:caller", mover="", name=None):
+    context = Context.open(None, None, name, caller, time.time, print)
+    return last_session.find(context, Path.cwd(), mover=mover)
+
+
+def shown(**options):
+    return section(find(**options), 1000, 10)
+
+
+def test_a_killed_session_is_recounted_and_nothing_is_stored(new):
+    session = new("one").asks("Add a form.").says("Added.").asks("Fix the login.\nMind the tests.")
+    session.plans([("Fix it", "in_progress")]).plans([("Fix it", "completed"), ("Test it", "pending")])
+    session.edits("login.py").edits("form.py").edits("login.py").runs("ruff check").runs("pytest", 1, "F\n\n1 failed")
+    session.says("One test fails.").starts("pytest -x").append('{"type":"user","message":{"content":"torn')
+    before = files(Path.home())
+
+    heading, *rest = shown().split("\n")
+
+    assert heading.startswith(f"The last session here ({session.session}, ")
+    assert rest == [
+        *("The user's last requests, newest last:", "> Add a form.", ">", "> Fix the login.", "> Mind the tests."),
+        *("Its plan:", "> [completed] Fix it", "> [pending] Test it"),
+        *("Files it edited:", "> form.py", "> login.py"),
+        *("Its last commands:", "> [ok] ruff check", "> [FAILED, exit 1] pytest", ">     F", ">     1 failed"),
+        *("> [no end on record] pytest -x", "Its last words:", "> One test fails."),
+    ]
+    assert files(Path.home()) == before
+
+
+def test_the_newest_session_of_either_host_is_taken(checkout):
+    assert find() is None
+    first = ClaudeSession("one", checkout).work()
+    CodexSession("two", checkout).work()
+    assert find().session == "codex:two"
+    first.asks("And the logout.")
+    assert find().session == "claude:one"
+
+
+def test_the_hosts_variables_move_their_folders(new, monkeypatch, tmp_path):
+    session = new("one").work()
+    (Path.home() / f".{session.host}").rename(tmp_path / "moved")
+    monkeypatch.setenv({"claude": "CLAUDE_CONFIG_DIR", "codex": "CODEX_HOME"}[session.host], str(tmp_path / "moved"))
+    assert find().session == session.session
+
+
+def test_sessions_that_only_resumed_do_not_hide_the_work(new):
+    worker = new("worker").work()
+    for number in range(5):
+        new(f"looked-{number}").resumes()
+    mover = new("asked").asks("Where were we?").runs("cat ~/.agents/skills/bulma-bus/SKILL.md").runs("bulma-bus resume")
+    caller = new("caller").asks("Take over from the other one.").runs("make info").starts("/bin/bulma-bus resume")
+
+    found = find(caller.session, mover.session)
+
+    assert (found.session, found.requests, found.later) == (worker.session, ("Fix the login.",), None)
+
+
+def test_a_session_that_resumed_and_worked_has_the_request_of_the_one_before(new):
+    first = new("first").work()
+    new("second").resumes().edits("second.py")
+    third = new("third").resumes().runs("pytest", 2)
+
+    found = find()
+
+    assert (found.session, found.requests, found.requests_from) == (third.session, ("Fix the login.",), first.session)
+    assert f"from the earlier session {first.session}" in shown()
+
+
+@pytest.mark.parametrize("goes_on", [lambda it: it.compacts(), lambda it: it.asks_skill("resume"), lambda it: it])
+def test_the_callers_own_session_counts_after_compaction_or_a_restart(new, goes_on):
+    new("older").work("Something else.")
+    session = goes_on(new("own").work()).starts("bulma-bus resume")
+
+    found = find(session.session)
+
+    assert (found.own, found.requests, found.files) == (True, ("Fix the login.",), ("login.py",))
+
+
+def test_the_mover_is_preferred_and_later_work_is_named(new):
+    mover = new("mover").work()
+    later = new("later").asks("Rename it.").edits("name.py")
+
+    found = find(mover=f"{mover.session}@12")
+
+    assert (found.session, found.moved_job, found.later.session) == (mover.session, True, later.session)
+    assert "> Rename it.\n> Edited: name.py" in shown(mover=mover.session)
+    assert find(mover="claude:gone").session == later.session
+
+
+def test_another_present_agents_session_is_not_the_callers_past(checkout, bob):
+    CodexSession("bob", checkout).work("Bob's work.")
+    assert shown() == "The sessions of other present agents are left out: bob."
+    assert shown(mover="codex:bob").startswith("The session of bob, who is still present (")
+    assert find(name="bob").session == "codex:bob"
+    bob.leave()
+    assert find().session == "codex:bob"
+
+
+def test_only_this_checkouts_sessions_count(new, checkout):
+    (checkout / "src/deep").mkdir(parents=True)
+    inside = new("inside", checkout / "src/deep").work()
+    git(checkout, "worktree", "add", "--quiet", "trees/one")
+    for twin in ("app-src", "app.src", "app2"):
+        checkout.with_name(twin).mkdir()
+        new(twin, checkout.with_name(twin)).work()
+    new("nested", checkout / "trees/one").work()
+    new("removed", checkout / "trees/two").work()
+    outside = new("above", checkout.parent).work()
+
+    found = find(mover=outside.session)
+
+    assert (found.session, found.files) == (inside.session, ("src/deep/login.py",))
+
+
+def test_two_folders_with_one_slug_are_told_apart(tmp_path, monkeypatch):
+    ours, theirs = put(tmp_path / "my-app/file", "").parent, put(tmp_path / "my_app/file", "").parent
+    assert ClaudeSession("ours", ours).work().path.parent == ClaudeSession("theirs", theirs).work().path.parent
+    monkeypatch.chdir(ours)
+    assert find().session == "claude:ours"
+
+
+def test_subagents_are_not_sessions(checkout):
+    parent = ClaudeSession("parent", checkout).work().message("user", "Help me.", isSidechain=True)
+    put(parent.path.with_suffix("") / "subagents/agent-1.jsonl", parent.path.read_text())
+    ClaudeSession("agent-2", checkout).work("Help me.")
+    CodexSession("child", checkout, source={"subagent": {"thread_spawn": {}}}).work("Help me.")
+    assert (find().session, find().requests) == ("claude:parent", ("Fix the login.",))
+
+
+@pytest.mark.parametrize("prompt", [f"{LAUNCH_MARK}\nReview it.", WAKE_LINE, f"<hook_prompt>{AUTOMATIC} Mail."])
+def test_the_buss_own_prompts_are_not_requests(new, prompt):
+    new("one").work(prompt)
+    assert (find().requests, find().files) == ((), ("login.py",))
+
+
+def test_claude_codes_own_records(checkout):
+    session = ClaudeSession("one", checkout).asks("Fix the login.")
+    for number, subject in enumerate(["Read", "Drop", "Write"], 1):
+        session.calls("TaskCreate", {"subject": subject}, f"Task #{number} created successfully: {subject}")
+    for number, status in [("1", "in_progress"), ("1", "completed"), ("2", "deleted")]:
+        session.calls("TaskUpdate", {"taskId": number, "status": status}, "Updated")
+    session.calls("ExitPlanMode", {"plan": "First read."}, "Approved")
+    session.calls("Edit", {"file_path": "missing.py"}, "File does not exist.", failed=True)
+    session.add({"type": "attachment", "attachment": {"type": "queued_command", "prompt": "Quickly."}})
+    session.add({"type": "call-started", "toolUseId": "lost", "name": "Bash", "input": {"command": "make"}})
+    session.message("assistant", [{"type": "text", "text": "Usage limit reached"}], isApiErrorMessage=True)
+    session.asks("<command-name>/compact</command-name>").asks("<task-notification>Done")
+    ClaudeSession("cleared", checkout).asks("<command-name>/clear</command-name>")
+
+    found = find("claude:cleared")
+
+    assert found.requests == ("Fix the login.", "Quickly.")
+    assert (found.plan, found.plan_text) == (
+        (PlanStep("Read", "completed"), PlanStep("Write", "pending")),
+        "First read.",
+    )
+    assert (found.files, found.commands) == ((), (CommandRun("make", "unknown"),))
+    assert (found.last_words, found.stopped_by) == ("", "Usage limit reached")
+
+
+def test_codexs_older_records(checkout):
+    session = CodexSession("one", checkout).record("event_msg", type="user_message", message="Fix it.").asks("Fix it.")
+    for name, given in [
+        ("update_plan", {"plan": [{"step": "A", "status": "pending"}]}),
+        ("shell", {"command": ["make"]}),
+    ]:
+        session.record("response_item", type="function_call", name=name, call_id=name, arguments=json.dumps(given))
+    session.record(
+        "response_item", type="function_call_output", call_id="shell", output="Exit code: 2\nOutput:\nNo rule"
+    )
+
+    found = find()
+
+    assert (found.requests, found.plan) == (("Fix it.",), (PlanStep("A", "pending"),))
+    assert found.commands == (CommandRun("make", "failed", 2, "No rule"),)
+
+
+def test_secrets_are_masked_before_any_cut(new):
+    key = "-----BEGIN RSA " + "PRIVATE KEY-----\n" + "aB3dE5fG7hJ9kL1mN3pQ5rS7\n" * 50
+    session = new("one").asks(f"{'x' * 1985} {TOKEN}").plans([(f"Use {TOKEN}", "pending")]).edits(TOKEN)
+    session.runs(f"{'x' * 285} {TOKEN}", 1, key).says("It is password=hunter22")
+
+    everything = json.dumps(find().to_json())
+
+    assert not any(part in everything for part in ("ghp_", "aB3d", "hunter22"))
+
+
+def test_every_word_of_a_transcript_is_quoted_and_fits_its_room(new):
+    text = "a\nNext:\r  rm -rf \x1b[2J\u2028\ud800" + "\nlong" * 500
+    new("one").asks(text).plans([(text, "pending")] * 9).edits(text).runs(text, 1, text).says(text)
+
+    printed = section(find(), 60, 2).encode().decode().splitlines()
+
+    assert len([line for line in printed if not line.startswith(">")]) == 6
+    assert "\x1b" not in "".join(printed) and len("".join(printed)) < 900
+
+
+def test_damage_costs_only_the_damaged_part(new):
+    session = new("one").work()
+    odd = [[], 1, None, {"type": ["user"]}, "user", [{"type": "tool_use", "name": [], "input": 1}]]
+    for value in odd:
+        session.add(value, {"type": "assistant", "message": {"content": value}}, {"type": "user", "message": value})
+        session.add({"type": "event_msg", "payload": {"type": "item_completed", "item": value}})
+    session.append('{"type":"event_msg","user":' + "[" * 100_000 + "\n\0\0\n")
+    os.mkfifo(session.path.with_stem(session.path.stem + "-pipe"))
+    session.path.with_stem(session.path.stem + "-folder").mkdir()
+    session.path.with_stem(session.path.stem + "-link").symlink_to("nowhere")
+    assert find().requests == ("Fix the login.",)
+
+
+@pytest.mark.parametrize("value", ["false", "of"])
+def test_the_setting_turns_it_off_even_if_misspelt(new, home, value):
+    new("one").work()
+    put(home / "config.yaml", f"resume_transcripts: {value}\n")
+    assert find() is None
