@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from contextlib import suppress
 
-from bulma_bus.hosts.recap import FAILED, CommandRun, LastSession, PlanStep
+from bulma_bus.hosts.recap import FAILED, OK, CommandRun, LastSession, PlanStep
 from bulma_bus.hosts.session_files import Sessions
 from bulma_bus.hosts.tail import Tail
-from bulma_bus.hosts.turns import Turns
+from bulma_bus.hosts.turns import Turns, only_looks
 from bulma_bus.masking import masked
 
 WHOLE_BYTES = 512 << 10  # this much of the end is read for everything,
@@ -57,7 +57,7 @@ class Reading:
             plan=tuple(PlanStep(_shown(step.text, LINE_CHARACTERS), _shown(step.status, 20)) for step in plan),
             plan_text=_shown(self.turns.proposal, TEXT_CHARACTERS),
             files=tuple(_shown(path, LINE_CHARACTERS) for path in reversed(list(files)[:FILES])),
-            commands=_commands([each for turn in turns for each in turn.commands][:COMMANDS]),
+            commands=_commands([each for turn in turns for each in turn.commands]),
             last_words=_shown(next((turn.words for turn in turns if turn.words), ""), TEXT_CHARACTERS),
             stopped_by=_shown(turns[0].error, LINE_CHARACTERS),
             partial=self.partial,
@@ -80,13 +80,26 @@ class Reading:
 
 
 def _commands(newest_first: list[CommandRun]) -> tuple[CommandRun, ...]:
-    latest_failure = next((each for each in newest_first if each.outcome == FAILED), None)
+    """The last ones. A failure that still stands is kept however many followed it."""
+    kept, failure = newest_first[:COMMANDS], _standing_failure(newest_first)
+    if failure and failure not in kept:
+        kept[-1] = failure
+    failure = failure or next((each for each in kept if each.outcome == FAILED), None)
     return tuple(
-        each.replace(
-            command=_shown(each.command, LINE_CHARACTERS), output=_end(each.output) if each is latest_failure else ""
-        )
-        for each in reversed(newest_first)
+        each.replace(command=_shown(each.command, LINE_CHARACTERS), output=_end(each.output) if each is failure else "")
+        for each in reversed(kept)
     )
+
+
+def _standing_failure(newest_first: list[CommandRun]) -> CommandRun | None:
+    """The latest, unless it passed later. A search that found nothing is no failure."""
+    passed = set()
+    for each in newest_first:
+        if each.outcome == OK:
+            passed.add(each.command)
+        elif each.outcome == FAILED and each.command not in passed and not only_looks(each.command):
+            return each
+    return None
 
 
 def _shown(text: str, limit: int) -> str:

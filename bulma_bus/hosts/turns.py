@@ -35,7 +35,7 @@ class Turn:
 
     @property
     def worked(self) -> bool:
-        return bool(self.files) or not all(_only_looks(each.command) for each in self.commands)
+        return bool(self.files) or not all(only_looks(each.command) for each in self.commands)
 
     def is_callers(self) -> bool:
         """For the last turn of the caller's own session: whether it is the one that asks what happened before it."""
@@ -123,7 +123,7 @@ def _runs_resume(command: str) -> bool:
     return "resume" in command and any("resume" in _bus_arguments(words)[:3] for words in _parts(command))
 
 
-def _only_looks(command: str) -> bool:
+def only_looks(command: str) -> bool:
     """The bus's own commands count too, since the bus has their effects on record."""
     return all(
         _bus_arguments(words) or words[0] in _LOOKS or (words[0] == "git" and not _GIT_LOOKS.isdisjoint(words[1:3]))

@@ -57,6 +57,15 @@ def test_a_killed_session_is_recounted_and_nothing_is_stored(new):
     assert files(Path.home()) == before
 
 
+def test_a_failure_outlasts_later_commands_until_it_passes(new):
+    session = new("one").work()
+    for number in range(10):
+        session.runs(f"grep {number} login.py", 1)
+    assert "Its last commands:\n> [FAILED, exit 1] pytest\n>     1 failed\nIts last" in section(find(), 100, 1)
+    session.runs("pytest")
+    assert "1 failed" not in shown()
+
+
 def test_the_newest_session_of_either_host_is_taken(checkout):
     assert find() is None
     first = ClaudeSession("one", checkout).work()

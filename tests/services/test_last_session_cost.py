@@ -55,6 +55,10 @@ def old_copies(session, count=OLD, age=86400):
     return paths
 
 
+def index_files():
+    return {path: path.read_bytes() for path in Path.home().glob(".codex/state_*")}
+
+
 def keep_busy(session, megabytes):
     for _ in range(megabytes * 20):
         session.runs("make", 0, "x" * 52_000)
@@ -148,11 +152,17 @@ def test_an_old_codex_session_that_was_continued_is_found(checkout, tmp_path, fi
         index.execute("CREATE TABLE threads (id, rollout_path, cwd, updated_at_ms, source, archived)")
         rows = [(path, path, str(tmp_path), 1) for path in others] + [("it", str(continued.path), str(checkout), 2)]
         index.executemany("INSERT INTO threads VALUES (?, ?, ?, ?, 'cli', 0)", rows)
-    found, cost = find()
-    assert found.session == continued.session and cost["calls"] < 80
-    assert sorted(os.listdir(Path.home() / ".codex")) == ["sessions", "state_5.sqlite"]
+        index.commit()
+        after_a_kill = index_files()
+    for left in (index_files(), after_a_kill):
+        for path, data in left.items():
+            put(path, data)
+        found, cost = find()
+        assert found.session == continued.session and cost["calls"] < 80
+        assert index_files() == left
 
-    put(Path.home() / ".codex/state_5.sqlite", "damaged")
+    for path in after_a_kill:
+        put(path, "damaged")
     assert find()[0].session == continued.session
 
 

@@ -35,7 +35,7 @@ def _session(found: LastSession, room: int, items: int) -> str:
         found.plan_text and lines("The plan that it proposed:", _quote(found.plan_text, room)),
         _listed("Its plan", plan[first : first + items], len(plan)),
         _listed("Files it edited", [f"> {one_line(each, room)}" for each in found.files[-items:]], len(found.files)),
-        _listed("Its last commands", [_command(each, room) for each in found.commands[-items:]]),
+        _listed("Its last commands", [_command(each, room) for each in _last_commands(found.commands, items)]),
         found.last_words and lines("Its last words:", _quote(found.last_words, room)),
         found.stopped_by and lines("Its host stopped it with:", _quote(found.stopped_by, room)),
         found.partial and f"Only the end was read of {quoted(found.transcript, PATH_SHOWN)}.",
@@ -75,6 +75,12 @@ def _later(later: LastSession, room: int) -> str:
         later.files and f"> Edited: {one_line(', '.join(reversed(later.files)), min(room, 300))}",
         *(_command(each, room) for each in later.commands[-1:]),
     )
+
+
+def _last_commands(commands: Sequence[CommandRun], items: int) -> list[CommandRun]:
+    """The failure whose output was kept is the last to go."""
+    failure = [each for each in commands[:-items] if each.output]
+    return [*failure, *commands[-items:][len(failure) :]]
 
 
 def _command(run: CommandRun, room: int) -> str:

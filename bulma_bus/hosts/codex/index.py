@@ -21,7 +21,7 @@ def rollouts(folder: str, checkout: str, wanted: Collection[str], limit: int) ->
     if version is None:
         return None
     try:
-        import sqlite3
+        import _sqlite3 as sqlite3  # the package around it would load datetime too
     except ImportError:  # Python can be built without it
         return None
     queries = [(_IN_FOLDER, (checkout, limit)), (_BELOW, (checkout, limit)), *((_BY_ID, (each,)) for each in wanted)]
