@@ -164,7 +164,7 @@ exclude_tmpdir_env_var = true
 
     def shell(self, command, **options):
         arguments = json.dumps({"cmd": command, "login": False, "yield_time_ms": 30000, **options})
-        return self._script(f"const ran = await tools.exec_command({arguments}); text(ran.output)")
+        return self.script(f"const ran = await tools.exec_command({arguments}); text(ran.output)")
 
     def shell_that_asks(self, command):
         return self.shell(command, sandbox_permissions="require_escalated", justification="It writes elsewhere.")
@@ -174,15 +174,15 @@ exclude_tmpdir_env_var = true
 
     def write(self, path, line):
         patch = f"*** Begin Patch\n*** Add File: {path.relative_to(self.world.repo)}\n+{line}\n*** End Patch"
-        return self._script(f"text(JSON.stringify(await tools.apply_patch({json.dumps(patch)})))")
+        return self.script(f"text(JSON.stringify(await tools.apply_patch({json.dumps(patch)})))")
 
     def mcp(self, tool, **arguments):
-        return self._script(f"text(JSON.stringify(await tools.mcp__bulma_bus__{tool}({json.dumps(arguments)})))")
+        return self.script(f"text(JSON.stringify(await tools.mcp__bulma_bus__{tool}({json.dumps(arguments)})))")
 
     def subagent(self, prompt):
         return Tool("spawn_agent", {"task_name": "help", "message": prompt, "fork_turns": "none"}, "collaboration")
 
-    def _script(self, source):
+    def script(self, source):
         """The default model reaches the shell and MCP only through JavaScript."""
         return Tool("exec", f'// @exec: {{"yield_time_ms": 60000}}\n{source}')
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from real_hosts.rig import wires
 from real_hosts.rig.waiting import until
-from real_hosts.rig.wires import Say
+from real_hosts.rig.wires import Refuse, Say
 
 # Outside the conversation, hosts ask for a title or for a prompt to suggest. Most such requests offer no tools.
 ASIDES = ("SUGGESTION MODE", "single-line task title")
@@ -61,6 +61,8 @@ class Turn:
         return True
 
     def answer(self, key):
+        if self._steps and isinstance(self._steps[0], Refuse):  # it stays, since a host may try again
+            return self._steps[0]
         self._awaited = key  # a tool's result bears the id of its call
         step = Say(f"Finished {key[:6]}.")
         if self._steps:
@@ -113,9 +115,13 @@ class _Handler(BaseHTTPRequestHandler):
             self.refuse()
             return
         body, key = json.loads(data), uuid.uuid4().hex[:20]
-        content_type, content = wires.encode(wire(self.server.answer(Request(body), key), body, key))
+        step = self.server.answer(Request(body), key)
+        status, answer = 200, wire(step, body, key)
+        if isinstance(step, Refuse):
+            status, answer = 400, {"type": "error", "error": {"type": "invalid_request_error", "message": step.text}}
+        content_type, content = wires.encode(answer)
         with suppress(ConnectionError):  # the host may have been stopped meanwhile
-            self.send_response(200)
+            self.send_response(status)
             self.send_header("Content-Type", content_type)
             self.end_headers()
             self.wfile.write(content)

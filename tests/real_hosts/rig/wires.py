@@ -11,6 +11,10 @@ class Say(NamedTuple):
     text: str
 
 
+class Refuse(Say):
+    """The vendor's server ends the turn with an error."""
+
+
 class Tool(NamedTuple):
     name: str
     input: dict | str  # Codex's `exec` takes JavaScript
