@@ -26,3 +26,6 @@ class ActiveFrame(Frozen):
     answers: tuple[Answer, ...]  # what the user has said to the job, oldest first
     state: State | None  # the graph's STATE
     node: Node | None  # the step that is open
+    ticket: Envelope | None = None  # the request that the job began with, unless that is `request`
+    branch: str = ""  # the job's, if it is known
+    checked_out: str = ""  # the branch that is checked out where the job's code is, if git's files tell

@@ -38,7 +38,7 @@ def resume(context: Context, job: str | None = None, *, worker: bool = False, un
             git = running.enter_context(closing(git_facts.begin(context, folder)))
         if not worker:  # the transcripts are the main thread's
             found = found.replace(last_session=last_session.find(context, here, mover=clues.mover, skip=others))
-        facts = git.facts(clues.began_at, clues.branch, found.result)
+        facts = git.facts(clues.began_at, found.frame.branch if found.frame else "", found.result)
     return found.replace(git=facts, warnings=found.warnings + (facts.warnings if facts else ()))
 
 

@@ -1,4 +1,4 @@
-"""A checkout's commit, read from git's files. Views use it, since they may not start git; a rule asks git itself."""
+"""A checkout's commit and branch, read from git's files, for views, which may not start git."""
 
 from __future__ import annotations
 
@@ -19,6 +19,13 @@ def commit_of(folder: str, branch: str = "") -> str:
         ref = value.removeprefix("ref:").strip()
         value = read(layout.common, ref) or _packed(layout.common, ref)
     return value if value.isalnum() and len(value) in (40, 64) else ""
+
+
+def branch_of(folder: str) -> str:
+    """The branch that is checked out. Empty if there is none, or the files do not tell."""
+    git = Layout.of(folder).git
+    _, found, branch = (read(git, "HEAD") if git else "").partition("ref: refs/heads/")
+    return branch if found and branch != ".invalid" else ""
 
 
 def _packed(common: str, ref: str) -> str:

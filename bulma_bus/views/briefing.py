@@ -48,7 +48,7 @@ if TYPE_CHECKING:
 
 RECENT_SECONDS = 600
 TITLES_READ = 20
-_NOT_IN_JSON = ("opening_path", "result_paths", "frame")
+_OF_THE_FRAME = ("request", "result", "result_is_new", "verdicts", "answers", "state", "node", "ticket")
 
 
 class Titles(Frozen):
@@ -79,24 +79,25 @@ class Briefing(Status):
     memory: Titles  # those that are not archived
     language: str | None = None  # the one that the user wants for chat, if they have said so
     answers: tuple[Answer, ...] = ()  # what the user has said to this job, oldest first
-    opening_path: Path | None = None  # under a team's own workflow, the job's opening request; not in the JSON
-    result_paths: tuple[tuple[str, Path], ...] = ()  # and each graph with its latest result; not in the JSON
+    result_paths: tuple[
+        tuple[str, Path], ...
+    ] = ()  # under a team's own workflow, each graph with its latest result; not in the JSON
     frame: ActiveFrame | None = None  # the active frame's fields in one record, as a `Hop` has them; not in the JSON
     result_is_new: bool = False  # whether the active frame has yet to begin on `result`
     colleagues: tuple[Colleague, ...] = ()  # the other agents that are present, if the caller has a name
     git: GitFacts | None = None  # what has happened in the checkout; None outside git
     last_session: LastSession | None = None  # what the last agent session in this checkout did
+    ticket: Envelope | None = None  # the request that the job began with, unless that is `request`
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
-        return {key: value for key, value in super().to_json().items() if key not in _NOT_IN_JSON}
+        return {key: value for key, value in super().to_json().items() if key not in ("result_paths", "frame")}
 
 
 class Clues(Frozen):
     """What the bus knows that helps to ask git and the transcripts."""
 
     began_at: str = ""  # the commit at which the frame began
-    branch: str = ""  # the job's
     mover: str = ""  # the session that last moved the job
 
 
@@ -127,11 +128,7 @@ def _clues(handoff: HandOff, shown: ActiveFrame | None) -> Clues:
     if shown is None:
         return Clues()
     frame = handoff.active if handoff.active and not handoff.actor.worker else Frame(shown.graph, shown.job)
-    # A job is often started on main and then gets its branch, so only a hop tells which one that is.
-    hops = (each for each in (shown.result, shown.request) if each and each.get("origin") != "start")
-    latest = max(hops, key=lambda each: each.get("created_at"), default=None)
-    branch = handoff.file(frame.job).branch or (latest.get("branch") if latest else "")
-    return Clues(results.began_at(handoff, frame), branch, handoff.stack.moved_by)
+    return Clues(results.began_at(handoff, frame), handoff.stack.moved_by)
 
 
 def _for_worker(handoff: HandOff, row: Job, board: TaskBoard) -> dict[str, Any]:
@@ -176,7 +173,7 @@ def _about(handoff: HandOff, frame: Frame | None, state: State | None) -> dict[s
         return dict.fromkeys(("load", "worktree", "request", "result", "state", "node")) | {"verdicts": ()}
     found = active_frame(handoff, frame, state)
     return {
-        **{key: value for key, value in vars(found).items() if key not in ("graph", "job")},
+        **{key: getattr(found, key) for key in _OF_THE_FRAME},
         "frame": found,
         "load": None if handoff.actor.worker else load_of(handoff, frame),
         "worktree": worktree_of(handoff, frame.job),
@@ -188,7 +185,7 @@ def _paths(handoff: HandOff, job: str) -> dict[str, Any]:
     if not handoff.workflows.is_pinned(job):
         return {}
     paths = standing.results_of(handoff, job)
-    return {"opening_path": standing.opening_of(handoff, job), "result_paths": tuple(paths.items())}
+    return {"result_paths": tuple(paths.items())}
 
 
 def _warnings(handoff: HandOff, state: State | None) -> tuple[str, ...]:

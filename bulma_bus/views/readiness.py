@@ -27,7 +27,7 @@ def lack_of(handoff: HandOff, frame: Frame) -> Lack | None:
     workflow, latest = handoff.workflow_of(frame.job), _latest_verdicts(handoff, frame, judges)
     passed = tuple(name for name, status in latest.items() if _is_pass(workflow, workflow[name], status))
     if frame.job in handoff.slot.queue() or handoff.file(frame.job).queued:
-        return Lack("If it needs another verdict meanwhile", "", passed)
+        return Lack(f"If {frame.job} needs another verdict meanwhile", "", passed)
     for name in _deciding(workflow, judges, latest):
         if when := _wanting(handoff, frame.job, name, latest.get(name), name in passed):
             return Lack(when, name, passed)

@@ -37,13 +37,6 @@ def held_by(handoff: HandOff, job: str) -> tuple[Holding, ...]:
     return tuple(each for each in found if each and each.held)
 
 
-def opening_of(handoff: HandOff, job: str) -> Path | None:
-    """The file of the request that the job started with."""
-    folder = handoff.file(job).folder
-    requests = (handoff.envelopes.read(folder / name) for name in handoff.tx.names(folder, "-request.md"))
-    return next((each.path for each in requests if each and each.get("origin") == "start"), None)
-
-
 def results_of(handoff: HandOff, job: str) -> dict[str, Path]:
     """The file of each graph's latest result, in the order of their first verdicts."""
     file = handoff.file(job)

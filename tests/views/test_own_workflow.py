@@ -231,7 +231,6 @@ def test_a_later_lap_names_the_opening_request_and_each_graphs_latest_result(bus
     reach_security(bus)
     take(bus, "finish security FAIL")
     text, folder = cli("resume").out, bus.path / "jobs/t-1"
-    assert f"opening request: {folder}/planner-request.md" in text
     for graph in ("planner", "e2e", "implementer", "security"):
         assert f"{graph}: {folder}/{graph}-result.md" in text
-    assert not {"opening_path", "result_paths"} & set(cli("resume --json").json)
+    assert not {"frame", "result_paths"} & set(cli("resume --json").json)

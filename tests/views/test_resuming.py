@@ -50,10 +50,18 @@ def test_resume_asks_git_in_the_jobs_own_worktree(bus):
 def test_a_transition_prints_what_the_active_frame_needs():
     cli("start developer --job dev-1 --branch main --body 'The ticket.'")
     cli("step build --set plan=form")
-    assert "> Try the form." in cli("switch qa --body 'Try the form.'").out
+    out = cli("switch qa --body 'Try the form.'").out
+    assert "> Try the form." in out and "The job began with this request:\n> The ticket." in out
     out = cli("finish qa FAIL --job dev-1 --body 'It is blank.'").out
     assert all(each in out for each in ("> The ticket.", "New result", "> It is blank.", "> plan: form"))
     assert "> It is blank." in cli("finish qa FAIL --job dev-1 --body 'It is blank.'").out
+
+
+def test_a_transition_says_when_another_branch_is_checked_out(bus, checkout):
+    git(checkout, "branch", "login")
+    assert "this job's is login, but main is checked out" in cli("start developer --job dev-1 --branch login").out
+    git(checkout, "switch", "--quiet", "login")
+    assert "Mind the branch" not in cli("switch qa").out
 
 
 def test_the_bus_counts_each_graphs_verdicts_and_knows_which_is_new():

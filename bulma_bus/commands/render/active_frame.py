@@ -20,6 +20,19 @@ def request(frame: ActiveFrame, room: int) -> str:
     return lines(f"Request: {parts.heading(frame.request)}", parts.content(frame.request, room))
 
 
+def ticket(frame: ActiveFrame, room: int) -> str:
+    """A graph that judges the work has to know what was asked for, and not only what its caller says."""
+    if not (frame.ticket and frame.ticket.body.strip()):
+        return ""
+    return lines("The job began with this request:", excerpt(frame.ticket.body, room, frame.ticket.path))
+
+
+def other_branch(frame: ActiveFrame) -> str:
+    if not (frame.branch and frame.checked_out) or frame.branch == frame.checked_out:
+        return ""
+    return f"Mind the branch: this job's is {quoted(frame.branch)}, but {quoted(frame.checked_out)} is checked out."
+
+
 def results(frame: ActiveFrame, room: int, items: int) -> str:
     earlier = [f"{each.graph} {quoted(each.status, 40)}" for each in reversed(frame.verdicts)]
     return lines(

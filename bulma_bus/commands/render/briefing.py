@@ -48,6 +48,7 @@ def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
         status.questions(briefing, room),
         None if briefing.worker else status.escalations(briefing, items),
         frame and active_frame.request(frame, request_room),
+        frame and active_frame.ticket(frame, room),
         frame and active_frame.results(frame, room, items),
         _paths(briefing, items),
         frame and active_frame.answer(frame, room),
@@ -118,15 +119,9 @@ def _head(briefing: Briefing) -> str:
 
 
 def _paths(briefing: Briefing, items: int) -> str:
-    """On a later lap the request is a review's findings, and the ticket and the plan are only in these files."""
-    opening, request = briefing.opening_path, briefing.request
-    is_shown = request and request.path == opening
+    """On a later lap the request is a review's findings, and the plan is only in one of these files."""
     results = [f"{graph}: {path}" for graph, path in briefing.result_paths]
-    folder = briefing.bus / "jobs" / (briefing.job or "")
-    return lines(
-        opening and not is_shown and f"This job's opening request: {opening}",
-        layout.titled("Each graph's latest result:", some(results, items, folder)),
-    )
+    return layout.titled("Each graph's latest result:", some(results, items, f"job show {briefing.job}"))
 
 
 def _jobs(briefing: Briefing, items: int) -> str:

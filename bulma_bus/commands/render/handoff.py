@@ -34,7 +34,9 @@ def hop(hop: Hop) -> str:
 def _needs(frame: ActiveFrame) -> str:
     """All that the frame needs, so that no `resume` has to follow."""
     return paragraphs(
-        lines(f"Active: {frame.graph}, for {frame.job}.", active_frame.request(frame, TEXT_SHOWN)),
+        lines(f"Active: {frame.graph}, for {frame.job}.", active_frame.other_branch(frame)),
+        active_frame.request(frame, TEXT_SHOWN),
+        active_frame.ticket(frame, TEXT_SHOWN),
         active_frame.results(frame, TEXT_SHOWN, VERDICTS_SHOWN),
         active_frame.answer(frame, TEXT_SHOWN),
         active_frame.progress(frame, TEXT_SHOWN),

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from bulma_bus.views.job_story import JobHop, JobStory
 
 REQUEST_SHOWN = 2000
-TEXT_SHOWN = 300
+TEXT_SHOWN = 1000
 HOPS_SHOWN = 40
 
 
@@ -62,7 +62,7 @@ def _hop(hop: JobHop, room: int) -> str:
         hop.sha and f"at {quoted(hop.sha[:10])}",
         hop.seconds is not None and f"after {duration(hop.seconds)}",
     )
-    return lines(joined(" ", *words), excerpt(hop.body, room, hop.path))
+    return lines(joined(" ", *words), excerpt(hop.body, room, "--json"))
 
 
 def _answer(answer: Answer) -> str:

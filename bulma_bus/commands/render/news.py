@@ -29,4 +29,6 @@ def _evictions(hop: Hop) -> list[str]:
 
 def _kept(hop: Hop) -> str:
     verdict = f"verdict {quoted(hop.envelope.status, 40)}" if hop.envelope else "verdict"
+    if hop.active_job:
+        return f"The {verdict} is for {hop.job}, not {hop.active_job}. To act on it, run job continue {hop.job}."
     return f"The {verdict} is saved for {hop.job}. The main thread applies it with job continue {hop.job}."
