@@ -9,7 +9,7 @@ from bulma_bus.api.group import Group
 from bulma_bus.handoff import handoff as files
 from bulma_bus.handoff import homes, progress, requests
 from bulma_bus.handoff import state as state_file
-from bulma_bus.services import answers, everywhere, handoff, resuming, transitions
+from bulma_bus.services import everywhere, handoff, resuming, transitions
 from bulma_bus.store import waiting
 from bulma_bus.store.formats import document
 from bulma_bus.views import status as status_view
@@ -132,17 +132,6 @@ class HandOffVerbs(Group):
         if fields:
             return handoff.set_state(self._context, graph, fields, job, claim, worker)
         return handoff.read_state(self._context, graph, job, worker)
-
-    def answer(self, id: str, text: str) -> Hop:
-        """Give the user's answer to the job `id`, which waits on a question or a lap cap, and return the `Hop`.
-
-            bus.answer("t-1", "Yes, try once more.")
-
-        At a lap cap it allows one more lap. The job may be another checkout's. The answer is kept as the user's own
-        words only if a person's terminal gave it, and otherwise as relayed. Raises BadInput for an unknown job or an
-        empty text, and Refused if the job does not wait for the user, or if the caller is a subagent.
-        """
-        return answers.answer(self._context, id, text)
 
     def resume(self, *, job: str | None = None, worker: bool = False) -> Briefing:
         """Return everything needed to continue. It writes nothing, and lists damaged files under `problems`.

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bulma_bus.commands.access import READS, WRITES_AS_AGENT
-from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, JOB, PR, TEXT, WORKER, Command, Param
+from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, JOB, PR, WORKER, Command, Param
 from bulma_bus.commands.render import briefing, handoff, ledger, status
 from bulma_bus.errors import BadInput
 
@@ -164,15 +164,6 @@ COMMANDS = (
         example_args="--set status=testing",
         render=lambda result: handoff.state(result),
         access=WRITES_AS_AGENT,
-    ),
-    Command(
-        "answer",
-        "Give the user's answer to a job's question, or allow a lap past its cap",
-        method=lambda bus: bus.answer,
-        params=(Param("id", "ID", "the job that waits"), TEXT.replace(name="text")),
-        example_args="dev-abc-123 'Yes, try once more.'",
-        render=lambda result: handoff.hop(result),
-        access=WRITES_AS_AGENT.asking(),  # an agent must not lift its own cap, so its host asks the user
     ),
     Command(
         "envelope",

@@ -4,7 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from bulma_bus.commands import handoff, install, jobs, knowledge, ledger, locks, mail, qa, setup, tasks, team, timeline
+from bulma_bus.commands import (
+    handoff,
+    inbox,
+    install,
+    jobs,
+    knowledge,
+    ledger,
+    locks,
+    mail,
+    qa,
+    setup,
+    tasks,
+    team,
+    timeline,
+)
 from bulma_bus.commands.declare import Command
 from bulma_bus.frozen import Frozen
 
@@ -16,7 +30,8 @@ class Group(Frozen):
 
 
 GROUPS = (
-    Group("Hand-off", "resume status start switch finish step state answer envelope", lambda: handoff.COMMANDS),
+    Group("Hand-off", "resume status start switch finish step state envelope", lambda: handoff.COMMANDS),
+    Group("What needs you", "inbox answer", lambda: inbox.COMMANDS),
     Group("The QA slot", "qa", lambda: qa.COMMANDS),
     Group("Resources", "lock", lambda: locks.COMMANDS),
     Group("Jobs and workers", "job", lambda: jobs.COMMANDS),
