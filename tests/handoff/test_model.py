@@ -21,7 +21,7 @@ from hypothesis.stateful import (
 )
 
 from bulma_bus import Bus, Refused
-from support import Clock, follow, is_drained, offered, pr
+from support import Clock, follow, is_drained, offered, pr, recorded
 from support.pack import ByHand
 
 JOBS = st.sampled_from(["dev-1", "dev-2", "dev-3"])
@@ -265,7 +265,7 @@ class HandOff(RuleBasedStateMachine):
         ByHand(self.bus, self.clock).start_next_qa()
         self.model.take(job := self.model.queue[0])
         self.model.frames = [*self.model.frames, ("qa", job)]
-        assert self.bus.resume().request.job == job
+        assert recorded(self.bus).request.job == job
 
     def may_change_ticket(self):
         model = self.model
@@ -282,7 +282,7 @@ class HandOff(RuleBasedStateMachine):
     @precondition(lambda self: self.home.exists())
     @rule()
     def every_printed_command_succeeds(self):
-        for command in offered(self.bus.resume()):
+        for command in offered(recorded(self.bus)):
             with self.undone():
                 follow(self.bus, command)
 
@@ -300,10 +300,10 @@ class HandOff(RuleBasedStateMachine):
 
     def drain_one_step(self, bus):
         """Take the first printed command that does more than wait. True if nothing was left to do."""
-        if is_drained(briefing := bus.resume()):
+        if is_drained(briefing := recorded(bus)):
             return True
         for command in offered(briefing):
-            if not getattr(follow(bus, command), "queued", False) or bus.resume().qa != briefing.qa:
+            if not getattr(follow(bus, command), "queued", False) or recorded(bus).qa != briefing.qa:
                 break
         return False
 

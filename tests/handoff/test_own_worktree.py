@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from bulma_bus import Bus, Refused
+from bulma_bus import Bus, BusWarning, Refused
 from support import cli, git, pr
 from support.hooks import hook
 
@@ -30,7 +30,8 @@ def test_a_foreground_job_is_run_from_its_worktree(bus, clock, named):
     assert there.switch("qa", **named).envelope.get("sha") == tested and bus.status().qa.active == "dev-1"
     delivered = commit(there.checkout)
     assert there.finish("qa", "PASS", job="dev-1").envelope.get("sha") == tested
-    assert there.finish("developer", **named).envelope.get("sha") == delivered
+    with pytest.warns(BusWarning, match="the PASS of qa was for the commit"):
+        assert there.finish("developer", **named).envelope.get("sha") == delivered
     assert there.finish("developer", **named).already_done
     assert [job.status for job in bus.job.list()] == ["done"] and there.job.list() == ()
 

@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from bulma_bus import BadInput, Refused, Workflow
-from support import follow, git, offered, put, words_of
+from support import follow, git, offered, put, recorded, words_of
 
 SEEDS = int(os.environ.get("WORKFLOW_SEEDS", "6"))
 STEPS = 30
@@ -140,7 +140,7 @@ class Team:
 
     def printed(self):
         """The commands for the main thread and for each worker, but for those that begin a job or only look."""
-        briefing = self.bus.resume()
+        briefing = recorded(self.bus)
         commands = offered(briefing)
         for worker in briefing.workers:
             own = self.bus.resume(job=worker.id, worker=True)
@@ -160,7 +160,7 @@ class Team:
         return self.rng.choices(commands, [0.1 + impatience if " abort " in each else 1 for each in commands])[0]
 
     def every_printed_command_succeeds(self):
-        for command in offered(self.bus.resume()):
+        for command in offered(recorded(self.bus)):
             self.say("(undone)", *words_of(command))
             with self.undone():
                 follow(self.bus, command)

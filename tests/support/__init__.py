@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from bulma_bus.cli import main
 from bulma_bus.cli.parsing import Invocation
+from bulma_bus.services import resuming
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = [sys.executable, "-m", "bulma_bus"]
@@ -95,6 +96,11 @@ def follow(bus, printed):
         return result
 
 
+def recorded(bus):
+    """`resume` without what git and the transcripts add, for the tests that ask thousands of times."""
+    return resuming.recorded(bus._context)
+
+
 def offered(result):
     return [command for step in result.next for command in step.commands]
 
@@ -106,11 +112,11 @@ def is_drained(status):
 def drain(bus, limit=80):
     """Take the first printed command that does more than wait, until nothing is pending."""
     taken = []
-    while not is_drained(briefing := bus.resume()):
+    while not is_drained(briefing := recorded(bus)):
         assert len(taken) < limit, taken[-10:]
         for command in offered(briefing):
             taken.append(command)
-            if not getattr(follow(bus, command), "queued", False) or bus.resume().qa != briefing.qa:
+            if not getattr(follow(bus, command), "queued", False) or recorded(bus).qa != briefing.qa:
                 break
     return taken
 

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from types import SimpleNamespace
 
-from support import files, put
+from support import files, put, recorded
 from support.interference import calls_of
 from support.scenarios import SCENARIOS
 
@@ -49,7 +49,7 @@ class Trial:
         """How the bus reads now, and its files after the next write."""
         buses = (self.bus, self.side, *getattr(self.world, "agents", ()))
         reading = (
-            [bus.resume() for bus in buses],
+            [recorded(bus) for bus in buses],
             self.bus.envelopes(),
             self.bus.report(tokens=False),
             sorted(self.bus.transcript().events, key=lambda event: event.id),
