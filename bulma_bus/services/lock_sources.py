@@ -21,6 +21,7 @@ from bulma_bus.services import qa_slot
 from bulma_bus.services.transitions import saving
 from bulma_bus.store import adopting
 from bulma_bus.store.formats.table import cell_text
+from bulma_bus.store.waiting import cleaning_up
 
 T = TypeVar("T")
 
@@ -57,6 +58,7 @@ class Source:
 
         return self._write(rule)
 
+    @cleaning_up()
     def release(self, token: str, kind: str) -> bool:
         """Whether it had been released before. Raises LeaseLost if the claim ended in another way."""
 
@@ -113,6 +115,7 @@ class QaSource(Source):
 
         return self._holding(token, self._commit(rule))
 
+    @cleaning_up()
     def release(self, token: str, kind: str) -> bool:
         def rule(here: HandOff) -> Hop:
             where, job = _listed(here, token) or (here, slot.job_of_lock(token, runs=kind == RUN))

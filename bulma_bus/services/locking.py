@@ -24,7 +24,7 @@ from bulma_bus.services.transitions import viewing
 from bulma_bus.store.clock import check_seconds
 from bulma_bus.store.disk import UNCHANGED
 from bulma_bus.store.names import check_handle, check_name
-from bulma_bus.store.waiting import wait_for
+from bulma_bus.store.waiting import undo_if_cancelled, wait_for
 from bulma_bus.system import child
 
 MOST_SLOTS = 1000
@@ -80,6 +80,7 @@ def take(context: Context, name: str, slots: int | None, machine: bool, claim: s
     source, who = _open(context, name, slots, machine, claim)
     if claim is None:
         holding = _request(source, new_token(), TAKE, who or "someone by hand", wait)
+        undo_if_cancelled(lambda: source.release(holding.claim, TAKE))
     else:
         holding = _until_held(source, lambda: source.renew(claim, TAKE), wait)
     resource, command = source.resource, context.caller().command

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from bulma_bus.errors import BusError, TimedOut
 from bulma_bus.store import disk, lock_notes
+from bulma_bus.store.waiting import raise_if_cancelled
 
 LOCK_SECONDS = 10
 POLL_SECONDS = 0.002
@@ -99,6 +100,7 @@ def shared(path: Path, seconds: float) -> Iterator[bool]:
     with closing(_File(path)) as file:
         deadline = time.monotonic() + seconds
         while not (taken := _try_sharing(file.descriptor)) and time.monotonic() < deadline:
+            raise_if_cancelled()
             time.sleep(POLL_SECONDS)
         yield taken
 
@@ -136,6 +138,7 @@ def _take(descriptor: int, seconds: float, in_turn: bool) -> bool:
         while time.monotonic() < deadline:
             if (not in_turn or waiter.may_try()) and lock_descriptor(descriptor, blocking=False):
                 return True
+            raise_if_cancelled()
             time.sleep(POLL_SECONDS / 4 if waiter.is_next else POLL_SECONDS)
         return lock_descriptor(descriptor, blocking=False)
     finally:

@@ -32,9 +32,12 @@ class Cancelled(Exception):
 class Cancellation:
     """Lets any thread end the waits of a call that runs inside `with cancellation.applied():`."""
 
-    def __init__(self) -> None:
+    def __init__(self, on_wait: Callable[[], None] = lambda: None) -> None:
         self.requested = False
         self.wakers: set[Callable[[], None]] = set()
+        self.on_wait = on_wait  # called whenever the call goes to sleep until a commit
+        self.has_written = False
+        self.undoings: list[Callable[[], object]] = []  # see `undo_if_cancelled`
 
     def cancel(self) -> None:
         self.requested = True
@@ -57,6 +60,32 @@ def raise_if_cancelled() -> None:
     cancellation = _cancellation.get()
     if cancellation and cancellation.requested:
         raise Cancelled
+
+
+def begin_commit() -> None:
+    """The last moment at which a write can be cancelled."""
+    raise_if_cancelled()
+    if cancellation := _cancellation.get():
+        cancellation.has_written = True
+
+
+@contextmanager
+def cleaning_up() -> Iterator[None]:
+    """Around giving something up. That goes through in a cancelled call, unless the call has taken nothing."""
+    cancellation = _cancellation.get()
+    if cancellation and cancellation.has_written:
+        cancellation = Cancellation()
+    token = _cancellation.set(cancellation)
+    try:
+        yield
+    finally:
+        _cancellation.reset(token)
+
+
+def undo_if_cancelled(undo: Callable[[], object]) -> None:
+    """Say how to give back what was just taken, in case the call is cancelled before its caller learns of it."""
+    if cancellation := _cancellation.get():
+        cancellation.undoings.append(undo)
 
 
 def wait_for(
@@ -99,6 +128,7 @@ def commits(location: Location, deadline: float, recheck: float | None = None) -
             yield
             if (left := deadline - time.monotonic()) <= 0:
                 return
+            cancellation.on_wait()
             changed.wait(min(left, (recheck or RECHECK_SECONDS) if watcher.is_working() else POLL_SECONDS))
     finally:
         cancellation.wakers.discard(changed.set)
