@@ -54,6 +54,17 @@ class Log:
                 while line and not line.endswith("\n"):
                     line = text.readline(MAX_LINE)
 
+    def newest_first(self) -> Iterator[str]:
+        """The lines of a UTF-8 log from its end, reading no further back than the caller goes."""
+        with disk.open_to_read(self.path) or io.BytesIO() as file:
+            end, rest = self.size, self.pending
+            while end:
+                start = file.seek(max(0, end - MAX_LINE))
+                rest, *lines = (file.read(end - start) + rest).split(b"\n")
+                yield from (line.decode(errors="replace") for line in reversed(lines))
+                end = start
+            yield from (line.decode(errors="replace") for line in reversed(rest.split(b"\n")))
+
 
 def start_of(path: Path) -> bytes:
     file = disk.open_to_read(path)
