@@ -8,21 +8,19 @@ from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, TypeVar
 
+from bulma_bus.errors import BusError
+from bulma_bus.store import watcher
 from bulma_bus.store.clock import check_seconds
 from bulma_bus.store.location import Location
 
 if TYPE_CHECKING:
     from collections.abc import Generator
-    from pathlib import Path
-
-    from watchdog.observers.api import BaseObserver
 
 T = TypeVar("T")
 
 # Hand edits and expiring leases make no commit, so a waiter also looks by the clock.
 RECHECK_SECONDS = 5.0
 POLL_SECONDS = 0.1
-REWATCH_SECONDS = 60.0  # between two attempts to start the file watcher
 
 
 class Cancelled(Exception):
@@ -43,6 +41,12 @@ class Cancellation:
         self.requested = True
         for wake in self.wakers.copy():
             wake()
+
+    def undo(self) -> None:
+        """Give back what the call has taken. To be called after its end, if its result reaches nobody."""
+        while self.undoings:
+            with suppress(BusError):  # what cannot be given back expires
+                self.undoings.pop()()
 
     @contextmanager
     def applied(self) -> Iterator[None]:
@@ -116,12 +120,12 @@ def commits(location: Location, deadline: float, recheck: float | None = None) -
     import threading
 
     changed = threading.Event()
-    watcher = _Watcher(location.wake, changed.set)
+    watching = watcher.subscribe(location.wake, changed.set)
     cancellation = _cancellation.get() or Cancellation()
     cancellation.wakers.add(changed.set)
     try:
         while True:
-            watcher.start_if_due()
+            watching.start_if_due()
             changed.clear()
             if cancellation.requested:
                 raise Cancelled
@@ -129,60 +133,7 @@ def commits(location: Location, deadline: float, recheck: float | None = None) -
             if (left := deadline - time.monotonic()) <= 0:
                 return
             cancellation.on_wait()
-            changed.wait(min(left, (recheck or RECHECK_SECONDS) if watcher.is_working() else POLL_SECONDS))
+            changed.wait(min(left, (recheck or RECHECK_SECONDS) if watching.is_working() else POLL_SECONDS))
     finally:
         cancellation.wakers.discard(changed.set)
-        watcher.stop()
-
-
-class _Watcher:
-    """Calls `on_change` when a file in `folder` is written. It only saves polling, so no failure is raised."""
-
-    def __init__(self, folder: Path, on_change: Callable[[], None]) -> None:
-        self._folder, self._on_change = folder, on_change
-        self._observer: BaseObserver | None = None
-        self._next_start = -float("inf")
-
-    def is_working(self) -> bool:
-        if self._observer is None:
-            return False
-        return self._observer.is_alive() and all(emitter.is_alive() for emitter in self._observer.emitters)
-
-    def start_if_due(self) -> None:
-        if self.is_working() or time.monotonic() < self._next_start or not self._folder.is_dir():
-            return
-        self._next_start = time.monotonic() + REWATCH_SECONDS
-        self.stop()
-        try:
-            self._start()
-        except Exception:  # OSError when the system has no watches left, SystemError in a macOS sandbox, and so on
-            self.stop()
-
-    def stop(self) -> None:
-        import threading
-
-        observer, self._observer = self._observer, None
-        if observer is None:
-            return
-
-        def stop_quietly() -> None:
-            with suppress(Exception):
-                observer.stop()
-
-        # Stopping waits for the observer's threads, and the caller has news to hand on.
-        with suppress(RuntimeError):  # no thread can be started
-            threading.Thread(target=stop_quietly, name="bulma-bus-unwatch", daemon=True).start()
-
-    def _start(self) -> None:
-        from watchdog.events import FileModifiedEvent, FileSystemEvent, FileSystemEventHandler
-        from watchdog.observers import Observer
-
-        on_change = self._on_change
-
-        class Handler(FileSystemEventHandler):
-            def on_any_event(self, event: FileSystemEvent) -> None:
-                on_change()
-
-        self._observer = Observer()
-        self._observer.schedule(Handler(), str(self._folder), event_filter=[FileModifiedEvent])
-        self._observer.start()
+        watching.unsubscribe(changed.set)
