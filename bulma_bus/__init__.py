@@ -1,9 +1,10 @@
-"""Bulma Bus: a coordination bus for coding agents, made of plain files. Start with `Bus`."""
+"""Bulma Bus: a coordination bus for coding agents, made of plain files. Start with `Bus` or `AsyncBus`."""
 
 from bulma_bus.lazy import load_on_use
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bulma_bus.api.async_bus import AsyncBus
     from bulma_bus.api.bus import Bus
     from bulma_bus.errors import BadInput, BusError, BusWarning, DamagedFile, DiskError, LeaseLost, Refused, TimedOut
     from bulma_bus.handoff.envelopes import Envelope
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Agent",
+    "AsyncBus",
     "BadInput",
     "Briefing",
     "Bus",
@@ -55,6 +57,7 @@ __all__ = [
 ]
 
 _EXPORTS = {
+    "api.async_bus": "AsyncBus",
     "api.bus": "Bus",
     "services.runner": "Finish Stopped Switch Wait",
     "errors": "BadInput BusError BusWarning DamagedFile DiskError LeaseLost Refused TimedOut",

@@ -1,0 +1,151 @@
+"""`Bus` for async code. It holds no rule: each call is that of `Bus`, made in a thread."""
+
+from __future__ import annotations
+
+import inspect
+import os
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from bulma_bus.api import async_groups
+from bulma_bus.api.async_calls import AsyncGroup, Call, awaited, entered, iterated
+from bulma_bus.api.bus import Bus
+from bulma_bus.store.clock import Clock
+from bulma_bus.typecheck import check_types
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.workflow import Workflow
+    from bulma_bus.services.runner import Finish, Stopped, Switch, Wait
+    from bulma_bus.views.briefing import Briefing
+
+    Action = Switch | Finish | Wait
+
+
+class AsyncBus(AsyncGroup):
+    """`Bus` for asyncio, with the same arguments, methods, records and errors.
+
+        bob = AsyncBus(agent="bob")
+        await bob.wait(timeout=60)
+        async with bob.read() as inbox:
+            print(inbox.messages[0].body)
+
+    Where `Bus` has a context manager, use `async with`, and where it has an iterator, `async for`. Any call can be
+    cancelled: a wait then ends at once, with no claim or place in a queue left behind, and no message marked read.
+    `on_warning` and other callbacks are called in another thread.
+    """
+
+    sync: Bus  # the same bus, for code that is not async
+
+    def __init__(
+        self,
+        checkout: os.PathLike[str] | str | None = None,
+        *,
+        home: os.PathLike[str] | str | None = None,
+        agent: str | None = None,
+        session: str | None = None,
+        clock: Clock = time.time,
+        on_warning: Callable[[str], None] | None = None,
+        workflow: Workflow | None = None,
+    ) -> None:
+        bus = Bus(
+            checkout, home=home, agent=agent, session=session, clock=clock, on_warning=on_warning, workflow=workflow
+        )
+        super().__init__(bus)
+        self.qa = async_groups.AsyncQa(bus.qa)
+        self.lock = async_groups.AsyncLocks(bus.lock)
+        self.job = async_groups.AsyncJobs(bus.job)
+        self.node = async_groups.AsyncNodes(bus.node)
+        self.task = async_groups.AsyncTaskApi(bus.task)
+        self.worktree = async_groups.AsyncWorktreeApi(bus.worktree)
+        self.artifact = async_groups.AsyncArtifactApi(bus.artifact)
+        self.approval = async_groups.AsyncApprovalApi(bus.approval)
+        self.decision = async_groups.AsyncDecisionApi(bus.decision)
+        self.memory = async_groups.AsyncMemoryApi(bus.memory)
+        self.history = async_groups.AsyncHistoryApi(bus.history)
+        self.insight = async_groups.AsyncInsightApi(bus.insight)
+
+    def __repr__(self) -> str:
+        return f"<AsyncBus {self.path}>"
+
+    @property
+    def path(self) -> Path:
+        """This checkout's `.bulma-bus` folder, which may not exist yet."""
+        return self.sync.path
+
+    @property
+    def home(self) -> Path:
+        """The folder that holds the buses of all checkouts, and the settings."""
+        return self.sync.home
+
+    @property
+    def checkout(self) -> Path:
+        """The top folder of this checkout."""
+        return self.sync.checkout
+
+    async def run(
+        self,
+        graphs: Mapping[str, Callable[[Briefing], Action | Awaitable[Action]]],
+        *,
+        wait: float = 0,
+        max_steps: int = 1000,
+    ) -> Stopped:
+        """`Bus.run`, for graphs that are async functions, plain ones or some of each.
+
+        An async function runs in the caller's task, and is cancelled with it. A plain one runs in a thread, so a
+        cancelled run ends only when that function does. Claims are renewed meanwhile, even if the loop is busy.
+        """
+
+        def call_graph(function: Callable[[Briefing], Any], briefing: Briefing) -> Any:
+            action = function(briefing)
+            if inspect.isawaitable(action):
+                return call.await_in_caller(action)
+            return action
+
+        check_types({"graphs": "Mapping"}, {"graphs": graphs})
+        check_types(dict.fromkeys(graphs, "Callable"), graphs)
+        plain = {name: partial(call_graph, function) for name, function in graphs.items()}
+        call: Call[Stopped] = Call(lambda: self.sync.run(plain, wait=wait, max_steps=max_steps))
+        return await call.result()
+
+    send = awaited(Bus.send)
+    broadcast = awaited(Bus.broadcast)
+    read = entered(Bus.read)
+    reply = entered(Bus.reply)
+    wait = awaited(Bus.wait)
+    ack = awaited(Bus.ack)
+    publish = awaited(Bus.publish)
+    topics = awaited(Bus.topics)
+
+    join = awaited(Bus.join)
+    leave = awaited(Bus.leave)
+    whoami = awaited(Bus.whoami)
+    agents = awaited(Bus.agents)
+    progress = awaited(Bus.progress)
+    confirm = awaited(Bus.confirm)
+
+    answer = awaited(Bus.answer)
+
+    start = awaited(Bus.start)
+    switch = awaited(Bus.switch)
+    finish = awaited(Bus.finish)
+    step = awaited(Bus.step)
+    state = awaited(Bus.state)
+    resume = awaited(Bus.resume)
+    status = awaited(Bus.status)
+    status_live = iterated(Bus.status_live)
+    status_all = awaited(Bus.status_all)
+    envelope = awaited(Bus.envelope)
+    envelopes = awaited(Bus.envelopes)
+
+    init = awaited(Bus.init)
+    workflow = awaited(Bus.workflow)
+    report = awaited(Bus.report)
+    doctor = awaited(Bus.doctor)
+    prune = awaited(Bus.prune)
+    relink = awaited(Bus.relink)
+    transcript = awaited(Bus.transcript)
+    watch = iterated(Bus.watch)
+    attend = awaited(Bus.attend)
