@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.agents import membership
 from bulma_bus.api.group import Group
-from bulma_bus.services import joining, progress
+from bulma_bus.services import directory, joining, progress
 from bulma_bus.views import agents
 
 if TYPE_CHECKING:
@@ -56,8 +56,13 @@ class AgentApi(Group):
         """
         return self._context.read(agents.me_of)
 
-    def agents(self) -> tuple[Agent, ...]:
-        """Return every agent that has joined, those that have left included, in the order of their names."""
+    def agents(self, *, all: bool = False) -> tuple[Agent, ...]:
+        """Return every agent that has joined, those that have left included, in the order of their names.
+
+        With `all`, return those of every repository on this machine, each with the `address` that `send` takes.
+        """
+        if all:
+            return directory.everyone(self._context)
         return self._context.read(lambda tx, _: agents.agents_of(tx), who="unchecked")
 
     def progress(

@@ -44,18 +44,20 @@ class MailApi(Group):
             sent = ada.send("bob", "Which port does the API use?", kind="question", wait=60)
             print(sent.reply.body)
 
-        `target` is a name, a nickname, a type of agent, `user` for the person, or `*` for everyone else. `kind` is
+        `target` is a name, a nickname, a type of agent, `user` for the person, or `*` for everyone else. To reach
+        another repository on this machine, add `@` and its folder's name or its path, as in `ann@shop`. `kind` is
         note, task, question, finding, decision or result. `reply_to` is the id of the message that this one answers,
         and `refs` are files to look at. A message about a `task` costs one turn of that task's budget. With `wait`,
         the call blocks for up to that many seconds, and `Sent.reply` is the reply.
 
-        Raises `BadInput` for an unknown target or kind, or a text that is empty or too long. Raises `Refused` if the
-        thread is full or the task's budget is spent, and `TimedOut` if the message went out and no reply came.
+        Raises `BadInput` for an unknown or ambiguous target, an unknown kind, or a text that is empty or too long.
+        Raises `Refused` if the thread is full or the task's budget is spent, and `TimedOut` if the message went out
+        and no reply came.
         """
         if wait is not None:
             check_seconds(wait)
         draft = sending.Draft(target, body, messages.check_kind(kind), reply_to, as_tuple(refs), task)
-        sent = self._context.write(lambda tx, actor: outbox.send_once(tx, actor, draft, key))
+        sent = outbox.send(self._context, draft, key)
         if wait is None:
             return sent
         with self.reply(sent.id, timeout=wait) as reply:

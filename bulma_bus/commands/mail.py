@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from bulma_bus.commands.access import READS, READS_AS_AGENT, WRITES_AS_AGENT
-from bulma_bus.commands.declare import KEY, TASK, TEXT, Command, Param
+from bulma_bus.commands.declare import ALL, KEY, TASK, TEXT, Command, Param
 from bulma_bus.commands.render import agents, mail
 from bulma_bus.store.clock import check_seconds
 
@@ -60,7 +60,9 @@ COMMANDS = (
         "Send a message",
         method=lambda bus: partial(_send, bus),
         params=(
-            Param("target", "TARGET", "a name, a nickname, a type, or * for everyone"),
+            Param(
+                "target", "TARGET", "a name, a nickname, a type, or * for everyone; NAME@FOLDER in another repository"
+            ),
             TEXT,
             _KIND,
             Param("reply_to", "--reply-to ID", "the message that this answers"),
@@ -132,7 +134,13 @@ COMMANDS = (
         access=READS_AS_AGENT,
     ),
     Command(
-        "agents", "List the agents", method=lambda bus: bus.agents, render=agents.listing, key="agents", access=READS
+        "agents",
+        "List the agents",
+        method=lambda bus: bus.agents,
+        params=(ALL.replace(help="those of every repository on this machine, with their addresses"),),
+        render=agents.listing,
+        key="agents",
+        access=READS,
     ),
     Command(
         "leave",

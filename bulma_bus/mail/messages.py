@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any
 
 from bulma_bus.agents.actor import ASSERTED, BOUND, BUS, PERSON
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.frozen import Frozen
+from bulma_bus.mail import addresses
+from bulma_bus.store import origins
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.formats.encoding import check_body
-from bulma_bus.store.location import under
-from bulma_bus.store.names import check_handle, is_handle, is_name
+from bulma_bus.store.location import Checkout, under
+from bulma_bus.store.names import TAG_LENGTH, check_handle, is_handle, is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, folded, one_line
 
@@ -21,13 +24,14 @@ EVERYONE = "*"
 KINDS = ("note", "task", "question", "finding", "decision", "result")
 NEEDS_ANSWER = ("task", "question")
 UNREAD, OPEN, DONE = STATES = "unread", "open", "done"
+_SHORTEST_TAGGED = len("msg-") + 8 + TAG_LENGTH
 
 
 class Message(Frozen):
     """A message to one or more agents, or a post to a topic. In JSON, `sender` is `from`."""
 
     id: str
-    sender: str
+    sender: str  # a name, or an address such as ann@shop if it came from another repository
     to: tuple[str, ...]  # empty for a post
     kind: str  # note, task, question, finding, decision or result
     body: str
@@ -40,10 +44,17 @@ class Message(Frozen):
     folder: str | None  # the sender's, which `refs` are relative to
     topic: str | None  # None for a message
     path: Path  # its file
+    repository: str | None = None  # the path of the sender's repository, if that is another
+    to_repository: str | None = None  # that of the recipients', if this is the copy of a message sent to another
 
     @classmethod
     def parse(cls, path: Path, data: bytes) -> Message:
-        return cls.of(Document.parse(path, data))
+        document = Document.parse(path, data)
+        if "from_repository" in document:
+            return _received(cls.of(document), document)
+        if "to_repository" in document:
+            return _copy(cls.of(document), document)
+        return cls.of(document)
 
     @classmethod
     def of(cls, document: Document) -> Message:
@@ -73,6 +84,25 @@ class Message(Frozen):
         return {"from" if key == "sender" else key: value for key, value in super().to_json().items()}
 
 
+def _copy(message: Message, document: Document) -> Message:
+    """What the sender keeps of a message to another repository."""
+    to = tuple(map(addresses.tidied, document.get("to").split(",")))
+    return message.replace(to=to, to_repository=origins.unescaped(document.get("to_repository")))
+
+
+def _received(message: Message, document: Document) -> Message:
+    """A message from another repository. Its id ends in a tag, which the name of its file lacks."""
+    sender = addresses.tidied(document.get("from_address").strip())
+    name, repository = addresses.split(sender)
+    if not (is_handle(name) and repository):
+        line = document.line("from_address")
+        raise DamagedFile(document.path, line, "it has no from_address like ann@shop", "Add one, or delete the file.")
+    message_id = document.name("id")
+    if is_name(message_id) and untagged(message_id) == message.id:
+        message = message.replace(id=message_id, thread=message.thread if document.name("thread") else message_id)
+    return message.replace(sender=sender, repository=origins.unescaped(document.get("from_repository")))
+
+
 class Mailbox:
     def __init__(self, tx: Transaction, name: str) -> None:
         self.tx = tx
@@ -97,17 +127,21 @@ class Mailbox:
     def find(self, message_id: str) -> Message | None:
         if "/" in message_id or "\0" in message_id or len(message_id) > 200:
             return None
-        return next(filter(None, (self.get(state, message_id) for state in STATES)), None)
+        found = next(filter(None, (self.get(state, message_id) for state in STATES)), None)
+        if found or untagged(message_id) == message_id:
+            return found
+        found = self.find(untagged(message_id))
+        return found if found and found.id == message_id else None
 
     def finish(self, message: Message) -> bool:
-        """Mark it as dealt with. False if it lies in someone else's mailbox."""
-        is_own = message.path.parent.parent == self.folder
+        """Mark it as dealt with. False if it was sent to someone else."""
+        is_own = message.path.parent.parent == self.folder and not message.to_repository
         if is_own:
             self.file(message, DONE)
         return is_own
 
     def file(self, message: Message, state: str) -> None:
-        if (target := self.path(state, message.id)) != message.path:
+        if (target := self.path(state, message.path.stem)) != message.path:
             self.tx.move(message.path, self.tx.unused(target))
 
 
@@ -115,8 +149,26 @@ def state_of(message: Message) -> str:
     return message.path.parent.name
 
 
+def states_abroad(tx: Transaction, copy: Message) -> dict[str, str]:
+    """The state of a message sent to another repository, for each recipient that still has it there."""
+    there = Checkout.of(tx.location.home, copy.to_repository or "")
+    states = {each: state_in(there, addresses.split(each)[0], untagged(copy.id)) for each in copy.to}
+    return {each: state for each, state in states.items() if state}
+
+
+def state_in(project: Checkout, name: str, stem: str) -> str | None:
+    """A message only moves on through the states, so one look at each in turn finds it, with no transaction."""
+    box = project.bus / "mail" / name
+    return next((each for each in STATES if is_handle(name) and os.path.lexists(box / each / f"{stem}.md")), None)
+
+
 def order(message_id: str) -> tuple[int, str]:
     return len(message_id), message_id
+
+
+def untagged(message_id: str) -> str:
+    """The name of a received message's file. Those are all of one length, since their order is that of arrival."""
+    return message_id[:-TAG_LENGTH] if len(message_id) >= _SHORTEST_TAGGED else message_id
 
 
 def mail_folder(tx: Transaction) -> Path:
@@ -137,7 +189,7 @@ def find_anywhere(tx: Transaction, message_id: str, first: str) -> Message:
         if found := box.find(message_id):
             return found
     for error in tx.damage:
-        if Path(error.path).stem == message_id:
+        if Path(error.path).stem in (message_id, untagged(message_id)):
             raise DamagedFile(error.path, error.line, error.cause, "Correct it, or run read, which sets it aside.")
     nearest = did_you_mean(message_id, [*own.ids(OPEN), *own.ids(UNREAD)[:100]], otherwise="transcript lists them.")
     raise BadInput(f"There is no message '{one_line(message_id, 40)}'. {nearest}")

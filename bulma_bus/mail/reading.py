@@ -9,7 +9,17 @@ from pathlib import Path
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import DamagedFile, Refused
 from bulma_bus.frozen import Frozen
-from bulma_bus.mail.messages import DONE, NEEDS_ANSWER, OPEN, UNREAD, Mailbox, Message, find_anywhere, state_of
+from bulma_bus.mail.messages import (
+    DONE,
+    NEEDS_ANSWER,
+    OPEN,
+    UNREAD,
+    Mailbox,
+    Message,
+    find_anywhere,
+    state_of,
+    states_abroad,
+)
 from bulma_bus.mail.threads import Thread
 from bulma_bus.mail.topics import Topics
 from bulma_bus.store.transaction import Transaction
@@ -78,6 +88,13 @@ def consume(tx: Transaction, name: str, messages: Sequence[Message], posts: Sequ
         Topics(tx).advance(name, posts[-1].id)
 
 
+def put_back(tx: Transaction, name: str, message_id: str) -> None:
+    """Mark it unread again, since its reader never got it."""
+    box = Mailbox(tx, name)
+    if message := box.find(message_id):
+        box.file(message, UNREAD)
+
+
 def is_mail(tx: Transaction, error: DamagedFile) -> bool:
     path = Path(error.path)
     return path.suffix == ".md" and (path.parent.name in (UNREAD, OPEN) or path.parent == Topics(tx).records.folder)
@@ -104,15 +121,19 @@ def waiting(tx: Transaction, actor: Actor) -> Waiting:
 def reply_to(tx: Transaction, actor: Actor, message_id: str) -> Message | None:
     """The caller's newest reply to that message, read or not."""
     asked, box = find_anywhere(tx, message_id, actor.name), Mailbox(tx, actor.name)
-    replies = list(filter(None, map(box.find, Thread(tx, asked.thread).replies_to(asked.id))))
+    found = map(box.find, Thread(tx, asked.thread).replies_to(asked.id))
+    replies = [each for each in found if each and not each.to_repository]
     return replies[-1] if replies else None
 
 
 def is_done(tx: Transaction, actor: Actor, message_id: str) -> bool:
     """Whether its readers have acked a task or a question."""
     asked = find_anywhere(tx, message_id, actor.name)
-    boxes = [Mailbox(tx, name) for name in asked.to]
-    return asked.kind in NEEDS_ANSWER and all(tx.exists(box.path(DONE, asked.id)) for box in boxes)
+    if asked.kind not in NEEDS_ANSWER:
+        return False
+    if asked.to_repository:
+        return states_abroad(tx, asked) == dict.fromkeys(asked.to, DONE)
+    return all(tx.exists(Mailbox(tx, name).path(DONE, asked.path.stem)) for name in asked.to)
 
 
 def ack(tx: Transaction, actor: Actor, message_id: str) -> Acked:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from bulma_bus.agents import presence, wakes
 from bulma_bus.agents.actor import BUS, PERSON, USER, Actor
@@ -10,7 +11,7 @@ from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.mail.messages import EVENT, EVERYONE, UNREAD, Mailbox, Message, check_text, find_anywhere, mailboxes
-from bulma_bus.mail.threads import Thread
+from bulma_bus.mail.threads import Row, Thread
 from bulma_bus.store import disk
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, joined
@@ -55,29 +56,54 @@ class Addressed(Frozen):
 
 
 def check(tx: Transaction, actor: Actor, draft: Draft) -> Addressed:
+    parent = check_content(tx, actor, draft)
+    if parent and parent.repository and parent.sender.startswith(f"{draft.target.lower()}@"):
+        # The target is most likely the sender's name, with its repository left out.
+        hint = f"{parent.id} came from another repository. To answer its sender, send to {parent.sender}."
+        if not Roster(tx).get(draft.target) and draft.target.lower() != USER:
+            raise BadInput(hint)
+        tx.warnings.append(f"This went to the {draft.target} of this repository. {hint}")
+    return Addressed(draft, recipients(tx, actor.name, draft.target), parent)
+
+
+def check_content(tx: Transaction, actor: Actor, draft: Draft) -> Message | None:
+    """Check all but the target. Returns the message that it answers."""
     check_text(tx, draft.body)
     if len(draft.refs) > MAX_REFS or any(len(ref) > 1000 for ref in draft.refs):
         raise BadInput(f"A message takes up to {MAX_REFS} refs of up to 1,000 characters. Name a folder instead.")
-    to = recipients(tx, actor, draft.target)
-    parent = find_anywhere(tx, draft.reply_to, actor.name) if draft.reply_to else None
-    return Addressed(draft, to, parent)
+    return find_anywhere(tx, draft.reply_to, actor.name) if draft.reply_to else None
+
+
+def content_of(draft: Draft) -> tuple[object, ...]:
+    """What a repeat with the same key must match."""
+    return draft.target.lower(), draft.body, draft.kind, draft.reply_to, draft.refs, draft.task
 
 
 def send(tx: Transaction, actor: Actor, checked: Addressed) -> Sent:
     draft, to, parent = checked.draft, checked.to, checked.parent
-    fields = {"thread": checked.task, "reply_to": "", "task": checked.task}
+    fields = fields_of(tx, draft, parent, checked.task)
+    message_id = _deliver(tx, actor.name, actor.trust, list(to), draft.kind, draft.body, fields)
+    if parent and draft.kind == "result" and parent.sender in to:
+        Mailbox(tx, actor.name).finish(parent)
+    return Sent(message_id, tuple(to), note_arrival(tx, actor, to), fields["thread"] or message_id)
+
+
+def fields_of(tx: Transaction, draft: Draft, parent: Message | None, task: str) -> dict[str, str]:
+    """The keys of a message's file that may be empty."""
+    fields = {"thread": task, "reply_to": "", "task": task}
     if parent:
         fields |= {"thread": parent.thread, "reply_to": parent.id}
     if draft.refs:
         fields |= {"refs": joined(draft.refs), "folder": tx.location.start}
-    message_id = _deliver(tx, actor.name, actor.trust, list(to), draft.kind, draft.body, fields)
-    if parent and draft.kind == "result" and parent.sender in to:
-        Mailbox(tx, actor.name).finish(parent)
-    if actor.trust == PERSON:
+    return fields
+
+
+def note_arrival(tx: Transaction, sender: Actor, to: Mapping[str, AgentFile | None]) -> tuple[str, ...]:
+    """A person's word lets its recipients be woken again. Returns those who are away."""
+    if sender.trust == PERSON:
         for name in to:
             wakes.reset_on_commit(tx, name)
-    away = tuple(name for name, agent in to.items() if agent and not presence.is_present(tx, agent))
-    return Sent(message_id, tuple(to), away, fields["thread"] or message_id)
+    return tuple(name for name, agent in to.items() if agent and not presence.is_present(tx, agent))
 
 
 def sent_before(tx: Transaction, actor: Actor, message_id: str) -> Sent:
@@ -99,7 +125,7 @@ def send_result(tx: Transaction, actor: Actor, name: str, body: str, task: str) 
     _deliver(tx, actor.name, actor.trust, [name], "result", body, {"thread": task, "task": task}, counted=False)
 
 
-def recipients(tx: Transaction, actor: Actor, target: str) -> dict[str, AgentFile | None]:
+def recipients(tx: Transaction, sender: str, target: str) -> dict[str, AgentFile | None]:
     """A name, else a nickname, else a type or `*`, which leave the sender out. The person has no record."""
     roster, wanted = Roster(tx), target.lower().removeprefix("@")
     if wanted == USER:
@@ -107,7 +133,7 @@ def recipients(tx: Transaction, actor: Actor, target: str) -> dict[str, AgentFil
     if is_handle(wanted) and (agent := roster.get(wanted)):
         return {wanted: agent}
     agents = roster.all()
-    if wanted and (group := _group(agents, wanted, actor.name)):
+    if wanted and (group := _group(agents, wanted, sender)):
         return {each.name: each for each in group}
     known = [USER, *(word for each in agents for word in (each.name, each.nickname, each.type) if word)]
     raise BadInput(
@@ -137,21 +163,32 @@ def _deliver(
     fields: Mapping[str, str],
     counted: bool = True,
 ) -> str:
-    boxes = [Mailbox(tx, name) for name in to]
+    message_id = unused_id(tx, to)
+    if thread := fields.get("thread"):
+        row = Row(message_id, sender if counted else BUS, fields.get("reply_to", ""))
+        Thread(tx, thread).add(row, trust, tx.settings.thread_limit)
+    paths = [Mailbox(tx, name).path(UNREAD, message_id) for name in to]
+    write(tx, paths, {**head_of(tx, message_id, sender, trust, to, kind), **fields}, body)
+    return message_id
+
+
+def unused_id(tx: Transaction, to: Sequence[str]) -> str:
     while True:
         message_id = _new_id(tx)
-        paths = [box.path(UNREAD, message_id) for box in boxes]
-        if all(tx.read(path) is None for path in paths):
-            break
-    if thread := fields.get("thread"):
-        Thread(tx, thread).add(message_id, sender if counted else BUS, fields.get("reply_to", ""))
+        if all(tx.read(Mailbox(tx, name).path(UNREAD, message_id)) is None for name in to):
+            return message_id
+
+
+def head_of(tx: Transaction, message_id: str, sender: str, trust: str, to: Sequence[str], kind: str) -> dict[str, str]:
     head = {"id": message_id, "from": sender, "to": ",".join(to), "kind": kind, "trust": trust}
-    head |= {"created_at": stamp(tx.now)} | {key: value for key, value in fields.items() if value}
-    data = Document(paths[0], head, body).to_bytes()
+    return head | {"created_at": stamp(tx.now)}
+
+
+def write(tx: Transaction, paths: Sequence[Path], fields: Mapping[str, str], body: str) -> None:
+    data = Document(paths[0], {key: value for key, value in fields.items() if value}, body).to_bytes()
     for path in paths:
         tx.write(path, data)
     tx.announce(EVENT, paths[0])
-    return message_id
 
 
 def _new_id(tx: Transaction) -> str:

@@ -17,7 +17,7 @@ from bulma_bus.mail import reading
 from bulma_bus.mail.messages import UNREAD, Mailbox
 from bulma_bus.mail.reading import Waiting
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waiting import commits
+from bulma_bus.store.waiting import commits, raise_if_cancelled
 from bulma_bus.system.processes import Process
 from bulma_bus.system.ringing import Bell, BellFailed, NotNow
 from bulma_bus.text import check_limit, one_line
@@ -81,6 +81,7 @@ class Attendant:
                     return reason
 
     def _reason_to_end(self) -> str:
+        raise_if_cancelled()
         if self._stop.is_set():
             return "it was stopped"
         if self._process and not self._process.is_running():

@@ -10,11 +10,11 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.context import Context
 from bulma_bus.errors import DamagedFile, TimedOut
 from bulma_bus.mail import reading
-from bulma_bus.mail.messages import Message
+from bulma_bus.mail.messages import UNREAD, Message, state_of
 from bulma_bus.mail.reading import Inbox, Waiting
 from bulma_bus.store.locks import LOCK_SECONDS
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waiting import wait_for
+from bulma_bus.store.waiting import undo_if_cancelled, wait_for
 from bulma_bus.text import check_limit
 
 
@@ -48,6 +48,8 @@ def reply(context: Context, message_id: str, timeout: float) -> Iterator[Message
     with _reading(context):
         yield found
         context.write(lambda tx, actor: reading.consume(tx, actor.name, [found]))
+        if state_of(found) == UNREAD:
+            undo_if_cancelled(lambda: context.write(lambda tx, actor: reading.put_back(tx, actor.name, found.id)))
 
 
 def wait(context: Context, timeout: float, reply_to: str | None) -> Waiting:

@@ -13,6 +13,7 @@ from bulma_bus.services import outbox, task_work
 from bulma_bus.services.task_mail import on_the_board
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import check_title
+from bulma_bus.store.journal import digest
 from bulma_bus.store.keys import once
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import updates
@@ -31,6 +32,7 @@ def record(
         raise BadInput(f"'{one_line(state, 40)}' is not a kind of progress. {did_you_mean(state, STATES)}")
     text = check_title(text, "Progress")
     refuse_approval_codes(text)
+    is_remote = bool(to and outbox.names_repository(to))
 
     def rule(tx: Transaction, actor: Actor) -> Progress:
         agent = membership.own_record(tx, actor)
@@ -41,16 +43,24 @@ def record(
             with on_the_board(tx, actor) as board:
                 updates.renew_for_progress(board, actor, task_id, is_last=state in ("done", "error"))
             _save(tx, agent, line, private)
-            if not to:
+            if not to or is_remote:
                 return ""
-            return outbox.send_once(tx, actor, sending.Draft(to, f"{state}: {text}", "note", task=task_id), None).id
+            return outbox.send_once(tx, actor, _draft(to, line), None).id
 
         once(tx, f"progress {actor.name}", key, (state, text, task_id, private, to), add)
         return line
 
     if not task:
         task_work.read_ahead(context)
+    if to and is_remote:
+        # The mail is a commit of its own, and goes first, so that a wrong address changes nothing.
+        line = context.write(rule, rehearse=True)
+        outbox.send(context, _draft(to, line), key and f"progress {digest(ascii(key).encode())}")
     return context.write(rule)
+
+
+def _draft(to: str, line: Progress) -> sending.Draft:
+    return sending.Draft(to, f"{line.state}: {line.text}", "note", task=line.task)
 
 
 def _save(tx: Transaction, agent: AgentFile, line: Progress, private: bool) -> None:

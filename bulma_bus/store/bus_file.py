@@ -65,7 +65,8 @@ def note_adoption(tx: Transaction, old: Checkout, heir: Checkout) -> None:
     """Say in the heir's BUS.md what it took over, and point the old project's worktrees to this one."""
     write_bus_file(tx, heir)
     document = _document(tx, heir)
-    _set_slugs(document, "adopted", [*origins.slugs_in(document, "adopted"), old.root.name])
+    earlier = Origin(old.root).slugs("adopted")  # so that a reply finds a repository that has moved twice
+    _set_slugs(document, "adopted", [*origins.slugs_in(document, "adopted"), *earlier, old.root.name])
     tx.save(document)
     for each in origins.every_origin(tx.location.home):
         if each.project == str(old) and not each.is_project and not each.is_abandoned():

@@ -8,6 +8,7 @@ from bulma_bus.errors import BadInput
 from bulma_bus.text import one_line
 
 MAX_LENGTH = 100
+TAG_LENGTH = 6  # of the ending that makes an id unique among repositories
 RULE = f"Use up to {MAX_LENGTH} letters, digits, '.' and '-', starting with a letter or digit."
 
 PACK_SCRIPT_PREFIX = "qa-thread-"  # of the ids that the skill pack's QA script makes, which alone may have '_'

@@ -91,17 +91,21 @@ class Origin:
 
 def path_in(document: Document, key: str) -> str:
     """A path that is not UTF-8 has a second key, which is exact."""
-    path = unquote(document.get(f"{key}_escaped"), errors="surrogateescape") or document.get(key)
+    path = unescaped(document.get(f"{key}_escaped")) or document.get(key)
     return "" if "\0" in path else path
 
 
 def slugs_in(document: Document, key: str) -> list[str]:
-    return [unquote(name, errors="surrogateescape") for name in document.get(key).split(",") if name]
+    return [unescaped(name) for name in document.get(key).split(",") if name]
 
 
 def escaped(text: str) -> str:
     """A path or a slug, with `%XX` for what a list in a UTF-8 file cannot hold."""
     return "".join(char if char.isprintable() and char not in "%," else quote(os.fsencode(char)) for char in text)
+
+
+def unescaped(text: str) -> str:
+    return unquote(text, errors="surrogateescape")
 
 
 def every_origin(home: Path) -> list[Origin]:

@@ -15,7 +15,7 @@ from bulma_bus.store.clock import Clock
 from bulma_bus.store.location import Checkout, Location
 from bulma_bus.store.repository import MACHINERY
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waiting import raise_if_cancelled
+from bulma_bus.store.waiting import begin_commit
 
 T = TypeVar("T")
 
@@ -147,7 +147,7 @@ class Store:
         return tx, result, tx.changes()
 
     def _commit(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T]:
-        raise_if_cancelled()  # the lock may have been long in coming
+        begin_commit()  # the lock may have been long in coming
         warnings: list[str] = []
         journal.recover(self.location, warnings.append)
         for _ in range(_WRITE_ATTEMPTS):

@@ -55,6 +55,8 @@ class Agent(Frozen):
     wakes: int = 0  # how often it was woken since its user last spoke
     waking_stopped: bool = False  # by the setting wake_limit
     waking_cure: str | None = None  # what a person can do about that
+    address: str | None = None  # such as ann@shop; only in a listing of all repositories
+    repository: str | None = None  # its repository's path, likewise
 
     @property
     def needs_person(self) -> bool:

@@ -10,7 +10,7 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import envelopes
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.mail import messages, topics
-from bulma_bus.mail.messages import DONE, OPEN, STATES, UNREAD, Mailbox, Message, mailboxes, state_of
+from bulma_bus.mail.messages import DONE, OPEN, STATES, UNREAD, Mailbox, Message, mailboxes, state_of, states_abroad
 from bulma_bus.store import events
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.names import is_handle
@@ -57,7 +57,7 @@ class Filter(Frozen):
         return (
             (not self.pending or event.done is False)
             and (not self.thread or self.thread in (event.thread, event.id))
-            and (not self.agent or self.agent.lower() in (event.sender, *event.to))
+            and (not self.agent or self.agent.lower() in map(str.lower, (event.sender, *event.to)))
             and (self.since is None or (parse_time(event.at) or 0) >= self.since)
             and self._has_words(event)
         )
@@ -105,8 +105,13 @@ def _message(tx: Transaction, path: Path, moment: float) -> Event | None:
     first = Mailbox(tx, owner).find(path.stem) if is_handle(owner) else None
     if first is None:
         return None
-    copies = {name: Mailbox(tx, name).find(first.id) for name in first.to if name != owner and is_handle(name)}
-    states = {owner: state_of(first)} | {name: state_of(copy) for name, copy in copies.items() if copy}
+    if first.to_repository:
+        states = states_abroad(tx, first)
+    else:
+        copies = {name: Mailbox(tx, name).find(first.id) for name in first.to if name != owner and is_handle(name)}
+        states = {owner: state_of(first)} | {name: state_of(copy) for name, copy in copies.items() if copy}
+    if not states:  # the other repository has pruned it, or has moved
+        return _mail(first, messages.EVENT, moment)
     read, done = UNREAD not in states.values(), set(states.values()) == {DONE}
     return _mail(first, messages.EVENT, moment).replace(to=first.to or (owner,), read=read, done=done, states=states)
 

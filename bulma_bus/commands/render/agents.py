@@ -59,7 +59,12 @@ def _doing(agent: Colleague) -> str:
 def listing(agents: Sequence[Agent]) -> str:
     rows = []
     for a in agents:
-        who = (a.name, a.nickname, a.type, *(text and quoted(text, 300) for text in (a.host_version, a.role)))
+        who = (
+            a.address or a.name,
+            a.nickname,
+            a.type,
+            *(text and quoted(text, 300) for text in (a.host_version, a.role)),
+        )
         rows.append((*who, presence(a), a.last_seen, unread(a), _bell(a), a.worktree or a.folder))
     titles = ("name", "nickname", "type", "version", "role", "presence", "last seen", "unread", "bell", "folder")
     return lines(table(titles, rows), *not_woken(agents)) or "No agent has joined yet. One does with join NAME."
@@ -78,8 +83,8 @@ def brief(agents: Sequence[Agent], limit: int) -> str:
 
 def not_woken(agents: Sequence[Agent]) -> list[str]:
     return [
-        f"{agent.name} is no longer woken, after {count(agent.wakes, 'wake-up')} with no word from the user. "
-        f"{agent.waking_cure}"
+        f"{agent.address or agent.name} is no longer woken, after {count(agent.wakes, 'wake-up')} "
+        f"with no word from the user. {agent.waking_cure}"
         for agent in agents
         if agent.waking_stopped
     ]

@@ -11,13 +11,13 @@ from bulma_bus.mail.messages import NEEDS_ANSWER, UNREAD, Message, state_of
 from bulma_bus.mail.reading import Acked, Inbox, Waiting
 from bulma_bus.mail.sending import Sent
 from bulma_bus.mail.topics import Posted, Topic
-from bulma_bus.text import blockquote, count, one_line
+from bulma_bus.text import PATH_SHOWN, blockquote, count, one_line
 
 _LABELS = {PERSON: " (the person, from their own terminal)", BUS: " (a notice)", ASSERTED: " (asserted)"}
 
 
 def sender(name: str, trust: str | None) -> str:
-    return one_line(name, 100) + _LABELS.get(trust or "", "")
+    return one_line(name, PATH_SHOWN) + _LABELS.get(trust or "", "")
 
 
 def message(message: Message, reader: str = "") -> str:
@@ -35,7 +35,7 @@ def message(message: Message, reader: str = "") -> str:
         mentions and "MENTIONS YOU",
     )
     return lines(
-        one_line(heading, 400),
+        one_line(heading, 400 + len(message.sender)),
         blockquote(body),
         *(f"> ref: {one_line(ref)}" for ref in message.refs),
         message.refs and message.folder and f"> sent from: {one_line(message.folder)}",
