@@ -36,15 +36,18 @@ class HandOffVerbs(Group):
         branch: str | None = None,
         fields: Mapping[str, object] | None = None,
         body: str = "",
+        task: str | int | None = None,
     ) -> Hop:
         """Put a job's first frame on an empty stack, and return the `Hop`. `body` is its request, such as the ticket.
 
             bus.start("developer", job="dev-abc-123", body=ticket)
 
-        Raises BadInput for an unknown graph or a malformed id, link or field, and Refused if a graph is active.
+        With `task`, it claims that task and takes its text as the request, and the job's ending completes or blocks
+        the task. Raises BadInput for an unknown graph or task, or a malformed id, link or field, and Refused if a
+        graph is active or the task cannot be claimed.
         """
         request = requests.Request(graph, job, pr_url, branch or "", fields or {}, body)
-        return handoff.start(self._context, request)
+        return handoff.start(self._context, request, task)
 
     def switch(
         self,

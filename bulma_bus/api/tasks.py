@@ -12,7 +12,7 @@ from bulma_bus.api.group import Group
 from bulma_bus.services import task_work
 from bulma_bus.services.task_mail import with_board
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.tasks import adding, claims, graph_file, updates
+from bulma_bus.tasks import adding, claims, editing, graph_file, updates
 from bulma_bus.tasks.adding import Imported, Plan
 from bulma_bus.tasks.board import FINISHED, TaskBoard, TaskFile
 from bulma_bus.tasks.paths import PathCheck
@@ -49,14 +49,37 @@ class TaskApi(Group):
         its `seconds`, `turns`, `tokens` or `cost`. Raises `BadInput` for an unknown need, agent or budget, or a path
         outside the repository.
         """
-        needed = ",".join(as_tuple(needs)).replace(",", " ").split()
-        plan = Plan(title, tuple(needed), as_tuple(paths), assign, dict(budget or {}), body)
+        plan = Plan(title, _ids(needs), as_tuple(paths), assign, dict(budget or {}), body)
 
         def rule(board: TaskBoard, actor: Actor) -> Task:
             task_id, repeat = adding.add_once(board, actor, plan, key)
             return task_of(board, board.get(task_id)).replace(already_done=repeat)
 
         return self._context.write(with_board(rule))
+
+    def edit(
+        self,
+        task: str | int,
+        *,
+        title: str | None = None,
+        needs: Sequence[str | int] | str | None = None,
+        paths: Sequence[os.PathLike[str] | str] | str | None = None,
+        assign: str | None = None,
+        body: str | None = None,
+    ) -> Task:
+        """Replace the fields that are given, tell the task's holder, and return the task. An empty value clears one.
+
+            bus.task.edit(3, needs=[1, 2], assign="")
+
+        Raises `BadInput` as `add` does, and if the needs would form a cycle. Raises `Refused` if the caller is neither
+        its creator nor a person, if it is finished, or if it is claimed and its holder could not claim it as edited.
+        """
+        given = editing.Edit(title, body, assign=assign)
+        if needs is not None:
+            given = given.replace(needs=_ids(needs))
+        if paths is not None:
+            given = given.replace(paths=tuple(filter(None, as_tuple(paths))))
+        return self._change(task, lambda board, actor, found: editing.edit(board, actor, found, given))
 
     def import_(self, file: os.PathLike[str] | str, *, key: str | None = None) -> Imported:
         """Add all the tasks of a YAML file, and return their ids. docs/tasks.md describes the file.
@@ -76,7 +99,7 @@ class TaskApi(Group):
         return self._context.read(lambda tx, _: tasks_of(tx, wanted, finished), who="unchecked", scan=finished)
 
     def show(self, task: str | int) -> Task:
-        """Return one task, with its result if it has one."""
+        """Return one task, with its result, its prerequisites' results, and its questions and answers."""
 
         def view(tx: Transaction, caller: Actor) -> Task:
             board = TaskBoard(tx)
@@ -111,7 +134,7 @@ class TaskApi(Group):
         """Complete the caller's task, and mail the result in `body` to its creator. `artifacts` are ids of artifacts.
 
         Returns the task, whose `opened` names the tasks that this has opened. Raises `LeaseLost` if the caller does
-        not hold it, and `Refused` if its budget is spent or it was completed with another result.
+        not hold it, and `Refused` if its budget is spent, its job is unfinished or it already has another result.
         """
         return task_work.complete(self._context, str(task), as_tuple(artifacts), body, claim)
 
@@ -169,8 +192,11 @@ class TaskApi(Group):
         """`change` returns whether its effect stood already."""
 
         def rule(board: TaskBoard, actor: Actor) -> Task:
-            found = board.get(str(task))
-            repeat = change(board, actor, found)
-            return task_of(board, found, actor).replace(already_done=bool(repeat))
+            repeat = change(board, actor, board.get(str(task)))
+            return task_of(board, board.get(str(task)), actor).replace(already_done=bool(repeat))
 
         return self._context.write(with_board(rule))
+
+
+def _ids(needs: Sequence[str | int] | str) -> tuple[str, ...]:
+    return tuple(",".join(as_tuple(needs)).replace(",", " ").split())

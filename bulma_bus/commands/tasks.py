@@ -52,7 +52,7 @@ COMMANDS = (
             Param("wait", "--wait SECONDS", "with --next: wait this long for one, then exit 4", "number"),
         ),
         example_args="--next",
-        render=tasks.shown,
+        render=tasks.claimed,
         access=WRITES_AS_AGENT,
     ),
     Command(
@@ -81,6 +81,22 @@ COMMANDS = (
         example_args="1",
         render=tasks.shown,
         access=READS,
+    ),
+    Command(
+        "task edit",
+        "Change a task that you created, and tell its holder",
+        method=lambda bus: bus.task.edit,
+        params=(
+            _ID,
+            Param("title", "--title TEXT", "one line"),
+            Param("needs", "--needs ID", "replaces its prerequisites; repeatable; '' for none", "list"),
+            Param("paths", "--path PATH", "replaces its paths; repeatable; '' for none", "list"),
+            Param("assign", "--assign NAME", "the agent that it is meant for; '' for nobody"),
+            BODY,
+        ),
+        example_args="3 --needs 1 --needs 2",
+        render=tasks.shown,
+        access=WRITES_AS_AGENT,
     ),
     Command(
         "task import",

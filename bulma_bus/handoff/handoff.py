@@ -93,6 +93,11 @@ class HandOff:
         return self.frames[-1] if self.frames else None
 
     @property
+    def frames_if_read(self) -> list[Frame]:
+        """None if no rule has needed the stack, which may be damaged."""
+        return self.frames if "frames" in vars(self) else []
+
+    @property
     def run(self) -> Frame | None:
         """The frame of the graph that holds the QA slot. It and all above it are one QA run."""
         return next((frame for frame in self.frames if self.graph_of(frame).is_qa), None)

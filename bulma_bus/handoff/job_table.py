@@ -24,6 +24,7 @@ from bulma_bus.text import folded, one_line, undecorated
 COLUMNS = ("id", "kind", "lane", "status", "tracker", "pr", "worktree", "worker_id")
 ALIASES = {"linear": "tracker", "job_id": "id", "job": "id", "pr_url": "pr"}
 FINISHED = frozenset({"done", "done_notes", "escalated", "handed_off", "blocked"})
+STOPPED = ("escalated", "blocked")  # finished, with the work not done
 FOREGROUND, WORKER = "foreground", "worker"
 RUNNING, PAUSED, PARKED, UNAPPLIED, QUEUED, TESTING = "running", "paused", "parked", "unapplied", "queued", "testing"
 # Unfinished, but with nobody's hands on it. Such a job does not make the main thread busy.
@@ -102,7 +103,7 @@ class JobTable:
         own_lease = document.name(_LEASE) not in ("", document.name(_COPIED_LEASE))
         self._lease_minutes = positive_number(document, _LEASE) if own_lease else None
         self._slot_as_found = self._slot()
-        self._rows_changed = False
+        self.changed: dict[str, None] = {}  # the jobs whose rows `put` has changed
 
     @property
     def lease_minutes(self) -> float:
@@ -136,14 +137,15 @@ class JobTable:
             self._table.rows.append(row)
             del self._jobs[key]
         self._jobs[key] = after
-        self._rows_changed |= after != before
+        if after != before:
+            self.changed[after.id] = None
         return after
 
     def slot_changed(self) -> bool:
         return self._slot() != self._slot_as_found
 
     def save(self) -> None:
-        if self._rows_changed or self.slot_changed():
+        if self.changed or self.slot_changed():
             pack_script.let_it_settle(self.path.parent, self.holder, self.tx.now - self.claimed_at)
             self._archive_old_rows()
             self._document.set("updated_at", stamp(self.tx.now))

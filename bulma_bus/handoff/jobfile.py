@@ -52,6 +52,8 @@ class JobFile:
     capped = Key()  # the graph whose lap cap it waits on
     capped_in = Key()  # the graph that met that cap, if one was at work
     extra_lap = Key()  # the graphs that an answer lets it enter once more
+    task = Key()  # the one that it is done for
+    task_since = Key()  # when it was started for that task
 
     def __init__(self, tx: Transaction, bus: Path, job: str, workflow: Callable[[], Workflow]) -> None:
         self.tx = tx

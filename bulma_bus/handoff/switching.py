@@ -12,6 +12,7 @@ from bulma_bus.handoff.pulls import Pull
 from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import Graph, Workflow
+from bulma_bus.text import quoted
 
 
 def start(handoff: HandOff, request: Request) -> Hop:
@@ -96,6 +97,11 @@ def open_job(handoff: HandOff, request: Request, job: str) -> tuple[Envelope, di
     """Register a job and keep its request under it. An earlier request is kept beside the new one."""
     is_new = not handoff.jobs.get(job) or handoff.workflow_of(job).graphs != request.workflow.graphs
     handoff.workflows.pin(job, request.workflow)
+    if handoff.jobs.is_finished(job) and (task := handoff.file(job).task):
+        handoff.tx.warnings.append(
+            f"{job} had ended, so it no longer counts for {quoted(task)}. For that, use start --task."
+        )
+        handoff.file(job).task = ""
     if is_new:  # or it was finished, and starts again under other graphs
         lap_caps.forget_laps(handoff, job)
         handoff.row(job, request.graph)

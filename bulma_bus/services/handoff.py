@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from bulma_bus.handoff import finishing, homes, progress, requests, state, switching, workers
-from bulma_bus.services import finish_warnings
+from bulma_bus.services import finish_warnings, task_start
 from bulma_bus.services.transitions import meant, saving, transition, viewing, with_git
 from bulma_bus.store.formats.document import check_fields
 from bulma_bus.system import git
@@ -23,11 +23,13 @@ if TYPE_CHECKING:
     from bulma_bus.handoff.state import State
 
 
-def start(context: Context, request: Request) -> Hop:
+def start(context: Context, request: Request, task: str | int | None = None) -> Hop:
     def rule(handoff: HandOff, request: Request) -> Hop:
         return switching.start(handoff, requests.for_start(handoff, request))
 
     request = request.well_formed()
+    if task is not None:
+        return task_start.start(context, request, str(task))
     return _hop(context, rule, request.replace(job=meant(context, request.job, False)[0]))
 
 

@@ -11,7 +11,8 @@ from bulma_bus.handoff import runs
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.hosts.session import same_session
 from bulma_bus.leases import machine, resources
-from bulma_bus.store.transaction import Transaction
+from bulma_bus.services import transitions
+from bulma_bus.store.transaction import RecordedRefusal, Transaction
 from bulma_bus.tasks import claims
 from bulma_bus.tasks.board import TaskBoard
 
@@ -49,6 +50,6 @@ def _renew_resources(tx: Transaction, session: str) -> None:
 
 def _renew_slot(handoff: HandOff) -> None:
     if (lease := handoff.slot.lease()) and same_session(handoff.actor.session, lease.session):
-        with suppress(LeaseLost):
+        with suppress(LeaseLost, RecordedRefusal):
             runs.renew(handoff, lease.holder, None)
-            runs.save_all(handoff)
+            transitions.save(handoff, lease.holder)

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from pathlib import Path
 
 from bulma_bus.context import Context
-from bulma_bus.errors import BadInput
+from bulma_bus.errors import BadInput, BusError
 from bulma_bus.handoff.envelopes import Envelope, Envelopes
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.workflow import Workflow
@@ -15,12 +16,16 @@ from bulma_bus.ledger.spans import Spans
 from bulma_bus.services.everywhere import each_bus
 from bulma_bus.services.transitions import viewing
 from bulma_bus.store import disk
+from bulma_bus.store.bus_file import every_location
 from bulma_bus.store.clock import check_time, stamp
 from bulma_bus.store.logs import Log
+from bulma_bus.store.store import Store
+from bulma_bus.tasks.board import STATES, TaskBoard
 from bulma_bus.views.chart import Chart
 from bulma_bus.views.page import page
 from bulma_bus.views.report import Ledger, Report, report_of
 from bulma_bus.views.status import slot_of
+from bulma_bus.views.tasks import tally
 from bulma_bus.views.tokens import NodeTimes, Progress, tokens_of
 
 
@@ -40,6 +45,7 @@ def report(
     times = {each.folder: NodeTimes() for each in ledgers} if with_tokens else {}
     try:
         found = report_of(here.slot, ledgers, skipped, start or 0, times)
+        found = _with_tasks(context, found, everywhere, start)
         if with_tokens:
             times |= _other_worktrees(context, times)
             found = found.replace(tokens=tokens_of(times, everywhere, start, progress))
@@ -61,6 +67,21 @@ def _ledger(handoff: HandOff) -> Ledger:
     found = Ledger(str(handoff.checkout), handoff.tx.log(handoff.bus / rows.FILE), slot_of(handoff), workflows)
     handoff.tx.warnings += map(str, handoff.tx.damage)
     return found
+
+
+def _with_tasks(context: Context, found: Report, everywhere: bool, since: float | None) -> Report:
+    """Each repository's once, however many worktrees it has."""
+    locations = every_location(context.location.home) if everywhere else [context.location]
+    counts, seconds = Counter[str](), 0.0
+    for location in {each.project.root: each for each in locations}.values():
+        there = Context(Store(location, context.store.clock, context.store.warn), context.caller())
+        try:
+            states, spent = there.read(lambda tx, _: tally(TaskBoard(tx), since), who="unchecked", scan=True)
+        except BusError as error:
+            found = found.replace(skipped=tuple(dict.fromkeys((*found.skipped, str(error)))))
+            continue
+        counts, seconds = counts + states, seconds + spent
+    return found.replace(tasks={state: counts[state] for state in STATES if counts[state]}, task_seconds=round(seconds))
 
 
 def _other_worktrees(context: Context, known: dict[str, NodeTimes]) -> dict[str, NodeTimes]:

@@ -4,15 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.actor import BUS, Actor
 from bulma_bus.errors import Refused
 from bulma_bus.mail import sending
+from bulma_bus.services import task_jobs
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
 from bulma_bus.tasks import claims
 from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.tasks.claims import Overspent
+from bulma_bus.text import blockquote
+
+if TYPE_CHECKING:
+    from bulma_bus.tasks.board import Notice
 
 T = TypeVar("T")
 
@@ -29,7 +34,10 @@ def with_board(rule: Callable[[TaskBoard, Actor], T]) -> Callable[[Transaction, 
 
 @contextmanager
 def on_the_board(tx: Transaction, actor: Actor) -> Iterator[TaskBoard]:
-    """Afterwards the notices go out in the same commit. Overspending refuses the call, and is recorded."""
+    """Afterwards the notices go out, and jobs that lost their tasks are aborted, in the same commit.
+
+    Overspending refuses the call, and is recorded.
+    """
     board = TaskBoard(tx)
     try:
         yield board
@@ -44,11 +52,20 @@ def on_the_board(tx: Transaction, actor: Actor) -> Iterator[TaskBoard]:
         raise RecordedRefusal(
             Refused(f"{cause} Stop working on it; its creator has been told."), record, essential=True
         ) from None
+    if board.dropped_jobs:
+        task_jobs.abort_dropped(board, actor, None)
     for notice in board.notices:
-        if notice.is_result:
-            sending.send_result(tx, actor, notice.to, notice.text, notice.task)
-        else:
-            sending.send_notice(tx, notice.to, notice.text, notice.task)
+        if notice.to != BUS:  # which holds the tasks of callers without a name
+            _send(tx, actor, notice)
+
+
+def _send(tx: Transaction, actor: Actor, notice: Notice) -> None:
+    if not notice.is_result:
+        sending.send_notice(tx, notice.to, notice.text, notice.task)
+    elif actor.name:
+        sending.send_result(tx, actor, notice.to, notice.text, notice.task)
+    else:
+        sending.send_notice(tx, notice.to, f"From the job of {notice.task}:\n{blockquote(notice.text)}", notice.task)
 
 
 def take_turn(tx: Transaction, actor: Actor, given: str) -> str:

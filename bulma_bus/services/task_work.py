@@ -12,10 +12,11 @@ from bulma_bus.agents.membership import working_folder
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, Refused, TimedOut
 from bulma_bus.masking import refuse_approval_codes
-from bulma_bus.services.task_mail import with_board
+from bulma_bus.services import task_jobs
+from bulma_bus.services.task_mail import on_the_board, with_board
 from bulma_bus.store.location import Location
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waiting import RECHECK_SECONDS, wait_for
+from bulma_bus.store.waiting import RECHECK_SECONDS, undo_if_cancelled, wait_for
 from bulma_bus.system import git
 from bulma_bus.tasks import artifacts, claims, neighbours
 from bulma_bus.tasks.board import FOLDER, TaskBoard, TaskFile
@@ -44,10 +45,9 @@ def claim(context: Context, task: str | int | None, take_next: bool, wait: float
         if refusal := last_look.refusal_if_unchanged():
             return refusal
         try:
+            catch_up_with_jobs(context)
             if wait:  # idle waiters must not crowd the lock at each commit, and the next one wakes them anyway
                 context.read(look, scan=True)
-            else:
-                read_ahead(context)
             return _claim_now(context, task, folder, ignores_case)
         except claims.NothingToClaim as error:
             last_look.refusal = error
@@ -64,6 +64,21 @@ def claim(context: Context, task: str | int | None, take_next: bool, wait: float
 def read_ahead(context: Context) -> None:
     """Before a write that goes through the whole board. Under the lock it then reads only what has changed."""
     context.store.scan(lambda tx: TaskBoard(tx).live)
+
+
+def catch_up_with_jobs(context: Context) -> None:
+    """Before a claim, which must not take a task whose job was ended, or set waiting, by hand. It reads ahead too."""
+
+    def quiet(tx: Transaction) -> list[TaskFile]:
+        board = TaskBoard(tx)
+        return [task for task in board.live if task.has_job and (task.question or not board.is_held(task))]
+
+    def rule(tx: Transaction, actor: Actor) -> None:
+        with on_the_board(tx, actor.replace(name="")) as board:  # the results are not this caller's
+            task_jobs.catch_up(board, actor, quiet(tx))
+
+    if context.store.scan(quiet):
+        context.write(rule, who="anyone")
 
 
 class _LastLook:
@@ -89,6 +104,8 @@ def complete(context: Context, given: str, made: Sequence[str], body: str, token
 
     def rule(board: TaskBoard, actor: Actor) -> Task:
         task = board.get(given)
+        if task.has_job and task.holder == actor.name:
+            _refuse_while_job_runs(board, actor, task)
         artifact_ids = dict.fromkeys(artifacts.get(board.tx, each).id for each in made)
         if claims.complete(board, actor, task, token, body, tuple(artifact_ids)):
             return task_of(board, task).replace(already_done=True)
@@ -97,6 +114,14 @@ def complete(context: Context, given: str, made: Sequence[str], body: str, token
 
     read_ahead(context)
     return context.write(with_board(rule))
+
+
+def _refuse_while_job_runs(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
+    """Or `task done` would be a way around QA, and around the verdicts that a workflow requires."""
+    handoff = task_jobs.handoff_of(board, actor, task.job_checkout)
+    if task_jobs.is_unfinished(handoff, task.job):
+        cause = f"{task.id} has the unfinished job {task.job}, whose ending completes it"
+        raise Refused(f"{cause}. Finish that job; see:\n  {handoff.resume}")
 
 
 def check_paths(context: Context, task: str | int | None) -> PathCheck:
@@ -137,7 +162,12 @@ def _claim_now(context: Context, given: str | int | None, folder: str, ignores_c
         repeat = claims.claim(board, actor, task, (folder, commit))
         return task_of(board, task, actor).replace(already_done=repeat)
 
+    def give_back(board: TaskBoard, actor: Actor) -> None:
+        claims.give_back(board, actor, board.get(claimed.id), claimed.claim)
+
     claimed = context.write(with_board(rule))
+    if not claimed.already_done:
+        undo_if_cancelled(lambda: context.write(with_board(give_back)))
     if claimed.paths:
         sessions.note_claimed_paths(context.store)
     return claimed

@@ -10,6 +10,8 @@ from bulma_bus.agents.identity import refuse_subagent
 from bulma_bus.handoff import homes, ownership, requests, runs, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import PAUSED
+from bulma_bus.services import task_following
+from bulma_bus.store.transaction import RecordedRefusal
 from bulma_bus.system import git
 from bulma_bus.views import hop as hop_view
 from bulma_bus.views import job_change
@@ -17,7 +19,7 @@ from bulma_bus.views import job_change
 if TYPE_CHECKING:
     from bulma_bus.agents.actor import Actor
     from bulma_bus.context import Context
-    from bulma_bus.handoff.hop import Hop
+    from bulma_bus.handoff.hop import Eviction, Hop
     from bulma_bus.handoff.requests import Request
     from bulma_bus.store.transaction import Transaction
 
@@ -51,7 +53,7 @@ def saving(
     def commit(tx: Transaction, actor: Actor) -> T:
         handoff = _for_writing(tx, actor, job, worker, frameless)
         result = rule(handoff)
-        runs.save_all(handoff)
+        save(handoff, job)
         return result
 
     return commit
@@ -78,7 +80,7 @@ def transition(
             return hop_view.completed(workers.find(handoff, hop.job)[0], hop)
         return _without_frame(handoff, rule) if frameless else _on_the_stack(handoff, rule, job)
 
-    return context.write(commit, who="anyone", rehearse=rehearse)
+    return context.write(_following_refusals(commit), who="anyone", rehearse=rehearse)
 
 
 def with_git(
@@ -122,9 +124,41 @@ def _without_frame(handoff: HandOff, rule: Callable[[HandOff], Hop]) -> Hop:
 
 
 def _saved(handoff: HandOff, hop: Hop) -> Hop:
-    hop = hop.replace(evicted=hop.evicted + runs.save_all(handoff))
+    evicted, task_change = save(handoff, hop.job)
     handoff.tx.seal()
-    return hop
+    task = handoff.file(hop.job).task if hop.job else ""
+    return hop.replace(evicted=hop.evicted + evicted, task=task or None, task_change=task_change or None)
+
+
+def save(handoff: HandOff, job: str | None) -> tuple[tuple[Eviction, ...], str]:
+    """Save what a rule did, which was about `job` if one is given, and let the jobs' tasks follow.
+
+    Returns the QA runs that this ended, and what became of the tasks.
+    """
+    evicted = runs.save_all(handoff)
+    served = [(each, one) for each in handoff.opened() for one in _concerned(each, job) if each.file(one).task]
+    return evicted, task_following.follow_all(handoff, served, job) if served else ""
+
+
+def _concerned(handoff: HandOff, job: str | None) -> list[str]:
+    """The jobs that a rule may have moved or ended."""
+    at_work = [frame.job for frame in handoff.frames_if_read]
+    if named := handoff.jobs.get(job or ""):
+        at_work.append(named.id)
+    return list(dict.fromkeys([*handoff.jobs.changed, *at_work]))
+
+
+def _following_refusals(commit: Callable[[Transaction, Actor], T]) -> Callable[[Transaction, Actor], T]:
+    """A refusal at a lap cap leaves a job waiting for the user, which its task has to know."""
+
+    def rule(tx: Transaction, actor: Actor) -> T:
+        try:
+            return commit(tx, actor)
+        except RecordedRefusal as refusal:
+            refusal.record = partial(task_following.record_and_follow, refusal.record, actor)
+            raise
+
+    return rule
 
 
 def _for_writing(tx: Transaction, actor: Actor, job: str | None, worker: bool, frameless: bool) -> HandOff:

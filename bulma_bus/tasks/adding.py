@@ -52,17 +52,13 @@ def add(
     board: TaskBoard, actor: Actor, plan: Plan, task_id: str = "", local: Mapping[str, str] | None = None
 ) -> TaskFile:
     tx = board.tx
-    refuse_approval_codes(plan.title, plan.body)
-    check_body(plan.body)
-    needs = [(local or {}).get(need) or board.get(need).id for need in plan.needs]
+    checked = checked_fields(board, plan, local)
     fields = {
-        "title": check_title(plan.title, "A task's title"),
+        "title": checked.pop("title"),
         "status": OPEN,
         "creator": actor.name,
         "trust": actor.trust,
-        "assignee": Roster(tx).known(plan.assign.removeprefix("@")).name if plan.assign else "",
-        "needs": ",".join(dict.fromkeys(needs)),
-        "paths": joined(dict.fromkeys(check_path(tx.location, path) for path in plan.paths)),
+        **checked,
         **{f"budget_{key}": f"{limit:.12g}" for key, limit in check_amounts(plan.budget).items()},
         "created_at": stamp(tx.now),
     }
@@ -72,10 +68,22 @@ def add(
     return task
 
 
+def checked_fields(board: TaskBoard, plan: Plan, local: Mapping[str, str] | None = None) -> dict[str, str]:
+    """The keys that can be edited later, as they are written. It checks the body too."""
+    refuse_approval_codes(plan.title, plan.body)
+    check_body(plan.body)
+    needs = [(local or {}).get(need) or board.get(need).id for need in plan.needs]
+    return {
+        "title": check_title(plan.title, "A task's title"),
+        "assignee": Roster(board.tx).known(plan.assign.removeprefix("@")).name if plan.assign else "",
+        "needs": ",".join(dict.fromkeys(needs)),
+        "paths": joined(dict.fromkeys(check_path(board.tx.location, path) for path in plan.paths)),
+    }
+
+
 def add_graph(board: TaskBoard, actor: Actor, plans: Mapping[str, Plan]) -> dict[str, str]:
     """The new ids by local name. They follow the file's order."""
-    if cycle := find_cycle({name: plan.needs for name, plan in plans.items()}):
-        raise BadInput(f"These tasks need each other: {cycle}. Take one of those needs out.")
+    refuse_cycle({name: plan.needs for name, plan in plans.items()})
     for name, plan in plans.items():
         for need in plan.needs:
             if need not in plans and not board.records.find(board.records.id_from(need)):
@@ -89,6 +97,11 @@ def add_graph(board: TaskBoard, actor: Actor, plans: Mapping[str, Plan]) -> dict
         except BadInput as error:
             raise BadInput(f"In the task {quoted(name, 40)}: {error}") from None
     return ids
+
+
+def refuse_cycle(needs: Mapping[str, Sequence[str]]) -> None:
+    if cycle := find_cycle(needs):
+        raise BadInput(f"These tasks need each other: {cycle}. Take one of those needs out.")
 
 
 def find_cycle(needs: Mapping[str, Sequence[str]]) -> str | None:

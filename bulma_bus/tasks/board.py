@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import os
 from functools import cached_property, lru_cache
 from pathlib import Path
 
 from bulma_bus.agents import presence
+from bulma_bus.agents.actor import BUS
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
@@ -13,9 +15,10 @@ from bulma_bus.hosts.session import has_died, same_session
 from bulma_bus.leases.lease import Lease
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.document import Document, Key
-from bulma_bus.store.names import is_handle
+from bulma_bus.store.names import is_handle, is_name
 from bulma_bus.store.records import Records
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.tasks import finish_log
 from bulma_bus.tasks.unchanged import Signature, signature
 from bulma_bus.text import folded, one_line, quoted
 
@@ -38,6 +41,15 @@ class Notice(Frozen):
     is_result: bool = False
 
 
+class DroppedJob(Frozen):
+    """A job that has lost its task, and is aborted in the same commit."""
+
+    task: str
+    job: str
+    checkout: str
+    why: str  # what happened to the task
+
+
 class TaskFile:
     title = Key()
     claim = Key()
@@ -51,6 +63,11 @@ class TaskFile:
     reason = Key()  # why it stopped
     created_at = Key()
     finished_at = Key()
+    branch = Key()  # where its work is
+    job = Key()  # its latest job
+    job_checkout = Key()  # the name of the folder under the home that has that job's bus
+    job_holder = Key()  # who held it when that job began; empty once the job is over
+    question = Key()  # what that job waits for the user to answer
 
     def __init__(self, document: Document, records: Records) -> None:
         self.document = document
@@ -68,6 +85,12 @@ class TaskFile:
     @cached_property
     def paths(self) -> tuple[str, ...]:
         return self.document.paths("paths")
+
+    @property
+    def has_job(self) -> bool:
+        """Whether a job is under way for it."""
+        is_folder_name = self.job_checkout not in ("", os.pardir) and os.sep not in self.job_checkout
+        return bool(self.job_holder) and is_name(self.job) and is_folder_name
 
     def _agent(self, key: str) -> str:
         if (name := self.document.name(key).lower().removeprefix("@")) and not is_handle(name):
@@ -99,6 +122,7 @@ class TaskBoard:
         self.tx = tx
         self.records = Records(tx, tx.location.project.bus / FOLDER, "task")
         self.notices: list[Notice] = []
+        self.dropped_jobs: list[DroppedJob] = []
         self.ignores_case = False  # whether the caller's disk is known to
         self._files: dict[str, TaskFile | None] = {}
         self._shared: dict[str, TaskFile] = {}  # from `_open_tasks`
@@ -187,6 +211,8 @@ class TaskBoard:
 
     def is_held(self, task: TaskFile) -> bool:
         lease = self.lease(task)
+        if lease and task.has_job:  # a job outlasts the sessions that work on it
+            return bool(task.question) or not lease.expired(self.tx.now)
         return lease is not None and not lease.expired(self.tx.now) and not self.holder_has_died(task)
 
     def holder_has_died(self, task: TaskFile) -> bool:
@@ -203,8 +229,8 @@ class TaskBoard:
         return lease is not None and abs(self.tx.now - self._last_stamp(task, lease)) > lease.seconds
 
     def held_by_others(self, name: str) -> list[TaskFile]:
-        """The live claims on paths."""
-        claimed = (task for task in self.live if task.status == CLAIMED and task.holder != name)
+        """The live claims on paths. The bus holds tasks for callers without a name, who are not one agent."""
+        claimed = (task for task in self.live if task.status == CLAIMED and (task.holder != name or name == BUS))
         return [task for task in claimed if task.paths and self.is_held(task)]
 
     def held_by(self, name: str) -> list[TaskFile]:
@@ -214,9 +240,9 @@ class TaskBoard:
         return [task for task in self.live if task.assignee == name and self.state(task) == OPEN]
 
     def spent(self, task: TaskFile) -> dict[str, float]:
-        """Seconds run while it is claimed, but not through a gap in its renewals."""
+        """Seconds run while it is claimed, but not through a gap in its renewals or a wait for the user."""
         running = 0.0
-        if lease := self.lease(task):
+        if (lease := self.lease(task)) and not task.question:
             until = self._last_stamp(task, lease) if self.has_gap(task) else self.tx.now
             running = max(0.0, until - (parse_time(task.claimed_at) or until))
         return task.spent | {"seconds": task.spent["seconds"] + int(running)}
@@ -226,8 +252,9 @@ class TaskBoard:
         written = {"status": task.status, "holder": task.holder}
         written |= {f"spent_{key}": f"{used:.12g}" for key, used in task.spent.items() if used}
         document.update({key: value for key, value in written.items() if document.get(key) != value})
-        if finished:
-            task.finished_at = task.finished_at or stamp(self.tx.now)
+        if finished and not task.finished_at:
+            task.finished_at = stamp(self.tx.now)
+            finish_log.add(self.records, task.id)
         self.records.file(document, finished=finished)
         self._files[task.id] = task
         for derived in ("live", "_stopped_by"):
@@ -235,6 +262,13 @@ class TaskBoard:
 
     def result_path(self, task_id: str) -> Path:
         return self.records.folder / "results" / f"{task_id}.md"
+
+    def result(self, task: TaskFile) -> str | None:
+        data = self.tx.read(self.result_path(task.id)) if task.status in FINISHED else None
+        return None if data is None else data.decode(errors="replace")
+
+    def answers_folder(self, task_id: str) -> Path:
+        return self.records.folder / "answers" / task_id
 
     def _last_stamp(self, task: TaskFile, lease: Lease) -> float:
         return parse_time(task.renewed_at) or lease.renewed_at

@@ -9,9 +9,11 @@ from bulma_bus.agents.actor import PERSON, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.errors import LeaseLost, Refused
 from bulma_bus.leases.lease import Claim, Lease
+from bulma_bus.store import head
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.document import MAX_TITLE
-from bulma_bus.store.formats.encoding import check_body
+from bulma_bus.store.formats.encoding import check_body, encode
+from bulma_bus.tasks import answers
 from bulma_bus.tasks.adding import tell_if_open
 from bulma_bus.tasks.board import (
     BLOCKED,
@@ -22,6 +24,7 @@ from bulma_bus.tasks.board import (
     FINISHED,
     OPEN,
     WAITING,
+    DroppedJob,
     Notice,
     TaskBoard,
     TaskFile,
@@ -74,7 +77,7 @@ class _TaskClaim(Claim):
 
     def _record_renewal(self, session: str) -> None:
         board, task = self._board, self._task
-        _check_return(board, self._actor, task)
+        _check_return(board, task)
         if board.has_gap(task) and (lease := self.lease()):
             task.spent, task.claimed_at = board.spent(task), stamp(self.now)
             task.renewed_before, task.renewed_at = stamp(lease.renewed_at), stamp(self.now)
@@ -102,6 +105,8 @@ def claim(board: TaskBoard, actor: Actor, task: TaskFile, place: tuple[str, str]
     if why := _obstacle(board, actor, task, claimed, asked_for=True):
         raise Refused(f"{why}. {_retrying(actor, task) or 'task list shows what is open.'}")
     _TaskClaim(board, actor, task).take(actor.name, actor.session)
+    if task.job_holder != actor.name:
+        drop_job(board, task, f"was taken over by {actor.name}")
     if task.worktree != place[0]:  # else the earlier claim's changes are still there
         task.worktree, task.base = place
     task.ignores_case = "true" if board.ignores_case else ""
@@ -131,6 +136,8 @@ def _obstacle(
         return f"{task.id} waits on {', '.join(map(quoted, board.waits_on(task)))}"
     if state not in (OPEN, CLAIMED):
         return f"{task.id} is {state}{_in_brackets(board.cause(task))}"
+    if task.question and task.has_job and task.job_holder != actor.name:
+        return f"{task.id} has the job {task.job}, which waits for the user"
     if board.is_held(task):
         return f"{task.id} is held by {task.holder}"
     if state == OPEN and task.assignee not in ("", actor.name):
@@ -187,7 +194,13 @@ def complete(
             return True
         raise Refused(f"{task.id} is completed with another result, which stands. Send anything further as mail.")
     check_holder(board, actor, task, token)
-    _check_return(board, actor, task)
+    _check_return(board, task)
+    record_result(board, task, body, artifacts)
+    return False
+
+
+def record_result(board: TaskBoard, task: TaskFile, body: str, artifacts: Sequence[str]) -> None:
+    data = encode(body)
     try:
         spend(board, task, {})
     except Overspent as overspent:
@@ -196,7 +209,9 @@ def complete(
     if artifacts:
         task.document.set("artifacts", ",".join(artifacts))
     if data:
-        board.tx.write(path, data)
+        board.tx.write(board.result_path(task.id), data)
+    if task.worktree and not task.branch:
+        task.branch = head.branch_of(task.worktree)
     _release(board, task, COMPLETED)
     cut = f"\n(cut; task show {task.id} has the rest)" if len(body) > RESULT_MAILED else ""
     parts = (
@@ -205,7 +220,6 @@ def complete(
         body[:RESULT_MAILED] + cut,
     )
     _report(board, task, "\n".join(str(part) for part in parts if part))
-    return False
 
 
 def open_dependents(board: TaskBoard, task: TaskFile) -> tuple[str, ...]:
@@ -216,13 +230,32 @@ def block(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None, rea
     if (task.status, task.holder, task.reason) == (BLOCKED, actor.name, reason):
         return True
     check_holder(board, actor, task, token)
-    _release(board, task, BLOCKED, reason)
-    _report(board, task, f"{task.id} is blocked: {quoted(task.title, MAX_TITLE)}\n{blockquote(reason)}")
+    record_block(board, task, reason)
     return False
 
 
+def record_block(board: TaskBoard, task: TaskFile, reason: str) -> None:
+    _release(board, task, BLOCKED, reason)
+    _report(board, task, f"{task.id} is blocked: {quoted(task.title, MAX_TITLE)}\n{blockquote(reason)}")
+
+
+def give_back(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
+    """The holder reopens its task. A job is left as it is, and goes on if the same name claims the task again."""
+    check_holder(board, actor, task, token)
+    task.spent, task.holder, task.claim = board.spent(task), "", ""
+    task.status = OPEN
+    board.save(task)
+
+
+def drop_job(board: TaskBoard, task: TaskFile, why: str) -> None:
+    """A job that is under way loses the task, which the caller then saves."""
+    if task.has_job:
+        board.dropped_jobs.append(DroppedJob(task.id, task.job, task.job_checkout, why))
+    task.job_holder = task.question = ""
+
+
 def cancel(board: TaskBoard, actor: Actor, task: TaskFile, reason: str) -> bool:
-    _require_creator(actor, task, f"cancel {task.id}")
+    require_creator(actor, task, f"cancel {task.id}")
     if task.status in FINISHED:
         if task.status != CANCELLED:
             raise Refused(f"{task.id} is {task.status}, so there is nothing to cancel.")
@@ -252,19 +285,22 @@ def retry(board: TaskBoard, actor: Actor, task: TaskFile) -> bool:
             else "Leave it as it is"
         )
         raise Refused(f"{task.id} is {task.status}, and only a blocked or claimed task can be retried. {cure}.")
+    if task.status == BLOCKED:
+        answers.keep_reason(board, task)
+    drop_job(board, task, f"was released by {actor.name}")
     task.status, task.holder, task.reason, task.claim = OPEN, "", "", ""
     board.save(task)
     tell_if_open(board, task)
     return False
 
 
-def _require_creator(actor: Actor, task: TaskFile, what: str) -> None:
+def require_creator(actor: Actor, task: TaskFile, what: str) -> None:
     if actor.name != task.creator and actor.trust != PERSON:
         raise Refused(f"Only {task.creator or 'its creator'} or a person may {what}. Ask them to.")
 
 
 def _take_back(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
-    _require_creator(actor, task, f"release {task.id} while it is claimed by {task.holder}")
+    require_creator(actor, task, f"release {task.id} while it is claimed by {task.holder}")
     if task.holder != actor.name:
         text = f"{actor.name} released your claim on {task.id}. Stop working on it."
         board.notices.append(Notice(task.holder, text, task.id))
@@ -280,10 +316,16 @@ def _refund(task: TaskFile, seconds: float) -> None:
     task.finished_at = ""
 
 
-def _check_return(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
+def _check_return(board: TaskBoard, task: TaskFile) -> None:
     """A holder whose claim expired may go on, unless someone has claimed the same paths since."""
-    if task.paths and not board.is_held(task) and (clash := _clash(_claimed_paths(board, actor.name), task)):
+    if task.paths and not board.is_held(task) and (clash := clash_with_others(board, task)):
         raise LeaseLost(f"Your claim expired, and now {clash}. Stop, and end it with task block.")
+
+
+def clash_with_others(board: TaskBoard, task: TaskFile) -> str | None:
+    """Which of a claimed task's paths another agent holds, if any."""
+    others = [each for each in board.held_by_others(task.holder) if each.id != task.id]
+    return _clash(paths_of(board, others), task)
 
 
 def _in_brackets(reason: str) -> str:
@@ -312,6 +354,8 @@ def _charge(task: TaskFile, extra: Mapping[str, float]) -> None:
 def _release(board: TaskBoard, task: TaskFile, status: str, reason: str = "") -> None:
     task.spent = board.spent(task)
     task.status, task.reason = status, reason
+    if status != OPEN:
+        drop_job(board, task, f"is {status}")
     board.save(task)
 
 

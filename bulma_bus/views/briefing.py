@@ -88,6 +88,7 @@ class Briefing(Status):
     git: GitFacts | None = None  # what has happened in the checkout; None outside git
     last_session: LastSession | None = None  # what the last agent session in this checkout did
     ticket: Envelope | None = None  # the request that the job began with, unless that is `request`
+    task: str | None = None  # the task that the job is done for
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
@@ -153,7 +154,7 @@ def _about_caller(here: HandOff, board: TaskBoard, agents: tuple[Agent, ...]) ->
             "me": me_of(here.tx, caller),
             "nameless": None,
             "tasks": tuple(task_of(board, task, caller) for task in board.held_by(caller.name)),
-            "assigned": tuple(task_of(board, task) for task in board.open_for(caller.name)),
+            "assigned": tuple(task_of(board, task, whole=False) for task in board.open_for(caller.name)),
             "colleagues": colleagues.colleagues(here, board, agents, caller.name),
         }
     wants_a_name = not caller.worker and (here.actor.name or (here.actor.session and agents))
@@ -175,6 +176,7 @@ def _about(handoff: HandOff, frame: Frame | None, state: State | None) -> dict[s
     return {
         **{key: getattr(found, key) for key in _OF_THE_FRAME},
         "frame": found,
+        "task": handoff.file(frame.job).task or None,
         "load": None if handoff.actor.worker else load_of(handoff, frame),
         "worktree": worktree_of(handoff, frame.job),
         **_paths(handoff, frame.job),

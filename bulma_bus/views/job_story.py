@@ -51,6 +51,7 @@ class JobStory(Frozen):
     seconds: float | None  # from its beginning to its end, or to now
     aborted: str | None  # the reason, if it ended so
     complete: bool  # False if its time saw too many envelopes to search them all for its earlier requests
+    task: str | None = None  # the task that it is done for
 
 
 def story_of(here: HandOff, wanted: str) -> JobStory:
@@ -80,6 +81,7 @@ def story_of(here: HandOff, wanted: str) -> JobStory:
         seconds=_between(began_at, ended_at if finished else stamp(here.tx.now)),
         aborted=aborted,
         complete=complete,
+        task=file.task or None,
     )
 
 

@@ -54,6 +54,8 @@ class Report(Frozen):
     tokens: Tokens | None = None  # None if the transcripts were not read
     html: Path | None = None  # the page, if one was written
     uses_qa: bool = True  # whether a workflow here has a QA graph; not in the JSON
+    tasks: Mapping[str, int] = {}  # how many are in each state; with `since`, none that finished before it
+    task_seconds: int = 0  # how long those tasks have been claimed, in all
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""

@@ -14,7 +14,7 @@ from bulma_bus.handoff import jobs, lap_caps, runs, slot
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import summary_of
-from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
+from bulma_bus.handoff.job_table import PAUSED, STOPPED, WORKER, Job
 from bulma_bus.handoff.results import state_off_the_stack
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.leases import resources
@@ -37,7 +37,6 @@ if TYPE_CHECKING:
 FIX = "doctor --fix puts it right."
 STALLED_SECONDS = 24 * 3600
 ESCALATED = "escalated"
-NEEDS_USER = (ESCALATED, "blocked")
 
 
 class Slot(Frozen):
@@ -109,7 +108,7 @@ class Status(Frozen):
     unread_for_user: int | None  # the person's unread messages
     open_for_user: int  # those that the person has yet to answer
     board: TaskSummary  # the tasks
-    needs_person: bool  # a question, an escalation, mail, a crashed QA, a damaged file, or an unwoken agent
+    needs_person: bool  # a question, an escalation, mail, a blocked task, a crashed QA, damage, or an unwoken agent
     stalled: bool  # there is work, and nothing has moved for a day
     folder_lost: bool  # the checkout has been deleted or moved
     problems: tuple[Problem, ...]  # the damaged files that were left out
@@ -241,7 +240,7 @@ def _marks(handoff: HandOff, fields: dict[str, Any], unfinished: list[Job]) -> d
     at_work = any((handoff.active, qa.active, qa.waiting, *(job.status != PAUSED for job in unfinished)))
     held_up = bool(fields["workflow"] and handoff.active and workflow_steps.interruption(handoff, handoff.active))
     return {
-        "needs_person": any((asked, handoff.tx.damage, crashed, unwoken)),
+        "needs_person": any((asked, handoff.tx.damage, crashed, unwoken, fields["board"].needs_person)),
         "stalled": at_work and handoff.tx.now - _last_activity(handoff) > STALLED_SECONDS,
         "folder_lost": folder is not None and not folder.is_dir(),
         "stuck": crashed or held_up or not handoff.active or (run is not None and run.job != qa.active),
@@ -265,30 +264,33 @@ def cap_questions(handoff: HandOff, job: str, asked: Sequence[Question]) -> list
 
 
 def _escalations(handoff: HandOff, unfinished: list[Job]) -> tuple[Escalation, ...]:
-    rows = [row for row in handoff.jobs.all() if row.status == ESCALATED]
+    rows = [row for row in handoff.jobs.all() if row.status == ESCALATED and not handoff.file(row.id).task]
     found = {row.id.lower(): Escalation(row.kind, row.id, ESCALATED, handoff.jobs.path) for row in rows}
     states = [handoff.states.in_place(graph) for graph in _graphs_in_use(handoff)]
     states += [state_off_the_stack(handoff, job) for job in unfinished]
     for state in filter(None, states):
         status = folded(state.get("status"))
-        if status in NEEDS_USER and not _is_settled(handoff, state.job):
+        if status in STOPPED and not _is_settled(handoff, state.job):
             found.setdefault(state.job.lower() or state.graph, Escalation(state.graph, state.job, status, state.path))
     return tuple(found.values())
 
 
 def _graphs_in_use(handoff: HandOff) -> list[str]:
     """Those of the present workflow, and of each job that is under way or has stopped."""
-    rows = (row for row in handoff.jobs.all() if not row.finished or row.status in NEEDS_USER)
+    rows = (row for row in handoff.jobs.all() if not row.finished or row.status in STOPPED)
     workflows = (handoff.workflow, *(handoff.workflow_of(row.id) for row in rows))
     return list(dict.fromkeys(name for workflow in workflows for name in workflow.graphs))
 
 
 def _is_settled(handoff: HandOff, job: str) -> bool:
-    """Whether the job has since been finished in good order, or given up."""
+    """Whether the job has since been finished in good order, or given up. A blocked task stands for its job."""
     row = handoff.jobs.get(job)
     if not (row and row.finished):
         return False
-    return row.status not in NEEDS_USER or bool(handoff.file(row.id).document.get("aborted"))
+    if row.status not in STOPPED:
+        return True
+    file = handoff.file(row.id)
+    return bool(file.document.get("aborted") or file.task)
 
 
 def problems_of(handoff: HandOff) -> tuple[Problem, ...]:

@@ -4,14 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.step import Step
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
+from bulma_bus.store.clock import parse_time
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks.board import BLOCKED, CLAIMED, FINISHED, OPEN, STATES, SYNONYMS, TaskBoard, TaskFile
 from bulma_bus.text import did_you_mean, one_line
+from bulma_bus.views import task_background
+
+if TYPE_CHECKING:
+    from bulma_bus.tasks.answers import TaskAnswer
+    from bulma_bus.views.task_background import Prerequisite
 
 SHOWN = 8
 
@@ -41,6 +48,12 @@ class Task(Frozen):
     next: tuple[Step, ...] = ()  # what the caller, as its holder, does next
     opened: tuple[str, ...] = ()  # the tasks that this very call opened
     already_done: bool = False
+    job: str | None = None  # its latest job
+    branch: str | None = None  # where its work is
+    prerequisites: tuple[Prerequisite, ...] = ()  # `needs`, with their results and branches; empty in a list
+    answers: tuple[TaskAnswer, ...] = ()  # what the user has said about it or to its jobs, oldest first; likewise
+    questions: tuple[str, ...] = ()  # what was asked of the user, or blocked it, and has no answer; likewise
+    waits_for_user: bool = False  # its job does
 
 
 class TaskSummary(Frozen):
@@ -48,6 +61,18 @@ class TaskSummary(Frozen):
 
     counts: Mapping[str, int]  # by state
     first: tuple[Task, ...]  # a few of them: the claimed, then the blocked, then the open
+    expired: int = 0  # how many of the claimed are free to take over
+    waiting_for_user: int = 0  # how many have a job that does
+
+    @property
+    def needs_person(self) -> bool:
+        """Whether a task is blocked, or its job waits for the user."""
+        return bool(self.counts.get(BLOCKED) or self.waiting_for_user)
+
+    @property
+    def unattended(self) -> bool:
+        """Whether there is work to take, and no agent holds any."""
+        return bool(self.counts.get(OPEN) or self.expired) and self.counts.get(CLAIMED, 0) == self.expired
 
 
 def check_state(given: str | None) -> str:
@@ -66,7 +91,6 @@ def tasks_of(tx: Transaction, state: str, with_finished: bool) -> tuple[Task, ..
 
 
 def task_of(board: TaskBoard, task: TaskFile, viewer: Actor | None = None, *, whole: bool = True) -> Task:
-    result = board.tx.read(board.result_path(task.id)) if whole and task.status in FINISHED else None
     return Task(
         task.id,
         task.title,
@@ -86,8 +110,12 @@ def task_of(board: TaskBoard, task: TaskFile, viewer: Actor | None = None, *, wh
         task.created_at,
         task.finished_at or None,
         task.document.body,
-        None if result is None else result.decode(errors="replace"),
+        board.result(task) if whole else None,
         _steps(task, viewer) if viewer else (),
+        job=task.job or None,
+        branch=task.branch or None,
+        waits_for_user=task.has_job and bool(task.question),
+        **(task_background.fields_of(board, task) if whole else {}),
     )
 
 
@@ -97,13 +125,29 @@ def task_summary(board: TaskBoard) -> TaskSummary:
     first = [task for wanted in (CLAIMED, BLOCKED, OPEN) for state, task in states if state == wanted == task.status]
     return TaskSummary(
         {state: counts[state] for state in STATES if counts[state]},
-        tuple(task_of(board, task) for task in first[:SHOWN]),
+        tuple(task_of(board, task, whole=False) for task in first[:SHOWN]),
+        sum(task.status == CLAIMED and not board.is_held(task) for task in board.live),
+        sum(bool(task.question) and task.has_job for task in board.live),
     )
+
+
+def tally(board: TaskBoard, since: float | None) -> tuple[Counter[str], float]:
+    """How many tasks are in each state, and the seconds that they have spent. None that finished earlier counts."""
+    tasks = board.everything()
+    if since:
+        tasks = [task for task in tasks if task.status not in FINISHED or _finished_at(board, task) >= since]
+    return Counter(map(board.state, tasks)), sum(board.spent(task)["seconds"] for task in tasks)
+
+
+def _finished_at(board: TaskBoard, task: TaskFile) -> float:
+    return parse_time(task.finished_at) or board.tx.modified(task.document.path) or 0
 
 
 def _steps(task: TaskFile, viewer: Actor) -> tuple[Step, ...]:
     if task.status != CLAIMED or task.holder != viewer.name:
         return ()
+    if task.has_job:
+        return (Step(f"Its job {task.job} completes or blocks {task.id} when it ends", ()),)
     own = (task.id, "--claim", task.claim) if task.claim else (task.id,)
     return (
         Step(f"When {task.id} is complete (--body-file PATH adds the result)", (viewer.command("task", "done", *own),)),

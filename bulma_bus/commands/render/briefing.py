@@ -40,7 +40,9 @@ def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
     left_out = len(briefing.next) - steps
     warnings = lines(*(f"Warning: {warning}" for warning in briefing.warnings), status.damage(briefing, items))
     if not briefing.exists:
-        return paragraphs(status.no_bus(briefing), warnings, _happened(briefing, room, items), _shared(briefing, items))
+        return paragraphs(
+            status.no_bus(briefing), warnings, _happened(briefing, room, items), _shared(briefing, room, items)
+        )
     return paragraphs(
         warnings,
         status.stranded(briefing),
@@ -56,7 +58,7 @@ def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
         _happened(briefing, room, items),
         None if briefing.worker else _others(briefing, items),
         lines(layout.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
-        _shared(briefing, items),
+        _shared(briefing, room, items),
     )
 
 
@@ -77,7 +79,7 @@ def _others(briefing: Briefing, items: int) -> str:
     )
 
 
-def _shared(briefing: Briefing, items: int) -> str:
+def _shared(briefing: Briefing, room: int, items: int) -> str:
     me = briefing.me
     if me and me.name == USER and me.unread == 0 and not (me.unread_posts or me.to_answer):
         me = None
@@ -86,7 +88,7 @@ def _shared(briefing: Briefing, items: int) -> str:
         me and lines(f"Your name is {me.name}.", agents.mail(me, items)),
         agents.colleagues(briefing.colleagues, items) if briefing.colleagues else None,
         briefing.nameless and f"For mail and tasks: {briefing.nameless}",
-        lines(tasks.held(briefing.tasks, items), tasks.assigned(briefing.assigned, items)),
+        lines(tasks.held(briefing.tasks, items, room), tasks.assigned(briefing.assigned, items)),
         _titles(
             "Open decisions (read each with decision show before you plan):", briefing.decisions, items, "decision list"
         ),
@@ -112,6 +114,7 @@ def _head(briefing: Briefing) -> str:
         f"Bus: {briefing.bus}",
         parts.chat_lines(briefing.summary, briefing.active),
         status.stack_line(briefing),
+        briefing.task and f"Task: {quoted(briefing.task)}. The job's ending completes or blocks it.",
         status.workflow(briefing),
         parts.worktree(briefing.worktree),
         parts.load(briefing.load),

@@ -25,6 +25,7 @@ def _heading(job: JobStory) -> str:
     facts = {
         "kind": row and row.kind,
         "lane": row and row.lane,
+        "task": job.task,
         "tracker": row and row.tracker,
         "branch": job.branch,
         "PR": job.pr_url,

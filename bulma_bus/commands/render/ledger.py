@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render import parts
+from bulma_bus.commands.render import parts, tasks
 from bulma_bus.commands.render.layout import joined, lines, paragraphs, repeat, some, table, titled
 from bulma_bus.ledger.laps import Node
 from bulma_bus.text import count, duration, quoted
@@ -36,6 +36,7 @@ def report(report: Report) -> str:
         table(("node", "runs", "total", "longest", ""), map(_node_row, report.nodes))
         or "No nodes are timed yet. Graphs note them with step.",
         _never_exited(report),
+        report.tasks and f"Tasks: {tasks.by_state(report.tasks)}; claimed for {duration(report.task_seconds)} in all.",
         lines(*map(parts.slot, report.claims)) or (report.uses_qa and parts.slot(report.qa)),
         report.tokens and _tokens(report.tokens),
         lines(*(f"Skipped: {why}" for why in some(skipped, 10, "--json"))),

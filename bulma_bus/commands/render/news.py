@@ -11,6 +11,7 @@ def news(hop: Hop) -> str:
     return lines(
         hop.job_change,
         hop.already_done and "Already done; nothing changed.",
+        hop.task_change,
         *_evictions(hop),
         hop.envelope and hop.counts_as and f"The status {quoted(hop.envelope.status, 40)} counts as {hop.counts_as}.",
         hop.new_branch and f"Made the branch {quoted(hop.new_branch)} from {quoted(hop.base or '')}.",

@@ -197,19 +197,29 @@ def _row(status: Status) -> tuple[object, ...]:
         slot = f"{qa.state} {qa.active}"
     if qa.waiting:
         slot += f", {len(qa.waiting)} waiting"
-    unfinished = count(sum(not job.finished for job in status.jobs), "job")
     return (
         status.checkout or status.bus.parent.name,
         " → ".join(status.stack) or "idle",
         slot,
-        unfinished,
+        _unfinished(status),
         _attention(status),
     )
 
 
+def _unfinished(status: Status) -> str:
+    """A repository's worktrees share its tasks, which are counted on the row of the main one."""
+    jobs = sum(not job.finished for job in status.jobs)
+    if not status.board.counts:
+        return count(jobs, "job")
+    shared = tasks.counted(status.board.counts) if status.bus == status.project else ""
+    return joined(", ", jobs and count(jobs, "job"), shared) or "none of its own"
+
+
 def _attention(status: Status) -> str:
+    is_main = status.bus == status.project
     reasons = {
-        "question": status.questions,
+        "question": status.questions or (is_main and status.board.waiting_for_user),
+        "blocked task": is_main and status.board.counts.get("blocked"),
         "escalation": status.escalations,
         "crashed QA": status.qa.state in ("expired", "abandoned"),
         "mail": status.unread_for_user or status.open_for_user,
@@ -219,7 +229,8 @@ def _attention(status: Status) -> str:
     }
     why = ", ".join(reason for reason, applies in reasons.items() if applies)
     marks = {
-        f"needs a person ({why})": status.needs_person,
+        f"needs a person ({why})": status.needs_person and why,
+        "no agent is on its tasks": is_main and status.board.unattended,
         "stalled": status.stalled,
         "folder lost": status.folder_lost,
     }

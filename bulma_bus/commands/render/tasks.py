@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render.layout import lines, paragraphs, repeat, some, steps, table, titled
+from bulma_bus.agents.actor import BUS
+from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, repeat, some, steps, table, titled
 from bulma_bus.text import blockquote, count, one_line, quoted
+from bulma_bus.views import task_text
 
 if TYPE_CHECKING:
     from bulma_bus.tasks.adding import Imported
@@ -17,13 +19,16 @@ LISTED = 100
 
 
 def standing(task: Task) -> str:
+    holder = "its job" if task.holder == BUS else task.holder
+    if task.state == "claimed" and task.waits_for_user:
+        return f"claimed by {holder} (waits for the user)"
     if task.state == "claimed":
-        return f"claimed by {task.holder}" + (" (expired)" if task.expired else "")
+        return f"claimed by {holder}" + (" (expired)" if task.expired else "")
     if task.state == "waiting":
         return f"waiting on {', '.join(some([quoted(need) for need in task.waits_on], 5))}"
     if task.state == "open" and task.assignee:
         return f"open for {task.assignee}"
-    return task.state + (f" by {task.holder}" if task.state == "completed" and task.holder else "")
+    return task.state + (f" by {holder}" if task.state == "completed" and holder else "")
 
 
 def changed(task: Task) -> str:
@@ -36,13 +41,25 @@ def changed(task: Task) -> str:
 
 
 def shown(task: Task) -> str:
+    """All that its holder needs."""
     facts = (("Needs", task.needs), ("Paths", task.paths), ("Artifacts", task.artifacts))
     return paragraphs(
-        lines(changed(task), *(f"{title}: {_listed(items)}" for title, items in facts if items)),
-        lines(f"From {task.creator or 'nobody known'}:", blockquote(paragraphs(task.title, task.body))),
+        lines(
+            changed(task),
+            *(f"{title}: {_listed(items)}" for title, items in facts if items),
+            task.job and f"Job: {quoted(task.job)}",
+            task.branch and f"Branch: {quoted(task.branch, 250)}",
+        ),
+        task_text.own_text(task),
+        task_text.background(task),
         task.result and lines("Result:", blockquote(task.result)),
         steps(task.next),
     )
+
+
+def claimed(task: Task) -> str:
+    """A repeat must not say "done", which would read as if the task were."""
+    return lines(task.already_done and f"You hold {task.id} already.", shown(task.replace(already_done=False)))
 
 
 def listing(tasks: Sequence[Task]) -> str:
@@ -58,19 +75,36 @@ def listing(tasks: Sequence[Task]) -> str:
 def summary(board: TaskSummary) -> str:
     if not board.counts:
         return ""
-    counts = ", ".join(f"{number} {state}" for state, number in board.counts.items())
     return lines(
-        f"Tasks: {counts}",
+        f"Tasks: {by_state(board.counts)}",
         *(f"  {task.id} {standing(task)}: {quoted(task.title, 50)}{_because(task)}" for task in board.first),
     )
 
 
-def held(tasks: Sequence[Task], items: int) -> str:
+def by_state(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{number} {state}" for state, number in counts.items())
+
+
+def counted(counts: Mapping[str, int]) -> str:
+    return f"{count(sum(counts.values()), 'task')} ({by_state(counts)})"
+
+
+def held(tasks: Sequence[Task], items: int, room: int) -> str:
     found = []
     for task in tasks:
         expired = " (its lease has expired)" if task.expired else ""
-        found.append(lines(f"You hold {task.id}{expired}:", blockquote(one_line(task.title, 200)), steps(task.next)))
+        title = blockquote(one_line(task.title, 200))
+        found.append(lines(f"You hold {task.id}{expired}:", title, _last_answer(task, room), steps(task.next)))
     return lines(*some(found, items, "task list"))
+
+
+def _last_answer(task: Task, room: int) -> str:
+    """That to its job is shown with the job's frame."""
+    if not task.answers or task.answers[-1].item == task.job:
+        return ""
+    last = task.answers[-1]
+    heading = f"{task_text.whose(last)} to {quoted(last.question, min(room, 200))}:"
+    return lines(heading, excerpt(last.text, room, f"task show {task.id}"))
 
 
 def imported(done: Imported) -> str:

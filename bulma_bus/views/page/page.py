@@ -19,7 +19,10 @@ _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 def page(title: str, subtitle: str, report: Report, chart: Chart) -> str:
     style = Path(__file__).with_name("style.css").read_text(encoding="utf-8")
     left = _section("Nodes", _nodes(report)) + _section("Waiting for QA", _waits(chart) if chart.has_qa else "")
-    right = _section("Tokens", _tokens(report.tokens)) + _section("Skipped", _skipped(report))
+    tasks = _table(("state", "tasks"), [(state, number, (number,)) for state, number in report.tasks.items()])
+    right = (
+        _section("Tasks", tasks) + _section("Tokens", _tokens(report.tokens)) + _section("Skipped", _skipped(report))
+    )
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'

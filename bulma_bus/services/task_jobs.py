@@ -1,0 +1,182 @@
+"""Keeping a task and its job in step, in the commit that changes either.
+
+A task follows its job: it is renewed while the job moves, kept while the job waits for the user, and completed or
+blocked when the job ends. A job whose task is given up, or goes to someone else, is aborted.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bulma_bus.errors import DamagedFile
+from bulma_bus.handoff import answering, jobs, lap_caps, runs, workers
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.job_table import STOPPED, WORKER, Job
+from bulma_bus.leases.lease import HELD
+from bulma_bus.store import head
+from bulma_bus.store.location import Checkout
+from bulma_bus.tasks import answers, claims, updates, with_job
+from bulma_bus.tasks.board import CLAIMED, COMPLETED, OPEN
+from bulma_bus.text import one_line, quoted
+
+if TYPE_CHECKING:
+    from bulma_bus.agents.actor import Actor
+    from bulma_bus.handoff.envelopes import Envelope
+    from bulma_bus.tasks.board import DroppedJob, TaskBoard, TaskFile
+
+
+def follow(board: TaskBoard, handoff: HandOff, job: str, *, moved: bool) -> str:
+    """Bring a job's task up to date, once the job is saved. Returns what to say if that has ended the task."""
+    task_id, row = handoff.file(job).task, handoff.jobs.get(job)
+    task = board.find(task_id)
+    if not (task and row and is_served_by(task, handoff, job)):
+        if row and not row.finished and moved and not (task and task.status == COMPLETED):
+            board.tx.warnings.append(
+                f"{job} no longer counts for {quoted(task_id)}. task show says what became of that task."
+            )
+        return ""
+    task = board.get(task.id)
+    _copy_answers(board, task, handoff, job)
+    if row.finished:
+        return _end(board, task, handoff, row)
+    was_waiting = bool(task.question)
+    with_job.note_question(board, task, _question(handoff, job))
+    if moved and not was_waiting:
+        with_job.renew(board, handoff.actor, task)
+    return ""
+
+
+def is_served_by(task: TaskFile, handoff: HandOff, job: str) -> bool:
+    return task.has_job and task.status in (OPEN, CLAIMED) and task.job.lower() == job.lower() and is_in(task, handoff)
+
+
+def is_in(task: TaskFile, handoff: HandOff) -> bool:
+    """Whether the task's job is that checkout's."""
+    return task.job_checkout == handoff.checkout.root.name
+
+
+def catch_up(board: TaskBoard, actor: Actor, tasks: Iterable[TaskFile]) -> None:
+    """Follow jobs that were changed in another way than by a hop: by hand, or by a refusal that left a record."""
+    for task in [each for each in tasks if each.has_job]:
+        try:
+            handoff = handoff_of(board, actor, task.job_checkout)
+            if handoff.jobs.get(task.job):
+                follow(board, handoff, task.job, moved=False)
+                _keep_in_queue(board, handoff, board.get(task.id))
+            else:
+                with_job.note_question(board, board.get(task.id), "")
+        except DamagedFile as error:  # the other tasks do not depend on that file
+            board.tx.warnings.append(str(error))
+
+
+def abort_dropped(board: TaskBoard, actor: Actor, here: HandOff | None) -> None:
+    """`here` is a hand-off that the caller has open and will save, which must not be opened twice."""
+    while board.dropped_jobs:
+        dropped = board.dropped_jobs.pop()
+        try:
+            opened = {each.checkout.root.name: each for each in (here, *here.neighbours())} if here else {}
+            if dropped.checkout in opened:
+                _abort(dropped, opened[dropped.checkout])
+            else:
+                handoff = handoff_of(board, actor, dropped.checkout)
+                _abort(dropped, handoff)
+                runs.save_all(handoff)
+        except DamagedFile as error:
+            board.tx.warnings.append(f"The job {dropped.job} could not be aborted. {error}")
+
+
+def _abort(dropped: DroppedJob, handoff: HandOff) -> None:
+    if is_unfinished(handoff, dropped.job) and handoff.file(dropped.job).task == dropped.task:
+        jobs.abort(handoff, dropped.job, f"{dropped.task} {dropped.why}")
+        handoff.tx.warnings.append(f"The job {dropped.job} is aborted, as {dropped.task} {dropped.why}.")
+
+
+def handoff_of(board: TaskBoard, actor: Actor, checkout: str) -> HandOff:
+    """`checkout` is its folder's name under the home, which still holds its bus after a worktree is removed."""
+    location = board.tx.location
+    known = (each for each in location.worktrees() if each.root.name == checkout)
+    return HandOff(board.tx, actor.replace(worker=False), next(known, Checkout(location.home / checkout, None)))
+
+
+def is_unfinished(handoff: HandOff, job: str) -> bool:
+    row = handoff.jobs.get(job)
+    return row is not None and not row.finished
+
+
+def _question(handoff: HandOff, job: str) -> str:
+    asked = [state.question for state in lap_caps.states_of(handoff, job) if state.question]
+    if graph := lap_caps.capped(handoff, job):
+        asked.append(lap_caps.cap_question(handoff, job, graph))
+    return answers.as_kept(asked[0]) if asked else ""
+
+
+def _copy_answers(board: TaskBoard, task: TaskFile, handoff: HandOff, job: str) -> None:
+    """The task outlasts the job's worktree, and its next job may be in another."""
+    if given := answering.answers(handoff, job):
+        known = {(each.at, each.text) for each in answers.of(board, task)}
+        for each in given:
+            if (each.at, each.text) not in known:
+                question, text = each.question, each.text
+                answers.add(board, task, question=question, text=text, relayed=each.relayed, item=job, at=each.at)
+
+
+def _keep_in_queue(board: TaskBoard, handoff: HandOff, task: TaskFile) -> None:
+    """A job that waits for the QA slot behind a live claim cannot move, so its silence proves nothing."""
+    is_behind = task.job in handoff.slot.waiting and (handoff.slot.condition() == HELD or runs.live_elsewhere(handoff))
+    if is_behind and task.status == CLAIMED:
+        with_job.extend(board, task)
+
+
+def _end(board: TaskBoard, task: TaskFile, handoff: HandOff, row: Job) -> str:
+    result = _final_result(handoff, row)
+    task.branch = task.branch or _branch(handoff, row, result)
+    account = _account(handoff, row, result)
+    if row.status in STOPPED:
+        with_job.block(board, task, _cut(account, row.id))
+        return f"{task.id} is blocked. Once that is put right, task retry {task.id} reopens it."
+    with_job.complete(board, task, account)
+    if task.status != COMPLETED:
+        return f"{task.id} is exhausted: {one_line(task.reason)}. Its result is kept."
+    opened = claims.open_dependents(board, task)
+    return f"{task.id} is completed." + (f" Now open: {', '.join(opened)}" if opened else "")
+
+
+def _final_result(handoff: HandOff, row: Job) -> Envelope | None:
+    """The result that ended the job. There is none if it was aborted, or its row was set."""
+    file = handoff.file(row.id)
+    paths: list[Path] = [file.result_path(each.graph) for each in file.verdicts()[-1:]]
+    if row.lane == WORKER:
+        paths.append(workers.result_path(handoff, row.id))
+    for result in filter(None, map(handoff.envelopes.read, paths)):
+        if not result.to and result.get("created_at") >= file.task_since and not file.document.get("aborted"):
+            return result
+    return None
+
+
+def _account(handoff: HandOff, row: Job, result: Envelope | None) -> str:
+    """The task's result, or why it is blocked."""
+    if result is None:
+        if reason := handoff.file(row.id).document.get("aborted"):
+            return f"Its job {row.id} was aborted: {reason}"
+        return f"Its job {row.id} was set to {row.status}."
+    verdict, text = result.get("verdict") or result.status, handoff.envelopes.text(result)
+    if verdict.lower() == row.status and text.strip():
+        return text
+    ending = f"Its job {row.id} ended with {quoted(verdict, 40)} from {result.sender}."
+    return f"{ending}\n\n{text}" if text.strip() else ending
+
+
+def _cut(reason: str, job: str) -> str:
+    rest = f"\n(cut; job show {job} has the rest)"
+    if len(reason) <= updates.MAX_REASON:
+        return reason.strip()
+    return reason[: updates.MAX_REASON - len(rest)].strip() + rest
+
+
+def _branch(handoff: HandOff, row: Job, result: Envelope | None) -> str:
+    """A job is often started on main and then gets its branch, so what is checked out outranks its request."""
+    folder = row.worktree or handoff.checkout.path
+    checked_out = head.branch_of(str(folder)) if folder else ""
+    return handoff.file(row.id).branch or checked_out or (result.get("branch") if result else "")
