@@ -6,6 +6,7 @@ import os
 from functools import cache
 from pathlib import Path
 
+from bulma_bus.agents import launched
 from bulma_bus.agents.actor import PERSON, Actor
 from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.hosts.host import SUBAGENT, Host
@@ -19,7 +20,8 @@ _ancestor = cache(processes.ancestor)
 def resolve(home: Path, given: Actor) -> Actor:
     session = given.session or running_session(home)
     if not session:
-        return given.replace(trust=PERSON) if not given.name and at_a_terminal() else given
+        is_person = not given.name and at_a_terminal() and not launched.is_launched()
+        return given.replace(trust=PERSON) if is_person else given
     caller = given.replace(session=session.removesuffix(SUBAGENT), subagent=session.endswith(SUBAGENT))
     if caller.name and not caller.voice:
         record = SessionRecord.read(home, caller.session)

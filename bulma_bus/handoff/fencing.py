@@ -6,7 +6,7 @@ from functools import partial
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import LeaseLost, Refused
-from bulma_bus.handoff import entering, holdings, runs
+from bulma_bus.handoff import entering, holdings, launch_turn, runs
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop, summary_of
@@ -25,6 +25,7 @@ def slot_token(token: str | None) -> str | None:
 
 def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) -> None:
     """Raise unless `frame` may act for a caller who gave `job` and `token`. Acting counts as a sign of life."""
+    launch_turn.check(handoff, frame)
     if token and token != frame.token and (is_frame_token(token) or (frame.token and not handoff.run)):
         raise stale(handoff, token)
     runs.fence(handoff, frame, job, slot_token(token))

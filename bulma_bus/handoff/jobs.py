@@ -12,6 +12,7 @@ from bulma_bus.handoff import (
     ownership,
     requests,
     runs,
+    set_aside,
     slot,
     switching,
     workers,
@@ -115,6 +116,9 @@ def carry_on(handoff: HandOff, job: str) -> Hop:
         done, file.unapplied = not file.unapplied, set()
         return Hop(f"{active.graph} continued", job, pending, already_done=done, taken_up=True)
     _check_free(handoff, job)
+    if job in set_aside.jobs(handoff) and not set_aside.question(handoff, job):
+        return _bring_back(handoff, job)
+    set_aside.forget(handoff, job)
     frame, was_working = _home_frame(handoff, job, pending)
     if active:
         _pause(handoff, active.job)
@@ -125,9 +129,18 @@ def carry_on(handoff: HandOff, job: str) -> Hop:
     if queued:
         handoff.jobs.put(job, status=QUEUED, lane=FOREGROUND)
     file.unapplied = set()
+    if file.document.get("reopened"):
+        file.document.set("reopened", "")
     handoff.log(f"continue {job} {frame.graph}")
     hop = queued or Hop(f"{frame.graph} continued", job, pending, taken_up=True)
     return hop.replace(paused=active.job if active else None)
+
+
+def _bring_back(handoff: HandOff, job: str) -> Hop:
+    active = handoff.active
+    if active:
+        _pause(handoff, active.job)
+    return set_aside.bring_back(handoff, job).replace(paused=active.job if active else None)
 
 
 def _home_frame(handoff: HandOff, job: str, pending: Envelope | None) -> tuple[Frame, bool]:
@@ -276,6 +289,7 @@ def _pause(handoff: HandOff, job: str) -> None:
     _row(handoff, job)
     handoff.jobs.put(job, status=PAUSED)
     handoff.file(job).outcome = ""
+    set_aside.forget(handoff, job)
     handoff.log(f"pause {job}")
 
 

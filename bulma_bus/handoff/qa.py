@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bulma_bus.errors import Refused
-from bulma_bus.handoff import entering, requests, runs, slot
+from bulma_bus.handoff import entering, launch_turn, requests, runs, slot
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop, summary_of
@@ -46,6 +46,7 @@ def submit(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
         return _repeat_or_refuse(handoff, request, job, handoff.request_of(run))
     if handoff.slot.holds(job) and handoff.actor.worker:
         return _repeat_or_refuse(handoff, request, job, parked_request(handoff, job))
+    launch_turn.check(handoff, handoff.active)
     evicted = _clear_own_abandoned(handoff, job)
     _park(handoff, request, job, sender)
     waits_for = runs.obstacle(handoff, job, framed=True)

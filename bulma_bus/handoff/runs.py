@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 
 from bulma_bus.errors import LeaseLost
-from bulma_bus.handoff import machine_qa, pack_script, requests
+from bulma_bus.handoff import launch_turn, machine_qa, pack_script, requests
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import WHY, Eviction
 from bulma_bus.handoff.results import deliver
@@ -143,6 +143,7 @@ def successor(handoff: HandOff) -> str | None:
 
 def check_for_verdict(handoff: HandOff, job: str, token: str | None) -> None:
     """A worktree that takes the slot over ends the claim here, but another repository cannot."""
+    launch_turn.check(handoff, handoff.active)
     handoff.slot.check(job, token, abandoned_too=True)
     if cause := machine_qa.successor(handoff):
         raise _overtaken(handoff, cause)

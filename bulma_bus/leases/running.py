@@ -15,10 +15,12 @@ from pathlib import Path
 from bulma_bus.errors import BusError, Refused
 from bulma_bus.leases import machine
 from bulma_bus.store import locks
-from bulma_bus.store.location import Location
+from bulma_bus.store.location import Checkout, Location
+from bulma_bus.store.repository import MACHINERY
 from bulma_bus.store.store import Store
 
 VARIABLE = "BULMA_CLAIMS"
+RUNNER = "runner"  # the lock of whoever drives a checkout's stack
 RECHECK_SECONDS = 0.25  # how often a waiter looks, since a holder that dies makes no commit
 _SETTLED_SECONDS = 60  # a younger file may be about to be locked
 
@@ -42,7 +44,19 @@ def environment(token: str) -> dict[str, str]:
 
 
 def is_alive(location: Location, token: str) -> bool:
-    return locks.is_held(_folder(location) / token) or _is_in_an_environment(token)
+    return locks.is_held(_folder(location) / token) or bool(processes(token))
+
+
+def launch_token(checkout: Checkout) -> str:
+    """The same for every launch in a checkout, so that a later run can find one that has outlived its own."""
+    import hashlib
+
+    return "launch-" + hashlib.sha256(os.fsencode(checkout.root)).hexdigest()[:16]
+
+
+def is_driven(location: Location, checkout: Checkout) -> bool:
+    """Whether a runner drives the checkout's stack, or one of its launches is alive."""
+    return locks.is_held(checkout.bus / MACHINERY / "locks" / RUNNER) or is_alive(location, launch_token(checkout))
 
 
 def _folder(location: Location) -> Path:
@@ -50,14 +64,16 @@ def _folder(location: Location) -> Path:
     return machine.location_in(location.home).machinery / "running"
 
 
-def _is_in_an_environment(token: str) -> bool:
+def processes(token: str) -> list[int]:
+    """The ids of the processes that can be seen to have the token in their environment."""
     import psutil
 
+    found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             if token in psutil.Process(pid).environ().get(VARIABLE, "").split():
-                return True
-    return False
+                found.append(pid)
+    return found
 
 
 def _sweep(store: Store, folder: Path) -> None:

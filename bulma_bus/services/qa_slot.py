@@ -20,7 +20,7 @@ from bulma_bus.leases import machine, renewing, running, wait_notice
 from bulma_bus.services.transitions import saving, transition, viewing
 from bulma_bus.store import disk, locks
 from bulma_bus.store.names import check_name
-from bulma_bus.store.waiting import wait_for
+from bulma_bus.store.waiting import Cancelled, cleaning_up, undo_if_cancelled, wait_for
 from bulma_bus.system import child
 
 
@@ -44,15 +44,23 @@ def start_next(context: Context, wait: float | None) -> Hop:
 
 
 def claim(context: Context, job: str, wait: float | None) -> Hop:
-    return _until_started(
-        context, lambda: transition(context, partial(qa.claim, job=job), job=job, frameless=True), wait
-    )
+    attempt = partial(transition, context, partial(qa.claim, job=job), job=job, frameless=True)
+    try:
+        hop = _until_started(context, attempt, wait)
+    except Cancelled:
+        with suppress(BusError):
+            release(context, job, None)
+        raise
+    if not hop.already_done:
+        undo_if_cancelled(lambda: release(context, job, None if hop.queued else hop.claim))
+    return hop
 
 
 def renew(context: Context, job: str, token: str | None) -> Hop:
     return transition(context, lambda handoff: qa.renew(handoff, job, token), job=job, frameless=True)
 
 
+@cleaning_up()
 def release(context: Context, job: str, token: str | None) -> Hop:
     return transition(context, lambda handoff: qa.release(handoff, job, token), job=job, frameless=True)
 

@@ -7,12 +7,13 @@ import signal
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import IO, Any
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
+from bulma_bus.store.waiting import raise_if_cancelled
 from bulma_bus.system.group import Group
 from bulma_bus.system.terminal import Terminal
 from bulma_bus.text import one_line
@@ -41,18 +42,22 @@ def run(
     env: Mapping[str, str] | None = None,
     cwd: os.PathLike[str] | str | None = None,
     inherited: Sequence[int] = (),
+    detached: bool = False,
+    strays: Callable[[], Iterable[int]] = tuple,
 ) -> Ended:
     """Run a command until it exits, `stop` is set or `timeout` is over. However this ends, its processes are gone.
 
     They have `grace` seconds between SIGTERM and SIGKILL. With `given`, that is the command's input. Without it, the
     command shares our input and terminal: Ctrl-C interrupts both it and us, and Ctrl-Z suspends both. `on_resume` is
     called before a suspended command goes on, and may raise to prevent that. The files in `inherited` stay open in
-    the command, and in the guard that kills it if we die.
+    the command, and in the guard that kills it if we die. A command that is `detached` cannot reach our terminal at
+    all. `strays` finds those of its processes that have left both its group and their parents.
 
     Raises BadInput if the command cannot be started.
     """
+    raise_if_cancelled()
     deadline, stop = time.monotonic() + timeout, stop or threading.Event()
-    with closing(Terminal()) as terminal, _group(terminal, grace, inherited) as group, _input(given) as stdin:
+    with closing(Terminal()) as terminal, _group(terminal, grace, inherited, strays) as group, _input(given) as stdin:
         job = _Job(group, terminal, on_resume)
         if given is None:
             job.begin(wants_terminal=stdout is None)
@@ -64,15 +69,19 @@ def run(
                 stderr=stderr,
                 env=env,
                 cwd=cwd,
-                process_group=group.id,
+                process_group=None if detached else group.id,
+                start_new_session=detached,
                 pass_fds=inherited,
             )
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise BadInput(f"Cannot run {one_line(command[0], 80)}: {cause}. Check its name and path.") from None
+        if detached:
+            group.include(process.pid)
         group.adopt(process.pid)
         with job.passing_on_ctrl_z():
             while process.poll() is None and not (stop.is_set() or group.interrupted or time.monotonic() > deadline):
+                raise_if_cancelled()
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(POLL_SECONDS)
                 if number := group.stopped_by():
@@ -83,7 +92,9 @@ def run(
 
 
 @contextmanager
-def _group(terminal: Terminal, grace: float, inherited: Sequence[int]) -> Iterator[Group]:
+def _group(
+    terminal: Terminal, grace: float, inherited: Sequence[int], strays: Callable[[], Iterable[int]]
+) -> Iterator[Group]:
     group, interrupted = Group(inherited), False
     try:
         yield group
@@ -93,6 +104,8 @@ def _group(terminal: Terminal, grace: float, inherited: Sequence[int]) -> Iterat
     finally:
         had_terminal = terminal.lent
         try:
+            for pid in strays():
+                group.adopt(pid)
             group.end(grace, interrupt=interrupted)
         finally:
             terminal.take_back()

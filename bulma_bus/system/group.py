@@ -14,8 +14,12 @@ import psutil
 POLL_SECONDS = 0.02
 INTERRUPT_SECONDS = 1  # between a Ctrl-C and asking the group to end
 
-# Its input ends without a line only if this process was killed.
-_GUARD = "trap '' HUP TERM QUIT; echo; read line || kill -s KILL 0"
+# A line of its input names a further group. The input ends without an empty line only if this process was killed.
+_GUARD = """
+trap '' HUP TERM QUIT; echo
+while read line; do [ "$line" ] || exit; others="$others -$line"; done
+kill -s KILL -- $others 0
+"""
 
 
 class Group:
@@ -36,6 +40,7 @@ class Group:
             pass_fds=inherited,
         )
         self.id = self._guard.pid
+        self._ids = {self.id}
         self._known: set[psutil.Process] = set()  # all that were seen, since they may leave the group or their parents
         assert self._guard.stdout
         self._guard.stdout.read(1)  # its traps are set
@@ -62,6 +67,13 @@ class Group:
         """Count a process as a member even if it leaves the group."""
         with suppress(psutil.Error):
             self._known.add(psutil.Process(pid))
+
+    def include(self, group: int) -> None:
+        """Count a whole group as members. One in another session cannot join this one."""
+        self._ids.add(group)
+        assert self._guard.stdin
+        with suppress(OSError):
+            self._guard.stdin.write(f"{group}\n".encode())
 
     def send(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):
@@ -98,7 +110,7 @@ class Group:
         with suppress(psutil.Error, OSError):
             for pid in psutil.pids():
                 with suppress(psutil.Error, OSError):
-                    if pid != self.id and os.getpgid(pid) == self.id:
+                    if pid != self.id and os.getpgid(pid) in self._ids:
                         found.add(psutil.Process(pid))
         below: set[psutil.Process] = set()
         for process in found:

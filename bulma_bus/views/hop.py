@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bulma_bus.handoff import workers
+from bulma_bus.handoff import launch_turn, workers
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop
@@ -21,7 +21,8 @@ def completed(handoff: HandOff, hop: Hop, *, moved: bool = False) -> Hop:
         return hop.replace(active=workers.graph_of(handoff, row), next=worker_steps(handoff, row))
     if active := handoff.active:
         hop = hop.replace(active=active.graph, load=load_of(handoff, active), worktree=worktree_of(handoff, active.job))
-        if (moved or hop.taken_up) and not hop.unapplied:  # or the first thing to do is to take that result up
+        # With an unapplied result, the first thing to do is to take that up.
+        if (moved or hop.taken_up) and not (hop.unapplied or launch_turn.is_over(handoff)):
             hop = hop.replace(frame=active_frame(handoff, active, handoff.states.read(active.graph)))
         if not handoff.workflow.is_built_in:
             hop = hop.replace(holds=standing.held_by(handoff, active.job))

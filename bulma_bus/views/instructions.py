@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from bulma_bus.handoff import instructions
+from bulma_bus.handoff import instructions, launch_turn
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.hosts.skills import GraphFiles, graph_files
 
 
-def load_of(handoff: HandOff, frame: Frame) -> GraphFiles:
+def load_of(handoff: HandOff, frame: Frame) -> GraphFiles | None:
     """The graph's own file if it has one, and else its skill. Neither is kept with the job, so both may be gone."""
+    if launch_turn.is_over(handoff):
+        return None
     checkout, session = handoff.checkout.path, handoff.actor.session
     if handoff.workflow_of(frame.job).is_built_in:
         return graph_files(frame.graph, checkout, session)

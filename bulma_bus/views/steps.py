@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bulma_bus.agents.step import Step
-from bulma_bus.handoff import homes, jobs, ownership, runs, workers
+from bulma_bus.handoff import homes, jobs, launch_turn, ownership, runs, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
 from bulma_bus.handoff.stack import Frame
@@ -22,6 +22,8 @@ ABOUT_CLAIM = "--claim is optional everywhere. With it, a command is refused if 
 def next_steps(handoff: HandOff) -> tuple[Step, ...]:
     if handoff.is_damaged(handoff.jobs.path) or handoff.is_damaged(handoff.stack.path):
         return (Step("Correct the damaged file by hand, then look again", (handoff.resume,)),)
+    if launch_turn.is_over(handoff):
+        return (Step(launch_turn.STOP, ()),)
     if owner := ownership.other_agent(handoff):
         return ownership.choices(handoff, owner)
     dead = list(slot_steps.dead_run(handoff)) if handoff.run or handoff.slot.holder else []

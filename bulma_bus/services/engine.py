@@ -1,0 +1,167 @@
+"""What drives a stack, whether its graphs are functions or agents. All its state is on the bus."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+from bulma_bus.errors import BusError, DamagedFile, Refused, TimedOut
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff import entering, homes, jobs, ownership, progress, qa, set_aside, slot
+from bulma_bus.handoff.job_table import PAUSED
+from bulma_bus.handoff.requests import Request
+from bulma_bus.handoff.workflow import Workflow, graph_name
+from bulma_bus.leases import renewing, running
+from bulma_bus.services import handoff, qa_slot, resuming
+from bulma_bus.services.transitions import saving, transition, viewing
+from bulma_bus.store.waiting import Cancelled, cleaning_up
+
+if TYPE_CHECKING:
+    from bulma_bus.context import Context
+    from bulma_bus.handoff.handoff import HandOff
+    from bulma_bus.handoff.hop import Hop
+    from bulma_bus.handoff.stack import Frame
+    from bulma_bus.views.briefing import Briefing
+
+T = TypeVar("T")
+IDLE, QUEUED = "idle", "queued"
+
+
+class Stop(Exception):
+    """The stack cannot be driven further. Its arguments are a reason and a sentence."""
+
+
+class Held(Frozen):
+    """The active frame's claims, while they are being renewed."""
+
+    claim: str | None  # the token that the frame acts under
+    lost: tuple[threading.Event, ...]  # one for each claim
+
+
+class Engine:
+    def __init__(self, context: Context, wait: float, *, leaves_waiting: bool = False) -> None:
+        """`wait` is how long a resource is waited for. With `leaves_waiting`, no job with a question is taken up."""
+        self._context, self._wait, self._leaves_waiting = context, wait, leaves_waiting
+
+    @contextmanager
+    def driving(self) -> Iterator[None]:
+        """Be the stack's only runner."""
+        busy = Refused("Another runner is driving this stack. Wait for it to stop.")
+        with self._context.store.exclusive(running.RUNNER, 0, busy, scope=self._context.location.checkout):
+            try:
+                yield
+            except Cancelled:
+                self.give_up_claims()
+                raise
+
+    def look(self, view: Callable[[HandOff], T]) -> T:
+        return self._context.read(viewing(lambda here: view(homes.home_of(here, None))), who="unchecked")
+
+    def change(self, rule: Callable[[HandOff], T]) -> T:
+        return self._context.write(saving(rule), who="anyone")
+
+    def give_up_claims(self) -> None:
+        """On the way out, so that nobody waits for a frame at which no one works. The next run continues it."""
+        with cleaning_up(), suppress(BusError):
+            self.change(set_aside.give_up_claims)
+
+    def clear_the_way(self) -> Briefing | None:
+        """Make one move that needs no graph. If there is none, return the record of the active graph."""
+        now = resuming.recorded(self._context)
+        for problem in now.problems:  # a graph must not act on half a picture
+            raise DamagedFile(problem.path, problem.line, problem.cause, problem.cure)
+        run = self.look(lambda here: here.run)
+        if run and (run.job != now.qa.active or now.qa.state == slot.ABANDONED):
+            qa_slot.start_next(self._context, None)
+            return None
+        if not run and (self._take_up_pending(now) or self._start_queued()):
+            return None
+        if now.active:
+            return now
+        if job := next(iter(self.look(self.resting)), None):
+            transition(self._context, partial(_take_up, job=job))
+            return None
+        raise Stop(IDLE, "The stack and the queue are empty.")
+
+    def resting(self, here: HandOff) -> list[str]:
+        """The paused jobs that go on by themselves: those that a runner set aside, or that an answer reopened."""
+        reopened = [
+            row.id for row in here.jobs.all() if row.status == PAUSED and here.file(row.id).document.get("reopened")
+        ]
+        return [job for job in (*set_aside.jobs(here), *reopened) if self._may_take_up(here, job)]
+
+    @contextmanager
+    def holding(self, briefing: Briefing) -> Iterator[Held]:
+        """Renew the active frame's claims while the block runs."""
+        frame, holder, claim = briefing.frames[-1], briefing.qa.active, None
+        if len(briefing.stack) == 1:  # a graph that was called may well be another agent's to run
+            self._context.read(viewing(lambda here: ownership.check(here, None)), who="anyone")
+        with ExitStack() as held:
+            lost = []
+            if holder and self.look(lambda here: here.run):
+                qa_slot.renew(self._context, holder, briefing.qa.claim)
+                lost.append(held.enter_context(qa_slot.keep_claim(self._context, holder, briefing.qa.claim)))
+                claim = briefing.qa.claim if holder == briefing.job else None
+            if self.look(lambda here: any(entering.needs_resource(here, each) for each in here.frames)):
+                lost.append(self._keep_resources(held, frame))
+            yield Held(frame.token or claim, tuple(lost))
+
+    def _keep_resources(self, held: ExitStack, frame: Frame) -> threading.Event:
+        rule = saving(partial(progress.keep_alive, frame=frame), job=frame.job)
+        renew = partial(self._context.write, rule, who="anyone")
+        renew()
+        return held.enter_context(renewing.renewing(renew, self.look(lambda here: here.jobs.lease_minutes * 60)))
+
+    def _may_take_up(self, here: HandOff, job: str) -> bool:
+        return not (self._leaves_waiting and set_aside.question(here, job))
+
+    def _take_up_pending(self, now: Briefing) -> bool:
+        found = (each for each in (*now.unapplied, *now.parked) if now.job in (None, each.job))
+        pending = next((each for each in found if self.look(partial(self._may_take_up, job=each.job))), None)
+        if pending is None or len(now.stack) > 1:
+            return False
+        if now.active and not pending.is_result:
+            handoff.switch(self._context, Request(pending.to, now.job))
+        else:
+            transition(self._context, partial(jobs.carry_on, job=pending.job))
+        return True
+
+    def _start_queued(self) -> bool:
+        if not self.look(_must_wait):
+            return False
+        try:
+            qa_slot.start_next(self._context, self._wait)
+        except TimedOut as error:
+            raise Stop(QUEUED, str(error)) from None
+        return True
+
+
+def workflows_of(here: HandOff) -> list[Workflow]:
+    """Those that a graph may be needed from: the one in force, and those of the unfinished jobs."""
+    found = [here.workflow_of(job) for job in here.job_ids() if not here.jobs.is_finished(job)]
+    if found and here.workflows.fault:
+        return found
+    return [here.workflows.for_new_job(), *found]
+
+
+def name_in(workflows: list[Workflow], name: str) -> str:
+    return next((each for each in workflows if graph_name(name) in each), workflows[0]).named(name).name
+
+
+def _take_up(here: HandOff, job: str) -> Hop:
+    return set_aside.bring_back(here, job) if job in set_aside.jobs(here) else jobs.carry_on(here, job)
+
+
+def _must_wait(here: HandOff) -> bool:
+    """Whether the next move is that of `qa next`, and not the active graph's."""
+    active, waiting = here.active, here.slot.queue()
+    if any(not entering.in_the_way(here, frame) for frame in qa.awaiting_resources(here)):
+        return True
+    if active is None:
+        return bool(waiting)
+    if entering.has_lost(here, active):
+        return True
+    return active.job in waiting and (bool(active.token) or here.workflow.calls_slot_graph(active.graph))

@@ -1,0 +1,217 @@
+"""Starting an agent's command within a run's limits. One `Launcher` serves all the threads of a run."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+from bulma_bus.agents import launched
+from bulma_bus.errors import BusError, TimedOut
+from bulma_bus.hosts.recap import LAUNCH_MARK
+from bulma_bus.hosts.session import without_identity
+from bulma_bus.leases import running
+from bulma_bus.services.unattended import outputs
+from bulma_bus.services.unattended.records import (
+    ENDED,
+    FAILED,
+    INTERRUPTED,
+    NOTE,
+    OUTCOME,
+    STARTED,
+    Launch,
+    Options,
+    Outcome,
+    RunEvent,
+)
+from bulma_bus.store.waiting import raise_if_cancelled
+from bulma_bus.system import child
+from bulma_bus.system.program import absolute_program
+from bulma_bus.text import count, duration, one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.context import Context
+
+__all__ = ["Launch", "Launcher", "Options", "Outcome", "RunOver"]
+
+TRIES = 2  # launches in a row that may fail, before their job or task waits for the user
+FAILURES_THAT_END = 3
+STOPPED, MAX_LAUNCHES, FAILURES = "interrupted", "max_launches", "failures"
+
+
+class RunOver(Exception):
+    """Nothing more may be launched. `reason` is interrupted, max_launches or failures."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class AnyOf(threading.Event):
+    """Counts as set once one of several events is. It can only be polled."""
+
+    def __init__(self, *events: threading.Event | None) -> None:
+        super().__init__()
+        self._events = [event for event in events if event]
+
+    def is_set(self) -> bool:
+        return any(event.is_set() for event in self._events)
+
+
+class Launcher:
+    def __init__(
+        self,
+        options: Options,
+        on_event: Callable[[RunEvent], None] | None = None,
+        stop: threading.Event | None = None,
+    ) -> None:
+        self.options = options
+        self.stop = stop or threading.Event()  # stops the launches that are running, too
+        self.launches: list[Launch] = []
+        self.outcomes: list[Outcome] = []
+        self.failures = 0  # jobs or tasks in a row
+        self._begun = 0
+        self._on_event = on_event
+        self._lock = threading.RLock()
+
+    @property
+    def launches_left(self) -> int:
+        return self.options.max_launches - self._begun
+
+    @property
+    def over(self) -> RunOver | None:
+        """Why nothing more may be launched. Unless `stop` is set, what is running may finish."""
+        if self.stop.is_set():
+            return RunOver(STOPPED, "It was interrupted.")
+        if self.failures >= FAILURES_THAT_END:
+            return RunOver(FAILURES, f"{FAILURES_THAT_END} in a row have failed, as they would at a usage limit.")
+        if self.launches_left <= 0:
+            return RunOver(MAX_LAUNCHES, f"It has reached --max-launches {self.options.max_launches}.")
+        return None
+
+    def check(self) -> None:
+        if over := self.over:
+            raise over
+
+    def tell(self, subject: str, text: str) -> None:
+        """A line of progress."""
+        self._emit(RunEvent(NOTE, subject, text))
+
+    def record(self, outcome: Outcome) -> None:
+        with self._lock:
+            self.outcomes.append(outcome)
+            if outcome.ending == FAILED:
+                self.failures += 1
+            elif outcome.ending != INTERRUPTED and self.failures < FAILURES_THAT_END:
+                self.failures = 0
+            self._emit(RunEvent(OUTCOME, outcome.subject, outcome.ending))
+
+    def launch(
+        self,
+        context: Context,
+        prompt: str,
+        *,
+        graph: str,
+        subject: str,
+        env: Mapping[str, str],
+        seconds: float | None = None,
+        stop: threading.Event | None = None,
+    ) -> Launch:
+        """Run the graph's command in the context's checkout, with `prompt` as its input, until all of it has ended.
+
+        `seconds` and `stop` end this launch alone. Raises RunOver if it may not begin, or if the run is interrupted.
+        """
+        self.await_earlier(context, subject)
+        with self._lock:
+            self.check()
+            self._begun += 1
+        limit = self.options.launch_seconds if seconds is None else min(seconds, self.options.launch_seconds)
+        command, token, began = (
+            self.options.command_for(graph),
+            running.launch_token(context.location.checkout),
+            time.monotonic(),
+        )
+        if not prompt.startswith(LAUNCH_MARK):
+            prompt = f"{LAUNCH_MARK}\n\n{prompt}"
+        with running.marked(context.store, token) as mark, outputs.created(context, subject, graph) as (path, output):
+            self._emit(RunEvent(STARTED, subject, f"started {os.path.basename(command[0])}", graph, path))
+            ended = child.run(
+                command,
+                stop=AnyOf(self.stop, stop),
+                timeout=limit,
+                given=prompt.encode(errors="replace"),
+                stdout=output,
+                stderr=output,
+                env=_environment(context, env) | running.environment(token),
+                cwd=context.location.checkout.path,
+                inherited=(mark,),
+                detached=True,
+                strays=lambda: running.processes(token),
+            )
+        took = time.monotonic() - began
+        launch = Launch(
+            subject, graph, ended.status, round(took, 1), path, _failure(ended, took, limit), ended.cut_short
+        )
+        with self._lock:
+            self.launches.append(launch)
+            self._emit(RunEvent(ENDED, subject, f"{launch.failure or 'ended'} after {duration(took)}", graph, path))
+        if self.stop.is_set() and launch.failure:
+            self.check()
+        return launch
+
+    def await_earlier(self, context: Context, subject: str) -> None:
+        """Wait while anything is alive of a launch that a killed run left in this checkout."""
+        token = running.launch_token(context.location.checkout)
+        if not running.is_alive(context.location, token):
+            return
+        pids = running.processes(token)
+        which = f"{count(len(pids), 'pid')}: {', '.join(map(str, pids))}" if pids else "its processes cannot be seen"
+        self.tell(subject, f"waits for an earlier launch that is still alive ({which})")
+        deadline = time.monotonic() + self.options.launch_seconds
+        while running.is_alive(context.location, token):
+            raise_if_cancelled()
+            if self.stop.wait(running.RECHECK_SECONDS):
+                self.check()
+            if time.monotonic() > deadline:
+                where = context.location.checkout
+                raise TimedOut(f"An earlier launch is still alive in {where} ({which}). End it, and run this again.")
+
+    def printed(self, context: Context, env: Mapping[str, str], *words: str) -> str:
+        """What a command of ours prints for a launch, so that the commands in it are ones that the launch can run."""
+        with tempfile.TemporaryFile() as output:
+            ended = child.run(
+                [*absolute_program(), *words],
+                given=b"",
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env=_environment(context, env),
+                cwd=context.location.checkout.path,
+            )
+            output.seek(0)
+            text = output.read().decode(errors="replace").strip()
+        if ended.status:
+            raise BusError(f"Cannot brief an agent, because {' '.join(words)} failed: {one_line(text, 500)}")
+        return text
+
+    def _emit(self, event: RunEvent) -> None:
+        if self._on_event:
+            with self._lock:
+                self._on_event(event)
+
+
+def _environment(context: Context, own: Mapping[str, str]) -> dict[str, str]:
+    inherited = {
+        name: value for name, value in without_identity(os.environ).items() if name not in launched.NOT_INHERITED
+    }
+    where = {"BULMA_HOME": str(context.location.home), "PWD": str(context.location.checkout)}
+    return {**inherited, **where, launched.VARIABLE: "1", **own}
+
+
+def _failure(ended: child.Ended, took: float, limit: float) -> str:
+    if ended.cut_short:
+        return "was stopped at its time limit" if took >= limit else "was stopped"
+    return f"exited with {ended.status}" if ended.status else ""

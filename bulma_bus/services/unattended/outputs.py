@@ -1,0 +1,60 @@
+"""The files that keep the launches' output. They are in the repository's bus, since a worktree may be removed."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+from bulma_bus.store import disk
+from bulma_bus.store.clock import stamp
+from bulma_bus.text import one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.context import Context
+    from bulma_bus.store.transaction import Transaction
+
+FOLDER, SUFFIX = "launches", ".log"
+_TAIL_BYTES = 2000
+
+
+@contextmanager
+def created(context: Context, subject: str, graph: str) -> Iterator[tuple[Path, IO[bytes]]]:
+    folder = context.location.project.bus / FOLDER
+    context.store.make_folder(folder)
+    moment = stamp(context.store.clock()).replace("-", "").replace(":", "")
+    stem = ".".join(filter(None, (moment, subject, graph)))
+    try:
+        path, descriptor = _create(folder, stem)
+    except OSError as error:
+        raise disk.refusal(error, "Nothing was launched.", folder) from None
+    with open(descriptor, "ab") as file:
+        yield path, file
+
+
+def _create(folder: Path, stem: str) -> tuple[Path, int]:
+    path, number = folder / f"{stem}{SUFFIX}", 1
+    while True:
+        try:
+            return path, os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600)
+        except FileExistsError:
+            number += 1
+            path = folder / f"{stem}.{number}{SUFFIX}"
+
+
+def kept(tx: Transaction) -> list[Path]:
+    folder = tx.location.project.bus / FOLDER
+    return [folder / name for name in tx.names(folder, SUFFIX)]
+
+
+def last_line(path: Path, limit: int = 200) -> str:
+    """Made safe for a terminal. Empty if there is none."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            lines = file.read(_TAIL_BYTES).decode(errors="replace").strip().splitlines()
+    except OSError:
+        return ""
+    return one_line(lines[-1], limit) if lines else ""

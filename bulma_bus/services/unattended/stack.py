@@ -1,0 +1,220 @@
+"""Driving one checkout's stack with a fresh agent for each frame."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from typing import TYPE_CHECKING
+
+from bulma_bus.agents import launched
+from bulma_bus.errors import LeaseLost, Refused
+from bulma_bus.handoff import results, set_aside
+from bulma_bus.services.engine import QUEUED, Engine, Stop
+from bulma_bus.services.unattended import outputs, prompts
+from bulma_bus.services.unattended.launcher import TRIES, AnyOf, Launcher, RunOver
+from bulma_bus.services.unattended.records import BLOCKED, DONE, FAILED, INTERRUPTED, WAITING, Launch, Outcome
+from bulma_bus.store.waiting import raise_if_cancelled
+from bulma_bus.text import one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.context import Context
+    from bulma_bus.handoff.handoff import HandOff
+    from bulma_bus.views.briefing import Briefing
+
+Keep = Callable[[], AbstractContextManager[threading.Event | None]]
+
+RESOURCE_SECONDS = 12 * 3600  # the longest wait for a resource whose holder keeps renewing it
+POLL_SECONDS = 0.5
+
+
+def drive(
+    context: Context,
+    launcher: Launcher,
+    *,
+    env: Mapping[str, str],
+    keep: Keep | None = None,
+    on_outcome: Callable[[Outcome], None] | None = None,
+) -> list[Outcome]:
+    """Launch agents until no job of this checkout can go on, and return where each job was left.
+
+    `keep` is entered around each launch, and may yield an event that stops it. Raises RunOver if the run ends first.
+    """
+    return _Driver(context, launcher, env, keep or nullcontext, on_outcome).run()
+
+
+class _Driver:
+    def __init__(
+        self,
+        context: Context,
+        launcher: Launcher,
+        env: Mapping[str, str],
+        keep: Keep,
+        on_outcome: Callable[[Outcome], None] | None,
+    ) -> None:
+        self._context, self._launcher, self._env, self._keep = context, launcher, env, keep
+        self._on_outcome = on_outcome
+        self._engine = Engine(context, 0, leaves_waiting=True)
+        self._outcomes: list[Outcome] = []
+        self._in_hand: dict[str, None] = {}  # the jobs that have been active, and have no outcome yet
+        self._failed: list[str] = []  # how the active frame's launches in a row have failed
+        self._queued_since: float | None = None
+
+    def run(self) -> list[Outcome]:
+        with self._engine.driving():
+            try:
+                self._launcher.await_earlier(self._context, self._engine.look(_active_job))
+                while self._step():
+                    raise_if_cancelled()
+            except (RunOver, KeyboardInterrupt, SystemExit) as end:
+                if self._launcher.stop.is_set() or not isinstance(end, RunOver):
+                    self._engine.give_up_claims()
+                self._note_finished()
+                for job in list(self._in_hand):
+                    self._end(job, INTERRUPTED)
+                raise
+        return self._outcomes
+
+    def _step(self) -> bool:
+        """Make one move. False if there is none."""
+        self._note_finished()
+        job = self._engine.look(_active_job)
+        if job and (question := self._engine.look(partial(set_aside.question, job=job))):
+            if not any(each.subject == job for each in self._outcomes) or job in self._in_hand:
+                self._end(job, WAITING, question)
+            return self._make_room(job)
+        if job:
+            self._in_hand[job] = None
+        if self._launcher.over and not self._engine.look(self._is_idle):
+            self._launcher.check()
+        try:
+            if now := self._engine.clear_the_way():
+                self._queued_since = None
+                return self._launch(now)
+        except Stop as stop:
+            return stop.args[0] == QUEUED and self._wait_in_queue(job, stop.args[1])
+        except Refused:
+            if not (job and self._engine.look(partial(set_aside.question, job=job))):  # as at a lap cap
+                raise
+        return True
+
+    def _is_idle(self, here: HandOff) -> bool:
+        return not (here.active or _others_can_go_on(here, "") or self._engine.resting(here))
+
+    def _make_room(self, job: str) -> bool:
+        """A job that waits for the user stays on the stack only while it is in nobody's way."""
+
+        def rule(here: HandOff) -> bool:
+            if _active_job(here) != job or not set_aside.question(here, job):
+                return True
+            in_the_way = set_aside.has_claims(here, job) or _others_can_go_on(here, job) or self._engine.resting(here)
+            if in_the_way:
+                set_aside.put_aside(here)
+            return bool(in_the_way)
+
+        return self._engine.change(rule)
+
+    def _wait_in_queue(self, job: str, message: str) -> bool:
+        awaited = "waits for " + message.partition(" waits for ")[2].rpartition(". ")[0]
+        if self._queued_since is None:
+            self._queued_since = time.monotonic()
+            self._launcher.tell(job, awaited)
+        if time.monotonic() - self._queued_since > RESOURCE_SECONDS:
+            self._engine.give_up_claims()
+            if job:
+                self._end(job, INTERRUPTED, awaited)
+            return False
+        self._launcher.stop.wait(POLL_SECONDS)
+        return True
+
+    def _launch(self, now: Briefing) -> bool:
+        job, graph = now.frames[-1].job, now.frames[-1].graph
+        self._in_hand[job] = None
+        if not self._launcher.options.command_for(graph):
+            self._end(job, INTERRUPTED, f"{graph} is active, and no command was given for it")
+            return False
+        env = {**self._env, launched.JOB: job, launched.GRAPH: graph}
+        before = self._engine.look(_position)
+        self._engine.change(_forget_mover)
+        try:
+            with self._keep() as stop, self._engine.holding(now) as held:
+                briefing = self._launcher.printed(self._context, env, "resume")
+                prompt = prompts.for_frame(graph, job, briefing, "".join(self._failed[-1:]))
+                launch = self._launcher.launch(
+                    self._context, prompt, graph=graph, subject=job, env=env, stop=AnyOf(stop, *held.lost)
+                )
+        except LeaseLost:
+            if self._engine.look(_position) == before:
+                raise
+            return True
+        self._engine.change(_forget_mover)
+        if self._engine.look(lambda here: _position(here) != before or bool(set_aside.question(here, job))):
+            self._failed.clear()
+        else:
+            self._count_failure(launch)
+        return True
+
+    def _count_failure(self, launch: Launch) -> None:
+        self._failed.append(launch.failure or "ended without a switch or finish")
+        if len(self._failed) < TRIES:
+            self._launcher.tell(launch.subject, f"{launch.graph} {self._failed[-1]}, and is tried once more")
+            return
+        cause = f"{launch.graph} failed twice: it {self._failed[-1]}"
+        question = f"{cause}. Its output is in {launch.output}. Answer to have it tried again."
+        self._failed.clear()
+        self._engine.change(lambda here: here.states.update(launch.graph, launch.subject, {"waiting_user": question}))
+        last = outputs.last_line(launch.output)
+        self._end(launch.subject, FAILED, f"{cause}. Its last line: {last}" if last else cause)
+
+    def _note_finished(self) -> None:
+        for job in list(self._in_hand):
+            if ending := self._engine.look(partial(_ending, job=job)):
+                self._end(job, *ending)
+
+    def _end(self, job: str, ending: str, detail: str = "") -> None:
+        self._in_hand.pop(job, None)
+        outcome = Outcome(job, ending, detail, self._engine.look(lambda here: here.file(job).branch))
+        self._outcomes.append(outcome)
+        if self._on_outcome:
+            self._on_outcome(outcome)
+
+
+def _active_job(here: HandOff) -> str:
+    return here.active.job if here.active else ""
+
+
+def _position(here: HandOff) -> object:
+    """Changes with every hop of the active job, even one that only queues."""
+    job = _active_job(here)
+    frames = [(frame.job, frame.graph, frame.request, frame.token) for frame in here.frames]
+    return frames, job and (job in here.slot.waiting, here.file(job).queued, len(here.file(job).verdicts()))
+
+
+def _others_can_go_on(here: HandOff, job: str) -> bool:
+    def is_due(other: str) -> bool:
+        file = here.file(other)
+        return bool(here.has_frame(other) or other in here.slot.waiting or file.queued or file.parked or file.unapplied)
+
+    others = [row.id for row in here.jobs.all() if row.id != job and not row.finished]
+    return any(is_due(other) and not set_aside.question(here, other) for other in others)
+
+
+def _forget_mover(here: HandOff) -> None:
+    """The session that last moved the stack has had its turn, and nobody should be warned to leave the work to it."""
+    if here.stack.moved_by:
+        here.stack.moved_by = ""
+        here.stack.record(here.frames)
+
+
+def _ending(here: HandOff, job: str) -> tuple[str, str] | None:
+    """With the last verdict of each graph, or the last words of a job that was not done."""
+    row = here.jobs.get(job)
+    if not (row and row.finished):
+        return None
+    if row.status == DONE:
+        verdicts = {each.graph: each.status for each in here.file(job).verdicts()}
+        return DONE, ", ".join(f"{graph} {status}" for graph, status in verdicts.items())
+    result = results.latest_result(here, job)
+    return BLOCKED, one_line(here.file(job).document.get("aborted") or (result.body if result else ""), 300)
