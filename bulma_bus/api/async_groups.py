@@ -63,6 +63,7 @@ class AsyncTaskApi(AsyncGroup):
 
     add = awaited(TaskApi.add)
     import_ = awaited(TaskApi.import_)
+    edit = awaited(TaskApi.edit)
     list = awaited(TaskApi.list)
     show = awaited(TaskApi.show)
     claim = awaited(TaskApi.claim)
