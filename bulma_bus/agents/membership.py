@@ -58,6 +58,10 @@ def leave(tx: Transaction, actor: Actor) -> AgentFile:
     agent = own_record(tx, actor)
     if agent.session and not agent.is_session(actor.session) and presence.is_present(tx, agent):
         raise Refused(f"{agent.name} is held by {describe(tx, agent)}, and only that session can make it leave.")
+    return mark_left(tx, agent)
+
+
+def mark_left(tx: Transaction, agent: AgentFile) -> AgentFile:
     agent.left_at = agent.left_at or stamp(tx.now)
     agent.session = agent.first_session = agent.confirmed = agent.worktree = ""
     agent.forget_process()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from bulma_bus.errors import Refused
@@ -95,9 +95,19 @@ def changed_files(folder: Path, base: str, trunk: str) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
-def run(folder: Path, *arguments: str, seconds: float = SECONDS) -> tuple[bool, str]:
-    """Whether git succeeded, and its output or else its complaint."""
-    code, output = _run(folder, arguments, seconds)
+def commits_since(folder: Path, start: str, branch: str) -> int:
+    """How many commits `branch` has that `start` has not. Raises NoAnswer, also if there is no such branch."""
+    return int(_answer(folder, "rev-list", "--count", f"{start}..refs/heads/{branch}", "--"))
+
+
+def is_clean(folder: Path) -> bool:
+    """Whether all is committed or ignored, whatever the user's settings hide from `git status`. Raises NoAnswer."""
+    return not _answer(folder, "--no-optional-locks", "status", "--porcelain", "--untracked-files=normal")
+
+
+def run(folder: Path, *arguments: str, seconds: float = SECONDS, inherited: Sequence[int] = ()) -> tuple[bool, str]:
+    """Whether git succeeded, and its output or else its complaint. The files in `inherited` stay open in git."""
+    code, output = _run(folder, arguments, seconds, inherited)
     return code == 0, output
 
 
@@ -117,19 +127,27 @@ def _remote_tip(folder: Path, branch: str) -> str:
 
 def _paths(folder: Path, verb: str, *arguments: str) -> set[str]:
     settings = (word for setting in _SETTINGS for word in ("-c", setting))
-    ok, output = run(folder, *settings, verb, "-z", *arguments, "--")
+    return set(filter(None, _answer(folder, *settings, verb, "-z", *arguments, "--").split("\0")))
+
+
+def _answer(folder: Path, *arguments: str) -> str:
+    ok, output = run(folder, *arguments)
     if not ok:
         raise NoAnswer(folder, output)
-    return set(filter(None, output.split("\0")))
+    return output
 
 
-def _run(folder: Path, arguments: tuple[str, ...], seconds: float = SECONDS) -> tuple[int, str]:
+def _run(
+    folder: Path, arguments: tuple[str, ...], seconds: float = SECONDS, inherited: Sequence[int] = ()
+) -> tuple[int, str]:
     import subprocess
 
     env = {key: value for key, value in os.environ.items() if key not in REDIRECTING} | {"GIT_TERMINAL_PROMPT": "0"}
     command = ["git", "-C", str(folder), *arguments]
     try:
-        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=seconds)
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, env=env, timeout=seconds, pass_fds=inherited
+        )
     except FileNotFoundError:
         return _NOT_RUN, "git is not installed, or is not on the PATH"
     except subprocess.TimeoutExpired:

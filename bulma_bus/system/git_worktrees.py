@@ -18,12 +18,23 @@ ASKING_SECONDS = 20  # for a remote to say whether it has a branch
 
 def exists(checkout: Path, target: Path) -> bool:
     """Whether `target` is a worktree of this repository already. Raises Refused if it is something else."""
-    if not (target.exists() and any(target.iterdir())):
+    if is_vacant(target):
         return False
-    top, _, common = repository.locate(str(target))
-    if top == os.path.realpath(target) and common == _common(checkout):
+    if is_worktree(checkout, target):
         return True
     raise Refused(f"{target} exists and is not a worktree of this repository. Move it, or choose another job id.")
+
+
+def is_vacant(target: Path) -> bool:
+    """Whether there is nothing at `target` but at most an empty folder."""
+    if target.is_dir():
+        return not any(target.iterdir())
+    return not os.path.lexists(target)
+
+
+def is_worktree(checkout: Path, target: Path) -> bool:
+    top, _, common = repository.locate(str(target))
+    return top == os.path.realpath(target) and common == _common(checkout)
 
 
 def fetch_if_unknown(checkout: Path, branch: str, warn: Callable[[str], None]) -> None:
@@ -70,9 +81,45 @@ def add(
     if not ok:
         if is_new:  # git makes the branch first, and keeps it when the rest fails
             git.run(checkout, "branch", "--delete", "--force", "--", branch)
-        reason = quoted(output.splitlines()[-1] if output else "it failed", 200)
-        raise Refused(f"git could not create {target}: {reason}. Put that right, or leave out --worktree.")
+        raise Refused(f"git could not create {target}: {_last_line(output)}. Put that right, or leave out --worktree.")
     return base.removeprefix("refs/heads/").removeprefix("refs/remotes/")
+
+
+def restore(checkout: Path, target: Path, branch: str, start: str, lock: int) -> None:
+    """See that `branch` exists, from `start` if it is new, and has a whole worktree at `target`. Both are the caller's.
+
+    It can be repeated after a kill at any point. Git keeps the file `lock` open, in case it outlives this process.
+    """
+
+    def change(*arguments: str) -> None:
+        ok, output = git.run(checkout, *arguments, inherited=[lock])
+        if not ok:
+            raise Refused(f"git could not create {target}: {_last_line(output)}.")
+
+    _discard_remains(checkout, target)
+    if not git.commit_id(checkout, f"refs/heads/{branch}"):
+        change("branch", "--no-track", "--", branch, start)
+    if not is_worktree(checkout, target):
+        change("worktree", "add", "--quiet", "--", str(target), branch)
+
+
+def _discard_remains(checkout: Path, target: Path) -> None:
+    """Of a worktree whose folder was deleted, or that git was killed in making. Neither holds anybody's work."""
+    import shutil
+
+    common = _common(checkout)
+    for name, folder in repository.linked_worktrees(common).items():
+        if folder != os.path.realpath(target):
+            continue
+        record = Path(common, "worktrees", name)
+        # Git locks a worktree while it makes it, and writes the index last.
+        if is_vacant(target) or ((record / "locked").exists() and not (record / "index").exists()):
+            shutil.rmtree(target, ignore_errors=True)
+            shutil.rmtree(record, ignore_errors=True)
+
+
+def _last_line(complaint: str) -> str:
+    return quoted(complaint.splitlines()[-1] if complaint else "it failed", 200)
 
 
 def _given_base(checkout: Path, base: str) -> str:

@@ -1,0 +1,44 @@
+"""What an agent is told about a task that is no job."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from bulma_bus.text import quoted
+from bulma_bus.views import task_text
+
+if TYPE_CHECKING:
+    from bulma_bus.agents.actor import Actor
+    from bulma_bus.services.unattended.board_places import Place
+    from bulma_bus.views.tasks import Task
+
+
+def prompt(task: Task, place: Place, agent: Actor, failure: str) -> str:
+    """`failure` is what the launch before this one did, if that is why there is another."""
+    paths = ", ".join(quoted(path, 300) for path in task.paths)
+    budget = ", ".join(f"{limit - task.spent[key]:.12g} {key}" for key, limit in task.budget.items())
+    parts = (
+        f"You are {place.agent}, and hold {task.id}. Nobody is watching, so nobody can answer you in this session.",
+        task_text.own_text(task),
+        task_text.background(task),
+        _where(task, place),
+        paths and f"Change only these paths: {paths}",
+        budget and f"Left of its budget: {budget}.",
+        failure and f"This is a second try. The agent before you {failure}.",
+        "When it is complete, commit your work and then run (--body-file PATH adds the result):\n"
+        f"  {agent.command('task', 'done', task.id)}",
+        "If it cannot be completed, or you need the user's decision, commit what is worth keeping. Then run this with "
+        f"your reason or question for REASON:\n  {agent.command('task', 'block', task.id, 'REASON')}",
+        "After either command, stop. Take no other task.",
+    )
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _where(task: Task, place: Place) -> str:
+    text = (
+        f"Work in this folder, which is the task's own worktree, and stay on its branch, {place.branch}. Do not push. "
+        "An earlier agent may have begun, so look at git status and git log first."
+    )
+    if len(set(task.needs)) > 1:
+        text += " This branch was not started from its prerequisites' branches. Merge those that you need into it."
+    return text

@@ -1,0 +1,135 @@
+"""Working on one task, from its claim to its outcome."""
+
+from __future__ import annotations
+
+from bulma_bus.agents import launched
+from bulma_bus.context import Context
+from bulma_bus.errors import BadInput, BusError, DiskError, Refused
+from bulma_bus.handoff.requests import Request
+from bulma_bus.services import handoff, task_work
+from bulma_bus.services.unattended import board_agents, board_places, board_prompt, outputs, stack
+from bulma_bus.services.unattended.board_claims import TaskClaim
+from bulma_bus.services.unattended.board_places import Base
+from bulma_bus.services.unattended.launcher import TRIES, Launcher, RunOver
+from bulma_bus.services.unattended.records import BLOCKED, DONE, FAILED, INTERRUPTED, WAITING, Launch, Outcome
+from bulma_bus.system import git
+from bulma_bus.tasks import board
+from bulma_bus.text import count, one_line
+from bulma_bus.views.tasks import Task
+
+SIGNAL_SECONDS = 0.1  # Ctrl-C also reaches git, whose failure may be seen before the signal is
+
+
+class TaskRun:
+    """For a task that `claim` has taken. Every step can be repeated, so a later run simply begins again."""
+
+    def __init__(self, context: Context, launcher: Launcher, claim: TaskClaim, base: Base, graph: str | None) -> None:
+        self._context, self._launcher, self._claim = context, launcher, claim
+        self._place, self._base, self._graph = claim.place, base, graph
+        self._env = {"BULMA_AGENT": claim.place.agent, launched.TASK: claim.place.task}
+        self._failed = False
+        self._job: Outcome | None = None  # where its job was left
+        self.is_stuck = False  # to take the task again in this run would lead to the same end
+
+    def work(self) -> Outcome:
+        """An error that would meet every task, such as a command that cannot be started, is raised."""
+        try:
+            self._launcher.check()
+            board_places.prepare(self._context, self._place, self._base)
+            there = board_agents.context_for(self._context, self._place, in_worktree=True)
+            self._launcher.await_earlier(there, self._place.task)  # which may yet end the task
+            if self._graph or self._claim.has_job():
+                self._as_job(there)
+            else:
+                self._by_launches(there)
+        except RunOver as over:
+            return self._outcome(str(over))
+        except (BadInput, DiskError):
+            raise
+        except BusError as error:
+            if not self._launcher.stop.wait(SIGNAL_SECONDS):
+                self._fail(str(error))
+            return self._outcome(str(error))
+        return self._outcome("Its job is unfinished, and none of its graphs can be started.")
+
+    def _by_launches(self, there: Context) -> None:
+        failure = ""
+        for _ in range(TRIES):
+            with self._claim.kept() as stop:
+                prompt = board_prompt.prompt(self._claim.task(), self._place, there.caller(), failure)
+                launch = self._launcher.launch(
+                    there, prompt, graph="", subject=self._place.task, env=self._env, stop=stop
+                )
+            if not self._claim.is_held():
+                return
+            commits = (
+                0 if launch.failure else git.commits_since(self._place.worktree, self._base.commit, self._place.branch)
+            )
+            failure = launch.failure or self._why_unfinished(commits)
+            if not failure:
+                made = f"{count(commits, 'commit')} on {self._place.branch}"
+                self._claim.complete(f"Its agent made {made}, and gave no result. Its output is in {launch.output}")
+                return
+        self._fail(f"Its agent was tried twice, and the second time it {failure}. {_output(launch)}")
+
+    def _why_unfinished(self, commits: int) -> str:
+        """An agent whose tools were all denied exits with 0 too."""
+        if not git.is_clean(self._place.worktree):
+            return "left uncommitted files"
+        return "" if commits else f"made no commit on {self._place.branch}"
+
+    def _as_job(self, there: Context) -> None:
+        if self._graph and not self._claim.has_job():
+            self._start_job(there, self._graph)
+        if self._claim.is_held():
+            outcomes = stack.drive(there, self._launcher, env=self._env, keep=self._claim.kept)
+            task_work.catch_up_with_jobs(there)
+            if own := [each for each in outcomes if each.subject == self._claim.task().job]:
+                self._job = own[-1]
+                self._failed = self._job.ending == FAILED
+
+    def _start_job(self, there: Context, graph: str) -> None:
+        self._claim.renew()  # which is refused if the task has ended meanwhile
+        try:
+            handoff.start(there, Request(graph, None, branch=self._place.branch), self._place.task)
+        except BadInput as error:  # the fault is this task's, such as too long a text
+            raise Refused(str(error)) from None
+
+    def _fail(self, reason: str) -> None:
+        if self._claim.is_held():
+            self._failed = True
+            if not self._claim.has_job():  # which a block would abort
+                self._claim.block(reason)
+
+    def _outcome(self, why_unfinished: str) -> Outcome:
+        place, (ending, detail) = self._place, self._ending(why_unfinished)
+        outcome = Outcome(place.task, FAILED if self._failed else ending, detail)
+        if not place.worktree.is_dir():
+            return outcome
+        return outcome.replace(branch=place.branch, worktree=str(place.worktree))
+
+    def _ending(self, why_unfinished: str) -> tuple[str, str]:
+        task, job = self._claim.task(), self._job
+        if task.state == board.COMPLETED:
+            return DONE, job.detail if job else one_line(task.result or "", 300)
+        if job and job.ending in (WAITING, FAILED):
+            return WAITING, job.detail
+        if task.waits_for_user:
+            return WAITING, self._claim.question()
+        if self._claim.is_held():
+            self.is_stuck = True
+            return INTERRUPTED, job.detail if job else why_unfinished
+        return _ended_otherwise(task)
+
+
+def _ended_otherwise(task: Task) -> tuple[str, str]:
+    if task.state == board.BLOCKED:
+        return BLOCKED, task.cause or ""
+    if task.state in board.FINISHED:
+        return BLOCKED, f"It is {task.state}: {task.cause}"
+    return INTERRUPTED, "It was reopened while its agent was at work."
+
+
+def _output(launch: Launch) -> str:
+    last = outputs.last_line(launch.output)
+    return f"Its output is in {launch.output}" + (f", and ends: {last}" if last else "")
