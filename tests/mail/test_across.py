@@ -341,3 +341,11 @@ def test_prune_forgets_both_ends(ann, far, clock, home):
     for bus in (ann, far):
         bus.prune(older_than=1)
     assert [name for name in files(home) if {"mail", "keys", "threads"} & set(name.split(os.sep))] == []
+
+
+def test_a_person_may_write_to_a_full_thread(ann, far, shop):
+    put(ann.path / "config.yaml", "thread_limit: 1\n")
+    asked = ann.send("user@shop", "Well?")
+    as_person("send ann@app There. --reply-to", asked.id, "-C", shop)
+    as_person("send ann Here. --reply-to", asked.id)
+    assert taken(ann) == ["There.", "Here."]
