@@ -28,6 +28,7 @@ from bulma_bus.api.agents import AgentApi
 from bulma_bus.api.handoff import HandOffVerbs
 from bulma_bus.api.inbox import InboxVerbs
 from bulma_bus.api.mail import MailApi
+from bulma_bus.api.unattended import UnattendedVerbs
 from bulma_bus.context import Context
 from bulma_bus.errors import BusWarning
 from bulma_bus.hosts.session import without_identity
@@ -63,7 +64,7 @@ if TYPE_CHECKING:
     from bulma_bus.views.timeline import Event, Transcript
 
 
-class Bus(HandOffVerbs, InboxVerbs, AgentApi, MailApi):
+class Bus(HandOffVerbs, UnattendedVerbs, InboxVerbs, AgentApi, MailApi):
     """The bus of one git checkout: plain files through which agents hand work over, send mail and share tasks.
 
         ada, bob = Bus(agent="ada"), Bus(agent="bob")

@@ -12,7 +12,7 @@ from typing import Any
 
 from bulma_bus import __version__
 from bulma_bus.api.bus import Bus
-from bulma_bus.cli import help, terminal
+from bulma_bus.cli import help, launches, terminal
 from bulma_bus.cli.parsing import Invocation
 from bulma_bus.commands.declare import Command, Server, json_of
 from bulma_bus.errors import BadInput, BusError, DiskError
@@ -52,6 +52,8 @@ def _execute(invocation: Invocation, command: Command) -> int:
         arguments["stdout"] = sys.stderr
     bus = Bus(invocation.folder, agent=invocation.agent, on_warning=lambda text: _tell(f"warning: {text}"))
     try:
+        if command.reports_launches:
+            return _follow_launches(invocation, command, bus, arguments)
         return _call_and_print(invocation, command, bus, arguments)
     except _Unprintable as failure:
         error = failure.args[0]
@@ -77,6 +79,22 @@ def _call_and_print(invocation: Invocation, command: Command, bus: Bus, argument
         return error.exit_status
     if command.complaint and (complaint := command.complaint(result)):
         _tell(complaint)
+    return command.exit_status(result) if command.exit_status else 0
+
+
+def _follow_launches(invocation: Invocation, command: Command, bus: Bus, arguments: dict[str, Any]) -> int:
+    def write(line: str) -> None:
+        with suppress(OSError):  # the work matters more than its progress
+            if sys.__stdout__ and sys.__stderr__:
+                _write(2 if invocation.json else 1, line + "\n")
+
+    stop, live = launches.Stop(), os.isatty(1) and not invocation.json
+    with stop.on_signals(), launches.progress(write, live=live) as on_event:
+        opened = command.open(bus, arguments | {"on_event": on_event, "stop": stop})
+    with opened as result:
+        _show(_text(invocation, command, result))
+    if stop.signal_number:
+        return 128 + stop.signal_number
     return command.exit_status(result) if command.exit_status else 0
 
 

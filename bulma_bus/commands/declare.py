@@ -72,6 +72,7 @@ class Command(Frozen):
     takes_stdout: bool = False  # its method takes `stdout`, for a child's output that must not mix with the JSON
     progress_title: str = ""  # its method takes `progress`, which a terminal shows as a bar with this title
     live_screen: bool = False  # a terminal shows its stream as the live status
+    reports_launches: bool = False  # its method takes `on_event`, for the progress, and `stop`, which a signal sets
 
     @property
     def example(self) -> str:

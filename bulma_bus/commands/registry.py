@@ -18,6 +18,7 @@ from bulma_bus.commands import (
     tasks,
     team,
     timeline,
+    unattended,
 )
 from bulma_bus.commands.declare import Command
 from bulma_bus.frozen import Frozen
@@ -31,6 +32,7 @@ class Group(Frozen):
 
 GROUPS = (
     Group("Hand-off", "resume status start switch finish step state envelope", lambda: handoff.COMMANDS),
+    Group("Unattended work", "run", lambda: unattended.COMMANDS),
     Group("What needs you", "inbox answer", lambda: inbox.COMMANDS),
     Group("The QA slot", "qa", lambda: qa.COMMANDS),
     Group("Resources", "lock", lambda: locks.COMMANDS),

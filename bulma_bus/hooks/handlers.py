@@ -6,7 +6,7 @@ import json
 import sys
 from pathlib import Path
 
-from bulma_bus.agents import caller, identity
+from bulma_bus.agents import caller, identity, launched
 from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.commands.render import notices
 from bulma_bus.commands.render.layout import lines
@@ -64,6 +64,8 @@ def _begin(host: Host, event: Event) -> str:
         opening = _session(event, record.session).begin(record, event.source, may_repeat=event.may_repeat)
     except BusError as error:
         return f"Bulma Bus cannot be read here: {error}"
+    if launched.is_launched() and event.source == "startup":  # its prompt has the briefing
+        return ""
     return notices.opening(opening, unsure_of_name=launch.agent is None) if opening else ""
 
 

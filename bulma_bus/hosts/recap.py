@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from bulma_bus.frozen import Frozen
-
-# The first line of a prompt that the bus gives to a host that it starts. Such a prompt is not the user's request.
-LAUNCH_MARK = "Bulma Bus started this session; these are not the user's words."
+from bulma_bus.system.notices import LAUNCH_MARK as LAUNCH_MARK
 
 OK, FAILED, UNKNOWN = "ok", "failed", "unknown"
 

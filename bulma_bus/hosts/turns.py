@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bulma_bus.hosts.recap import LAUNCH_MARK, UNKNOWN, CommandRun, PlanStep
+from bulma_bus.hosts.recap import UNKNOWN, CommandRun, PlanStep
 from bulma_bus.system.notices import is_notice
 from bulma_bus.system.program import NAME
 
@@ -26,8 +26,7 @@ class Turn:
     @property
     def request(self) -> str:
         """The prompt, if it is the user's and asks for more than `resume`."""
-        is_ours = self.prompt.lstrip().startswith(LAUNCH_MARK) or is_notice(self.prompt)
-        return "" if is_ours or _asks_to_resume(self.prompt) else self.prompt.strip()
+        return "" if is_notice(self.prompt) or _asks_to_resume(self.prompt) else self.prompt.strip()
 
     @property
     def resumed(self) -> bool:

@@ -60,8 +60,9 @@ class Engine:
     def look(self, view: Callable[[HandOff], T]) -> T:
         return self._context.read(viewing(lambda here: view(homes.home_of(here, None))), who="unchecked")
 
-    def change(self, rule: Callable[[HandOff], T]) -> T:
-        return self._context.write(saving(rule), who="anyone")
+    def change(self, rule: Callable[[HandOff], T], job: str | None = None) -> T:
+        """Naming a job renews the claim on its task."""
+        return self._context.write(saving(rule, job=job), who="anyone")
 
     def give_up_claims(self) -> None:
         """On the way out, so that nobody waits for a frame at which no one works. The next run continues it."""
@@ -81,17 +82,10 @@ class Engine:
             return None
         if now.active:
             return now
-        if job := next(iter(self.look(self.resting)), None):
-            transition(self._context, partial(_take_up, job=job))
+        if jobs_due := self.look(lambda here: [job for job in resting(here) if self._may_take_up(here, job)]):
+            transition(self._context, partial(_take_up, job=jobs_due[0]))
             return None
         raise Stop(IDLE, "The stack and the queue are empty.")
-
-    def resting(self, here: HandOff) -> list[str]:
-        """The paused jobs that go on by themselves: those that a runner set aside, or that an answer reopened."""
-        reopened = [
-            row.id for row in here.jobs.all() if row.status == PAUSED and here.file(row.id).document.get("reopened")
-        ]
-        return [job for job in (*set_aside.jobs(here), *reopened) if self._may_take_up(here, job)]
 
     @contextmanager
     def holding(self, briefing: Briefing) -> Iterator[Held]:
@@ -105,15 +99,15 @@ class Engine:
                 qa_slot.renew(self._context, holder, briefing.qa.claim)
                 lost.append(held.enter_context(qa_slot.keep_claim(self._context, holder, briefing.qa.claim)))
                 claim = briefing.qa.claim if holder == briefing.job else None
-            if self.look(lambda here: any(entering.needs_resource(here, each) for each in here.frames)):
-                lost.append(self._keep_resources(held, frame))
+            if seconds := self.look(_lease_seconds):
+                renew = partial(self._keep_alive, frame)
+                renew()
+                lost.append(held.enter_context(renewing.renewing(renew, seconds)))
             yield Held(frame.token or claim, tuple(lost))
 
-    def _keep_resources(self, held: ExitStack, frame: Frame) -> threading.Event:
-        rule = saving(partial(progress.keep_alive, frame=frame), job=frame.job)
-        renew = partial(self._context.write, rule, who="anyone")
-        renew()
-        return held.enter_context(renewing.renewing(renew, self.look(lambda here: here.jobs.lease_minutes * 60)))
+    def _keep_alive(self, frame: Frame) -> None:
+        """Renew the frame's resources, and the claim on its job's task."""
+        self._context.write(saving(partial(progress.keep_alive, frame=frame), job=frame.job), who="anyone")
 
     def _may_take_up(self, here: HandOff, job: str) -> bool:
         return not (self._leaves_waiting and set_aside.question(here, job))
@@ -139,6 +133,12 @@ class Engine:
         return True
 
 
+def resting(here: HandOff) -> list[str]:
+    """The paused jobs that go on by themselves: those that a runner set aside, or that an answer reopened."""
+    paused = (row.id for row in here.jobs.all() if row.status == PAUSED)
+    return [*set_aside.jobs(here), *(job for job in paused if here.file(job).document.get("reopened"))]
+
+
 def workflows_of(here: HandOff) -> list[Workflow]:
     """Those that a graph may be needed from: the one in force, and those of the unfinished jobs."""
     found = [here.workflow_of(job) for job in here.job_ids() if not here.jobs.is_finished(job)]
@@ -149,6 +149,16 @@ def workflows_of(here: HandOff) -> list[Workflow]:
 
 def name_in(workflows: list[Workflow], name: str) -> str:
     return next((each for each in workflows if graph_name(name) in each), workflows[0]).named(name).name
+
+
+def _lease_seconds(here: HandOff) -> float | None:
+    """The shortest lease that the engine renews; None if it has none to renew."""
+    minutes = []
+    if any(entering.needs_resource(here, frame) for frame in here.frames):
+        minutes.append(here.jobs.lease_minutes)
+    if here.active and here.file(here.active.job).task:
+        minutes.append(here.tx.settings.task_lease_minutes)
+    return min(minutes) * 60 if minutes else None
 
 
 def _take_up(here: HandOff, job: str) -> Hop:

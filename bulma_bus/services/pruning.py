@@ -19,6 +19,7 @@ from bulma_bus.mail import threads
 from bulma_bus.mail.messages import DONE, OPEN, STATES, UNREAD, Message, mailboxes, state_of
 from bulma_bus.mail.topics import Topics
 from bulma_bus.services import old_jobs
+from bulma_bus.services.unattended import outputs
 from bulma_bus.store import adopting, events, keys
 from bulma_bus.store.clock import DAY, parse_span, parse_time, stamp
 from bulma_bus.store.formats.document import Document
@@ -149,7 +150,8 @@ class _Plan:
     def __init__(self, tx: Transaction, caller: Actor, age: float, jobs: bool) -> None:
         self._tx, self._cutoff = tx, tx.now - age
         self._handoff = HandOff(tx, caller)
-        self._kept = _in_use(self._handoff)  # ids of the records and threads that stay
+        self._live = _in_use(self._handoff)
+        self._kept = set(self._live)  # ids of the records and threads that stay
         self.units: dict[str, _Unit] = {}
         self.kept_jobs: dict[str, str] = {}
         self.times: list[float] = []  # every one that was looked at
@@ -159,6 +161,7 @@ class _Plan:
             self._hand_off(jobs)
         self._tasks()
         self._approvals()
+        self._launches()
         self._threads_and_keys()
 
     def _add(self, record: str, kind: str, path: Path, named: Iterable[str] = ()) -> None:
@@ -198,6 +201,8 @@ class _Plan:
                 self._add(task.id, "tasks", task.document.path)
                 if self._tx.exists(board.result_path(task.id)):
                     self._add(task.id, "results", board.result_path(task.id))
+                for path in self._files(board.answers_folder(task.id)):
+                    self._add(task.id, "answers", path)
         self._kept |= {*board.records.ids(), *board.records.ids(finished=True)} - self.units.keys()
         for each in artifacts.records(self._tx).documents():
             if each.get("task") in self.units:
@@ -208,6 +213,12 @@ class _Plan:
             granted = self._time(each.get("granted_at"))
             if granted and granted + approvals.SECONDS <= self._cutoff:
                 self._add(each.path.stem, "approvals", each.path)
+
+    def _launches(self) -> None:
+        for path in outputs.kept(self._tx):
+            subject, written = outputs.subject_of(path), self._tx.modified(path)
+            if written and int(written) <= self._cutoff and self._live.isdisjoint((subject, _job_record(subject))):
+                self._add(f"launch {path.name}", "launches", path)
 
     def _hand_off(self, jobs: bool) -> None:
         latest, envelopes = self._handoff.envelopes.latest(), self._handoff.envelopes.kept()

@@ -25,6 +25,8 @@ load_on_use(__name__)
 from bulma_bus.hosts.codex import sessions, terminals, transcripts  # noqa: E402 (lazy only after load_on_use)
 
 QUEUE_SECONDS = 30
+# Codex gives a server only the variables that it is told to. The last three are set in the launches of `run`.
+_SERVER_VARIABLES = ("BULMA_HOME", "BULMA_AGENT", "BULMA_LAUNCH", "BULMA_JOB", "BULMA_GRAPH")
 _PATCH_HEADINGS = ("*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: ")
 
 
@@ -131,7 +133,7 @@ class Codex(Host):
 
     def _server(self, setup: Setup, config: Mapping[str, Any]) -> list[Addition]:
         keys = ["mcp_servers", NAME]
-        server = additions.server(keys, setup.shared_program, env_vars=["BULMA_HOME", "BULMA_AGENT"])
+        server = additions.server(keys, setup.shared_program, env_vars=list(_SERVER_VARIABLES))
         # Under --project an approval would be for the whole team.
         if setup.project or not runs_server(additions.value_at(config, keys) or server.value):
             return [server]

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.agents import launched
 from bulma_bus.errors import BusError, TimedOut
-from bulma_bus.hosts.recap import LAUNCH_MARK
 from bulma_bus.hosts.session import without_identity
 from bulma_bus.leases import running
 from bulma_bus.services.unattended import outputs
@@ -30,6 +29,7 @@ from bulma_bus.services.unattended.records import (
 )
 from bulma_bus.store.waiting import raise_if_cancelled
 from bulma_bus.system import child
+from bulma_bus.system.notices import LAUNCH_MARK
 from bulma_bus.system.program import absolute_program
 from bulma_bus.text import count, duration, one_line
 

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from bulma_bus.store.transaction import Transaction
 
 FOLDER, SUFFIX = "launches", ".log"
+_BETWEEN = "+"  # the parts of a file's name; no id has it
 _TAIL_BYTES = 2000
 
 
@@ -25,7 +26,7 @@ def created(context: Context, subject: str, graph: str) -> Iterator[tuple[Path, 
     folder = context.location.project.bus / FOLDER
     context.store.make_folder(folder)
     moment = stamp(context.store.clock()).replace("-", "").replace(":", "")
-    stem = ".".join(filter(None, (moment, subject, graph)))
+    stem = _BETWEEN.join(filter(None, (moment, subject, graph)))
     try:
         path, descriptor = _create(folder, stem)
     except OSError as error:
@@ -41,12 +42,16 @@ def _create(folder: Path, stem: str) -> tuple[Path, int]:
             return path, os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT | os.O_EXCL, 0o600)
         except FileExistsError:
             number += 1
-            path = folder / f"{stem}.{number}{SUFFIX}"
+            path = folder / f"{stem}{_BETWEEN}{number}{SUFFIX}"
 
 
 def kept(tx: Transaction) -> list[Path]:
     folder = tx.location.project.bus / FOLDER
     return [folder / name for name in tx.names(folder, SUFFIX)]
+
+
+def subject_of(path: Path) -> str:
+    return "".join(path.stem.split(_BETWEEN)[1:2])
 
 
 def last_line(path: Path, limit: int = 200) -> str:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 
-from bulma_bus.hosts.recap import LAUNCH_MARK
+from bulma_bus.system.notices import LAUNCH_MARK
 from bulma_bus.system.program import shortest_program
 
 _FOR_FRAME = """\

@@ -9,15 +9,13 @@ from bulma_bus.frozen import Frozen
 
 DONE, BLOCKED, WAITING, FAILED, INTERRUPTED = "done", "blocked", "waiting", "failed", "interrupted"
 STARTED, ENDED, NOTE, OUTCOME = "started", "ended", "note", "outcome"
-MAX_LAUNCHES = 100
-LAUNCH_SECONDS = 7200
 
 
 class Options(Frozen):
     command: tuple[str, ...]  # may be empty if `agents` covers every graph that is reached
     agents: Mapping[str, tuple[str, ...]]  # commands by graph
-    max_launches: int = MAX_LAUNCHES
-    launch_seconds: float = LAUNCH_SECONDS
+    max_launches: int = 100
+    launch_seconds: float = 7200
 
     def command_for(self, graph: str) -> tuple[str, ...]:
         return self.agents.get(graph, self.command)

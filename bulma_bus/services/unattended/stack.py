@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from bulma_bus.agents import launched
 from bulma_bus.errors import LeaseLost, Refused
 from bulma_bus.handoff import results, set_aside
-from bulma_bus.services.engine import QUEUED, Engine, Stop
+from bulma_bus.services.engine import QUEUED, Engine, Held, Stop, resting
 from bulma_bus.services.unattended import outputs, prompts
 from bulma_bus.services.unattended.launcher import TRIES, AnyOf, Launcher, RunOver
 from bulma_bus.services.unattended.records import BLOCKED, DONE, FAILED, INTERRUPTED, WAITING, Launch, Outcome
@@ -28,6 +28,7 @@ Keep = Callable[[], AbstractContextManager[threading.Event | None]]
 
 RESOURCE_SECONDS = 12 * 3600  # the longest wait for a resource whose holder keeps renewing it
 POLL_SECONDS = 0.5
+RENEW_SECONDS = 15
 
 
 def drive(
@@ -43,6 +44,23 @@ def drive(
     `keep` is entered around each launch, and may yield an event that stops it. Raises RunOver if the run ends first.
     """
     return _Driver(context, launcher, env, keep or nullcontext, on_outcome).run()
+
+
+class _Ousted(threading.Event):
+    """Counts as set once a launch has lost a claim, unless that is because it has given its own verdict."""
+
+    def __init__(self, engine: Engine, job: str, held: Held) -> None:
+        super().__init__()
+        self._engine, self._job, self._lost = engine, job, AnyOf(*held.lost)
+        self._result = engine.look(partial(results.latest_result, job=job))
+
+    def is_set(self) -> bool:
+        return self._lost.is_set() and not self._has_finished
+
+    @cached_property
+    def _has_finished(self) -> bool:
+        result = self._engine.look(partial(results.latest_result, job=self._job))
+        return result is not None and result != self._result and result.get("origin") != "bus"
 
 
 class _Driver:
@@ -61,6 +79,7 @@ class _Driver:
         self._in_hand: dict[str, None] = {}  # the jobs that have been active, and have no outcome yet
         self._failed: list[str] = []  # how the active frame's launches in a row have failed
         self._queued_since: float | None = None
+        self._renewed_at = time.monotonic()
 
     def run(self) -> list[Outcome]:
         with self._engine.driving():
@@ -87,7 +106,7 @@ class _Driver:
             return self._make_room(job)
         if job:
             self._in_hand[job] = None
-        if self._launcher.over and not self._engine.look(self._is_idle):
+        if self._launcher.over and self._engine.look(partial(_others_can_go_on, job="")):
             self._launcher.check()
         try:
             if now := self._engine.clear_the_way():
@@ -100,19 +119,16 @@ class _Driver:
                 raise
         return True
 
-    def _is_idle(self, here: HandOff) -> bool:
-        return not (here.active or _others_can_go_on(here, "") or self._engine.resting(here))
-
     def _make_room(self, job: str) -> bool:
         """A job that waits for the user stays on the stack only while it is in nobody's way."""
 
         def rule(here: HandOff) -> bool:
             if _active_job(here) != job or not set_aside.question(here, job):
                 return True
-            in_the_way = set_aside.has_claims(here, job) or _others_can_go_on(here, job) or self._engine.resting(here)
+            in_the_way = set_aside.has_claims(here, job) or _others_can_go_on(here, job)
             if in_the_way:
                 set_aside.put_aside(here)
-            return bool(in_the_way)
+            return in_the_way
 
         return self._engine.change(rule)
 
@@ -126,6 +142,9 @@ class _Driver:
             if job:
                 self._end(job, INTERRUPTED, awaited)
             return False
+        if job and time.monotonic() - self._renewed_at > RENEW_SECONDS:
+            self._renewed_at = time.monotonic()
+            self._engine.change(lambda _: None, job)
         self._launcher.stop.wait(POLL_SECONDS)
         return True
 
@@ -142,9 +161,8 @@ class _Driver:
             with self._keep() as stop, self._engine.holding(now) as held:
                 briefing = self._launcher.printed(self._context, env, "resume")
                 prompt = prompts.for_frame(graph, job, briefing, "".join(self._failed[-1:]))
-                launch = self._launcher.launch(
-                    self._context, prompt, graph=graph, subject=job, env=env, stop=AnyOf(stop, *held.lost)
-                )
+                stop = AnyOf(stop, _Ousted(self._engine, job, held))
+                launch = self._launcher.launch(self._context, prompt, graph=graph, subject=job, env=env, stop=stop)
         except LeaseLost:
             if self._engine.look(_position) == before:
                 raise
@@ -192,13 +210,16 @@ def _position(here: HandOff) -> object:
     return frames, job and (job in here.slot.waiting, here.file(job).queued, len(here.file(job).verdicts()))
 
 
-def _others_can_go_on(here: HandOff, job: str) -> bool:
-    def is_due(other: str) -> bool:
-        file = here.file(other)
-        return bool(here.has_frame(other) or other in here.slot.waiting or file.queued or file.parked or file.unapplied)
+def is_due(here: HandOff, job: str) -> bool:
+    """Whether the engine would get to the job by itself, once it has no question."""
+    file = here.file(job)
+    is_pending = job in here.slot.waiting or file.queued or file.parked or file.unapplied
+    return bool(here.has_frame(job) or is_pending or job in resting(here))
 
+
+def _others_can_go_on(here: HandOff, job: str) -> bool:
     others = [row.id for row in here.jobs.all() if row.id != job and not row.finished]
-    return any(is_due(other) and not set_aside.question(here, other) for other in others)
+    return any(is_due(here, other) and not set_aside.question(here, other) for other in others)
 
 
 def _forget_mover(here: HandOff) -> None:

@@ -1,0 +1,75 @@
+"""`run`'s progress and its summary."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from typing import TYPE_CHECKING
+
+from bulma_bus.commands.render.layout import joined, lines, paragraphs, some, titled
+from bulma_bus.services.unattended.records import BLOCKED, DONE, FAILED, INTERRUPTED, WAITING
+from bulma_bus.services.unattended.summary import DRY_RUN
+from bulma_bus.text import PATH_SHOWN, duration, one_line, quoted
+
+if TYPE_CHECKING:
+    from bulma_bus.services.unattended.records import Outcome, RunEvent
+    from bulma_bus.services.unattended.summary import PlannedLaunch, RunSummary
+
+LISTED = 20
+_HEADINGS = {
+    DONE: "Done",
+    WAITING: "Waiting for your answer",
+    BLOCKED: "Blocked",
+    FAILED: "Failed",
+    INTERRUPTED: "Cut short",
+}
+
+
+def event(event: RunEvent) -> str:
+    about = joined(" ", event.subject, event.graph)
+    return one_line(joined(": ", about, event.text), 400)
+
+
+def summary(run: RunSummary) -> str:
+    worked_on = {each.subject for each in run.outcomes}
+    ready = [_planned(each) for each in run.ready if each.subject not in worked_on]
+    left = titled("Not started:", some([f"{each.subject}: {one_line(each.why)}" for each in run.left], LISTED))
+    if not (run.launches or run.outcomes or ready or left):
+        return "There is nothing to run. Start a job and run this again, or add tasks and give --tasks."
+    if run.reason == DRY_RUN:
+        return paragraphs(titled("Would start:", ready) or "It would start nothing.", left)
+    needs_user = any(each.needs_user for each in run.left) or any(
+        each.ending in (WAITING, BLOCKED, FAILED) for each in run.outcomes
+    )
+    return paragraphs(
+        lines(_totals(run), run.message and f"The run ended early. {run.message}"),
+        *(
+            titled(f"{heading}:", [_outcome(each) for each in run.outcomes if each.ending == ending])
+            for ending, heading in _HEADINGS.items()
+        ),
+        titled("Ready, and left untouched:", some(ready, LISTED)),
+        left,
+        lines(
+            run.launches and f"The agents' output is in {quoted(str(run.launches[0].output.parent), PATH_SHOWN)}",
+            run.ready and "The same command goes on from here.",
+            needs_user and f"To see what waits for you: {run.inbox}",
+        ),
+    )
+
+
+def _totals(run: RunSummary) -> str:
+    endings = Counter(each.ending for each in run.outcomes)
+    launches = "1 launch" if len(run.launches) == 1 else f"{len(run.launches)} launches"
+    tally = ", ".join(f"{endings[ending]} {ending}" for ending in _HEADINGS if endings[ending])
+    return joined(": ", f"{launches} in {duration(run.seconds)}", tally) + "."
+
+
+def _outcome(outcome: Outcome) -> str:
+    where = outcome.branch and f"on {quoted(outcome.branch)}"
+    return joined(": ", joined(" ", outcome.subject, where), outcome.detail and quoted(outcome.detail, 400))
+
+
+def _planned(each: PlannedLaunch) -> str:
+    what = joined(" ", each.subject, each.title and quoted(each.title, 60), each.graph and f"as {each.graph}")
+    where = each.branch and f"on {quoted(each.branch)} from {quoted(each.base)}"
+    return f"{joined(', ', what, where)}: {one_line(shlex.join(each.command)) or 'no command was given for it'}"
