@@ -54,7 +54,11 @@ def report(
         raise disk.refusal(error, "It could not be read.", here.log.path) from None
     if html and chart:
         _write_page(context, html, found, chart, everywhere, start)
-    return found.replace(html=html and html.absolute(), uses_qa=any(each.qa_graph for each in here.workflows))
+    return found.replace(html=html and html.absolute(), uses_qa=_uses_qa(here))
+
+
+def _uses_qa(ledger: Ledger) -> bool:
+    return any(each.qa_graph for each in ledger.workflows)
 
 
 def _check_page_path(html: Path | None) -> None:

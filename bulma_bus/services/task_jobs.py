@@ -24,6 +24,7 @@ from bulma_bus.text import one_line, quoted
 if TYPE_CHECKING:
     from bulma_bus.agents.actor import Actor
     from bulma_bus.handoff.envelopes import Envelope
+    from bulma_bus.store.transaction import Transaction
     from bulma_bus.tasks.board import DroppedJob, TaskBoard, TaskFile
 
 
@@ -31,7 +32,7 @@ def follow(board: TaskBoard, handoff: HandOff, job: str, *, moved: bool) -> str:
     """Bring a job's task up to date, once the job is saved. Returns what to say if that has ended the task."""
     task_id, row = handoff.file(job).task, handoff.jobs.get(job)
     task = board.find(task_id)
-    if not (task and row and is_served_by(task, handoff, job)):
+    if not (task and row and _is_served_by(task, handoff, job)):
         if row and not row.finished and moved and not (task and task.status == COMPLETED):
             board.tx.warnings.append(
                 f"{job} no longer counts for {quoted(task_id)}. task show says what became of that task."
@@ -48,20 +49,23 @@ def follow(board: TaskBoard, handoff: HandOff, job: str, *, moved: bool) -> str:
     return ""
 
 
-def is_served_by(task: TaskFile, handoff: HandOff, job: str) -> bool:
+def _is_served_by(task: TaskFile, handoff: HandOff, job: str) -> bool:
     return task.has_job and task.status in (OPEN, CLAIMED) and task.job.lower() == job.lower() and is_in(task, handoff)
 
 
 def is_in(task: TaskFile, handoff: HandOff) -> bool:
-    """Whether the task's job is that checkout's."""
-    return task.job_checkout == handoff.checkout.root.name
+    """Whether the task's job is that checkout's. A bus gets another folder when its checkout is moved."""
+    if task.job_checkout == handoff.checkout.root.name:
+        return True
+    tx = handoff.tx
+    return _has_job(tx, handoff.checkout, task.job) and not _has_job(tx, _named(tx, task.job_checkout), task.job)
 
 
 def catch_up(board: TaskBoard, actor: Actor, tasks: Iterable[TaskFile]) -> None:
     """Follow jobs that were changed in another way than by a hop: by hand, or by a refusal that left a record."""
     for task in [each for each in tasks if each.has_job]:
         try:
-            handoff = handoff_of(board, actor, task.job_checkout)
+            handoff = handoff_of(board, actor, task.job_checkout, task.job)
             if handoff.jobs.get(task.job):
                 follow(board, handoff, task.job, moved=False)
                 _keep_in_queue(board, handoff, board.get(task.id))
@@ -76,11 +80,11 @@ def abort_dropped(board: TaskBoard, actor: Actor, here: HandOff | None) -> None:
     while board.dropped_jobs:
         dropped = board.dropped_jobs.pop()
         try:
-            opened = {each.checkout.root.name: each for each in (here, *here.neighbours())} if here else {}
-            if dropped.checkout in opened:
-                _abort(dropped, opened[dropped.checkout])
+            handoff = handoff_of(board, actor, dropped.checkout, dropped.job)
+            opened = {each.bus: each for each in (here, *here.neighbours())} if here else {}
+            if handoff.bus in opened:
+                _abort(dropped, opened[handoff.bus])
             else:
-                handoff = handoff_of(board, actor, dropped.checkout)
                 _abort(dropped, handoff)
                 runs.save_all(handoff)
         except DamagedFile as error:
@@ -93,11 +97,21 @@ def _abort(dropped: DroppedJob, handoff: HandOff) -> None:
         handoff.tx.warnings.append(f"The job {dropped.job} is aborted, as {dropped.task} {dropped.why}.")
 
 
-def handoff_of(board: TaskBoard, actor: Actor, checkout: str) -> HandOff:
+def handoff_of(board: TaskBoard, actor: Actor, checkout: str, job: str) -> HandOff:
     """`checkout` is its folder's name under the home, which still holds its bus after a worktree is removed."""
-    location = board.tx.location
-    known = (each for each in location.worktrees() if each.root.name == checkout)
-    return HandOff(board.tx, actor.replace(worker=False), next(known, Checkout(location.home / checkout, None)))
+    tx, worktrees = board.tx, board.tx.location.worktrees()
+    found = next((each for each in worktrees if each.root.name == checkout), _named(tx, checkout))
+    if not _has_job(tx, found, job):
+        found = next((each for each in worktrees if _has_job(tx, each, job)), found)
+    return HandOff(tx, actor.replace(worker=False), found)
+
+
+def _named(tx: Transaction, checkout: str) -> Checkout:
+    return Checkout(tx.location.home / checkout, None)
+
+
+def _has_job(tx: Transaction, checkout: Checkout, job: str) -> bool:
+    return tx.is_folder(checkout.bus / "jobs" / job)
 
 
 def is_unfinished(handoff: HandOff, job: str) -> bool:
@@ -115,9 +129,9 @@ def _question(handoff: HandOff, job: str) -> str:
 def _copy_answers(board: TaskBoard, task: TaskFile, handoff: HandOff, job: str) -> None:
     """The task outlasts the job's worktree, and its next job may be in another."""
     if given := answering.answers(handoff, job):
-        known = {(each.at, each.text) for each in answers.of(board, task)}
+        known = {(each.at, each.question, each.text) for each in answers.of(board, task)}
         for each in given:
-            if (each.at, each.text) not in known:
+            if (each.at, answers.as_kept(each.question), each.text) not in known:
                 question, text = each.question, each.text
                 answers.add(board, task, question=question, text=text, relayed=each.relayed, item=job, at=each.at)
 

@@ -88,7 +88,7 @@ def _repeat(task: TaskFile, handoff: HandOff, request: Request) -> Hop:
 
 def _drop_own_job(board: TaskBoard, holder: Actor, task: TaskFile) -> None:
     """The caller's earlier job for it is another checkout's, or is gone."""
-    there = task_jobs.handoff_of(board, holder, task.job_checkout)
+    there = task_jobs.handoff_of(board, holder, task.job_checkout, task.job)
     if board.is_held(task) and task_jobs.is_unfinished(there, task.job):
         raise Refused(f"{task.id} already has the job {task.job}, in another checkout. Continue:\n  {there.resume}")
     claims.drop_job(board, task, "was started again")
@@ -104,7 +104,8 @@ def _job_for(task: TaskFile, handoff: HandOff, request: Request) -> str:
     workflow = handoff.workflows.for_new_job()
     job = stem = f"{workflow.named(request.graph).prefix}-{task.id}"
     number = 1
-    while job == task.job or handoff.jobs.get(job) or handoff.tx.is_folder(handoff.file(job).folder):
+    checkouts = (handoff, *handoff.neighbours())
+    while job == task.job or any(each.jobs.get(job) or each.tx.is_folder(each.file(job).folder) for each in checkouts):
         number += 1
         job = f"{stem}-{number}"
     return job

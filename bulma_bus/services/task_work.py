@@ -118,7 +118,7 @@ def complete(context: Context, given: str, made: Sequence[str], body: str, token
 
 def _refuse_while_job_runs(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
     """Or `task done` would be a way around QA, and around the verdicts that a workflow requires."""
-    handoff = task_jobs.handoff_of(board, actor, task.job_checkout)
+    handoff = task_jobs.handoff_of(board, actor, task.job_checkout, task.job)
     if task_jobs.is_unfinished(handoff, task.job):
         cause = f"{task.id} has the unfinished job {task.job}, whose ending completes it"
         raise Refused(f"{cause}. Finish that job; see:\n  {handoff.resume}")

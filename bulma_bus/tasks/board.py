@@ -67,6 +67,7 @@ class TaskFile:
     job = Key()  # its latest job
     job_checkout = Key()  # the name of the folder under the home that has that job's bus
     job_holder = Key()  # who held it when that job began; empty once the job is over
+    edited = Key()  # set if it was edited after that job took its text
     question = Key()  # what that job waits for the user to answer
 
     def __init__(self, document: Document, records: Records) -> None:
@@ -91,6 +92,11 @@ class TaskFile:
         """Whether a job is under way for it."""
         is_folder_name = self.job_checkout not in ("", os.pardir) and os.sep not in self.job_checkout
         return bool(self.job_holder) and is_name(self.job) and is_folder_name
+
+    @property
+    def waits_for_user(self) -> bool:
+        """Whether its job does."""
+        return bool(self.question) and self.has_job
 
     def _agent(self, key: str) -> str:
         if (name := self.document.name(key).lower().removeprefix("@")) and not is_handle(name):
@@ -242,7 +248,7 @@ class TaskBoard:
     def spent(self, task: TaskFile) -> dict[str, float]:
         """Seconds run while it is claimed, but not through a gap in its renewals or a wait for the user."""
         running = 0.0
-        if (lease := self.lease(task)) and not task.question:
+        if (lease := self.lease(task)) and not task.waits_for_user:
             until = self._last_stamp(task, lease) if self.has_gap(task) else self.tx.now
             running = max(0.0, until - (parse_time(task.claimed_at) or until))
         return task.spent | {"seconds": task.spent["seconds"] + int(running)}

@@ -136,16 +136,19 @@ def _obstacle(
         return f"{task.id} waits on {', '.join(map(quoted, board.waits_on(task)))}"
     if state not in (OPEN, CLAIMED):
         return f"{task.id} is {state}{_in_brackets(board.cause(task))}"
-    if task.question and task.has_job and task.job_holder != actor.name:
+    if task.waits_for_user and task.job_holder != actor.name:
         return f"{task.id} has the job {task.job}, which waits for the user"
     if board.is_held(task):
         return f"{task.id} is held by {task.holder}"
-    if state == OPEN and task.assignee not in ("", actor.name):
-        # Its assignee may be dead, so one that is away keeps it only from those who would take anything.
-        assignee = Roster(board.tx).get(task.assignee) if asked_for else None
-        if not asked_for or (assignee and presence.is_present(board.tx, assignee)):
-            return f"{task.id} is assigned to {task.assignee}"
+    # Its assignee may be dead, so one that is away keeps it only from those who would take anything.
+    if state == OPEN and task.assignee not in ("", actor.name) and (not asked_for or _is_present(board, task.assignee)):
+        return f"{task.id} is assigned to {task.assignee}"
     return _clash(claimed, task)
+
+
+def _is_present(board: TaskBoard, name: str) -> bool:
+    agent = Roster(board.tx).get(name)
+    return agent is not None and presence.is_present(board.tx, agent)
 
 
 def renew(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:

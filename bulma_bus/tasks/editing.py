@@ -37,6 +37,8 @@ def edit(board: TaskBoard, actor: Actor, task: TaskFile, given: Edit) -> bool:
     if task.status == CLAIMED:
         _check_holder_can_go_on(board, actor, edited, changed)
     was_open = board.state(task) == OPEN
+    if task.has_job:
+        edited.edited = "yes"
     board.save(edited)
     if task.status == CLAIMED:
         _tell_holder(board, actor, edited, changed)

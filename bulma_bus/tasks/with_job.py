@@ -10,6 +10,7 @@ from bulma_bus.tasks.board import CLAIMED, TaskBoard, TaskFile
 
 def begin(board: TaskBoard, task: TaskFile, job: str, checkout: str) -> None:
     task.job, task.job_checkout, task.job_holder = job, checkout, task.holder
+    task.edited = ""
     board.save(task)
 
 

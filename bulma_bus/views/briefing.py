@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from bulma_bus.handoff.active_frame import ActiveFrame
     from bulma_bus.handoff.answering import Answer
     from bulma_bus.hosts.recap import LastSession
+    from bulma_bus.tasks.answers import TaskAnswer
     from bulma_bus.views.colleagues import Colleague
     from bulma_bus.views.git_facts import GitFacts
 
@@ -89,6 +90,8 @@ class Briefing(Status):
     last_session: LastSession | None = None  # what the last agent session in this checkout did
     ticket: Envelope | None = None  # the request that the job began with, unless that is `request`
     task: str | None = None  # the task that the job is done for
+    task_edited: bool = False  # that task has changed since the job took its text
+    task_answers: tuple[TaskAnswer, ...] = ()  # what the user has said about that task, other than to this job
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
@@ -114,6 +117,7 @@ def with_clues(here: HandOff, job: str | None) -> tuple[Briefing, Clues]:
         fields["warnings"] = _warnings(handoff, state)
     found = Briefing(
         **fields,
+        **_about_task(board, fields.get("task")),
         **_about_caller(here, board, fields["agents"]),
         worker=here.actor.worker,
         workers=tuple(row for row in handoff.jobs.all() if row.lane == WORKER and not row.finished),
@@ -145,6 +149,13 @@ def _for_worker(handoff: HandOff, row: Job, board: TaskBoard) -> dict[str, Any]:
         warnings=(),
     )
     return fields | _about(handoff, Frame(graph, row.id), state)
+
+
+def _about_task(board: TaskBoard, task_id: str | None) -> dict[str, Any]:
+    if not (task_id and (task := board.find(task_id))):
+        return {}
+    answers = tuple(each for each in task_of(board, task).answers if each.item != task.job)
+    return {"task_edited": bool(task.edited), "task_answers": answers}
 
 
 def _about_caller(here: HandOff, board: TaskBoard, agents: tuple[Agent, ...]) -> dict[str, Any]:

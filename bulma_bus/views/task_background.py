@@ -59,7 +59,7 @@ def _mail_for_user(board: TaskBoard, task: TaskFile) -> Iterator[tuple[Message, 
     if not is_name(task.id):  # its file was named by hand
         return
     thread, users = threads.Thread(board.tx, task.id), Mailbox(board.tx, USER)
-    for question in filter(None, (users.find(row["id"]) for row in thread._table.rows)):
+    for question in filter(None, (users.find(row.id) for row in thread.rows())):
         if question.kind == "question":
             replies = filter(None, map(Mailbox(board.tx, question.sender).find, thread.replies_to(question.id)))
             yield question, [reply for reply in replies if reply.sender == USER]

@@ -91,6 +91,20 @@ def tasks_of(tx: Transaction, state: str, with_finished: bool) -> tuple[Task, ..
 
 
 def task_of(board: TaskBoard, task: TaskFile, viewer: Actor | None = None, *, whole: bool = True) -> Task:
+    """Unless it is `whole`, only its own file is read."""
+    found = _from_own_file(board, task)
+    if viewer:
+        found = found.replace(next=_steps(task, viewer))
+    if whole:
+        found = found.replace(result=board.result(task), **task_background.fields_of(board, task))
+    return found
+
+
+def _is_expired(board: TaskBoard, task: TaskFile) -> bool:
+    return task.status == CLAIMED and not board.is_held(task)
+
+
+def _from_own_file(board: TaskBoard, task: TaskFile) -> Task:
     return Task(
         task.id,
         task.title,
@@ -103,19 +117,17 @@ def task_of(board: TaskBoard, task: TaskFile, viewer: Actor | None = None, *, wh
         task.assignee or None,
         task.paths,
         (task.claim or None) if task.status == CLAIMED else None,
-        task.status == CLAIMED and not board.is_held(task),
+        _is_expired(board, task),
         task.budget,
         board.spent(task),
         tuple(task.document.names("artifacts")),
         task.created_at,
         task.finished_at or None,
         task.document.body,
-        board.result(task) if whole else None,
-        _steps(task, viewer) if viewer else (),
+        None,
         job=task.job or None,
         branch=task.branch or None,
-        waits_for_user=task.has_job and bool(task.question),
-        **(task_background.fields_of(board, task) if whole else {}),
+        waits_for_user=task.waits_for_user,
     )
 
 
@@ -126,8 +138,8 @@ def task_summary(board: TaskBoard) -> TaskSummary:
     return TaskSummary(
         {state: counts[state] for state in STATES if counts[state]},
         tuple(task_of(board, task, whole=False) for task in first[:SHOWN]),
-        sum(task.status == CLAIMED and not board.is_held(task) for task in board.live),
-        sum(bool(task.question) and task.has_job for task in board.live),
+        sum(_is_expired(board, task) for task in board.live),
+        sum(task.waits_for_user for task in board.live),
     )
 
 

@@ -49,6 +49,7 @@ def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
         _head(briefing),
         status.questions(briefing, room),
         None if briefing.worker else status.escalations(briefing, items),
+        briefing.task and _task(briefing, briefing.task, room),
         frame and active_frame.request(frame, request_room),
         frame and active_frame.ticket(frame, room),
         frame and active_frame.results(frame, room, items),
@@ -59,6 +60,16 @@ def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
         None if briefing.worker else _others(briefing, items),
         lines(layout.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
         _shared(briefing, room, items),
+    )
+
+
+def _task(briefing: Briefing, task: str, room: int) -> str:
+    task = quoted(task)
+    return lines(
+        f"Task: {task}. The job's ending completes or blocks it.",
+        briefing.task_edited
+        and f"It was edited after this job began. task show {task} has its present text.",
+        tasks.last_answer(task, briefing.task_answers, room),
     )
 
 
@@ -88,7 +99,10 @@ def _shared(briefing: Briefing, room: int, items: int) -> str:
         me and lines(f"Your name is {me.name}.", agents.mail(me, items)),
         agents.colleagues(briefing.colleagues, items) if briefing.colleagues else None,
         briefing.nameless and f"For mail and tasks: {briefing.nameless}",
-        lines(tasks.held(briefing.tasks, items, room), tasks.assigned(briefing.assigned, items)),
+        lines(
+            tasks.held([each for each in briefing.tasks if each.id != briefing.task], items, room),
+            tasks.assigned(briefing.assigned, items),
+        ),
         _titles(
             "Open decisions (read each with decision show before you plan):", briefing.decisions, items, "decision list"
         ),
@@ -114,7 +128,6 @@ def _head(briefing: Briefing) -> str:
         f"Bus: {briefing.bus}",
         parts.chat_lines(briefing.summary, briefing.active),
         status.stack_line(briefing),
-        briefing.task and f"Task: {quoted(briefing.task)}. The job's ending completes or blocks it.",
         status.workflow(briefing),
         parts.worktree(briefing.worktree),
         parts.load(briefing.load),

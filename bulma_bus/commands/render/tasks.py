@@ -12,6 +12,7 @@ from bulma_bus.views import task_text
 
 if TYPE_CHECKING:
     from bulma_bus.tasks.adding import Imported
+    from bulma_bus.tasks.answers import TaskAnswer
     from bulma_bus.tasks.paths import PathCheck
     from bulma_bus.views.tasks import Task, TaskSummary
 
@@ -94,17 +95,17 @@ def held(tasks: Sequence[Task], items: int, room: int) -> str:
     for task in tasks:
         expired = " (its lease has expired)" if task.expired else ""
         title = blockquote(one_line(task.title, 200))
-        found.append(lines(f"You hold {task.id}{expired}:", title, _last_answer(task, room), steps(task.next)))
+        answer = last_answer(task.id, task.answers, room)
+        found.append(lines(f"You hold {task.id}{expired}:", title, answer, steps(task.next)))
     return lines(*some(found, items, "task list"))
 
 
-def _last_answer(task: Task, room: int) -> str:
-    """That to its job is shown with the job's frame."""
-    if not task.answers or task.answers[-1].item == task.job:
+def last_answer(task: str, answers: Sequence[TaskAnswer], room: int) -> str:
+    if not answers:
         return ""
-    last = task.answers[-1]
+    last = answers[-1]
     heading = f"{task_text.whose(last)} to {quoted(last.question, min(room, 200))}:"
-    return lines(heading, excerpt(last.text, room, f"task show {task.id}"))
+    return lines(heading, excerpt(last.text, room, f"task show {task}"))
 
 
 def imported(done: Imported) -> str:
