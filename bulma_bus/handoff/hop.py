@@ -66,7 +66,7 @@ class Hop(Frozen):
     active_job: str | None = None  # the job of the active graph; None for a worker
     job_change: str | None = None  # says so, if that is another job than before, or if none is active any more
     task: str | None = None  # the task that the job is done for
-    task_change: str | None = None  # says so, if a job's ending has completed or blocked its task
+    task_change: str | None = None  # says so, if this has ended a task, or taken it from an earlier job
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""

@@ -94,7 +94,6 @@ def abort_dropped(board: TaskBoard, actor: Actor, here: HandOff | None) -> None:
 def _abort(dropped: DroppedJob, handoff: HandOff) -> None:
     if is_unfinished(handoff, dropped.job) and handoff.file(dropped.job).task == dropped.task:
         jobs.abort(handoff, dropped.job, f"{dropped.task} {dropped.why}")
-        handoff.tx.warnings.append(f"The job {dropped.job} is aborted, as {dropped.task} {dropped.why}.")
 
 
 def handoff_of(board: TaskBoard, actor: Actor, checkout: str, job: str) -> HandOff:

@@ -59,6 +59,7 @@ def _start(board: TaskBoard, task: TaskFile, handoff: HandOff, request: Request)
     if is_own:
         _drop_own_job(board, holder, task)
     _claim(board, holder, task, handoff)
+    aborted = task_of(board, task, whole=False).aborted_job
     task_jobs.abort_dropped(board, handoff.actor, handoff)  # first, since such a job may be on this stack
     job = _job_for(task, handoff, request)
     body = task_text.request(task_of(board, task), request.body)
@@ -70,7 +71,7 @@ def _start(board: TaskBoard, task: TaskFile, handoff: HandOff, request: Request)
     if file.document.get("aborted"):
         file.document.set("aborted", "")
     with_job.begin(board, task, job, handoff.checkout.root.name)
-    return hop
+    return hop.replace(task_change=aborted and f"The earlier job of {task.id}, {aborted}, is aborted.")
 
 
 def _claim(board: TaskBoard, holder: Actor, task: TaskFile, handoff: HandOff) -> None:

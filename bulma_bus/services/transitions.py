@@ -127,7 +127,7 @@ def _saved(handoff: HandOff, hop: Hop) -> Hop:
     evicted, task_change = save(handoff, hop.job)
     handoff.tx.seal()
     task = handoff.file(hop.job).task if hop.job else ""
-    return hop.replace(evicted=hop.evicted + evicted, task=task or None, task_change=task_change or None)
+    return hop.replace(evicted=hop.evicted + evicted, task=task or None, task_change=task_change or hop.task_change)
 
 
 def save(handoff: HandOff, job: str | None) -> tuple[tuple[Eviction, ...], str]:

@@ -54,6 +54,7 @@ class Task(Frozen):
     answers: tuple[TaskAnswer, ...] = ()  # what the user has said about it or to its jobs, oldest first; likewise
     questions: tuple[str, ...] = ()  # what was asked of the user, or blocked it, and has no answer; likewise
     waits_for_user: bool = False  # its job does
+    aborted_job: str | None = None  # the job that this very call took the task from
 
 
 class TaskSummary(Frozen):
@@ -128,6 +129,7 @@ def _from_own_file(board: TaskBoard, task: TaskFile) -> Task:
         job=task.job or None,
         branch=task.branch or None,
         waits_for_user=task.waits_for_user,
+        aborted_job=next((each.job for each in board.dropped_jobs if each.task == task.id), None),
     )
 
 

@@ -205,7 +205,8 @@ def test_a_lap_cap_keeps_the_task_too(building, bob, clock):
 def test_a_job_that_loses_its_task_is_aborted(started, ada, bob, cy, clock, take, state):
     bob.switch("qa")
     clock.advance(minutes=80)
-    take(ada, bob, cy)
+    told = take(ada, bob, cy)
+    assert JOB in (getattr(told, "aborted_job", None) or told.task_change)
     assert (bob.status().stack, bob.status().qa.active) == ((), None)
     assert "task-0001" in bob.job.show(JOB).aborted
     with pytest.raises(Refused):

@@ -67,8 +67,7 @@ def _task(briefing: Briefing, task: str, room: int) -> str:
     task = quoted(task)
     return lines(
         f"Task: {task}. The job's ending completes or blocks it.",
-        briefing.task_edited
-        and f"It was edited after this job began. task show {task} has its present text.",
+        briefing.task_edited and f"It was edited after this job began. task show {task} has its present text.",
         tasks.last_answer(task, briefing.task_answers, room),
     )
 

@@ -37,6 +37,7 @@ def changed(task: Task) -> str:
         repeat(task.already_done, f"{task.id} is {standing(task)}."),
         task.cause and blockquote(task.cause),
         _budget(task),
+        task.aborted_job and f"Its job {task.aborted_job} is aborted.",
         task.opened and f"Now open: {', '.join(task.opened)}",
     )
 
