@@ -5,22 +5,35 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bulma_bus.api.group import Group
-from bulma_bus.services import answers
+from bulma_bus.services import answers, user_inbox
 
 if TYPE_CHECKING:
-    from bulma_bus.handoff.hop import Hop
+    from bulma_bus.views.inbox.records import Answered, UserInbox
 
 
 class InboxVerbs(Group):
     """The methods of `Bus` that show and answer what waits for the user."""
 
-    def answer(self, id: str, text: str) -> Hop:
-        """Give the user's answer to the job `id`, which waits on a question or a lap cap, and return the `Hop`.
+    def inbox(self, all: bool = False, since: str | None = None) -> UserInbox:
+        """What needs a person in this repository's worktrees, or with `all` on the machine, and what was finished.
 
-            bus.answer("t-1", "Yes, try once more.")
+            for item in bus.inbox().items:
+                print(item.id, item.kind, item.text, item.command)
 
-        At a lap cap it allows one more lap. The job may be another checkout's. The answer is kept as the user's own
-        words only if a person's terminal gave it, and otherwise as relayed. Raises BadInput for an unknown job or an
-        empty text, and Refused if the job does not wait for the user, or if the caller is a subagent.
+        Items are listed however old they are. Finished work is listed from `since`, a time or an age such as "2d",
+        which is 24 hours by default. It writes nothing. Raises BadInput if `since` is no time.
+        """
+        return user_inbox.inbox(self._context, all, since)
+
+    def answer(self, id: str, text: str) -> Answered:
+        """Give the user's answer to what waits under `id`, wake its agent, and return what that did, as a `Hop`.
+
+            bus.answer(bus.inbox().items[0].id, "Yes, try once more.")
+
+        `id` is an item's of the inbox or a job's, on any bus of the machine, or a task's in this repository. At a lap
+        cap it allows one more lap, a blocked job or task is opened again, and mail gets a reply. The answer is kept as
+        the user's own words only if a person's terminal gave it, and otherwise as relayed. Raises BadInput for an
+        unknown id or an empty text. Raises Refused if it does not wait for an answer or has had another, and if the
+        caller is a subagent or was launched by `run`.
         """
         return answers.answer(self._context, id, text)

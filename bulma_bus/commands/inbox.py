@@ -2,18 +2,30 @@
 
 from __future__ import annotations
 
-from bulma_bus.commands.access import WRITES_AS_AGENT
-from bulma_bus.commands.declare import TEXT, Command, Param
-from bulma_bus.commands.render import handoff
+from bulma_bus.commands.access import READS, WRITES_AS_AGENT
+from bulma_bus.commands.declare import ALL, TEXT, Command, Param
+from bulma_bus.commands.render import inbox
 
 COMMANDS = (
     Command(
+        "inbox",
+        "List what needs a person, each with its command, and then what was finished",
+        method=lambda bus: bus.inbox,
+        params=(
+            ALL.replace(help="every repository on this machine"),
+            Param("since", "--since TIME", "list finished work from this time, or an age such as 2d (default: 24h)"),
+        ),
+        example_args="--all",
+        render=lambda result: inbox.inbox(result),
+        access=READS,
+    ),
+    Command(
         "answer",
-        "Give the user's answer to a job's question, or allow a lap past its cap",
+        "Give the user's answer to a question, a lap cap, a blocked job or task, or mail",
         method=lambda bus: bus.answer,
-        params=(Param("id", "ID", "the job that waits"), TEXT.replace(name="text")),
-        example_args="dev-abc-123 'Yes, try once more.'",
-        render=lambda result: handoff.hop(result),
+        params=(Param("id", "ID", "the id that inbox shows, or that of a job or task"), TEXT.replace(name="text")),
+        example_args="q-7k3m9x2 'Yes, try once more.'",
+        render=lambda result: inbox.answered(result),
         access=WRITES_AS_AGENT.asking(),  # an agent must not lift its own cap, so its host asks the user
     ),
 )

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from bulma_bus.agents.actor import PERSON
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import lap_caps
+from bulma_bus.handoff import jobs, lap_caps, waits
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop
+from bulma_bus.handoff.job_table import FOREGROUND, PAUSED, QUEUED, RUNNING, STOPPED
+from bulma_bus.handoff.state import OWN_STATUS, State
+from bulma_bus.store import answered
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.records import Records
-from bulma_bus.text import one_line
+from bulma_bus.text import folded, one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.waits import JobWait
+
+REOPENED = "reopened"  # in job.md: it is paused only because the stack was busy when it was answered
 
 
 class Answer(Frozen):
@@ -24,33 +34,76 @@ class Answer(Frozen):
     relayed: bool  # it did not come from a person's terminal
 
 
-def answer(handoff: HandOff, job: str, text: str) -> Hop:
-    """Record the user's answer to whatever a job waits on. At a lap cap, that allows one more lap."""
+def answer(handoff: HandOff, job: str, text: str, item: str = "") -> Hop:
+    """Record the user's answer to one `item` of the inbox, or else to the job's innermost question and its cap.
+
+    At a lap cap, that allows one more lap. A job that had stopped goes on.
+    """
     job = handoff.known(job)
-    check_body(text)
-    if not text.strip():
-        raise BadInput("The answer is empty. Give the user's words as TEXT.")
-    file, graph = handoff.file(job), lap_caps.capped(handoff, job)
-    asking = next((state for state in lap_caps.states_of(handoff, job) if state.question), None)
-    questions = [asking.question] if asking else []
-    if graph:
-        questions.append(lap_caps.cap_question(handoff, job, graph))
-    if not questions:
+    check_text(text)
+    settled = _meant(waits.waits_of(handoff, job), item)
+    if not settled:
         return _repeated_answer(handoff, job, text)
     fields = {
         "created_at": stamp(handoff.tx.now),
-        "graph": asking.graph if asking else file.capped_in,
-        "question": one_line(" ".join(dict.fromkeys(questions))),
+        "graph": settled[0].graph,
+        "question": one_line(" ".join(each.text for each in settled)),
         "by": "user" if handoff.actor.trust == PERSON else "relayed",
     }
     _answers(handoff, job).create(fields, text)
-    if asking:
-        handoff.states.update(asking.graph, job, {"waiting_user": ""}, asking.path)
-    if graph:
-        lap_caps.allow_once_more(handoff, job, graph)
-        lap_caps.forget_cap(handoff, job)
     handoff.log(f"answer {job}")
+    for wait in settled:
+        answered.record(handoff.tx, wait.id, wait.kind, job, text)
+        _go_on(handoff, job, wait)
     return Hop(f"{job} answered", job)
+
+
+def check_text(text: str) -> None:
+    check_body(text)
+    if not text.strip():
+        raise BadInput("The answer is empty. Give the user's words as TEXT.")
+
+
+def _meant(found: list[JobWait], item: str) -> list[JobWait]:
+    if item:
+        return [each for each in found if each.id == item]
+    return [*found[:1], *(each for each in found[1:] if each.kind == waits.LAP_CAP)]
+
+
+def _go_on(handoff: HandOff, job: str, wait: JobWait) -> None:
+    if wait.kind == waits.LAP_CAP:
+        lap_caps.allow_once_more(handoff, job, lap_caps.capped(handoff, job))
+        lap_caps.forget_cap(handoff, job)
+    elif wait.state:
+        _stop_waiting(handoff, job, wait.state)
+    else:
+        _reopen(handoff, job, wait.graph)
+
+
+def _stop_waiting(handoff: HandOff, job: str, state: State) -> None:
+    fields = {"waiting_user": ""}
+    if folded(state.get("status")) in STOPPED:
+        fields["status"] = state.get(OWN_STATUS, RUNNING)
+    handoff.states.update(state.graph, job, fields, state.path)
+
+
+def _reopen(handoff: HandOff, job: str, graph: str) -> None:
+    """Take a job that had ended back to the graph that it left: at once, or else when the stack is free."""
+    file, ended_in = handoff.file(job), handoff.workflow_of(job).graphs.get(graph)
+    file.outcome = ""
+    handoff.jobs.put(job, status=PAUSED, lane=FOREGROUND)
+    if ended_in and ended_in.is_qa and not file.frame:  # it was only a QA run, and waits its turn again
+        handoff.jobs.put(job, status=QUEUED)
+        handoff.enqueue(job)
+        return
+    states = handoff.states
+    for state in (file.frame and states.of_job(file.frame, job), states.read(graph, states.worker_path(job))):
+        if state:
+            _stop_waiting(handoff, job, state)
+    if handoff.frames:
+        file.document.set(REOPENED, "yes")
+    else:
+        jobs.carry_on(handoff, job)
 
 
 def _repeated_answer(handoff: HandOff, job: str, text: str) -> Hop:

@@ -11,8 +11,13 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import WORKER
 from bulma_bus.handoff.state import State
+from bulma_bus.leases.lease import new_token
+from bulma_bus.store.clock import stamp
 from bulma_bus.store.location import Checkout
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
+
+# In job.md: when the job last met a cap, and what tells that time from an earlier one.
+CAPPED_AT, CAP_TOKEN = "capped_at", "cap_token"
 
 
 class Body(Frozen):
@@ -100,6 +105,7 @@ def _note_cap(actor: Actor, checkout: Checkout, job: str, graph: str, body: Body
     file = handoff.file(job)
     if file.capped != graph:
         forget_cap(handoff, job)
+        file.document.update({CAPPED_AT: stamp(tx.now), CAP_TOKEN: new_token()})
         handoff.log(f"lap cap {job} {graph}")
     state = next(iter(states_of(handoff, job)), None)
     file.capped, file.capped_in = graph, state.graph if state else ""

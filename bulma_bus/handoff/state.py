@@ -8,7 +8,8 @@ from typing import Any
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff.job_table import FINISHED, RUNNING
+from bulma_bus.handoff.job_table import FINISHED, RUNNING, STOPPED
+from bulma_bus.leases.lease import new_token
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.location import Checkout
@@ -22,6 +23,8 @@ INIT = "init"  # the status of a graph that has not begun
 # The Bulma skill pack's readers go by `status` alone, so it also has to say that a graph waits or has ended.
 WAITING = "waiting_user"
 OWN_STATUS = "status_before"  # keeps the graph's own word meanwhile
+# When the open question was asked, and what tells it from an earlier one in the same words.
+ASKED_AT, ASKED_TOKEN = "asked_at", "asked_token"
 
 
 class State(Frozen):
@@ -54,6 +57,12 @@ class State(Frozen):
             return asked
         waits = folded(self.get("status")) == WAITING and "waiting_user" not in self.fields
         return "(no question was written down)" if waits else ""
+
+    @property
+    def need(self) -> str:
+        """Why the graph needs the user, if it does: its question, or that it has stopped."""
+        status = folded(self.get("status"))
+        return self.question or (f"{self.graph} has stopped as {status}." if status in STOPPED else "")
 
 
 class States:
@@ -90,11 +99,25 @@ class States:
         document = self.tx.document(path) or _fresh(path, graph, job)
         fields = {**fields, **_status_fields(document, fields)}
         if any(key not in document or document.get(key) != value for key, value in fields.items()):
+            before = State.of(graph, document).need
             document.update({**fields, "updated_at": stamp(self.tx.now)})
+            self._note_asking(document, before, State.of(graph, document).need)
         if job and not document.name("job_id"):
             document.set("job_id", job)
         self.tx.save(document)
         return State.of(graph, document)
+
+    def move_question(self, state: State, graph: str, job: str) -> None:
+        """Put a question into another graph's STATE, where it is still the same question."""
+        self.update(state.graph, job, {"waiting_user": ""}, state.path)
+        self.update(graph, job, {"waiting_user": state.question})
+        self.update(graph, job, {key: state.get(key) for key in (ASKED_AT, ASKED_TOKEN)})
+
+    def _note_asking(self, document: Document, before: str, now: str) -> None:
+        if now and now != before:
+            document.update({ASKED_AT: stamp(self.tx.now), ASKED_TOKEN: new_token()})
+        elif not now and document.get(ASKED_TOKEN):
+            document.update({ASKED_AT: "", ASKED_TOKEN: ""})
 
     def leave_init(self, graph: str, job: str, path: Path | None = None) -> None:
         """Note that a graph is under way, unless it has a status of its own. A damaged file is passed over."""

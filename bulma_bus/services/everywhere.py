@@ -12,6 +12,7 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.services.transitions import viewing
 from bulma_bus.store.bus_file import every_location
+from bulma_bus.store.location import Location
 from bulma_bus.store.store import Store
 from bulma_bus.views.status import Status, status_of
 
@@ -42,9 +43,23 @@ def overview(context: Context) -> Overview:
 def each_bus(context: Context, view: Callable[[HandOff], T], unreadable: list[str]) -> Iterator[T]:
     """One bus that cannot be read does not hide the others."""
     for location in every_location(context.location.home):
-        store = Store(location, context.store.clock, context.store.warn)
-        there = Context(store, context.caller().at(str(location.checkout.path or "")))
         try:
-            yield there.read(viewing(view), who="unchecked")
+            yield context_at(context, location).read(viewing(view), who="unchecked")
         except BusError as error:
             unreadable.append(str(error))
+
+
+def context_at(context: Context, location: Location) -> Context:
+    """The same caller, on another checkout's bus."""
+    store = Store(location, context.store.clock, context.store.warn)
+    return Context(store, context.caller().at(str(location.checkout.path or "")))
+
+
+def context_for_writing(context: Context, location: Location) -> Context:
+    """A bus that is reached from afar does not know its worktrees, so go through its folder if that is still there."""
+    folder = location.checkout.path
+    if folder and folder.is_dir():
+        found = Location.find(folder, location.home)
+        if (found.checkout.root, found.project.root) == (location.checkout.root, location.project.root):
+            location = found
+    return context_at(context, location)

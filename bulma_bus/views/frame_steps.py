@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from bulma_bus.agents import launched
 from bulma_bus.agents.step import Step
 from bulma_bus.handoff import jobs, requests, runs
 from bulma_bus.handoff.handoff import HandOff
@@ -81,9 +82,15 @@ def allows(handoff: HandOff, frame: Frame, called: str) -> bool:
 
 def _question(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
     state = handoff.states.read(frame.graph)
-    if state and state.question:
-        why = f"Ask the user what {frame.graph} is waiting on (resume shows it). Once they have answered"
-        yield Step(why, (handoff.command("state", frame.graph, *own, "--set", "waiting_user="),))
+    if not (state and state.question):
+        return
+    if launched.is_launched():
+        yield Step(workflow_steps.LEAVE_IT, ())
+    else:
+        why = f"Ask the user what {frame.graph} is waiting on (resume shows it). Then, with their words as TEXT"
+        yield Step(why, (handoff.command("answer", frame.job, "TEXT"),))
+    withdraw = handoff.command("state", frame.graph, *own, "--set", "waiting_user=")
+    yield Step("Only if the question no longer needs an answer", (withdraw,))
 
 
 def _left_for_frame(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:

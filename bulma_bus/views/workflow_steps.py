@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from bulma_bus.agents import launched
 from bulma_bus.agents.step import Step
 from bulma_bus.handoff import conditions, entering, holdings, lap_caps, qa, requests
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN
 from bulma_bus.store import head
+
+LEAVE_IT = "Stop here. The user finds the question in their inbox, and the work goes on once they have answered"
 
 
 def interruption(handoff: HandOff, frame: Frame) -> tuple[Step, ...]:
@@ -24,7 +27,10 @@ def interruption(handoff: HandOff, frame: Frame) -> tuple[Step, ...]:
 
 
 def at_cap(handoff: HandOff, job: str) -> Iterator[Step]:
-    if graph := lap_caps.capped(handoff, job):
+    graph = lap_caps.capped(handoff, job)
+    if graph and launched.is_launched():
+        yield Step(LEAVE_IT, ())
+    elif graph:
         why = f"Ask the user whether {job} may enter {graph} once more. Only if they agree, with their words as TEXT"
         yield Step(why, (handoff.command("answer", job, "TEXT"),))
         yield Step("If they give the job up", (handoff.command("job", "abort", job),))

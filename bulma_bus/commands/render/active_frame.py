@@ -6,12 +6,15 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import parts
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
-from bulma_bus.text import one_line, quoted
+from bulma_bus.handoff.state import ASKED_TOKEN, State
+from bulma_bus.text import count, one_line, quoted
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.active_frame import ActiveFrame
+    from bulma_bus.handoff.answering import Answer
     from bulma_bus.handoff.envelopes import Envelope
-    from bulma_bus.handoff.state import State
+
+ANSWERS_SHOWN = 3
 
 
 def request(frame: ActiveFrame, room: int) -> str:
@@ -51,12 +54,18 @@ def _result(frame: ActiveFrame, result: Envelope, room: int) -> str:
 
 
 def answer(frame: ActiveFrame, room: int) -> str:
-    if not frame.answers:
-        return ""
-    last = frame.answers[-1]
-    whose = "An answer that was relayed as the user's" if last.relayed else "The user's answer"
-    heading = f"{whose} ({quoted(last.at, 30)}) to {quoted(last.question, min(room, 200))}:"
-    return lines(heading, excerpt(last.text, room, "resume --json"))
+    """The latest few, since a job may have had several questions open at once."""
+    shown, earlier = frame.answers[-ANSWERS_SHOWN:], len(frame.answers) - ANSWERS_SHOWN
+    return lines(
+        earlier > 0 and f"job show {frame.job} has {count(earlier, 'earlier answer')}.",
+        *(_answer(each, room // len(shown)) for each in shown),
+    )
+
+
+def _answer(given: Answer, room: int) -> str:
+    whose = "An answer that was relayed as the user's" if given.relayed else "The user's answer"
+    heading = f"{whose} ({quoted(given.at, 30)}) to {quoted(given.question, min(room, 600))}:"
+    return lines(heading, excerpt(given.text, room, "resume --json"))
 
 
 def progress(frame: ActiveFrame, room: int) -> str:
@@ -69,6 +78,6 @@ def progress(frame: ActiveFrame, room: int) -> str:
 
 
 def state_text(state: State) -> str:
-    keys = [f"{key}: {one_line(state.get(key))}" for key in state.fields if state.get(key)]
+    keys = [f"{key}: {one_line(state.get(key))}" for key in state.fields if state.get(key) and key != ASKED_TOKEN]
     body = "" if state.body.strip() == f"# {state.graph} state" else state.body
     return paragraphs(lines(*keys), body.strip("\n"))

@@ -1,0 +1,78 @@
+"""What a job waits for the user to decide: its questions, a lap cap, or how to go on after it has stopped."""
+
+from __future__ import annotations
+
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff import lap_caps, workers
+from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.handoff import HandOff
+from bulma_bus.handoff.job_table import STOPPED, Job
+from bulma_bus.handoff.state import ASKED_AT, ASKED_TOKEN, State
+from bulma_bus.store import answered
+
+QUESTION, LAP_CAP, BLOCKED_JOB = "question", "lap_cap", "blocked_job"
+
+
+class JobWait(Frozen):
+    """One thing that a job waits on."""
+
+    id: str  # in the inbox
+    kind: str
+    graph: str  # the one that asks, if one was at work
+    text: str
+    at: str  # since when, if that is known
+    state: State | None = None  # the STATE that says so
+
+
+def waits_of(handoff: HandOff, job: str) -> list[JobWait]:
+    """Those of the innermost graph first."""
+    row, cap = handoff.jobs.get(job), _cap(handoff, job)
+    if row and _has_stopped(handoff, row) and not cap:  # a cap may also keep a finished job from starting again
+        return [_ending(handoff, row)]
+    found = [in_state(handoff, job, state) for state in lap_caps.states_of(handoff, job)]
+    own = [each for each in found if each and not (cap and each.text == cap.text)]
+    return [*own, cap] if cap else own
+
+
+def in_state(handoff: HandOff, job: str, state: State) -> JobWait | None:
+    """A graph's question, or its own word that it cannot go on."""
+    if not (text := state.need):
+        return None
+    item = answered.id_of(handoff.tx, handoff.checkout, job.lower() or state.graph, text, state.get(ASKED_TOKEN))
+    return JobWait(item, QUESTION if state.question else BLOCKED_JOB, state.graph, text, state.get(ASKED_AT), state)
+
+
+def last_result(handoff: HandOff, job: str) -> Envelope | None:
+    """The result that a finished job ended with, be that a frame's or its worker's."""
+    file = handoff.file(job)
+    if verdicts := file.verdicts():
+        last = handoff.envelopes.read(file.result_path(verdicts[-1].graph))
+        if last and not (last.to and file.worker):
+            return last
+    return handoff.envelopes.read(workers.result_path(handoff, job))
+
+
+def _cap(handoff: HandOff, job: str) -> JobWait | None:
+    if not (graph := lap_caps.capped(handoff, job)):
+        return None
+    file, text = handoff.file(job), lap_caps.cap_question(handoff, job, graph)
+    item = answered.id_of(handoff.tx, handoff.checkout, job.lower(), text, file.document.get(lap_caps.CAP_TOKEN))
+    return JobWait(item, LAP_CAP, file.capped_in, text, file.document.get(lap_caps.CAPPED_AT))
+
+
+def _has_stopped(handoff: HandOff, row: Job) -> bool:
+    """A job that was aborted has been given up, and that of a task leaves the waiting to the task."""
+    if row.status not in STOPPED or handoff.has_frame(row.id):
+        return False
+    document = handoff.file(row.id).document
+    return not (document.get("aborted") or document.get("task"))
+
+
+def _ending(handoff: HandOff, row: Job) -> JobWait:
+    result, verdicts = last_result(handoff, row.id), handoff.file(row.id).verdicts()
+    graph, at = (result.sender, result.get("created_at")) if result else (row.kind, "")
+    text = f"{graph or row.kind} ended the job as {row.status}."
+    if result and result.body.strip():
+        text += f"\n{result.body.strip()}"
+    item = answered.id_of(handoff.tx, handoff.checkout, row.id.lower(), text, at, len(verdicts))
+    return JobWait(item, BLOCKED_JOB, graph, text, at)

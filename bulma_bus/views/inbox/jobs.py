@@ -1,0 +1,164 @@
+"""One checkout's part of the inbox: the jobs that wait, were left behind, or have finished."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from bulma_bus.agents import presence
+from bulma_bus.agents.roster import Roster
+from bulma_bus.agents.step import Step
+from bulma_bus.handoff import answering, slot, waits
+from bulma_bus.handoff.job_table import STOPPED
+from bulma_bus.hosts.session import has_died
+from bulma_bus.leases import running
+from bulma_bus.store import answered
+from bulma_bus.store.clock import parse_time, stamp
+from bulma_bus.store.names import is_handle
+from bulma_bus.text import quoted
+from bulma_bus.views.inbox.records import DEAD_AGENT, FinishedWork, InboxItem, answer_step
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.handoff import HandOff
+    from bulma_bus.handoff.job_table import Job
+    from bulma_bus.handoff.stack import Frame
+    from bulma_bus.handoff.waits import JobWait
+
+
+def items(handoff: HandOff) -> list[InboxItem]:
+    found = [_item(handoff, job, wait) for job in handoff.job_ids() for wait in waits.waits_of(handoff, job)]
+    waiting = {each.job for each in found}
+    # An agent that has asked the user may well have ended, and the answer is what gets that job moving.
+    return [*found, *_without_a_job(handoff), *(each for each in _dead(handoff) if each.job not in waiting)]
+
+
+def _item(handoff: HandOff, job: str, wait: JobWait) -> InboxItem:
+    task = handoff.file(job).task
+    name = f"{job} ({task})" if task and task != job else job
+    if title := title_of(handoff, job):
+        name += f", {quoted(title, 60)},"
+    if wait.kind == waits.QUESTION:
+        heading, why = f"{name} has a question from {wait.graph}", "To answer"
+    elif wait.kind == waits.LAP_CAP:
+        heading, why = f"{name} is at a lap cap", "To allow one more lap"
+    else:
+        heading, why = f"{name} has stopped", "To say how it should go on"
+    steps = [answer_step(handoff.actor, wait.id, why)]
+    if not handoff.jobs.is_finished(job) and wait.kind != waits.QUESTION:
+        steps.append(Step("To give it up", (handoff.command("job", "abort", job),)))
+    elif wait.kind == waits.BLOCKED_JOB:
+        steps.append(Step("To close it as it is", (handoff.command("job", "set", job, "status=done"),)))
+    checkout, at = handoff.checkout.path, wait.at or None
+    return InboxItem(wait.id, wait.kind, wait.text, heading, tuple(steps), checkout, at, True, job, task or None)
+
+
+def _without_a_job(handoff: HandOff) -> Iterator[InboxItem]:
+    """A graph may work before its first switch. Then there is no job to keep an answer with."""
+    known = set(map(str.lower, handoff.job_ids()))
+    for graph in handoff.workflow.graphs:
+        state = handoff.states.in_place(graph)
+        if state is None or state.job.lower() in known or handoff.frame_of(graph):
+            continue
+        if wait := waits.in_state(handoff, state.job, state):
+            field = "waiting_user=" if state.question else "status=done"
+            step = Step("Tell its agent, in its session, and then", (handoff.command("state", graph, "--set", field),))
+            heading = f"{graph} waits for you, outside any job"
+            yield InboxItem(wait.id, wait.kind, wait.text, heading, (step,), handoff.checkout.path, wait.at or None)
+
+
+def _dead(handoff: HandOff) -> Iterator[InboxItem]:
+    holder, active = handoff.slot.holder, handoff.active
+    agent = handoff.stack.agent if active and handoff.stack.agent_job == handoff.frames[0].job else ""
+    if holder and handoff.slot.condition() in slot.DEAD:
+        text = f"The QA run of {holder} has crashed, and still has the QA slot."
+        yield _left_behind(handoff, holder, agent if handoff.has_frame(holder) else "", text)
+    elif active and _has_ended(handoff, agent) and not _is_between_agents(handoff, active):
+        text = f"{agent or 'The session at work'} ended in the middle of {active.graph}, for {active.job}."
+        yield _left_behind(handoff, active.job, agent, text)
+
+
+def _has_ended(handoff: HandOff, name: str) -> bool:
+    agent = Roster(handoff.tx).get(name) if is_handle(name) else None
+    if agent:
+        return presence.was_killed(agent) or has_died(agent.session)
+    return has_died(handoff.stack.moved_by)
+
+
+def _is_between_agents(handoff: HandOff, frame: Frame) -> bool:
+    """`run` starts one agent after another. And one that asks the user and then ends has not died at work."""
+    if running.is_driven(handoff.tx.location, handoff.checkout):
+        return True
+    given, state = answering.answers(handoff, frame.job), handoff.states.read(frame.graph)
+    last_work = max(handoff.stack.moved_at, state.get("updated_at") if state else "")
+    return bool(given) and given[-1].at >= last_work
+
+
+def _left_behind(handoff: HandOff, job: str, agent: str, text: str) -> InboxItem:
+    item = answered.id_of(handoff.tx, handoff.checkout, text, handoff.stack.moved_at, handoff.slot.token_of(job))
+    steps = (
+        Step("To go on, have an agent run", (handoff.resume,)),
+        Step("To give it up", (handoff.command("job", "abort", job),)),
+    )
+    heading, task = f"Nobody is working on {job}", handoff.file(job).task or None
+    return InboxItem(
+        item, DEAD_AGENT, text, heading, steps, handoff.checkout.path, job=job, task=task, agent=agent or None
+    )
+
+
+def title_of(handoff: HandOff, job: str) -> str:
+    """Its feature, or else the first line of the request that it began with."""
+    file, row = handoff.file(job), handoff.jobs.get(job)
+    opening = (
+        handoff.envelopes.read(file.request_path(row.kind)) if row and row.kind in handoff.workflow_of(job) else None
+    )
+    return file.feature or (opening.body.strip().partition("\n")[0].lstrip("# ") if opening else "")
+
+
+def finished(handoff: HandOff) -> list[FinishedWork]:
+    """Of the rows that JOBS.md still has. A job that waits for the user is an item instead."""
+    rows = (row for row in handoff.jobs.all() if row.finished)
+    return [
+        _finished(handoff, row)
+        for row in rows
+        if row.status not in STOPPED or handoff.file(row.id).document.get("aborted")
+    ]
+
+
+def _ending(handoff: HandOff, row: Job) -> tuple[str, str, float]:
+    """Its verdict, what was said with that, and when."""
+    file, result = handoff.file(row.id), waits.last_result(handoff, row.id)
+    changed = handoff.tx.modified(file.document.path) or handoff.tx.modified(file.folder) or 0
+    if reason := file.document.get("aborted"):
+        return "aborted", reason, changed
+    if result is None or result.to:  # its row was set
+        return row.status, "", changed
+    return result.get("verdict") or result.status, result.body, parse_time(result.get("created_at")) or changed
+
+
+def _finished(handoff: HandOff, row: Job) -> FinishedWork:
+    file, (verdict, said, moment) = handoff.file(row.id), _ending(handoff, row)
+    verdicts = file.verdicts()
+    latest = {each.graph: each.status for each in verdicts}
+    if verdicts and verdicts[-1].status == verdict:
+        del latest[verdicts[-1].graph]
+    return FinishedWork(
+        row.id,
+        "job",
+        title_of(handoff, row.id),
+        verdict,
+        file.branch or _branch_of_results(handoff, row.id) or None,
+        stamp(moment),
+        handoff.checkout.path,
+        said,
+        row.id,
+        tuple(f"{graph} {status}" for graph, status in latest.items()),
+        row.pr or None,
+    )
+
+
+def _branch_of_results(handoff: HandOff, job: str) -> str:
+    """A job is often started on main and then gets its branch, so a hop knows better than its last result."""
+    file = handoff.file(job)
+    results = [handoff.envelopes.read(file.result_path(each.graph)) for each in reversed(file.verdicts())]
+    known = [each for each in (*results, waits.last_result(handoff, job)) if each and each.get("branch")]
+    return min(known, key=lambda each: not each.to).get("branch") if known else ""

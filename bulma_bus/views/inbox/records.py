@@ -1,0 +1,76 @@
+"""What `inbox` returns."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.step import Step
+from bulma_bus.frozen import Frozen
+from bulma_bus.handoff.hop import Hop
+
+BLOCKED_TASK, MAIL, DEAD_AGENT, FAILING_BELL = "blocked_task", "mail", "dead_agent", "failing_bell"
+
+
+class InboxItem(Frozen):
+    """One matter that needs a person."""
+
+    id: str  # unique on the machine, and the same for as long as the matter stands
+    kind: str  # question, lap_cap, blocked_job, blocked_task, mail, dead_agent or failing_bell
+    text: str  # the question, the reason or the message; mostly an agent's words
+    heading: str  # who asks, and about what
+    next: tuple[Step, ...]  # what can be done about it, the likeliest first
+    checkout: Path | None  # where it is, if that folder is known
+    at: str | None = None  # since when, in UTC, if that is known
+    answerable: bool = False  # whether `answer` takes its id
+    job: str | None = None
+    task: str | None = None
+    agent: str | None = None
+    message: str | None = None  # the id of the mail
+    holds_up: tuple[str, ...] = ()  # the tasks that cannot open until it is dealt with
+    command: str = ""  # the one that deals with it, which is the first of `next`
+
+
+class FinishedWork(Frozen):
+    """A task or a job that is over. A task and its job are one entry."""
+
+    id: str  # the task's, or else the job's
+    kind: str  # task or job
+    title: str
+    verdict: str  # the last that its job gave; else completed, cancelled, aborted or the job's status
+    branch: str | None
+    at: str  # when, in UTC
+    checkout: Path | None
+    result: str = ""  # what its agent said at the end
+    job: str | None = None
+    checks: tuple[str, ...] = ()  # the last verdict of each graph that judged it before the end, such as `qa PASS`
+    pr: str | None = None
+
+
+class UserInbox(Frozen):
+    """What needs a person, and what was finished."""
+
+    items: tuple[InboxItem, ...]  # by repository, and in each the oldest first; however old they are
+    finished: tuple[FinishedWork, ...]  # oldest first
+    since: str  # the time from which finished work is listed, in UTC
+    now: str
+    checkout: Path | None  # the caller's
+    all: bool = False  # whether it covers the whole machine
+    left_out: tuple[str, ...] = ()  # what is not listed, and how to see it
+    unreadable: tuple[str, ...] = ()  # the files and buses that could not be read, with the cause and the cure
+
+
+class Answered(Hop):
+    """An answer that was recorded. For a job, the fields of `Hop` say where its checkout's work now stands."""
+
+    item: str | None = None  # the id in the inbox, if that was given or stood for
+    task: str | None = None  # the task that was opened again, or that the answer is kept with
+    relayed: bool = False  # it did not come from a person's terminal
+    effect: str = ""  # what it has set going, in words
+    told: str | None = None  # the agent that was sent mail, which wakes it
+    away: bool = False  # that agent is not present, so the mail is held for it
+
+
+def answer_step(actor: Actor, item: str, why: str) -> Step:
+    """The id is enough, so the command needs no -C."""
+    return Step(why, (actor.replace(folder="", voice="").command("answer", item, "TEXT"),))
