@@ -18,8 +18,11 @@ if TYPE_CHECKING:
     from bulma_bus.mail.reading import Inbox
     from bulma_bus.mail.sending import Sent
     from bulma_bus.services.runner import Finish, Stopped, Switch, Wait
+    from bulma_bus.services.unattended.records import RunEvent
+    from bulma_bus.services.unattended.summary import RunSummary
     from bulma_bus.views.agents import Agent
     from bulma_bus.views.briefing import Briefing
+    from bulma_bus.views.inbox.records import InboxItem, UserInbox
     from bulma_bus.views.status import Status
     from bulma_bus.views.tasks import Task
 
@@ -40,11 +43,14 @@ __all__ = [
     "Finish",
     "Hop",
     "Inbox",
+    "InboxItem",
     "Job",
     "LeaseLost",
     "Memory",
     "Message",
     "Refused",
+    "RunEvent",
+    "RunSummary",
     "Sent",
     "State",
     "Status",
@@ -52,6 +58,7 @@ __all__ = [
     "Switch",
     "Task",
     "TimedOut",
+    "UserInbox",
     "Wait",
     "Workflow",
 ]
@@ -60,6 +67,8 @@ _EXPORTS = {
     "api.async_bus": "AsyncBus",
     "api.bus": "Bus",
     "services.runner": "Finish Stopped Switch Wait",
+    "services.unattended.records": "RunEvent",
+    "services.unattended.summary": "RunSummary",
     "errors": "BadInput BusError BusWarning DamagedFile DiskError LeaseLost Refused TimedOut",
     "handoff.job_table": "Job",
     "handoff.envelopes": "Envelope",
@@ -73,6 +82,7 @@ _EXPORTS = {
     "views.agents": "Agent",
     "views.briefing": "Briefing",
     "handoff.hop": "Hop",
+    "views.inbox.records": "InboxItem UserInbox",
     "views.status": "Status",
     "views.tasks": "Task",
 }

@@ -126,6 +126,7 @@ class AsyncBus(AsyncGroup):
     progress = awaited(Bus.progress)
     confirm = awaited(Bus.confirm)
 
+    inbox = awaited(Bus.inbox)
     answer = awaited(Bus.answer)
 
     start = awaited(Bus.start)
@@ -149,3 +150,4 @@ class AsyncBus(AsyncGroup):
     transcript = awaited(Bus.transcript)
     watch = iterated(Bus.watch)
     attend = awaited(Bus.attend)
+    run_agents = awaited(Bus.run_agents)
