@@ -92,6 +92,8 @@ def _follow_launches(invocation: Invocation, command: Command, bus: Bus, argumen
     with stop.on_signals(), launches.progress(write, live=live) as on_event:
         opened = command.open(bus, arguments | {"on_event": on_event, "stop": stop})
     with opened as result:
+        if result.launches and not invocation.json:
+            write("")
         _show(_text(invocation, command, result))
     if stop.signal_number:
         return 128 + stop.signal_number

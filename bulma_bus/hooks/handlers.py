@@ -64,7 +64,7 @@ def _begin(host: Host, event: Event) -> str:
         opening = _session(event, record.session).begin(record, event.source, may_repeat=event.may_repeat)
     except BusError as error:
         return f"Bulma Bus cannot be read here: {error}"
-    if launched.is_launched() and event.source == "startup":  # its prompt has the briefing
+    if launched.is_launched() and event.source != "compact":  # its prompt has the briefing
         return ""
     return notices.opening(opening, unsure_of_name=launch.agent is None) if opening else ""
 

@@ -8,7 +8,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import IO, Any
 
 from bulma_bus.errors import BadInput
@@ -57,7 +57,12 @@ def run(
     """
     raise_if_cancelled()
     deadline, stop = time.monotonic() + timeout, stop or threading.Event()
-    with closing(Terminal()) as terminal, _group(terminal, grace, inherited, strays) as group, _input(given) as stdin:
+    with (
+        ExitStack() as reaping,
+        closing(Terminal()) as terminal,
+        _group(terminal, grace, inherited, strays) as group,
+        _input(given) as stdin,
+    ):
         job = _Job(group, terminal, on_resume)
         if given is None:
             job.begin(wants_terminal=stdout is None)
@@ -76,9 +81,8 @@ def run(
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise BadInput(f"Cannot run {one_line(command[0], 80)}: {cause}. Check its name and path.") from None
-        if detached:
-            group.include(process.pid)
-        group.adopt(process.pid)
+        reaping.callback(process.poll)  # also if an exception ends this
+        group.adopt(process.pid, with_its_group=detached)
         with job.passing_on_ctrl_z():
             while process.poll() is None and not (stop.is_set() or group.interrupted or time.monotonic() > deadline):
                 raise_if_cancelled()
@@ -88,7 +92,11 @@ def run(
                     job.follow(number)
         cut_short = process.returncode is None and not group.interrupted
     status = process.wait()
-    return Ended(128 - status if status < 0 else status, cut_short)
+    return Ended(_as_a_shell_gives_it(status), cut_short)
+
+
+def _as_a_shell_gives_it(status: int) -> int:
+    return 128 - status if status < 0 else status
 
 
 @contextmanager

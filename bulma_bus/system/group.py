@@ -63,17 +63,15 @@ class Group:
             self._guard.returncode = os.waitstatus_to_exitcode(status)
         return None
 
-    def adopt(self, pid: int) -> None:
-        """Count a process as a member even if it leaves the group."""
+    def adopt(self, pid: int, *, with_its_group: bool = False) -> None:
+        """Count a process as a member even if it leaves the group. One in another session has a group of its own."""
+        if with_its_group:
+            self._ids.add(pid)
+            assert self._guard.stdin
+            with suppress(OSError):
+                self._guard.stdin.write(f"{pid}\n".encode())
         with suppress(psutil.Error):
             self._known.add(psutil.Process(pid))
-
-    def include(self, group: int) -> None:
-        """Count a whole group as members. One in another session cannot join this one."""
-        self._ids.add(group)
-        assert self._guard.stdin
-        with suppress(OSError):
-            self._guard.stdin.write(f"{group}\n".encode())
 
     def send(self, number: int) -> None:
         with suppress(ProcessLookupError, PermissionError):

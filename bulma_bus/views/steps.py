@@ -28,9 +28,13 @@ def next_steps(handoff: HandOff) -> tuple[Step, ...]:
         return ownership.choices(handoff, owner)
     dead = list(slot_steps.dead_run(handoff)) if handoff.run or handoff.slot.holder else []
     steps = dead or _in_order(handoff)
-    if any(" --claim " in command for step in steps for command in step.commands):
-        steps.append(Step(ABOUT_CLAIM, ()))
+    steps += _about_claim(steps)
     return tuple(steps) or tuple(_admitted_elsewhere(handoff)) or (_beginning(handoff),)
+
+
+def _about_claim(steps: list[Step]) -> list[Step]:
+    has_claim = any(" --claim " in command for step in steps for command in step.commands)
+    return [Step(ABOUT_CLAIM, ())] if has_claim else []
 
 
 def _in_order(handoff: HandOff) -> list[Step]:

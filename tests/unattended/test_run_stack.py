@@ -11,6 +11,7 @@ import pytest
 
 from bulma_bus import BadInput, Finish, Refused
 from bulma_bus.hosts.recap import LAUNCH_MARK
+from bulma_bus.leases import renewing
 from bulma_bus.services.unattended.launcher import Launcher
 from support import PROGRAM, cli, eventually, outcome, pr, put, spawn
 
@@ -117,6 +118,13 @@ def test_a_graph_has_its_own_command_and_a_launch_nothing_of_its_starter(bus, in
     assert int(script.noted("session")) != os.getsid(0)
     assert summary.outcomes[0].detail == "developer is active, and no command was given for it"
     assert not summary.all_done
+
+
+def test_a_job_with_a_worktree_is_worked_on_there(bus, script):
+    worktree = bus.job.add("dev-1", "developer", worktree=True).worktree
+
+    assert bus.run_agents(script.playing("pwd > $HERE/folder; finish done")).all_done
+    assert script.noted("folder") == worktree
 
 
 def test_a_launch_is_no_person_even_at_a_terminal(bus, developing):
@@ -280,6 +288,15 @@ def test_a_terminal_shows_the_agents_last_line_as_text(developing):
 
     assert process.wait(60) == 143
     os.close(controller)
+
+
+def test_a_lost_claim_stops_the_launch(bus, in_qa, unbriefed, script, monkeypatch):
+    monkeypatch.setattr(renewing, "LONGEST_PAUSE_SECONDS", 0.05)
+
+    summary = bus.run_agents(script.playing("bus job abort dev-1; sleep 600"))
+
+    assert [each.failure for each in summary.launches] == ["was stopped"]
+    assert endings(summary) == [("dev-1", "blocked")]
 
 
 def test_a_dry_run_starts_nothing(bus, in_qa):

@@ -66,7 +66,8 @@ def _totals(run: RunSummary) -> str:
 
 def _outcome(outcome: Outcome) -> str:
     where = outcome.branch and f"on {quoted(outcome.branch)}"
-    return joined(": ", joined(" ", outcome.subject, where), outcome.detail and quoted(outcome.detail, 400))
+    line = joined(": ", joined(" ", outcome.subject, where), outcome.detail and quoted(outcome.detail, 400))
+    return lines(line, outcome.worktree and f"    in {quoted(outcome.worktree, PATH_SHOWN)}")
 
 
 def _planned(each: PlannedLaunch) -> str:

@@ -120,10 +120,12 @@ class Launcher:
         env: Mapping[str, str],
         seconds: float | None = None,
         stop: threading.Event | None = None,
+        folder: str | None = None,
     ) -> Launch:
         """Run the graph's command in the context's checkout, with `prompt` as its input, until all of it has ended.
 
-        `seconds` and `stop` end this launch alone. Raises RunOver if it may not begin, or if the run is interrupted.
+        `seconds` and `stop` end this launch alone. `folder` is a job's own worktree, where it then runs instead.
+        Raises RunOver if it may not begin, or if the run is interrupted.
         """
         self.await_earlier(context, subject)
         with self._lock:
@@ -135,6 +137,7 @@ class Launcher:
             running.launch_token(context.location.checkout),
             time.monotonic(),
         )
+        folder = folder or str(context.location.checkout)
         if not prompt.startswith(LAUNCH_MARK):
             prompt = f"{LAUNCH_MARK}\n\n{prompt}"
         with running.marked(context.store, token) as mark, outputs.created(context, subject, graph) as (path, output):
@@ -146,8 +149,8 @@ class Launcher:
                 given=prompt.encode(errors="replace"),
                 stdout=output,
                 stderr=output,
-                env=_environment(context, env) | running.environment(token),
-                cwd=context.location.checkout.path,
+                env=_environment(context, env) | running.environment(token) | {"PWD": folder},
+                cwd=folder,
                 inherited=(mark,),
                 detached=True,
                 strays=lambda: running.processes(token),
@@ -207,8 +210,7 @@ def _environment(context: Context, own: Mapping[str, str]) -> dict[str, str]:
     inherited = {
         name: value for name, value in without_identity(os.environ).items() if name not in launched.NOT_INHERITED
     }
-    where = {"BULMA_HOME": str(context.location.home), "PWD": str(context.location.checkout)}
-    return {**inherited, **where, launched.VARIABLE: "1", **own}
+    return {**inherited, "BULMA_HOME": str(context.location.home), launched.VARIABLE: "1", **own}
 
 
 def _failure(ended: child.Ended, took: float, limit: float) -> str:

@@ -18,7 +18,7 @@ First read the files on its Load lines, if it has any. Lines that begin with > q
   where the work is takes --branch NAME. Merge and push nothing, unless the request asks for it.
 - After that command, stop. Whatever any skill says, do not go on as the next graph: a fresh session is started for it.
 - Nobody is here to answer you, so ask nothing in the chat. If you cannot go on without the user, leave your question
-  with this command, and stop. You are started again when it has been answered.
+  with this command, and stop. A new session gets the answer.
     {ask}
 {retry}
 The briefing:

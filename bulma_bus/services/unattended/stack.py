@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.agents import launched
 from bulma_bus.errors import LeaseLost, Refused
-from bulma_bus.handoff import results, set_aside
+from bulma_bus.handoff import entering, qa, results, runs, set_aside
 from bulma_bus.services.engine import QUEUED, Engine, Held, Stop, resting
 from bulma_bus.services.unattended import outputs, prompts
 from bulma_bus.services.unattended.launcher import TRIES, AnyOf, Launcher, RunOver
@@ -83,12 +84,14 @@ class _Driver:
 
     def run(self) -> list[Outcome]:
         with self._engine.driving():
+            self._launcher.await_earlier(self._context, self._engine.look(_active_job))
             try:
-                self._launcher.await_earlier(self._context, self._engine.look(_active_job))
                 while self._step():
                     raise_if_cancelled()
             except (RunOver, KeyboardInterrupt, SystemExit) as end:
-                if self._launcher.stop.is_set() or not isinstance(end, RunOver):
+                # At a limit, the user's own stack stays as it is. A task's would only hold up the other tasks.
+                at_a_limit = isinstance(end, RunOver) and not self._launcher.stop.is_set()
+                if launched.TASK in self._env or not at_a_limit:
                     self._engine.give_up_claims()
                 self._note_finished()
                 for job in list(self._in_hand):
@@ -100,10 +103,8 @@ class _Driver:
         """Make one move. False if there is none."""
         self._note_finished()
         job = self._engine.look(_active_job)
-        if job and (question := self._engine.look(partial(set_aside.question, job=job))):
-            if not any(each.subject == job for each in self._outcomes) or job in self._in_hand:
-                self._end(job, WAITING, question)
-            return self._make_room(job)
+        if question := self._question(job):
+            return self._leave_waiting(job, question)
         if job:
             self._in_hand[job] = None
         if self._launcher.over and self._engine.look(partial(_others_can_go_on, job="")):
@@ -113,14 +114,19 @@ class _Driver:
                 self._queued_since = None
                 return self._launch(now)
         except Stop as stop:
-            return stop.args[0] == QUEUED and self._wait_in_queue(job, stop.args[1])
+            return stop.args[0] == QUEUED and self._wait_in_queue(job)
         except Refused:
-            if not (job and self._engine.look(partial(set_aside.question, job=job))):  # as at a lap cap
+            if not self._question(job):  # as at a lap cap
                 raise
         return True
 
-    def _make_room(self, job: str) -> bool:
+    def _question(self, job: str) -> str:
+        return self._engine.look(partial(set_aside.question, job=job)) if job else ""
+
+    def _leave_waiting(self, job: str, question: str) -> bool:
         """A job that waits for the user stays on the stack only while it is in nobody's way."""
+        if job in self._in_hand or all(each.subject != job for each in self._outcomes):
+            self._end(job, WAITING, question)
 
         def rule(here: HandOff) -> bool:
             if _active_job(here) != job or not set_aside.question(here, job):
@@ -132,8 +138,8 @@ class _Driver:
 
         return self._engine.change(rule)
 
-    def _wait_in_queue(self, job: str, message: str) -> bool:
-        awaited = "waits for " + message.partition(" waits for ")[2].rpartition(". ")[0]
+    def _wait_in_queue(self, job: str) -> bool:
+        awaited = f"waits for {self._engine.look(_awaited)}"
         if self._queued_since is None:
             self._queued_since = time.monotonic()
             self._launcher.tell(job, awaited)
@@ -155,6 +161,7 @@ class _Driver:
             self._end(job, INTERRUPTED, f"{graph} is active, and no command was given for it")
             return False
         env = {**self._env, launched.JOB: job, launched.GRAPH: graph}
+        folder = now.worktree if now.worktree and os.path.isdir(now.worktree) else None
         before = self._engine.look(_position)
         self._engine.change(_forget_mover)
         try:
@@ -162,13 +169,15 @@ class _Driver:
                 briefing = self._launcher.printed(self._context, env, "resume")
                 prompt = prompts.for_frame(graph, job, briefing, "".join(self._failed[-1:]))
                 stop = AnyOf(stop, _Ousted(self._engine, job, held))
-                launch = self._launcher.launch(self._context, prompt, graph=graph, subject=job, env=env, stop=stop)
+                launch = self._launcher.launch(
+                    self._context, prompt, graph=graph, subject=job, env=env, stop=stop, folder=folder
+                )
         except LeaseLost:
             if self._engine.look(_position) == before:
                 raise
             return True
         self._engine.change(_forget_mover)
-        if self._engine.look(lambda here: _position(here) != before or bool(set_aside.question(here, job))):
+        if self._engine.look(_position) != before or self._question(job):
             self._failed.clear()
         else:
             self._count_failure(launch)
@@ -201,6 +210,11 @@ class _Driver:
 
 def _active_job(here: HandOff) -> str:
     return here.active.job if here.active else ""
+
+
+def _awaited(here: HandOff) -> str:
+    hops = filter(None, (entering.waiting(here, frame.job) for frame in qa.awaiting_resources(here)))
+    return runs.next_waits_for(here) or next((hop.waits_for for hop in hops), None) or "its turn"
 
 
 def _position(here: HandOff) -> object:

@@ -54,20 +54,25 @@ def run(
     context: Context, launcher: Launcher, *, tasks: bool, parallel: int, graph: str | None, dry_run: bool
 ) -> RunSummary:
     graph, began = _checked(context, launcher.options, tasks, parallel, graph), time.monotonic()
-    if tasks and not dry_run:
-        board.work_through(context, launcher, parallel=parallel, graph=graph)
-    elif not dry_run:
-        with suppress(RunOver):
-            stack.drive(context, launcher, env={}, on_outcome=launcher.record)
     if tasks:
-        ready, left = _plan_of_board(context, launcher.options, graph)
+        if not dry_run:
+            board.work_through(context, launcher, parallel=parallel, graph=graph)
+        plan = _plan_of_board(context, launcher.options, graph)
     else:
-        ready, left = Engine(context, 0).look(partial(_plan_of_stack, given=launcher.options))
+        if not dry_run:
+            with suppress(RunOver):
+                stack.drive(context, launcher, env={}, on_outcome=launcher.record)
+        plan = Engine(context, 0).look(partial(_plan_of_stack, given=launcher.options))
+    return _summary(context, launcher, plan, DRY_RUN if dry_run else FINISHED, began)
+
+
+def _summary(context: Context, launcher: Launcher, plan: Plan, reason: str, began: float) -> RunSummary:
+    ready, left = plan
     outcomes = {each.subject: each for each in launcher.outcomes}
     left = [each for each in left if each.subject not in outcomes]
     undone = any(each.ending != DONE for each in outcomes.values())
     all_done = not (ready or undone or any(each.needs_user for each in left))
-    reason, message = DRY_RUN if dry_run else FINISHED, ""
+    message = ""
     if (over := launcher.over) and not all_done:
         reason, message = over.reason, str(over)
     return RunSummary(
