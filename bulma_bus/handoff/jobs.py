@@ -119,6 +119,11 @@ def carry_on(handoff: HandOff, job: str) -> Hop:
     if job in set_aside.jobs(handoff) and not set_aside.question(handoff, job):
         return _bring_back(handoff, job)
     set_aside.forget(handoff, job)
+    return _continue(handoff, job, pending)
+
+
+def _continue(handoff: HandOff, job: str, pending: Envelope | None) -> Hop:
+    active, file = handoff.active, handoff.file(job)
     frame, was_working = _home_frame(handoff, job, pending)
     if active:
         _pause(handoff, active.job)

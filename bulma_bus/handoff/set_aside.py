@@ -95,8 +95,7 @@ def bring_back(handoff: HandOff, job: str) -> Hop:
 def _move_question(handoff: HandOff, job: str, graph: str) -> None:
     for state in lap_caps.states_of(handoff, job):
         if state.question and state.graph != graph:
-            handoff.states.update(state.graph, job, {"waiting_user": ""}, state.path)
-            handoff.states.update(graph, job, {"waiting_user": state.question})
+            handoff.states.move_question(state, graph, job)
             return
 
 

@@ -34,26 +34,30 @@ def summary(run: RunSummary) -> str:
     worked_on = {each.subject for each in run.outcomes}
     ready = [_planned(each) for each in run.ready if each.subject not in worked_on]
     left = titled("Not started:", some([f"{each.subject}: {one_line(each.why)}" for each in run.left], LISTED))
-    if not (run.launches or run.outcomes or ready or left):
+    if not any((run.launches, run.outcomes, ready, left)):
         return "There is nothing to run. Start a job and run this again, or add tasks and give --tasks."
     if run.reason == DRY_RUN:
         return paragraphs(titled("Would start:", ready) or "It would start nothing.", left)
-    needs_user = any(each.needs_user for each in run.left) or any(
-        each.ending in (WAITING, BLOCKED, FAILED) for each in run.outcomes
-    )
+    untouched = titled("Ready, and left untouched:", some(ready, LISTED))
+    return paragraphs(_totals(run), _outcomes(run), untouched, left, _advice(run))
+
+
+def _outcomes(run: RunSummary) -> str:
     return paragraphs(
-        lines(_totals(run), run.message and f"The run ended early. {run.message}"),
         *(
             titled(f"{heading}:", [_outcome(each) for each in run.outcomes if each.ending == ending])
             for ending, heading in _HEADINGS.items()
-        ),
-        titled("Ready, and left untouched:", some(ready, LISTED)),
-        left,
-        lines(
-            run.launches and f"The agents' output is in {quoted(str(run.launches[0].output.parent), PATH_SHOWN)}",
-            run.ready and "The same command goes on from here.",
-            needs_user and f"To see what waits for you: {run.inbox}",
-        ),
+        )
+    )
+
+
+def _advice(run: RunSummary) -> str:
+    endings = {each.ending for each in run.outcomes}
+    needs_user = any(each.needs_user for each in run.left) or endings & {WAITING, BLOCKED, FAILED}
+    return lines(
+        run.launches and f"The agents' output is in {quoted(str(run.launches[0].output.parent), PATH_SHOWN)}",
+        run.ready and "Run this again to go on from here.",
+        needs_user and f"To see what waits for you: {run.inbox}",
     )
 
 
@@ -61,7 +65,8 @@ def _totals(run: RunSummary) -> str:
     endings = Counter(each.ending for each in run.outcomes)
     launches = "1 launch" if len(run.launches) == 1 else f"{len(run.launches)} launches"
     tally = ", ".join(f"{endings[ending]} {ending}" for ending in _HEADINGS if endings[ending])
-    return joined(": ", f"{launches} in {duration(run.seconds)}", tally) + "."
+    totals = joined(": ", f"{launches} in {duration(run.seconds)}", tally)
+    return lines(f"{totals}.", run.message and f"The run ended early. {run.message}")
 
 
 def _outcome(outcome: Outcome) -> str:
