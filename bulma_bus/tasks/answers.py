@@ -35,6 +35,16 @@ def keep_reason(board: TaskBoard, task: TaskFile) -> None:
         _records(board, task).create({"created_at": stamp(board.tx.now), "question": as_kept(task.reason)}, "")
 
 
+def note_mail(board: TaskBoard, task: TaskFile, message_id: str) -> None:
+    """Its holder has asked the user something without naming a task, so the message is not on the task's thread."""
+    task.document.set("asked", ",".join([*noted_mail(task), message_id]))
+    board.save(task)
+
+
+def noted_mail(task: TaskFile) -> list[str]:
+    return task.document.names("asked")
+
+
 def of(board: TaskBoard, task: TaskFile) -> tuple[TaskAnswer, ...]:
     """Oldest first."""
     return tuple(each for each in _all(board, task) if each.text.strip())

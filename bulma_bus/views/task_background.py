@@ -55,12 +55,13 @@ def _prerequisite(board: TaskBoard, task_id: str) -> Prerequisite:
 
 
 def _mail_for_user(board: TaskBoard, task: TaskFile) -> Iterator[tuple[Message, list[Message]]]:
-    """The questions in the task's thread that went to the user, each with the user's replies."""
-    if not is_name(task.id):  # its file was named by hand
-        return
-    thread, users = threads.Thread(board.tx, task.id), Mailbox(board.tx, USER)
-    for question in filter(None, (users.find(row.id) for row in thread.rows())):
+    """The questions about the task that went to the user, each with the user's replies."""
+    ids = answers.noted_mail(task)
+    if is_name(task.id):  # a file that was named by hand may have no thread
+        ids += [row.id for row in threads.Thread(board.tx, task.id).rows()]
+    for question in filter(None, map(Mailbox(board.tx, USER).find, dict.fromkeys(ids))):
         if question.kind == "question":
+            thread = threads.Thread(board.tx, question.thread)
             replies = filter(None, map(Mailbox(board.tx, question.sender).find, thread.replies_to(question.id)))
             yield question, [reply for reply in replies if reply.sender == USER]
 

@@ -336,6 +336,7 @@ def test_status_all_and_report_count_each_repositorys_tasks_once(bus, person, si
     assert out.count("2 tasks (1 open, 1 blocked)") == out.count("needs a person (blocked task)") == 1
     assert "0 jobs" not in out
     assert "no agent is on its tasks" in out
+    assert "inbox --all" in out
     assert bus.status().needs_person
     assert side.report().tasks == {"open": 1, "completed": 1, "blocked": 1}
     assert "Tasks: 2 open, 1 completed, 1 blocked" in cli("report --all --html", tmp_path / "page.html").out

@@ -176,7 +176,8 @@ def _shared(status: Status) -> str:
     )
     to_answer = status.open_for_user and f"{count(status.open_for_user, 'message')} for user to answer; see whoami."
     return paragraphs(
-        lines(agents.brief(status.agents, AGENTS_SHOWN), for_user, to_answer), tasks.summary(status.board)
+        lines(agents.brief(status.agents, AGENTS_SHOWN), for_user, to_answer),
+        lines(tasks.summary(status.board), status.board.needs_person and "inbox shows what these need from you."),
     )
 
 
@@ -186,7 +187,9 @@ def _all(overview: Overview) -> str:
     ordered = sorted(overview.checkouts, key=lambda status: (not status.needs_person, not status.stalled))
     rows = table(("checkout", "stack", "QA slot", "open", "attention"), map(_row, ordered), width=300)
     return paragraphs(
-        lines(f"Home: {overview.home}", rows), lines(*(f"Unreadable: {why}" for why in overview.unreadable))
+        lines(f"Home: {overview.home}", rows),
+        lines(*(f"Unreadable: {why}" for why in overview.unreadable)),
+        any(each.needs_person for each in ordered) and "inbox --all lists what waits for you, with the commands.",
     )
 
 
