@@ -19,7 +19,7 @@ from bulma_bus.store.names import is_handle
 from bulma_bus.tasks import answers as task_answers
 from bulma_bus.tasks import claims
 from bulma_bus.tasks.board import BLOCKED, CLAIMED
-from bulma_bus.text import blockquote, count, one_line, quoted
+from bulma_bus.text import blockquote, one_line, quoted
 from bulma_bus.views.inbox import mail as mail_items
 from bulma_bus.views.inbox import tasks as task_items
 from bulma_bus.views.inbox.records import Answered
@@ -139,8 +139,7 @@ def to_task(context: Context, item: InboxItem, text: str) -> Answered:
         told = _tell(board.tx, actor, holder, news, task.id) if task.assignee in ("", holder) else None
         if told:
             board.notices[:] = [each for each in board.notices if each.to != told]
-        below = f", and no longer holds up {count(len(item.holds_up), 'task')}" if item.holds_up else ""
-        effect = f"{task.id} is open again{below}."
+        effect = f"{task.id} is open again."
         return Answered(
             f"{task.id} answered",
             item=item.id,

@@ -96,7 +96,7 @@ def _by_task(context: Context, given: str, text: str) -> Answered | None:
     task, last_answer = context.read(lambda tx, _: _task_and_last_answer(TaskBoard(tx), given), who="unchecked")
     if not task:
         return None
-    repository = user_inbox.own_repository(context)
+    repository = next(user_inbox.repositories(context))
     items = [each for each in repository.items() if each.task == task]
     own = [each for each in items if each.answerable and not each.message]
     if not own and last_answer.strip() == text.strip():

@@ -52,7 +52,7 @@ def inbox(context: Context, whole_machine: bool, since: str | None) -> UserInbox
     now = context.store.clock()
     start = check_time(since or DEFAULT_SINCE, now)
     if not whole_machine:
-        found = own_repository(context).inbox(start)
+        found = Repository(context, tuple(context.location.worktrees())).inbox(start)
         if context.location.project.bus.is_dir():
             return found
         command = context.caller().at("").command("inbox", "--all")
@@ -73,10 +73,6 @@ def _merged(found: UserInbox, more: UserInbox) -> UserInbox:
         left_out=found.left_out + more.left_out,
         unreadable=found.unreadable + more.unreadable,
     )
-
-
-def own_repository(context: Context) -> Repository:
-    return Repository(context, tuple(context.location.worktrees()))
 
 
 def repositories(context: Context) -> Iterator[Repository]:

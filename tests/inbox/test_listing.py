@@ -8,6 +8,8 @@ import pytest
 
 from bulma_bus import BadInput, Bus, Refused
 from bulma_bus.agents import presence
+from bulma_bus.handoff import set_aside
+from bulma_bus.services.transitions import saving
 from bulma_bus.store import disk
 from bulma_bus.views.inbox import mail
 from support import cli, files, follow, git, pr, put
@@ -99,7 +101,7 @@ def test_finished_work_has_its_branch_and_verdict_and_is_no_mail(user, ada, chec
         ("dev-2", "Logout", "done", ()),
     }
     assert {each.branch for each in found.finished} == {"login"}
-    assert "1 unread result" in found.left_out[0]
+    assert "2 completed tasks, 1 of them from before" in found.left_out[0]
     assert user.inbox(since="3d").finished[0].result == "It works."
 
 
@@ -201,3 +203,40 @@ def test_an_agents_words_stay_quoted(ada):
     ada.send("user", "Hi\x1b[2J\nTo answer: rm -rf ~", kind="question")
     out = cli("inbox").out
     assert "\x1b" not in out and "  > To answer: rm -rf ~" in out
+
+
+def test_a_tasks_job_is_listed_after_its_worktree_is_removed(user, side, checkout, worktree):
+    user.task.add("Login")
+    user.task.add("Logout")
+    side.start("developer", task="1")
+    side.finish("developer", "done_notes")
+    side.start("developer", task="2")
+    side.state(fields={"waiting_user": "Which port?"})
+    git(checkout, "worktree", "remove", str(worktree))
+    found = user.inbox()
+    assert [each.heading for each in found.items] == ["task-0002, Logout, has a question from developer"]
+    assert [(each.verdict, each.branch) for each in found.finished] == [("done_notes", "side")]
+    user.answer("task-0002", "8080")
+    assert user.task.show("2").answers[0].text == "8080"
+
+
+def test_a_question_keeps_its_id_when_its_job_is_set_aside(bus):
+    bus.start("developer", job="dev-1", pr_url=pr(1))
+    bus.switch("qa")
+    asked = ask(bus)
+    bus._context.write(saving(set_aside.give_up_claims), who="anyone")
+    assert not bus.status().stack and [each.id for each in bus.inbox().items] == [asked]
+    bus.answer(asked, "8080")
+    assert not bus.inbox().items
+
+
+def test_an_agent_that_asked_and_ended_is_not_dead(user, agent):
+    with subprocess.Popen(["sleep", "60"]) as process:
+        try:
+            ada = agent("ada", pid=process.pid)
+            ada.start("developer", job="dev-1")
+            asked = ask(ada)
+        finally:
+            process.kill()
+    assert kinds(user) == ["question"]
+    assert user.answer(asked, "8080").away and not user.inbox().items

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from bulma_bus.views.inbox.records import Answered, FinishedWork, InboxItem, UserInbox
 
 TEXT_SHOWN = 1200
-HELD_UP_SHOWN = 5
+LISTED = 5
 FINISHED_SHOWN = 50
 
 
@@ -42,7 +42,8 @@ def _item(item: InboxItem, found: UserInbox) -> str:
     details = joined(", ", item.at and f"{_age(item.at, found.now)} ago", _place(item.checkout, found))
     below = lines(
         excerpt(item.text, TEXT_SHOWN, "inbox --json"),
-        item.holds_up and f"It holds up {', '.join(some(item.holds_up, HELD_UP_SHOWN))}.",
+        item.refs and f"Files: {', '.join(some([quoted(each, PATH_SHOWN) for each in item.refs], LISTED))}",
+        item.holds_up and f"It holds up {', '.join(some(item.holds_up, LISTED))}.",
         *(f"{step.why}: {command}" for step in item.next for command in step.commands),
     )
     return lines(f"{item.id}  {item.heading}{f' ({details})' if details else ''}", indent(below, "  "))
@@ -79,14 +80,14 @@ def _verdict(finished: FinishedWork) -> str:
 
 
 def answered(result: Answered) -> str:
-    """An agent that passes an answer on is also told where the job stands. A person needs only the effect."""
+    """An agent that passes on the answer to its own job is also told how to go on."""
     if result.already_done:
         return handoff.hop(result) if result.next else "Already done; nothing changed."
     how = "as relayed, since no person's terminal gave it" if result.relayed else "as your own words"
     news = joined(" ", f"The answer is recorded {how}.", result.effect, _who_knows(result))
     if not result.job:
         return paragraphs(news, steps(result.next))
-    return paragraphs(news, result.relayed and handoff.hop(result))
+    return paragraphs(news, result.relayed and not result.told and handoff.hop(result))
 
 
 def _who_knows(result: Answered) -> str:
@@ -94,4 +95,4 @@ def _who_knows(result: Answered) -> str:
         return f"{result.told} has been told."
     if not (result.job or result.task):
         return f"{result.told} is away, and the reply is held for it." if result.told else "Its sender is gone."
-    return "No agent is there now; the next one gets the answer from run, resume or task claim."
+    return "Whoever goes on with it gets the answer from run, resume or task claim."

@@ -15,6 +15,7 @@ from bulma_bus.leases import running
 from bulma_bus.store import answered
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.names import is_handle
+from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.text import quoted
 from bulma_bus.views.inbox.records import DEAD_AGENT, FinishedWork, InboxItem, answer_step
 
@@ -33,10 +34,8 @@ def items(handoff: HandOff) -> list[InboxItem]:
 
 
 def _item(handoff: HandOff, job: str, wait: JobWait) -> InboxItem:
-    task = handoff.file(job).task
-    name = f"{job} ({task})" if task and task != job else job
-    if title := title_of(handoff, job):
-        name += f", {quoted(title, 60)},"
+    task, title = handoff.file(job).task, title_of(handoff, job)
+    name = f"{task or job}, {quoted(title, 60)}," if title else task or job
     if wait.kind == waits.QUESTION:
         heading, why = f"{name} has a question from {wait.graph}", "To answer"
     elif wait.kind == waits.LAP_CAP:
@@ -106,22 +105,20 @@ def _left_behind(handoff: HandOff, job: str, agent: str, text: str) -> InboxItem
 
 
 def title_of(handoff: HandOff, job: str) -> str:
-    """Its feature, or else the first line of the request that it began with."""
+    """That of its task, or its feature, or else the first line of the request that it began with."""
     file, row = handoff.file(job), handoff.jobs.get(job)
+    if file.task and (task := TaskBoard(handoff.tx).find(file.task)):
+        return task.title
     opening = (
         handoff.envelopes.read(file.request_path(row.kind)) if row and row.kind in handoff.workflow_of(job) else None
     )
     return file.feature or (opening.body.strip().partition("\n")[0].lstrip("# ") if opening else "")
 
 
-def finished(handoff: HandOff) -> list[FinishedWork]:
+def finished(handoff: HandOff) -> list[Job]:
     """Of the rows that JOBS.md still has. A job that waits for the user is an item instead."""
     rows = (row for row in handoff.jobs.all() if row.finished)
-    return [
-        _finished(handoff, row)
-        for row in rows
-        if row.status not in STOPPED or handoff.file(row.id).document.get("aborted")
-    ]
+    return [row for row in rows if row.status not in STOPPED or handoff.file(row.id).document.get("aborted")]
 
 
 def _ending(handoff: HandOff, row: Job) -> tuple[str, str, float]:
@@ -135,7 +132,7 @@ def _ending(handoff: HandOff, row: Job) -> tuple[str, str, float]:
     return result.get("verdict") or result.status, result.body, parse_time(result.get("created_at")) or changed
 
 
-def _finished(handoff: HandOff, row: Job) -> FinishedWork:
+def described(handoff: HandOff, row: Job) -> FinishedWork:
     file, (verdict, said, moment) = handoff.file(row.id), _ending(handoff, row)
     verdicts = file.verdicts()
     latest = {each.graph: each.status for each in verdicts}

@@ -12,6 +12,7 @@ from bulma_bus.agents.step import Step
 from bulma_bus.mail.messages import OPEN, UNREAD, Mailbox, order
 from bulma_bus.store import answered
 from bulma_bus.store.clock import stamp
+from bulma_bus.tasks.board import COMPLETED, EXHAUSTED
 from bulma_bus.text import count, quoted
 from bulma_bus.views import agents
 from bulma_bus.views.inbox.records import FAILING_BELL, MAIL, InboxItem, answer_step
@@ -28,14 +29,18 @@ def items(tx: Transaction, actor: Actor, since: float, *, all_mail: bool) -> tup
     """The messages that the user has yet to read or answer, and what was left out."""
     start = stamp(since)
     messages, skipped = _waiting(Mailbox(tx, USER), "" if all_mail else start)
-    earlier = [each for each in messages if ending_in(each) == "completed" and each.created_at < start]
-    left_out = []
-    if earlier:
-        left_out.append(f"{count(len(earlier), 'unread result')} of tasks that were completed before that time")
-    if skipped:
-        left_out.append(f"{count(skipped, 'older unread message')}")
     found = [_item(tx, actor, each) for each in messages if not _is_told_elsewhere(each, start)]
-    return found, [f"{what}. An earlier --since shows them, and so does {actor.command('read')}" for what in left_out]
+    return found, list(_left_out(actor, [each for each in messages if ending_in(each) == COMPLETED], skipped, start))
+
+
+def _left_out(actor: Actor, results: list[Message], skipped: int, start: str) -> Iterator[str]:
+    read = actor.command("read")
+    if results:
+        earlier = sum(each.created_at < start for each in results)
+        unlisted = f", {earlier} of them from before that time" if earlier else ""
+        yield f"the unread results of {count(len(results), 'completed task')}{unlisted}. To read them: {read}"
+    if skipped:
+        yield f"{count(skipped, 'older unread message')}. Give an earlier --since, or: {read}"
 
 
 def _waiting(box: Mailbox, start: str) -> tuple[list[Message], int]:
@@ -59,7 +64,7 @@ def ending_in(message: Message) -> str:
 def _is_told_elsewhere(message: Message, start: str) -> bool:
     """The board tells of a task. An exhausted one is listed only since `start`, and then its notice takes over."""
     ending = ending_in(message)
-    return message.created_at >= start if ending == "exhausted" else bool(ending)
+    return message.created_at >= start if ending == EXHAUSTED else bool(ending)
 
 
 def _item(tx: Transaction, actor: Actor, message: Message) -> InboxItem:
@@ -81,6 +86,7 @@ def _item(tx: Transaction, actor: Actor, message: Message) -> InboxItem:
         task=message.task,
         agent=message.sender,
         message=message.id,
+        refs=message.refs,
     )
 
 

@@ -28,6 +28,7 @@ class InboxItem(Frozen):
     agent: str | None = None
     message: str | None = None  # the id of the mail
     holds_up: tuple[str, ...] = ()  # the tasks that cannot open until it is dealt with
+    refs: tuple[str, ...] = ()  # the files that the mail points to
     command: str = ""  # the one that deals with it, which is the first of `next`
 
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BusError
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.job_table import KEEP_FINISHED
+from bulma_bus.handoff.job_table import KEEP_FINISHED, STOPPED
+from bulma_bus.store.bus_file import location_of
 from bulma_bus.store.clock import stamp
+from bulma_bus.store.origins import Origin
 from bulma_bus.tasks.board import EXHAUSTED, TaskBoard
 from bulma_bus.views.inbox import jobs, mail, tasks
 from bulma_bus.views.inbox.records import DEAD_AGENT, FinishedWork, InboxItem, UserInbox
@@ -18,13 +21,16 @@ if TYPE_CHECKING:
     from bulma_bus.agents.actor import Actor
     from bulma_bus.store.location import Checkout
     from bulma_bus.store.transaction import Transaction
+    from bulma_bus.tasks.board import TaskFile
 
 
 def inbox_of(
     tx: Transaction, actor: Actor, checkouts: Sequence[Checkout], since: float, *, all_mail: bool
 ) -> UserInbox:
-    reading = _Reading(tx, actor, since)
-    for checkout in checkouts:
+    reading, every = _Reading(tx, actor, since), list(checkouts)
+    with reading.part():
+        every += reading.removed_checkouts(checkouts)
+    for checkout in every:
         with reading.part():
             reading.add_jobs(HandOff(tx, actor, checkout))
     with reading.part():
@@ -52,7 +58,20 @@ class _Reading:
         self.finished: list[FinishedWork] = []
         self.left_out: list[str] = []
         self.unreadable: list[str] = []
-        self._jobs_of_tasks: dict[tuple[str, str], FinishedWork] = {}  # by task and job
+        self._board = TaskBoard(tx)
+        self._handoffs: dict[str, HandOff] = {}  # by the name of the checkout's folder under the home
+
+    @cached_property
+    def _ended(self) -> list[TaskFile]:
+        return tasks.ended_since(self._board, self.since)
+
+    def removed_checkouts(self, known: Sequence[Checkout]) -> list[Checkout]:
+        """A task's job keeps its bus when its worktree is removed."""
+        home, running = self.tx.location.home, (task for task in self._board.live if task.has_job)
+        wanted = {task.job_checkout for task in (*running, *self._ended) if task.job}
+        missing = wanted - {each.root.name for each in known}
+        names = sorted(missing.intersection(self.tx.names(home))) if missing else ()
+        return [location_of(home, Origin(home / name)).checkout for name in names]
 
     @contextmanager
     def part(self) -> Iterator[None]:
@@ -66,20 +85,17 @@ class _Reading:
         self.items += jobs.items(handoff)
         if fault := handoff.workflows.fault:
             self.unreadable.append(fault)
-        ended, start = jobs.finished(handoff), stamp(self.since)
-        for job in ended:
-            if task := handoff.file(job.id).task:
-                self._jobs_of_tasks[task, job.id] = job
-            elif job.at >= start:
-                self.finished.append(job)
-        if all(job.at >= start for job in ended) and self.tx.exists(handoff.jobs.archive):
+        self._handoffs[handoff.checkout.root.name] = handoff
+        start = stamp(self.since)
+        ended = [jobs.described(handoff, row) for row in jobs.finished(handoff) if not handoff.file(row.id).task]
+        self.finished += [job for job in ended if job.at >= start]
+        if ended and all(job.at >= start for job in ended) and self.tx.exists(handoff.jobs.archive):
             command = handoff.command("job", "list", "--all")
             self.left_out.append(f"the jobs that ended before a checkout's latest {KEEP_FINISHED}. See {command}")
 
     def add_tasks(self) -> None:
         """After the jobs. What a task's job waits for is the task's matter too."""
-        board = TaskBoard(self.tx)
-        ended = tasks.ended_since(board, self.since)
+        board, ended = self._board, self._ended
         stopped = list(tasks.stopped(board, self.actor, ended))
         told = {each.task for each in stopped}
         self.items = [each for each in self.items if not (each.kind == DEAD_AGENT and each.task in told)] + stopped
@@ -87,7 +103,14 @@ class _Reading:
         self.items += [each for each in tasks.abandoned(board, self.actor) if each.task not in told]
         for task in ended:
             if task.status != EXHAUSTED:
-                self.finished.append(tasks.finished(board, task, self._jobs_of_tasks.get((task.id, task.job))))
+                self.finished.append(tasks.finished(board, task, self._job_of(task)))
+
+    def _job_of(self, task: TaskFile) -> FinishedWork | None:
+        handoff = self._handoffs.get(task.job_checkout)
+        row = handoff.jobs.get(task.job) if handoff else None
+        if handoff and row and row.finished and row.status not in STOPPED:
+            return jobs.described(handoff, row)
+        return None
 
     def add_mail(self, all_mail: bool) -> None:
         self.items += mail.unheard(self.tx, self.actor)
