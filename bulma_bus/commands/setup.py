@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from bulma_bus.commands.access import READS, WRITES
 from bulma_bus.commands.declare import BELL, DRY_RUN, Command, Param, Server
-from bulma_bus.commands.demo import handoff, mail, team
+from bulma_bus.commands.demo import handoff, mail, night, team
 from bulma_bus.commands.demo import workflow as own_workflow
 from bulma_bus.commands.render import setup, status, workflow
 from bulma_bus.errors import BadInput
 from bulma_bus.text import did_you_mean, one_line
 
-_STORIES = {"handoff": handoff, "mail": mail, "team": team, "workflow": own_workflow}
+_STORIES = {"handoff": handoff, "mail": mail, "night": night, "team": team, "workflow": own_workflow}
 
 
 def _demo(story: str = "handoff") -> object:
@@ -24,7 +24,7 @@ COMMANDS = (
         "demo",
         "Play a story on a throwaway home, showing the files",
         method=lambda bus: _demo,
-        params=(Param("story", "[STORY]", "handoff (default), mail, team or workflow"),),
+        params=(Param("story", "[STORY]", "handoff (default), mail, night, team or workflow"),),
         render=setup.demo,
         key="scenes",
         access=READS.asking(),

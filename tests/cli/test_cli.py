@@ -130,6 +130,12 @@ def test_the_other_demos_play(story, shown):
     assert shown in (out := cli(f"demo {story}").out) and "no problems" in out
 
 
+def test_the_night_demo_has_a_run_the_inbox_an_answer_and_the_finished_work():
+    out = cli("demo night").out
+    story = ("2 done, 1 blocked", "1 thing needs you", "as your own words", "Nothing needs you", "task-0003  completed")
+    assert [out.index(each) for each in story] == sorted(out.index(each) for each in story)
+
+
 def test_the_demo_plays_on_a_home_of_its_own(home):
     out = cli("demo").out
     assert all(

@@ -44,6 +44,7 @@ class Stage:
         self.env |= {"HOME": str(home), "BULMA_HOME": str(home / ".bulma"), "GIT_CONFIG_NOSYSTEM": "1"}
         # A new HOME would hide packages that were installed for the user.
         self.env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)
+        (home / ".gitconfig").write_text("[user]\nname = demo\nemail = demo@example.com\n", encoding="utf-8")
         self.checkout.mkdir()
         self.git("init", "--quiet")
         self.git("checkout", "--quiet", "-b", "login-form")
@@ -54,22 +55,38 @@ class Stage:
         self.scenes.append(Scene(title, ()))
 
     def git(self, *words: str, folder: Path | None = None) -> str:
-        return self._execute(["git", "-c", "user.name=demo", "-c", "user.email=demo@example.com", *words], folder, 0)
+        return self._execute(["git", *words], folder, 0)
 
     def worktree(self, name: str) -> Path:
         self.git("worktree", "add", "--quiet", "-b", name, str(self.home / name))
         return self.home / name
 
     def run(
-        self, line: str, *, expect: int = 0, folder: Path | None = None, brief: bool = False, session: str = ""
+        self,
+        line: str,
+        *,
+        expect: int = 0,
+        folder: Path | None = None,
+        brief: bool = False,
+        session: str = "",
+        by_person: bool = False,
     ) -> str:
         """Run one bus command and show it. `brief` leaves its list of next commands out."""
         self.env["CODEX_SESSION_ID"] = session and f"demo-{session}"
-        output = self._execute(_bus_command(line), folder, expect)
+        with _input(by_person) as stdin:
+            output = self._execute(_bus_command(line), folder, expect, stdin)
         shown = _without_next(output) if brief else output
         where = session and f"  # in {session}'s session"
         self.show(f"{NAME} {line}{where}", f"{shown}(exit {expect})" if expect else shown)
         return output
+
+    def put_program_on_path(self) -> None:
+        """For a script that stands in for an agent, however this program was started."""
+        program = self.home / "bin" / NAME
+        program.parent.mkdir()
+        program.write_text(f'#!/bin/sh\nexec {shlex.join(_bus_command(""))} "$@"\n', encoding="utf-8")
+        program.chmod(0o700)
+        self.env["PATH"] = f"{program.parent}{os.pathsep}{self.env.get('PATH', os.defpath)}"
 
     def run_and_die(self, line: str) -> None:
         """Run one bus command from a shell that SIGKILL ends as soon as the command has succeeded."""
@@ -88,15 +105,15 @@ class Stage:
             output = output.replace(program, NAME)
         output = output.replace(str(self.bus.parent), "~/.bulma/<slug>").replace(str(self.home), "~")
         last = self.scenes[-1]
-        self.scenes[-1] = last.replace(shown=(*last.shown, Shown(command, output)))
+        self.scenes[-1] = last.replace(shown=(*last.shown, Shown(command.replace(str(self.home), "~"), output)))
 
-    def _execute(self, command: list[str], folder: Path | None, expect: int) -> str:
+    def _execute(self, command: list[str], folder: Path | None, expect: int, stdin: int = subprocess.DEVNULL) -> str:
         try:
             done = subprocess.run(
                 command,
                 cwd=folder or self.checkout,
                 env=self.env,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 encoding="utf-8",
@@ -106,6 +123,17 @@ class Stage:
         if done.returncode != expect:
             raise BusError(f"The demo expected exit {expect} from {shlex.join(command)}, but: {done.stdout.strip()}")
         return done.stdout
+
+
+@contextmanager
+def _input(by_person: bool) -> Iterator[int]:
+    """The bus knows a person by their terminal."""
+    descriptors = os.openpty() if by_person else (os.open(os.devnull, os.O_RDONLY),)
+    try:
+        yield descriptors[-1]
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
 
 
 def _bus_command(line: str) -> list[str]:
