@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from rich.console import Console, RenderableType
 from rich.live import Live
+from rich.padding import Padding
 from rich.spinner import Spinner
 from rich.table import Table
 from rich.text import Text
@@ -31,7 +32,7 @@ def shown(line: Callable[[RunEvent], str]) -> Iterator[Callable[[RunEvent], None
         for event, began in list(at_work.values()):
             name, last = f"{event.subject} {event.graph}", outputs.last_line(event.output) if event.output else ""
             table.add_row(spinner, Text(name, "bold"), duration(time.monotonic() - began), Text(last, "dim"))
-        return table
+        return Padding(table, (0, 4, 0, 0))  # or the echo of a Ctrl-C would wrap the line, which then stays
 
     def on_event(event: RunEvent) -> None:
         if event.kind == STARTED:

@@ -149,6 +149,16 @@ def test_edited_hooks_are_updated_in_place_and_removed(user, home, bus, place, k
     assert left == {"Stop": [{"matcher": "*", "hooks": [mine]}]}
 
 
+def test_an_earlier_server_is_given_the_variables_of_a_launch(user):
+    earlier = '[mcp_servers.bulma-bus]\ncommand = "bulma-bus"\nargs = ["mcp"]\nenv_vars = ["BULMA_HOME", "MINE"]\n'
+    config = put(user / ".codex/config.toml", earlier)
+
+    cli("install codex --mcp")
+
+    passed = tomllib.loads(config.read_text())["mcp_servers"]["bulma-bus"]["env_vars"]
+    assert passed == ["BULMA_HOME", "MINE", "BULMA_AGENT", "BULMA_LAUNCH", "BULMA_JOB", "BULMA_GRAPH"]
+
+
 def test_an_edited_server_keeps_its_flags_and_anothers_is_not_approved(user, place):
     cli("install codex --mcp")
     edit(config := user / ".codex/config.toml", '["mcp"]', '["mcp", "--tools", "all"]')

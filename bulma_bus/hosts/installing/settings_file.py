@@ -88,6 +88,8 @@ class SettingsFile:
             arguments = [*new[: new.index("mcp") + 1], *flags]
             if (found["command"], old) != (addition.value["command"], arguments):
                 found["command"], found["args"] = addition.value["command"], arguments
+            if isinstance(passed := found.get("env_vars"), list):
+                passed.extend([name for name in addition.value.get("env_vars", ()) if name not in passed])
         return repr(found) != before
 
     def remove(self, addition: Addition) -> None:
