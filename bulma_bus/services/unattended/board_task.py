@@ -67,8 +67,7 @@ class TaskRun:
             )
             failure = launch.failure or self._why_unfinished(commits)
             if not failure:
-                made = f"{count(commits, 'commit')} on {self._place.branch}"
-                self._claim.complete(f"Its agent made {made}, and gave no result. Its output is in {launch.output}")
+                self._claim.complete(f"Its agent made {count(commits, 'commit')}, and gave no result.")
                 return
         self._fail(f"Its agent was tried twice, and the second time it {failure}. {_output(launch)}")
 
