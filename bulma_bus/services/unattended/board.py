@@ -22,6 +22,7 @@ from bulma_bus.services.unattended.launcher import FAILURES_THAT_END, Launcher
 from bulma_bus.services.unattended.records import BLOCKED, FAILED, Outcome
 from bulma_bus.store import locks
 from bulma_bus.store.transaction import Transaction
+from bulma_bus.store.waiting import raise_if_cancelled
 from bulma_bus.system import git
 from bulma_bus.tasks.board import EXHAUSTED, TaskBoard
 
@@ -29,6 +30,7 @@ __all__ = ["Left", "Plan", "Planned", "plan", "work_through"]
 
 LOOK_SECONDS = 1.0  # how often a run that has room looks for tasks which others have made ready
 DOUBT_SECONDS = 60.0  # within which a usage limit would fail the other launches too
+_CANCEL_SECONDS = 0.2
 _LOCK_SECONDS = 0.1  # another run's look at a lock takes it for an instant
 
 
@@ -91,14 +93,23 @@ class _Dispatcher:
 
     def run(self, pool: ThreadPoolExecutor) -> None:
         while True:
+            raise_if_cancelled()
             if self._has_room() and (ready := self._next()):
                 self._begin(pool, ready)
                 continue
             if not self._working:
                 return
-            for ended in wait(self._working, LOOK_SECONDS, FIRST_COMPLETED).done:
-                del self._working[ended]
-                ended.result()
+            self._wait()
+
+    def _wait(self) -> None:
+        """Until a task has ended, or it is time to look at the board again."""
+        deadline, ended = time.monotonic() + LOOK_SECONDS, set[Future[None]]()
+        while not ended and time.monotonic() < deadline:
+            raise_if_cancelled()
+            ended = wait(self._working, _CANCEL_SECONDS, FIRST_COMPLETED).done
+        for each in ended:
+            del self._working[each]
+            each.result()
 
     def _has_room(self) -> bool:
         """A task is not touched unless it can be launched."""
@@ -148,7 +159,7 @@ class _Dispatcher:
         try:
             if not claim.take(ready.history, base):
                 return None
-        except Refused:  # a killed run's claim may have spent the budget
+        except Refused:  # its budget may have run out just as an earlier run was killed
             if (found := claim.task()).state != EXHAUSTED:
                 raise
             self._launcher.record(Outcome(task, BLOCKED, f"It is exhausted: {found.cause}"))

@@ -58,7 +58,8 @@ def retire_idle(board: TaskBoard, _: Actor) -> None:
         is_ours = agent.name.startswith(AGENT_PREFIX) and agent.document.get(_TASK)
         if is_ours and not locks.is_held(lock_of(board.tx.location, agent.name)):
             task = board.find(agent.document.get(_TASK))
-            if not (task and board.lease(task) and task.holder == agent.name):  # or its death frees the task
+            was_at_work = task and board.lease(task) and task.holder == agent.name and not task.question
+            if not was_at_work:  # or it is its death that frees the task
                 _retire(board, agent)
 
 

@@ -11,11 +11,12 @@ from typing import TypeVar
 from bulma_bus.agents import sessions
 from bulma_bus.agents.actor import Actor
 from bulma_bus.context import Context
-from bulma_bus.errors import BusError, LeaseLost
+from bulma_bus.errors import BusError, LeaseLost, Refused
 from bulma_bus.leases.renewing import LONGEST_PAUSE_SECONDS
 from bulma_bus.services.task_mail import with_board
 from bulma_bus.services.unattended import board_agents, board_survey
 from bulma_bus.services.unattended.board_places import Base, History, Place
+from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks import claims, updates
 from bulma_bus.tasks.board import BLOCKED, CLAIMED, COMPLETED, FINISHED, TaskBoard, TaskFile
@@ -24,6 +25,10 @@ from bulma_bus.views.tasks import Task, task_of
 T = TypeVar("T")
 
 WATCH_SECONDS = 0.5
+
+
+class TaskGone(Refused):
+    """A hand edit has removed or damaged its file."""
 
 
 class TaskClaim:
@@ -47,6 +52,8 @@ class TaskClaim:
             if board_survey.history_of(board, task) != history:
                 return None
             actor = board_agents.seat(board.tx, actor, self.place)
+            if self._holds(task):
+                _skip_idle_time(board, task)
             claims.claim(board, actor, task, (task.worktree, task.base))
             if base:
                 task.worktree, task.base, task.branch = str(self.place.worktree), base.commit, self.place.branch
@@ -113,12 +120,13 @@ class TaskClaim:
     def end(self) -> None:
         """The agent leaves. A task that it still holds is reopened, unless its job waits for the user."""
 
-        def rule(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
-            if self._holds(task) and not task.question:
+        def rule(board: TaskBoard, actor: Actor) -> None:
+            task = board.find(self.place.task)
+            if task and self._holds(task) and not task.question:
                 claims.give_back(board, actor, task, None)
             board_agents.retire(board, actor.name)
 
-        self._write(rule)
+        self._context.write(with_board(rule), who="anyone")
 
     def _watch(self, stop: threading.Event, over: threading.Event, seconds: float, lease_seconds: float) -> None:
         pause, renewed = min(lease_seconds / 4, LONGEST_PAUSE_SECONDS), time.monotonic()
@@ -143,16 +151,31 @@ class TaskClaim:
     def _holds(self, task: TaskFile) -> bool:
         return (task.status, task.holder) == (CLAIMED, self.place.agent)
 
+    def _file(self, board: TaskBoard) -> TaskFile:
+        if not board.find(self.place.task):
+            board.tx.damage.clear()
+            raise TaskGone(f"The file of {self.place.task} is missing or damaged. doctor says what to do.")
+        return board.get(self.place.task)
+
     def _read(self, view: Callable[[TaskBoard, TaskFile], T]) -> T:
         def of_the_task(tx: Transaction, _: Actor) -> T:
             board = TaskBoard(tx)
-            return view(board, board.get(self.place.task))
+            return view(board, self._file(board))
 
         return self._context.read(of_the_task, who="unchecked")
 
     def _write(self, rule: Callable[[TaskBoard, Actor, TaskFile], T]) -> T:
         def on_the_task(board: TaskBoard, actor: Actor) -> T:
             board.ignores_case = self._ignores_case
-            return rule(board, actor, board.get(self.place.task))
+            return rule(board, actor, self._file(board))
 
         return self._context.write(with_board(on_the_task), who="anyone")
+
+
+def _skip_idle_time(board: TaskBoard, task: TaskFile) -> None:
+    """Nobody has worked on a run's claim since its last renewal: the run was killed, or had ended before an answer."""
+    began, renewed = parse_time(task.claimed_at), parse_time(task.renewed_at)
+    if began and renewed:
+        task.spent["seconds"] += max(0, int(renewed - began))
+    task.claimed_at = task.renewed_at = stamp(board.tx.now)
+    task.renewed_before = ""

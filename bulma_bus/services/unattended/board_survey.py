@@ -71,7 +71,9 @@ def history_of(board: TaskBoard, task: TaskFile) -> History:
 
 
 def _for_the_user(board: TaskBoard, task: TaskFile, place: Place) -> str:
-    if board.state(task) == BLOCKED:
+    if root := board.stopped_by(task):
+        return f"it cannot open until {quoted(root)} is put right"
+    if task.status == BLOCKED:
         return f"it is blocked: {quoted(board.cause(task), 300)}"
     if task.has_job and task.question:
         return f"its job {task.job} waits for an answer"

@@ -8,7 +8,7 @@ from bulma_bus.errors import BadInput, BusError, DiskError, Refused
 from bulma_bus.handoff.requests import Request
 from bulma_bus.services import handoff, task_work
 from bulma_bus.services.unattended import board_agents, board_places, board_prompt, outputs, stack
-from bulma_bus.services.unattended.board_claims import TaskClaim
+from bulma_bus.services.unattended.board_claims import TaskClaim, TaskGone
 from bulma_bus.services.unattended.board_places import Base
 from bulma_bus.services.unattended.launcher import TRIES, Launcher, RunOver
 from bulma_bus.services.unattended.records import BLOCKED, DONE, FAILED, INTERRUPTED, WAITING, Launch, Outcome
@@ -34,6 +34,13 @@ class TaskRun:
     def work(self) -> Outcome:
         """An error that would meet every task, such as a command that cannot be started, is raised."""
         try:
+            return self._outcome(self._attempt())
+        except TaskGone as error:
+            return Outcome(self._place.task, BLOCKED, str(error), self._place.branch, str(self._place.worktree))
+
+    def _attempt(self) -> str:
+        """Returns why the task is unfinished, should it still be held."""
+        try:
             self._launcher.check()
             board_places.prepare(self._context, self._place, self._base)
             there = board_agents.context_for(self._context, self._place, in_worktree=True)
@@ -43,14 +50,14 @@ class TaskRun:
             else:
                 self._by_launches(there)
         except RunOver as over:
-            return self._outcome(str(over))
+            return str(over)
         except (BadInput, DiskError):
             raise
         except BusError as error:
             if not self._launcher.stop.wait(SIGNAL_SECONDS):
                 self._fail(str(error))
-            return self._outcome(str(error))
-        return self._outcome("Its job is unfinished, and none of its graphs can be started.")
+            return str(error)
+        return "Its job is unfinished, and none of its graphs can be started."
 
     def _by_launches(self, there: Context) -> None:
         failure = ""
