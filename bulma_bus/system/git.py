@@ -97,7 +97,7 @@ def changed_files(folder: Path, base: str, trunk: str) -> tuple[str, ...]:
 
 def commits_since(folder: Path, start: str, branch: str) -> int:
     """How many commits `branch` has that `start` has not. Raises NoAnswer, also if there is no such branch."""
-    return int(_answer(folder, "rev-list", "--count", f"{start}..refs/heads/{branch}", "--"))
+    return int(_answer(folder, "rev-list", "--count", "--end-of-options", f"{start}..refs/heads/{branch}", "--"))
 
 
 def is_clean(folder: Path) -> bool:

@@ -6,6 +6,7 @@ import errno
 import os
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from bulma_bus.errors import BadInput, Refused
@@ -97,9 +98,13 @@ def restore(checkout: Path, target: Path, branch: str, start: str, lock: int) ->
             raise Refused(f"git could not create {target}: {_last_line(output)}.")
 
     _discard_remains(checkout, target)
+    has_worktree = is_worktree(checkout, target)
+    if not has_worktree:  # so nobody is at work on the branch, and a lock on it is a killed git's
+        with suppress(OSError):
+            Path(_common(checkout), "refs", "heads", f"{branch}.lock").unlink()
     if not git.commit_id(checkout, f"refs/heads/{branch}"):
         change("branch", "--no-track", "--", branch, start)
-    if not is_worktree(checkout, target):
+    if not has_worktree:
         change("worktree", "add", "--quiet", "--", str(target), branch)
 
 

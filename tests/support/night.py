@@ -1,0 +1,51 @@
+"""Scripted agents for `run --tasks`."""
+
+import shlex
+
+from support import PROGRAM, cli, git, put
+
+PRELUDE = f"""
+bus() {{ {shlex.join(PROGRAM)} "$@"; }}
+commit() {{
+  echo "$BULMA_TASK $$" >> "${{1:-$BULMA_TASK.txt}}"
+  git add --all && git -c user.name=agent -c user.email=agent@example.com commit --quiet --message="$BULMA_TASK"
+}}
+await() {{ for _ in $(seq 3000); do [ -e "$NOTES/$1" ] && return; sleep 0.01; done; exit 9; }}
+echo "$BULMA_TASK" >> "$NOTES/launches"
+LAUNCH=$(grep -c "$BULMA_TASK" "$NOTES/launches")
+cat > "$NOTES/$BULMA_TASK.prompt"
+"""
+
+
+class Night:
+    """Runs a shell script as the agent. The script leaves what a test wants to see in $NOTES."""
+
+    def __init__(self, notes):
+        self.notes = notes
+        notes.mkdir()
+
+    def command(self, script):
+        return "--", "sh", put(self.notes / "agent.sh", f"NOTES={shlex.quote(str(self.notes))}{PRELUDE}{script}\n")
+
+    def run(self, script, options="", code=0):
+        return cli(f"run --tasks {options}", *self.command(script), code=code)
+
+    @property
+    def launches(self):
+        path = self.notes / "launches"
+        return [int(task[-4:]) for task in path.read_text().split()] if path.exists() else []
+
+    def prompt(self, number):
+        return (self.notes / f"task-{number:04}.prompt").read_text()
+
+
+def branches(checkout):
+    return git(checkout, "branch", "--format=%(refname:short)", "--list", "bulma/*").split()
+
+
+def worktrees(home):
+    return sorted((home / "workspaces").glob("*"))
+
+
+def states(bus):
+    return [task.state for task in bus.task.list(all=True)]

@@ -1,0 +1,324 @@
+"""`run --tasks`, with shell scripts for agents."""
+
+import shutil
+import signal
+import sys
+import time
+
+import pytest
+
+from bulma_bus import Bus, Refused
+from support import cli, eventually, files, git, outcome, put, spawn, taken
+from support.night import Night, branches, states, worktrees
+
+
+@pytest.fixture
+def night(tmp_path):
+    return Night(tmp_path / "notes")
+
+
+def test_each_task_gets_a_branch_from_its_only_prerequisite(ada, night, checkout, home):
+    ada.task.add("Route", body="Return 401.")
+    ada.task.add("Form", needs=[1])
+    ada.task.add("Ship", needs=[1, 2])
+    main = git(checkout, "rev-parse", "main")
+    ran = night.run('echo "$BULMA_AGENT" > name; commit', "--parallel 3")
+
+    assert (night.launches, states(ada)) == ([1, 2, 3], ["completed"] * 3)
+    logs = [git(checkout, "log", "--format=%s", f"main..{branch}").split() for branch in branches(checkout)]
+    assert logs == [["task-0001"], ["task-0002", "task-0001"], ["task-0003"]]
+    assert "> Return 401." in night.prompt(1)
+    assert "bulma/task-0001" in night.prompt(3) and "bulma/task-0002" in night.prompt(3)
+    assert (worktrees(home)[0] / "name").read_text() == "run-task-0001\n"
+    assert str(worktrees(home)[2]) in ran.out and "bulma/task-0003" in ran.out
+    assert git(checkout, "rev-parse", "main") == main
+    assert [each.name for each in ada.agents()] == ["ada"]
+
+
+@pytest.mark.parametrize(
+    ("script", "why"),
+    [("true", "no commit"), ("commit; touch stray$LAUNCH", "uncommitted"), ("commit; exit 7", "exited with 7")],
+)
+def test_a_launch_that_does_not_finish_is_tried_once_more(script, why, ada, night, checkout):
+    git(checkout, "config", "status.showUntrackedFiles", "no")
+    ada.task.add("Hard")
+    ada.task.add("Easy")
+    night.run(f'if [ "$BULMA_TASK" = task-0001 ]; then {script}; else commit; fi', code=3)
+    assert (night.launches, states(ada)) == ([1, 1, 2], ["blocked", "completed"])
+    assert why in ada.task.show(1).cause and why in night.prompt(1)
+
+
+def test_an_answered_task_goes_on_where_it_was_and_its_earlier_commit_counts(ada, night, home):
+    ada.task.add("Route")
+    night.run('commit; bus task block "$BULMA_TASK" "Which port?"', code=3)
+    assert [each.left for each in ada.agents()] == [False, True]
+    cli("answer", cli("inbox --json", code=None).json["items"][0]["id"], "Use 8080.")
+    night.run("true")
+    assert (night.launches, states(ada), len(worktrees(home))) == ([1, 1], ["completed"], 1)
+    assert "Which port?" in night.prompt(1) and "Use 8080." in night.prompt(1)
+
+
+def test_a_prerequisites_commits_are_not_the_tasks_own(ada, night):
+    ada.task.add("Route")
+    ada.task.add("Form", needs=[1])
+    night.run('[ "$BULMA_TASK" = task-0002 ] || commit', code=3)
+    assert states(ada) == ["completed", "blocked"]
+
+
+def test_task_done_stands_and_its_agent_may_finish_before_the_next_begins(ada, night, checkout):
+    ada.task.add("Route")
+    ada.task.add("Form", needs=[1])
+    script = '[ "$BULMA_TASK" = task-0002 ] || { bus task done 1 --body Mine.; sleep 0.7; commit; exit 1; }; commit'
+    night.run(script, "--parallel 2")
+    assert (night.launches, ada.task.show(1).result, len(taken(ada))) == ([1, 2], "Mine.", 2)
+    assert "task-0001.txt" in git(checkout, "ls-tree", "bulma/task-0002")
+
+
+def test_three_failures_in_a_row_leave_the_rest_untouched(ada, night, checkout, home):
+    for number in range(6):
+        ada.task.add(f"Part {number}")
+    before = files(ada.path / "tasks")
+    night.run("exit 1", "--parallel 3", code=3)
+    assert states(ada) == ["blocked"] * 3 + ["open"] * 3
+    assert len(branches(checkout)) == len(worktrees(home)) == 3
+    assert all(files(ada.path / "tasks")[name] == before[name] for name in ("task-0004.md", "task-0006.md"))
+
+
+def test_no_task_is_taken_without_a_launch_for_it(ada, night, checkout):
+    for number in range(3):
+        ada.task.add(f"Part {number}")
+    night.run("commit", "--parallel 3 --max-launches 2", code=3)
+    assert (states(ada), len(branches(checkout))) == (["completed", "completed", "open"], 2)
+
+
+def test_held_and_assigned_tasks_are_skipped_and_overlapping_ones_take_turns(ada, bob, night):
+    ada.task.add("Held", paths=["docs"])
+    ada.task.add("Assigned", assign="bob")
+    ada.task.add("Behind bob", paths=["docs/api"])
+    ada.task.add("First", paths=["src"])
+    ada.task.add("Second", paths=["src/api"])
+    bob.task.claim(1)
+    night.run('mkdir "$NOTES/src" && sleep 0.2 && rmdir "$NOTES/src" && commit', "--parallel 3", code=None)
+    assert (night.launches, states(ada)) == ([4, 5], ["claimed", "open", "open", "completed", "completed"])
+
+
+def test_a_dry_run_changes_nothing(ada, night, checkout, home):
+    ada.task.add("Route")
+    before = files(home)
+    assert "bulma/task-0001" in night.run("commit", "--dry-run").out
+    assert (files(home), night.launches, branches(checkout)) == (before, [], [])
+
+
+def test_tasks_that_are_added_or_answered_during_a_run_are_taken_up(ada, night):
+    ada.task.add("Asks")
+    ada.task.add("Long")
+    script = """
+    case $BULMA_TASK.$LAUNCH in
+      task-0001.1) bus task block 1 'Which port?';;
+      task-0002.*) await go; commit;;
+      *) commit;;
+    esac"""
+    run = spawn("run --tasks --parallel 2", *night.command(script))
+    eventually(lambda: states(ada)[0] == "blocked")
+    cli("answer task-0001 8080")
+    ada.task.add("Late")
+    eventually(lambda: states(ada) == ["completed", "claimed", "completed"])
+    put(night.notes / "go", "")
+    assert outcome(run).code == 0
+
+
+def test_two_runs_never_take_one_task(ada, night):
+    for number in range(6):
+        ada.task.add(f"Part {number}")
+    command = night.command("await go; commit")
+    runs = [spawn("run --tasks --parallel 2", *command) for _ in range(2)]
+    eventually(lambda: len(night.launches) == 4)
+    put(night.notes / "go", "")
+    assert all(outcome(run).code in (0, 3) for run in runs)
+    assert (sorted(night.launches), states(ada)) == ([1, 2, 3, 4, 5, 6], ["completed"] * 6)
+
+
+def test_a_budget_or_a_cancellation_stops_the_launch(ada, night):
+    ada.task.add("Slow", budget={"seconds": 1})
+    ada.task.add("Unwanted")
+    run = spawn("run --tasks --parallel 2", *night.command("sleep 600"))
+    eventually(lambda: 2 in night.launches)
+    ada.task.cancel(2)
+    assert outcome(run).code == 3
+    assert (sorted(night.launches), states(ada)) == ([1, 2], ["exhausted", "cancelled"])
+
+
+def test_ctrl_c_reopens_the_tasks_and_the_next_run_continues(ada, night):
+    ada.task.add("One")
+    ada.task.add("Two")
+    run = spawn("run --tasks --parallel 2", *night.command('commit; touch "$NOTES/$BULMA_TASK.on"; sleep 600'))
+    eventually(lambda: len(list(night.notes.glob("*.on"))) == 2)
+    run.send_signal(signal.SIGINT)
+    assert "Traceback" not in outcome(run).err
+    assert states(ada) == ["open", "open"]
+    assert [each.name for each in ada.agents() if each.present] == ["ada"]
+    night.run("true")
+
+
+def test_an_agent_that_outlives_its_run_is_waited_for_and_its_result_stands(ada, night):
+    ada.task.add("Route")
+    escape = "import subprocess, sys; subprocess.run(['sh', sys.argv[1], 'escaped'], start_new_session=True)"
+    script = f"""
+    [ -n "$1" ] || exec {sys.executable} -c "{escape}" "$0"
+    touch "$NOTES/on"; await go; bus task done 1 --body Late."""
+    first = spawn("run --tasks", *night.command(script))
+    eventually((night.notes / "on").exists)
+    first.kill()
+    outcome(first)
+    second = spawn("run --tasks", *night.command(script))
+    assert b"still alive" in second.stdout.readline()
+    put(night.notes / "go", "")
+    assert outcome(second).code == 0
+    assert (len(night.launches), ada.task.show(1).result) == (2, "Late.")  # the script noted itself twice
+
+
+def test_a_task_file_that_is_deleted_meanwhile_stops_no_other_task(ada, night):
+    ada.task.add("Unwanted")
+    ada.task.add("Route")
+    ran = night.run(f"rm -f {ada.path}/tasks/task-0001.md; commit", code=3)
+    assert "missing or damaged" in ran.out
+    assert (states(ada), [each.name for each in ada.agents()]) == (["completed"], ["ada"])
+
+
+def test_a_run_that_an_agent_starts_is_not_that_agent(agent, night, monkeypatch):
+    monkeypatch.setenv("CODEX_THREAD_ID", "ada")
+    ada = agent("ada")
+    ada.task.add("Route")
+    night.run('bus task done "$BULMA_TASK"')
+    assert ada.task.show(1).holder == "run-task-0001"
+
+
+def test_a_task_file_of_any_name_is_worked_on(ada, night):
+    ada.task.add("First")
+    put(ada.path / "tasks" / "Fix-Login.md", "---\ntitle: Fix the login\n---\n")
+    night.run("commit")
+    assert states(ada) == ["completed"] * 2
+
+
+@pytest.mark.parametrize(
+    ("lack", "words"), [("commit", "has none"), ("repository", "git init"), ("git", "not installed")]
+)
+def test_without_a_commit_to_start_from_nothing_is_touched(lack, words, night, checkout, home, monkeypatch):
+    if lack != "git":
+        shutil.rmtree(checkout / ".git")
+    if lack == "commit":
+        git(checkout, "init", "--quiet")
+    Bus().join("ada")
+    Bus(agent="ada").task.add("Route")
+    before, shell = files(home), shutil.which("sh")
+    if lack == "git":
+        monkeypatch.setenv("PATH", str(night.notes))
+    assert words in cli("run --tasks --", shell, code=3).err
+    assert files(home) == before
+
+
+def test_what_the_user_made_under_a_tasks_name_is_left_alone(ada, night, checkout, home):
+    for number in range(4):
+        ada.task.add(f"Part {number}")
+    night.run("commit", "--max-launches 1", code=3)
+    first = worktrees(home)[0]
+    git(checkout, "branch", "bulma/task-0002")
+    mine = put(first.with_name(first.name.replace("0001", "0003")) / "mine", "Keep this.")
+    night.run("commit", code=3)
+    assert (night.launches, states(ada)) == ([1, 4], ["completed", "blocked", "blocked", "completed"])
+    assert str(mine.parent) in ada.task.show(3).cause and mine.read_text() == "Keep this."
+    git(checkout, *ada.task.show(2).cause.partition("Rename it: git ")[2].split())
+    ada.task.retry(2)
+    night.run("commit", code=3)
+    assert states(ada)[1] == "completed"
+
+
+def test_a_prerequisites_branch_that_is_gone_blocks_the_task_until_it_is_back(ada, night, checkout, home):
+    ada.task.add("Route")
+    night.run("commit")
+    git(checkout, "merge", "--quiet", "bulma/task-0001")
+    git(checkout, "worktree", "remove", str(worktrees(home)[0]))
+    git(checkout, "branch", "--delete", "bulma/task-0001")
+    ada.task.add("Form", needs=[1])
+    night.run("commit", code=3)
+    assert (night.launches, worktrees(home)) == ([1], [])
+    git(checkout, *ada.task.show(2).cause.rpartition(": git ")[2].split())
+    ada.task.retry(2)
+    night.run("test -e task-0001.txt && commit")
+
+
+@pytest.mark.parametrize("loss", ["folder", "half made", "all"])
+def test_a_worktree_that_is_missing_or_half_made_is_made_again(loss, ada, night, checkout, home):
+    ada.task.add("Route")
+    night.run("commit; exit 1", code=3)
+    (folder,) = worktrees(home)
+    if loss == "half made":
+        record = checkout / ".git" / "worktrees" / folder.name
+        (record / "index").rename(record / "locked")
+        (folder / "task-0001.txt").unlink()
+        put(checkout / ".git/refs/heads/bulma/task-0001.lock", "")
+    elif loss == "folder":
+        shutil.rmtree(folder)
+    else:
+        git(checkout, "worktree", "remove", str(folder))
+        git(checkout, "branch", "--delete", "--force", "bulma/task-0001")
+    ada.task.retry(1)
+    night.run("commit" if loss == "all" else "test -e task-0001.txt && commit")
+
+
+JOB = """
+case $BULMA_GRAPH.$BULMA_TASK.$LAUNCH in
+  developer.task-0001.1) commit; bus switch qa;;
+  qa.task-0001.2) bus state --set waiting_user='Which browser?';;
+  qa.*) bus finish qa PASS --job "$BULMA_JOB";;
+  developer.*) bus finish developer done;;
+esac
+"""
+
+
+def test_a_job_that_waits_keeps_its_task_and_goes_on_once_answered(ada, bob, night, clock, home):
+    ada.task.add("Route", budget={"seconds": 300})
+    ada.task.add("Form")
+    night.run(JOB, "--graph developer", code=3)
+    assert (night.launches, states(ada)) == ([1, 1, 2], ["claimed", "completed"])
+    assert Bus(worktrees(home)[0]).status().qa.active is None
+    night.run(JOB, "--graph developer", code=3)
+    assert len(night.launches) == 3
+
+    clock.advance(days=1)
+    with pytest.raises(Refused, match="waits for the user"):
+        bob.task.claim(1)
+    (item,) = cli("inbox --json", code=None).json["items"]
+    cli("answer", item["id"], "Firefox.")
+    later = Bus(clock=lambda: time.time() + 400)  # longer than its budget, and shorter than its lease
+    summary = later.run_agents([str(word) for word in night.command(JOB)[1:]], tasks=True)
+    assert summary.all_done
+    assert (night.launches[3:], states(ada)) == ([1, 1], ["completed", "completed"])
+    assert ada.task.show(1).branch == "bulma/task-0001"
+
+
+def test_a_job_that_fails_twice_waits_and_three_such_end_the_run(ada, night, home):
+    for number in range(4):
+        ada.task.add(f"Part {number}")
+    night.run("exit 1", "--graph developer", code=3)
+    assert (night.launches, states(ada)) == ([1, 1, 2, 2, 3, 3], ["claimed"] * 3 + ["open"])
+    assert len(worktrees(home)) == len(cli("inbox --json", code=None).json["items"]) == 3
+
+
+def test_a_job_that_was_interrupted_or_killed_is_continued(ada, night):
+    ada.task.add("Route")
+    for launches, number in enumerate((signal.SIGINT, signal.SIGKILL), 1):
+        run = spawn("run --tasks --graph developer", *night.command("sleep 600"))
+        eventually(lambda: len(night.launches) == launches)  # noqa: B023
+        run.send_signal(number)
+        outcome(run)
+    job = ada.task.show(1).job
+    night.run("commit; bus finish developer done", "--graph developer")
+    assert (states(ada), ada.task.show(1).job) == (["completed"], job)
+
+
+def test_an_unknown_graph_is_refused_before_any_task_is_taken(ada, night, home):
+    ada.task.add("Route")
+    before = files(home)
+    assert "developer" in night.run("true", "--graph develper", code=2).err
+    assert files(home) == before
