@@ -186,6 +186,16 @@ def test_a_job_that_fails_twice_waits_and_the_others_go_on(bus, in_qa, unbriefed
     assert str(bus.path / "launches") in question.text
 
 
+def test_a_blocked_job_waits_for_the_user_until_it_is_answered(bus, developing, unbriefed, script):
+    command = script.playing("finish blocked --body 'No design.'", "finish done")
+
+    for _ in range(2):
+        assert "No design." in cli("run --", *command, code=3).out
+    bus.answer("dev-1", "Here it is.")
+
+    assert "1 done" in cli("run --", *command).out
+
+
 def test_three_failures_in_a_row_end_the_run(bus, in_qa, unbriefed):
     for number in (2, 3, 4):
         bus.switch("qa", job=f"dev-{number}", pr_url=pr(number))

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.agents import launched
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import set_aside
+from bulma_bus.handoff import set_aside, waits
 from bulma_bus.handoff.job_table import PAUSED, WORKER
 from bulma_bus.services.engine import Engine, name_in, workflows_of
 from bulma_bus.services.unattended import board, stack
@@ -133,6 +133,8 @@ def _plan_of_stack(here: HandOff, given: Options) -> Plan:
             ready.insert(0, PlannedLaunch(job, here.active.graph, given.command_for(here.active.graph)))
         elif stack.is_due(here, job):
             ready.append(PlannedLaunch(job, "", given.command))
+        elif waiting := waits.waits_of(here, job):
+            left.append(LeftWork(job, f"it is blocked: {quoted(waiting[0].text, 300)}", True))
         elif row and not row.finished and job != here.slot.holder:
             cure = f"a worker has it, and {here.command('job', 'pause', job)} takes it back"
             if row.lane != WORKER or row.status == PAUSED:
