@@ -72,6 +72,7 @@ def _merged(found: UserInbox, more: UserInbox) -> UserInbox:
         finished=tuple(sorted(found.finished + more.finished, key=lambda each: each.at)),
         left_out=found.left_out + more.left_out,
         unreadable=found.unreadable + more.unreadable,
+        unfinished_tasks=found.unfinished_tasks + more.unfinished_tasks,
     )
 
 

@@ -80,6 +80,7 @@ def test_a_blocked_task_its_job_and_its_notice_are_one_item(user, ada):
     ada.finish("developer", "blocked", body="Which database?")
     (item,) = user.inbox().items
     assert (item.kind, item.task, item.holds_up) == ("blocked_task", "task-0001", ("task-0002", "task-0003"))
+    assert "Still on the board: 3 unfinished tasks." in cli("inbox --all").out
     assert "Which database?" in item.text and not user.inbox().finished
 
 

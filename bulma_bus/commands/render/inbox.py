@@ -26,6 +26,7 @@ def inbox(found: UserInbox) -> str:
         _headline(found),
         *(_item(each, found) for each in found.items),
         _finished(found),
+        found.unfinished_tasks and f"Still on the board: {count(found.unfinished_tasks, 'unfinished task')}.",
         lines(*(f"Left out: {one_line(each)}" for each in found.left_out)),
         titled("Could not be read, so something may be missing:", map(one_line, found.unreadable)),
     )
@@ -39,7 +40,8 @@ def _headline(found: UserInbox) -> str:
 
 
 def _item(item: InboxItem, found: UserInbox) -> str:
-    details = joined(", ", item.at and f"{_age(item.at, found.now)} ago", _place(item.checkout, found))
+    place = _place(item.checkout, found) if found.all or not item.task else ""  # a task is the whole repository's
+    details = joined(", ", item.at and f"{_age(item.at, found.now)} ago", place)
     below = lines(
         excerpt(item.text, TEXT_SHOWN, "inbox --json"),
         item.refs and f"Files: {', '.join(some([quoted(each, PATH_SHOWN) for each in item.refs], LISTED))}",

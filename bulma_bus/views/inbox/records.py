@@ -59,6 +59,7 @@ class UserInbox(Frozen):
     all: bool = False  # whether it covers the whole machine
     left_out: tuple[str, ...] = ()  # what is not listed, and how to see it
     unreadable: tuple[str, ...] = ()  # the files and buses that could not be read, with the cause and the cure
+    unfinished_tasks: int = 0  # all that are on the board, whether they need a person or not
 
 
 class Answered(Hop):

@@ -48,6 +48,7 @@ def inbox_of(
         tx.location.checkout.path,
         left_out=tuple(reading.left_out),
         unreadable=unreadable,
+        unfinished_tasks=reading.unfinished_tasks,
     )
 
 
@@ -58,6 +59,7 @@ class _Reading:
         self.finished: list[FinishedWork] = []
         self.left_out: list[str] = []
         self.unreadable: list[str] = []
+        self.unfinished_tasks = 0
         self._board = TaskBoard(tx)
         self._handoffs: dict[str, HandOff] = {}  # by the name of the checkout's folder under the home
 
@@ -96,6 +98,7 @@ class _Reading:
     def add_tasks(self) -> None:
         """After the jobs. What a task's job waits for is the task's matter too."""
         board, ended = self._board, self._ended
+        self.unfinished_tasks = len(board.live)
         stopped = list(tasks.stopped(board, self.actor, ended))
         told = {each.task for each in stopped}
         self.items = [each for each in self.items if not (each.kind == DEAD_AGENT and each.task in told)] + stopped
