@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import USER
 from bulma_bus.mail.messages import UNREAD, Mailbox
+from bulma_bus.tasks import answers
 from bulma_bus.tasks.board import TaskBoard
 
 if TYPE_CHECKING:
@@ -19,10 +20,14 @@ HOLDING = "holding"
 
 def note_held_tasks(tx: Transaction, actor: Actor, message_id: str) -> None:
     """In the commit that sends a message to the user. By the time of the answer, the tasks may have changed hands."""
-    document = tx.document(Mailbox(tx, USER).path(UNREAD, message_id))
-    if document and not document.name("task") and (held := TaskBoard(tx).held_by(actor.name)):
-        document.set(HOLDING, ",".join(task.id for task in held))
-        tx.save(document)
+    board, document = TaskBoard(tx), tx.document(Mailbox(tx, USER).path(UNREAD, message_id))
+    if document is None or document.name("task") or not (held := board.held_by(actor.name)):
+        return
+    document.set(HOLDING, ",".join(task.id for task in held))
+    tx.save(document)
+    if document.name("kind") == "question":
+        for task in held:
+            answers.note_mail(board, task, message_id)
 
 
 def tasks_of(board: TaskBoard, message: Message) -> list[TaskFile]:

@@ -156,7 +156,7 @@ def test_mail_gets_a_reply_which_stays_with_the_task(person, ada, bob, task):
     ada.task.claim("1")
     sent = ada.send("user", "Which database?", kind="question", task=task)
     ada.task.retry("1")
-    bob.task.claim("1")
+    assert "Which database?" in str(bob.task.claim("1").questions)
     item = only(person)
     person.answer(item.id, "Postgres")
     with ada.reply(sent.id, timeout=0) as reply:
@@ -167,8 +167,10 @@ def test_mail_gets_a_reply_which_stays_with_the_task(person, ada, bob, task):
 
 
 def test_a_relayed_reply_is_not_the_users(ada, bob):
+    ada.task.claim(ada.task.add("Deploy").id)
     ada.send("user", "May I deploy?", kind="question")
     bob.answer(only(bob).id, "Yes")
+    assert [(each.text, each.relayed) for each in ada.task.show("1").answers] == [("Yes", True)]
     with ada.read() as mail:
         (reply,) = mail.messages
     assert (reply.sender, reply.body) == ("bus", "An answer that was relayed by bob as the user's:\n> Yes")
