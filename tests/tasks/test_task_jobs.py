@@ -301,13 +301,18 @@ def test_a_caller_without_a_name_can_start_one(ada, worktree, clock):
     assert (mail.sender, "> Approve it all." in mail.body) == ("bus", True)
 
 
-def test_the_next_holder_sees_mail_to_the_user_and_its_answer(ada, bob, bus, person):
+@pytest.mark.parametrize("named", [1, None])
+@pytest.mark.parametrize("by_reply", [True, False])
+def test_the_next_holder_sees_mail_to_the_user_and_its_answer(ada, bob, bus, person, named, by_reply):
     ada.task.add("Add the route")
     bob.task.claim(1)
-    asked = bob.send("user", "Which port?", kind="question", task=1)
-    bob.send("user", "Which host?", kind="question", task=1)
+    asked = bob.send("user", "Which port?", kind="question", task=named)
+    bob.send("user", "Which host?", kind="question", task=named)
     bob.send("ada", "Are you there?", kind="question", task=1)
-    bus.send("bob", "8080", reply_to=asked.id)
+    if by_reply:
+        bus.send("bob", "8080", reply_to=asked.id)
+    else:
+        bus.answer(bus.inbox().items[0].id, "8080")
     ada.task.retry(1)
     task = ada.task.claim(1)
     assert [(each.question, each.text, each.relayed) for each in task.answers] == [("Which port?", "8080", False)]

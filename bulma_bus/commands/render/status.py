@@ -186,10 +186,10 @@ def _all(overview: Overview) -> str:
         return f"No bus yet under {overview.home}. To begin, run start {overview.first_graph} in a checkout."
     ordered = sorted(overview.checkouts, key=lambda status: (not status.needs_person, not status.stalled))
     rows = table(("checkout", "stack", "QA slot", "open", "attention"), map(_row, ordered), width=300)
+    pointer = any(each.needs_person for each in ordered) and "inbox --all lists what waits for you, with the commands."
     return paragraphs(
-        lines(f"Home: {overview.home}", rows),
+        lines(f"Home: {overview.home}", rows, pointer),
         lines(*(f"Unreadable: {why}" for why in overview.unreadable)),
-        any(each.needs_person for each in ordered) and "inbox --all lists what waits for you, with the commands.",
     )
 
 
