@@ -154,4 +154,6 @@ def _run(
         return _NOT_RUN, f"it took more than {seconds:g} s"
     except (OSError, ValueError) as error:
         return _NOT_RUN, str(error)
+    if done.returncode < 0:  # it has said nothing, which must not be read as "no such commit"
+        return _NOT_RUN, f"it was ended by signal {-done.returncode}"
     return done.returncode, (done.stderr if done.returncode else done.stdout).decode(errors="replace").rstrip()

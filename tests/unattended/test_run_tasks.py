@@ -1,5 +1,7 @@
 """`run --tasks`, with shell scripts for agents."""
 
+import asyncio
+import os
 import shutil
 import signal
 import sys
@@ -7,7 +9,7 @@ import time
 
 import pytest
 
-from bulma_bus import Bus, Refused
+from bulma_bus import AsyncBus, Bus, Refused
 from support import cli, eventually, files, git, outcome, put, spawn, taken
 from support.night import Night, branches, states, worktrees
 
@@ -158,6 +160,28 @@ def test_ctrl_c_reopens_the_tasks_and_the_next_run_continues(ada, night):
     assert states(ada) == ["open", "open"]
     assert [each.name for each in ada.agents() if each.present] == ["ada"]
     night.run("true")
+
+
+def test_cancelling_an_async_run_gives_its_task_back(ada, night):
+    async def cancel():
+        command = [str(word) for word in night.command("sleep 600")[1:]]
+        run = asyncio.ensure_future(AsyncBus().run_agents(command, tasks=True))
+        await asyncio.to_thread(eventually, lambda: night.launches)
+        run.cancel()
+        await asyncio.wait([run])
+
+    ada.task.add("Route")
+    asyncio.run(cancel())
+    eventually(lambda: states(ada) == ["open"], 20)
+
+
+def test_a_git_that_is_killed_is_not_taken_to_say_that_there_is_no_branch(ada, night, monkeypatch):
+    ada.task.add("Route")
+    script = f'#!/bin/sh\ncase "$*" in *bulma/task*commit*) kill -9 $$;; esac\nexec {shutil.which("git")} "$@"\n'
+    put(night.notes / "git", script).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{night.notes}:{os.environ['PATH']}")
+    assert "signal 9" in night.run("commit", code=3).err
+    assert (states(ada), night.launches) == (["open"], [])
 
 
 def test_an_agent_that_outlives_its_run_is_waited_for_and_its_result_stands(ada, night):

@@ -54,8 +54,9 @@ class TaskRun:
         except (BadInput, DiskError):
             raise
         except BusError as error:
-            if not self._launcher.stop.wait(SIGNAL_SECONDS):
-                self._fail(str(error))
+            if self._launcher.stop.wait(SIGNAL_SECONDS):
+                return str(self._launcher.over)
+            self._fail(str(error))
             return str(error)
         return "Its job is unfinished, and none of its graphs can be started."
 
