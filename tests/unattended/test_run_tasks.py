@@ -217,6 +217,14 @@ def test_a_run_that_an_agent_starts_is_not_that_agent(agent, night, monkeypatch)
     assert ada.task.show(1).holder == "run-task-0001"
 
 
+def test_a_damaged_task_is_reported_and_the_others_go_on(ada, night):
+    ada.task.add("Damaged")
+    ada.task.add("Route")
+    put(ada.path / "tasks" / "task-0001.md", "")
+    assert night.run("commit", code=3).out.count("task-0001: its file is damaged") == 1
+    assert night.launches == [2]
+
+
 def test_a_task_file_of_any_name_is_worked_on(ada, night):
     ada.task.add("First")
     put(ada.path / "tasks" / "Fix-Login.md", "---\ntitle: Fix the login\n---\n")

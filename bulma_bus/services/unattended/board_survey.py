@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
+from pathlib import Path
 
 from bulma_bus.frozen import Frozen
 from bulma_bus.services.unattended.board_places import History, Place, place_of
@@ -52,6 +53,9 @@ def survey(board: TaskBoard, limit: int | None = None, without: Container[str] =
         else:
             chosen.append(task)
             ready.append(Ready(place, task.title, history_of(board, task)))
+    for error in board.tx.damage:
+        if (path := Path(error.path)).parent == board.records.folder:
+            left.append(Left(path.stem, "", f"its file is damaged: {error.cause}", True))
     return Survey(tuple(ready), tuple(left))
 
 
