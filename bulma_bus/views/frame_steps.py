@@ -44,7 +44,9 @@ def _built_in_hops(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iter
     endings = tuple(handoff.command("finish", frame.graph, verdict, *own) for verdict in graph.verdicts)
     choose = "the one that is true (--body-file PATH adds the details)"
     if lack and not handoff.run:
-        ending = Step(f"Only if the work cannot pass, or the user wants no verdict, {choose}", endings[::-1])
+        ending = Step(
+            "To end without a pass: as blocked, or as done only if the user has waived the verdict", endings[::-1]
+        )
         yield from _one_after_another(hand_overs, [ending])
         return
     when = "has its verdict" if frame.sender else "has ended the whole job"

@@ -161,6 +161,50 @@ def nothing(w):
     pass
 
 
+def with_a_job_in_the_inbox(w):
+    w.bus.start("developer", job="dev-1")
+    w.bus.finish("developer", "blocked")
+    w.item = w.bus.inbox().items[0].id
+
+
+def holding_a_task(w):
+    w.ada = w.agent("ada")
+    w.ada.task.add("Schema")
+    w.ada.task.claim("1")
+
+
+def with_a_task_in_the_inbox(w):
+    holding_a_task(w)
+    w.ada.task.block("1", "Which database?")
+    w.item = w.bus.inbox().items[0].id
+
+
+def with_mail_for_the_user(w):
+    holding_a_task(w)
+    w.ada.send("user", "Which database?", kind="question")
+    w.item = w.bus.inbox().items[0].id
+
+
+def answer(w):
+    return w.bus.answer(w.item, "Postgres")
+
+
+def asking_in_qa(w):
+    in_qa(w)
+    w.bus.state(fields={"waiting_user": "Which browser?"})
+
+
+def set_aside_and_answered(w):
+    asking_in_qa(w)
+    w.bus.run_agents(["false"])
+    w.bus.answer("dev-1", "Firefox.")
+
+
+def with_a_tasks_job(w):
+    with_tasks(w)
+    w.bob.start("developer", task="1")
+
+
 SCENARIOS = {
     "start": (nothing, developing),
     "switch": (developing, lambda w: w.bus.switch("reviewer", body="x" * 70_000)),
@@ -230,4 +274,13 @@ SCENARIOS = {
     "memory edit": (with_knowledge, lambda w: w.ada.memory.edit("1", body="5174")),
     "memory forget": (with_knowledge, lambda w: w.ada.memory.forget("1")),
     "memory rebuild-index": (with_knowledge, lambda w: w.ada.memory.rebuild_index()),
+    "answer, to a blocked job": (with_a_job_in_the_inbox, answer),
+    "answer, to a blocked task": (with_a_task_in_the_inbox, answer),
+    "answer, to mail": (with_mail_for_the_user, answer),
+    "run": (asking_in_qa, lambda w: w.bus.run_agents(["false"])),
+    "job continue, set aside": (set_aside_and_answered, lambda w: w.bus.job.continue_("dev-1")),
+    "start --task": (with_tasks, lambda w: w.bob.start("developer", task="1")),
+    "finish, completing a task": (with_a_tasks_job, lambda w: w.bob.finish("developer", body="Done.")),
+    "task cancel, aborting its job": (with_a_tasks_job, lambda w: w.ada.task.cancel("1")),
+    "task edit": (with_a_claim, lambda w: w.ada.task.edit("1", title="Other")),
 }

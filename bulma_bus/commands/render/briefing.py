@@ -41,7 +41,7 @@ def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
     warnings = lines(*(f"Warning: {warning}" for warning in briefing.warnings), status.damage(briefing, items))
     if not briefing.exists:
         return paragraphs(
-            status.no_bus(briefing), warnings, _happened(briefing, room, items), _shared(briefing, room, items)
+            warnings, status.no_bus(briefing, happened=_happened(briefing, room, items)), _shared(briefing, room, items)
         )
     return paragraphs(
         warnings,
@@ -76,7 +76,13 @@ def _happened(briefing: Briefing, room: int, items: int) -> str:
     return paragraphs(
         briefing.git and git_facts.section(briefing.git, items),
         briefing.last_session and last_session.section(briefing.last_session, room, items),
+        _is_all_there_is(briefing)
+        and "No job is active. If that session left its request unfinished, it needs no job to go on.",
     )
+
+
+def _is_all_there_is(briefing: Briefing) -> bool:
+    return bool(briefing.last_session and briefing.last_session.session) and not briefing.active
 
 
 def _others(briefing: Briefing, items: int) -> str:

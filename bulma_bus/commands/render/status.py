@@ -43,9 +43,9 @@ def stranded(status: Status) -> str:
     return lines(*found)
 
 
-def no_bus(status: Status) -> str:
+def no_bus(status: Status, *, happened: str = "") -> str:
     if status.stranded:
-        return paragraphs(stranded(status), steps(status.next))
+        return paragraphs(stranded(status), happened, steps(status.next))
     what = "hand-off" if status.agents else "bus"  # mail is in the main worktree's bus
     checkout, bus = (quoted(str(path), PATH_SHOWN) for path in (status.checkout, status.bus))
     return paragraphs(
@@ -54,6 +54,7 @@ def no_bus(status: Status) -> str:
             status.qa.elsewhere and parts.slot(status.qa),
             workflow(status),
         ),
+        happened,
         in_use(status, RESOURCES_SHOWN),
         steps(status.next),
     )
