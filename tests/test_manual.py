@@ -12,18 +12,16 @@ from skills_ref import validate
 from bulma_bus import Workflow
 from bulma_bus.cli import help
 from bulma_bus.cli.parsing import Invocation
+from manual.pages import ALL as PAGES
 from support import PROGRAM, ROOT, cli, put
 
-PAGES = sorted(
-    [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("benchmarks/*.md"), *ROOT.glob("skills/**/*.md")]
-)
 SKILL = ROOT / "skills" / "bulma-bus" / "SKILL.md"
 
 
 def commands_in(page):
-    """Every line of a code block, and every code span, that begins with the program's name."""
-    text = page.read_text().replace("\\\n", " ")
-    return [one or other for one, other in re.findall(r"(?m)^(?:\$ )?bulma-bus (.+)$|`bulma-bus ([^`]+)`", text)]
+    """Every line of a code block, and every code span, that begins with the program's name, but for those that run."""
+    text = re.sub(r"(?ms)^```console\n.*?^```$|^<!-- setup.*?-->", "", page.read_text()).replace("\\\n", " ")
+    return [one or other for one, other in re.findall(r"(?m)^bulma-bus (.+)$|`bulma-bus ([^`]+)`", text)]
 
 
 def parsed(line):
