@@ -60,10 +60,13 @@ class Context:
         """The same, for a caller who must give `folder` as -C; or no -C, if it is empty."""
         return Context(self.store, self._caller.at(folder))
 
-    def read(self, view: Callable[[Transaction, Actor], T], *, who: Who = "named", scan: bool = False) -> T:
+    def read(
+        self, view: Callable[[Transaction, Actor], T], *, who: Who = "named", scan: bool = False, hurried: bool = False
+    ) -> T:
         """What `view` makes of one state of the bus. Damaged files that it leaves in `tx.damage` are warned of.
 
         With `scan` it may read more files than fit between two commits. Each is whole, but their ages may differ.
+        `hurried` is for a caller who may write, and holds a lock that others wait for.
         """
         caller = self.caller()
 
@@ -72,7 +75,7 @@ class Context:
             return _warning_of_damage(tx, view(tx, actor))
 
         with self._recording_refusals():
-            return self.store.scan(look) if scan else self.store.read(look)
+            return self.store.scan(look) if scan else self.store.read(look, hurried=hurried)
 
     def write(self, rule: Callable[[Transaction, Actor], T], *, who: Who = "named", rehearse: bool = False) -> T:
         """Run `rule` under the lock, and commit what it did. A rehearsal is refused alike, and commits nothing."""

@@ -297,7 +297,9 @@ class HostSession:
             if self.location.machinery.is_dir():
                 with suppress(BusError), self._waiting_once():
                     seconds = self.store.lock_seconds or 0
-                    stack.enter_context(self.store.exclusive(name, seconds, TimedOut("Another hook is slow.")))
+                    stack.enter_context(
+                        self.store.exclusive(name, seconds, TimedOut("Another hook is slow."), brief=True)
+                    )
             yield
 
     @contextmanager

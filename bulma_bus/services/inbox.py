@@ -33,7 +33,7 @@ def read(context: Context, peek: bool, limit: int | None) -> Iterator[Inbox]:
         return inbox, damage
 
     with _reading(context):
-        inbox, damage = context.read(look)
+        inbox, damage = context.read(look, hurried=True)
         if damage:
             context.write(lambda tx, _: reading.set_aside(tx, damage))
         yield inbox
@@ -86,4 +86,4 @@ def _reading(context: Context) -> AbstractContextManager[None]:
     if not context.location.project.bus.is_dir():
         return nullcontext()
     busy = TimedOut(f"Another reader is still printing the mail of {actor.name}. Try again, or add --peek.")
-    return context.store.exclusive(f"inbox-{actor.name}", LOCK_SECONDS, busy, nests=True)
+    return context.store.exclusive(f"inbox-{actor.name}", LOCK_SECONDS, busy, nests=True, brief=True)

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import BinaryIO
 
 from bulma_bus.errors import DamagedFile, DiskError
+from bulma_bus.store import syncing
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 UNCHANGED = "Nothing was changed."
+UNSYNCED = "The change was made, but may not survive a power cut."
 
 _CAUTIOUS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
@@ -81,7 +83,7 @@ def read_hint(path: Path) -> str:
 def sync_folder(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)
     try:
-        os.fsync(descriptor)
+        syncing.in_order(descriptor)
     finally:
         os.close(descriptor)
 
@@ -140,7 +142,7 @@ def _write(path: Path, flags: int, data: bytes, *, sync: bool) -> None:
         while rest:
             rest = rest[os.write(descriptor, rest) :]
         if sync:
-            os.fsync(descriptor)
+            syncing.in_order(descriptor)
     finally:
         os.close(descriptor)
 

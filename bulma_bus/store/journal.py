@@ -143,7 +143,7 @@ def _commit_one(location: Location, change: Change) -> None:
     try:
         _sync_folders([change])
     except OSError as error:
-        raise disk.refusal(error, "The change was made, but may not survive a power cut.", change.path) from None
+        raise disk.refusal(error, disk.UNSYNCED, change.path) from None
 
 
 def _commit_several(location: Location, changes: Sequence[Change], warn: Warn) -> None:
@@ -161,7 +161,7 @@ def _commit_several(location: Location, changes: Sequence[Change], warn: Warn) -
         try:
             os.unlink(location.journal)
         except OSError:
-            raise disk.refusal(error, "The change was made, but may not survive a power cut.", draft) from None
+            raise disk.refusal(error, disk.UNSYNCED, draft) from None
         disk.write_hint(location.token)
         raise
     try:

@@ -12,7 +12,8 @@ import time
 from contextlib import suppress
 
 PATIENCE_SECONDS = 0.02  # a shorter wait earns no precedence, since handing a lock on in order is slower
-ALIVE_SECONDS = 0.25  # a waiter that has not looked for this long was stopped or killed
+ALIVE_SECONDS = 0.25  # a waiter that has not looked for this long loses its turn, unless its process is seen to exist
+STALLED_SECONDS = 2  # in which case a busy machine may be holding it up. After this long, it counts as stopped
 
 _WIDTH = 80  # of each line
 _HOLDER, _WAITER = 0, 1
@@ -44,19 +45,35 @@ class Waiter:
 
     def may_try(self) -> bool:
         now = time.monotonic()
-        with suppress(ValueError):
-            since, seen = map(float, _read(self._descriptor, _WAITER).split())
-            if since < self._since and abs(now - seen) < ALIVE_SECONDS:
-                self.is_next = False
-                return False
+        if self._is_behind(_read(self._descriptor, _WAITER), now):
+            self.is_next = False
+            return False
         if now - self._since > PATIENCE_SECONDS:
             self.is_next = True
-            _write(self._descriptor, _WAITER, f"{self._since} {now:.3f}")
+            _write(self._descriptor, _WAITER, f"{self._since} {now:.3f} {os.getpid()}")
         return True
 
     def leave(self) -> None:
         if self.is_next:
             _write(self._descriptor, _WAITER, "")
+
+    def _is_behind(self, note: str, now: float) -> bool:
+        if not note:
+            return False
+        try:
+            since, seen, pid = note.split()
+            is_earlier, silence = float(since) < self._since, abs(now - float(seen))
+            return is_earlier and (silence < ALIVE_SECONDS or (silence < STALLED_SECONDS and _exists(int(pid))))
+        except (ValueError, OverflowError):
+            return False
+
+
+def _exists(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError:
+        return False
+    return True
 
 
 def _holder_by_the_kernel(descriptor: int) -> str:

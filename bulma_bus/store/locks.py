@@ -6,7 +6,7 @@ import fcntl
 import os
 import time
 from _thread import RLock  # importing threading would slow every command
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -61,7 +61,7 @@ def locked(path: Path, seconds: float | None = None, *, notes: bool = True) -> I
     """For the length of a commit. Without `notes` nothing is written to the file, which may then hold data."""
     seconds = LOCK_SECONDS if seconds is None else seconds
     with closing(_File(path)) as file, ExitStack() as stack:
-        if not _take(file.descriptor, seconds, notes):
+        if not _take(file.descriptor, seconds, notes, _try_taking):
             holder = lock_notes.holder(file.descriptor) or "another process"
             cure = "If that process is stopped, continue or end it. Then try again."
             raise TimedOut(f"{path} stayed locked for {seconds:g} s, by {holder}. {disk.UNCHANGED} {cure}")
@@ -72,8 +72,11 @@ def locked(path: Path, seconds: float | None = None, *, notes: bool = True) -> I
 
 
 @contextmanager
-def held(path: Path, seconds: float, busy: BusError, *, nests: bool = False) -> Iterator[int]:
-    """For as long as the caller's own code runs. Inside that code it is had at once if it `nests`, or else `busy`."""
+def held(path: Path, seconds: float, busy: BusError, *, nests: bool = False, brief: bool = False) -> Iterator[int]:
+    """For as long as the caller's own code runs. Inside that code it is had at once if it `nests`, or else `busy`.
+
+    A `brief` one belongs to an everyday command, which filelock's import would make nearly twice as slow.
+    """
     own = tuple(file for file in _own.get() if file.is_open)
     if outer := next((file for file in own if file.path == path), None):
         if not nests:
@@ -83,7 +86,7 @@ def held(path: Path, seconds: float, busy: BusError, *, nests: bool = False) -> 
     with ExitStack() as stack:
         try:
             file = stack.enter_context(closing(_File(path)))
-            taken = _take(file.descriptor, seconds, True)
+            taken = _take(file.descriptor, seconds, True, _try_taking if brief else _try_with_filelock)
         except OSError as error:
             raise disk.refusal(error, disk.UNCHANGED, path) from None
         if not taken:
@@ -129,26 +132,38 @@ def _named_as_holder(file: _File) -> Iterator[None]:
             lock_notes.clear_holder(file.descriptor)
 
 
-def _take(descriptor: int, seconds: float, in_turn: bool) -> bool:
+def _take(descriptor: int, seconds: float, in_turn: bool, attempt: Callable[[int], bool]) -> bool:
     """By polling, since a blocking `flock` has no deadline."""
-    from filelock import lock_descriptor
-
     deadline, waiter = time.monotonic() + seconds, lock_notes.Waiter(descriptor)
     try:
         while time.monotonic() < deadline:
-            if (not in_turn or waiter.may_try()) and lock_descriptor(descriptor, blocking=False):
+            if (not in_turn or waiter.may_try()) and attempt(descriptor):
                 return True
             raise_if_cancelled()
             time.sleep(POLL_SECONDS / 4 if waiter.is_next else POLL_SECONDS)
-        return lock_descriptor(descriptor, blocking=False)
+        return attempt(descriptor)
     finally:
         waiter.leave()
 
 
+def _try_with_filelock(descriptor: int) -> bool:
+    from filelock import lock_descriptor
+
+    return lock_descriptor(descriptor, blocking=False)
+
+
+def _try_taking(descriptor: int) -> bool:
+    """The very call that filelock makes, so the two exclude each other."""
+    return _try_flock(descriptor, fcntl.LOCK_EX)
+
+
 def _try_sharing(descriptor: int) -> bool:
-    """filelock has only the exclusive kind of `flock`."""
+    return _try_flock(descriptor, fcntl.LOCK_SH)
+
+
+def _try_flock(descriptor: int, kind: int) -> bool:
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
     except BlockingIOError:
         return False
     return True

@@ -23,6 +23,7 @@ class Settings(Frozen):
     require_bound: bool = False
     wake_limit: float = 20
     resume_transcripts: bool = True
+    full_sync: bool = False
 
 
 DEFAULTS = Settings()
@@ -80,4 +81,5 @@ _READERS: dict[str, Callable[[Document, str], object]] = {
     "topic_window": _seconds,
     "require_bound": _yes_or_no,
     "resume_transcripts": _yes_or_no,
+    "full_sync": _yes_or_no,
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from bulma_bus.errors import BusError, TimedOut
-from bulma_bus.store import disk, events, journal, locks
+from bulma_bus.store import disk, events, journal, locks, syncing
 from bulma_bus.store.bus_file import check_bus_files, is_first_write, write_bus_file
 from bulma_bus.store.clock import Clock
 from bulma_bus.store.location import Checkout, Location
@@ -39,10 +39,13 @@ class Store:
         self.warn = warn
         self.lock_seconds: float | None = None  # how long to wait for the lock, if not the usual time
 
-    def read(self, look: Callable[[Transaction], T]) -> T:
-        """What `look` makes of one consistent state of the bus."""
+    def read(self, look: Callable[[Transaction], T], *, hurried: bool = False) -> T:
+        """What `look` makes of one consistent state of the bus.
+
+        A `hurried` reader keeps others waiting, so it queues with the writers as soon as one has disturbed it.
+        """
         try:
-            for attempt in range(_READ_ATTEMPTS):
+            for attempt in range(1 if hurried else _READ_ATTEMPTS):
                 token, pending = disk.read(self.location.token), disk.read(self.location.journal)
                 try:
                     tx, result = self._look(look, pending)
@@ -109,12 +112,19 @@ class Store:
 
     @contextmanager
     def exclusive(
-        self, name: str, seconds: float, busy: BusError, scope: Checkout | None = None, *, nests: bool = False
+        self,
+        name: str,
+        seconds: float,
+        busy: BusError,
+        scope: Checkout | None = None,
+        *,
+        nests: bool = False,
+        brief: bool = False,
     ) -> Iterator[None]:
         """A lock of its own, for work that outlasts a transaction. It ends with its process."""
         folder = (scope or self.location.project).bus / MACHINERY / "locks"
         self.make_folder(folder)
-        with locks.held(folder / name, seconds, busy, nests=nests):
+        with locks.held(folder / name, seconds, busy, nests=nests, brief=brief):
             yield
 
     def make_folder(self, folder: Path) -> None:
@@ -154,14 +164,24 @@ class Store:
             tx, result, changes = self._prepare(change, create)
             try:
                 if changes:
-                    self._write_hints(tx)
-                    journal.commit(self.location, changes, warnings.append)
+                    self._store(tx, changes, warnings.append)
             except journal.EditedMeanwhile as edit:
                 path = edit.args[0]
                 continue
             tx.warnings += warnings
             return tx, result
         raise TimedOut(f"{path} keeps changing under another program. Nothing was changed. Try again when it is done.")
+
+    def _store(self, tx: Transaction, changes: list[journal.Change], warn: journal.Warn) -> None:
+        tx.seal()  # damaged settings stop only the rules that go by them
+        fully = syncing.IS_MACOS and tx.settings.full_sync
+        self._write_hints(tx)
+        journal.commit(self.location, changes, warn)
+        if fully:
+            try:
+                syncing.empty_drive_cache(self.location.staging)
+            except OSError as error:
+                raise disk.refusal(error, disk.UNSYNCED, self.location.project.bus) from None
 
     def _write_hints(self, tx: Transaction) -> None:
         for path, line in tx.hints.items():

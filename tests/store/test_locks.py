@@ -1,12 +1,15 @@
 import os
 import signal
+import subprocess
+import sys
 import threading
 import time
 
 import pytest
-from filelock import FileLock
+from filelock import FileLock, lock_descriptor
 
 from bulma_bus import TimedOut
+from bulma_bus.mail import reading
 from bulma_bus.store import lock_notes, locks
 from support import eventually, taken
 from support.processes import FORK, background
@@ -65,9 +68,83 @@ def test_a_timeout_names_the_holder(path, monkeypatch, ask_the_kernel):
         holder.kill()
 
 
-def test_our_locks_exclude_those_of_filelock(path):
-    with locks.held(path, 0, TimedOut("Busy.")), pytest.raises(TimeoutError):
-        FileLock(path).acquire(timeout=0)
+@pytest.mark.parametrize(
+    "ours",
+    [
+        lambda path: locks.locked(path, 0),
+        lambda path: locks.held(path, 0, TimedOut("Busy.")),
+        lambda path: locks.held(path, 0, TimedOut("Busy."), brief=True),
+    ],
+    ids=["commit", "held", "brief"],
+)
+def test_our_locks_and_those_that_the_release_takes_with_filelock_exclude_each_other(path, ours):
+    has_lock = FORK.Event()
+
+    def try_as_the_release():
+        assert not lock_descriptor(os.open(path, os.O_RDWR), blocking=False)
+        with pytest.raises(TimeoutError):
+            FileLock(path).acquire(timeout=0)
+
+    def hold_as_the_release():
+        assert lock_descriptor(os.open(path, os.O_RDWR), blocking=False)
+        has_lock.set()
+        time.sleep(60)
+
+    with ours(path):
+        (other := background(try_as_the_release)).join()
+    assert other.exitcode == 0
+    holder = background(hold_as_the_release)
+    try:
+        assert has_lock.wait(60)
+        with pytest.raises(TimedOut), ours(path):
+            pass
+    finally:
+        holder.kill()
+
+
+def test_no_everyday_command_imports_filelock(ada, bob):
+    script = """
+import sys
+from bulma_bus.cli import main
+hops = ("start developer --job t-1 --body x", "switch qa --branch main --body y")
+for line in ("send ada hi", "read", *hops, "status", "resume"):
+    sys.argv[1:] = [*line.split(), "--as", "ada"]
+    assert main() == 0 and "filelock" not in sys.modules, line
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+
+
+def test_a_reader_that_a_busy_machine_holds_up_keeps_its_turn(path, monkeypatch):
+    monkeypatch.setattr(lock_notes, "ALIVE_SECONDS", 0)
+    monkeypatch.setattr(lock_notes, "STALLED_SECONDS", 60)
+    order = path.with_name("order")
+
+    def read(name):
+        with locks.held(path, 60, TimedOut("Busy."), brief=True), open(order, "a") as file:
+            file.write(name)
+
+    with locks.locked(path):
+        waiter = background(lambda: read("waiter "))
+        eventually(lambda: path.read_bytes()[80:].strip())
+        os.kill(waiter.pid, signal.SIGSTOP)
+    threading.Timer(0.1, os.kill, (waiter.pid, signal.SIGCONT)).start()
+    read("holder")
+    waiter.join()
+    assert order.read_text() == "waiter holder"
+
+
+def test_a_reader_whom_senders_disturb_does_not_keep_its_inbox_through_many_tries(ada, bob, monkeypatch):
+    batch, looks = reading.batch, []
+
+    def disturbed(*arguments):
+        looks.append(locks.is_held(bob.path / ".store" / "lock"))
+        if not looks[-1]:
+            ada.send("bob", "More.")
+        return batch(*arguments)
+
+    monkeypatch.setattr(reading, "batch", disturbed)
+    assert taken(bob) == ["More."] and looks == [False, True]
 
 
 def test_the_longest_waiter_goes_before_one_that_comes_straight_back(path, monkeypatch):
