@@ -7,14 +7,27 @@ import pytest
 from bulma_bus import Bus, Refused
 from bulma_bus.store import bus_file
 from bulma_bus.store.clock import parse_time
+from compatibility import public, python_reference
 from compatibility.surface import surface
-from support import drain, files, put, taken
+from support import ROOT, drain, files, put, taken
 
 HERE = Path(__file__).parent
 
 
 def test_the_public_surface_is_as_pinned():
     assert surface() == (HERE / "surface.txt").read_text().splitlines()
+
+
+def test_the_python_reference_is_up_to_date():
+    cure = "Run: python tests/compatibility/python_reference.py > docs/python-reference.md"
+    is_current = (ROOT / "docs" / "python-reference.md").read_text() == python_reference.page()
+    assert is_current, cure
+
+
+def test_records_are_found_however_they_are_reached():
+    names = [each.__name__ for each in public.records()]
+    assert {"CommandRun", "Graph", "Hold", "JobStory", "RunEvent", "Switch"} <= set(names)
+    assert names.count("Change") == 2 and not {"Document", "Settings", "TaskApi"} & set(names)
 
 
 @pytest.fixture
