@@ -12,17 +12,18 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from bulma_bus.commands.render import agents, parts, status, tasks
+from bulma_bus.commands.render import agents, attention, checkout, parts, status, tasks
+from bulma_bus.services.attention import PersonsStatus
 from bulma_bus.text import count, one_line, quoted
 from bulma_bus.views.agents import Agent
-from bulma_bus.views.status import Status
 from bulma_bus.views.tasks import Task
 
+_NEEDS_SHOWN = 3
 _SLOT_STYLES = {"free": "green", "held": "yellow"}
 _TASK_STYLES = {"claimed": "yellow", "blocked": "red", "open": "green"}
 
 
-def live_status(states: Iterable[Status]) -> None:
+def live_status(states: Iterable[PersonsStatus]) -> None:
     console = Console(highlight=False)
     with suppress(KeyboardInterrupt), Live(console=console, screen=True, auto_refresh=False) as live:
         for state in states:
@@ -37,7 +38,7 @@ def progress_bar(title: str) -> Iterator[Callable[[int, int], None]]:
         yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)
 
 
-def _screen(now: Status, height: int) -> RenderableType:
+def _screen(now: PersonsStatus, height: int) -> RenderableType:
     head = _head(now)
     room = max(2, height - len(head) - 5)
     members = sorted(now.agents, key=lambda agent: not agent.present)
@@ -59,30 +60,27 @@ def _screen(now: Status, height: int) -> RenderableType:
     )
 
 
-def _head(now: Status) -> list[RenderableType]:
+def _head(now: PersonsStatus) -> list[RenderableType]:
     verdict = now.envelope.status if now.envelope and (now.summary or "").endswith(now.envelope.type) else ""
     slot = "held" if now.qa.elsewhere and not now.qa.active else now.qa.state
     about_qa = parts.slot(now.qa, 6) if now.uses_qa else ""
     return [
         _rule(f"Bulma Bus: {now.checkout and now.checkout.name}"),
-        _line(status.stack_line(now), "bold"),
+        *_needs(now),
+        _line(checkout.in_progress(now), "bold"),
         _line(f"Last: {now.summary or 'nothing yet'} {verdict and quoted(verdict, 60)}", "dim"),
         *(_line(line, _SLOT_STYLES.get(slot, "bold red")) for line in about_qa.splitlines()),
         *(_line(line, "") for line in status.in_use(now, 3).splitlines()),
-        *(_line(alert, "bold red") for alert in _alerts(now)[:2]),
     ]
 
 
-def _alerts(now: Status) -> list[str]:
-    alerts = [f"{asked.graph} ({asked.job}) asks the user: {quoted(asked.text, 250)}" for asked in now.questions]
-    alerts += [status.escalations(now, 3)] if now.escalations else []
-    alerts += [f"To adopt the bus of this checkout's earlier path: {each.command}" for each in now.stranded]
-    alerts += [f"Damaged: {quoted(problem.path, 250)}" for problem in now.problems]
-    if now.workflow_fault:
-        alerts.append(f"No new job can start: {quoted(now.workflow_fault, 250)}")
-    if now.unread_for_user:
-        alerts.append(f"{count(now.unread_for_user, 'unread message')} for user")
-    return alerts + [f"To wake {each.name} again: {each.waking_cure}" for each in now.agents if each.needs_person]
+def _needs(now: PersonsStatus) -> list[Text]:
+    items, faults = now.needs_you, checkout.faults_of(now).splitlines()
+    if not (items or faults):
+        return [_line(attention.headline(items), "green")]
+    found = [f"{attention.headline(items)} inbox has the commands."] if items else []
+    found += [f"- {attention.heading(each, now.checkout)}: {quoted(each.text, 250)}" for each in items[:_NEEDS_SHOWN]]
+    return [_line(each, "bold red") for each in (*found, *faults[:2])]
 
 
 def _agent_row(agent: Agent) -> Sequence[Text]:

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from bulma_bus.commands.access import READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, JOB, PR, WORKER, Command, Param
-from bulma_bus.commands.render import briefing, handoff, ledger, status
+from bulma_bus.commands.render import briefing, checkout, handoff, ledger, overview
 from bulma_bus.errors import BadInput
+from bulma_bus.services import attention
 
 if TYPE_CHECKING:
     from bulma_bus.api.bus import Bus
@@ -20,8 +21,14 @@ def _status(bus: Bus, all: bool = False, live: bool = False) -> object:
     if all and live:
         raise BadInput("--live shows one checkout. Leave out --all.")
     if all:
-        return bus.status_all()
-    return bus.status_live() if live else bus.status()
+        return attention.overview(bus._context)
+    if live:
+        return (attention.status(bus._context) for _ in bus.status_live())
+    return attention.status(bus._context)
+
+
+def _status_text(result: Any) -> str:
+    return overview.render(result) if hasattr(result, "checkouts") else checkout.render(result)
 
 
 def _envelope(bus: Bus, envelope_id: str | None = None, list: bool = False) -> object:
@@ -88,14 +95,14 @@ COMMANDS = (
     ),
     Command(
         "status",
-        "Show who is working, what waits and what is stuck",
+        "Show what needs you, and then who is working on what",
         method=lambda bus: partial(_status, bus),
         params=(
             ALL,
             Param("live", "--live", "keep a board on the screen, redrawn as things change", "switch", in_tools=False),
         ),
         example_args="--all",
-        render=lambda result: status.render(result),
+        render=_status_text,
         exit_status=_damaged,
         complaint=_damage,
         live_screen=True,

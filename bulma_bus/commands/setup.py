@@ -6,8 +6,9 @@ from bulma_bus.commands.access import READS, WRITES
 from bulma_bus.commands.declare import BELL, DRY_RUN, Command, Param, Server
 from bulma_bus.commands.demo import handoff, mail, night, team
 from bulma_bus.commands.demo import workflow as own_workflow
-from bulma_bus.commands.render import setup, status, workflow
+from bulma_bus.commands.render import checkout, setup, workflow
 from bulma_bus.errors import BadInput
+from bulma_bus.services import attention
 from bulma_bus.text import did_you_mean, one_line
 
 _STORIES = {"handoff": handoff, "mail": mail, "night": night, "team": team, "workflow": own_workflow}
@@ -32,8 +33,8 @@ COMMANDS = (
     Command(
         "init",
         "Create this checkout's bus now, not at the first write",
-        method=lambda bus: bus.init,
-        render=status.render,
+        method=lambda bus: lambda: bus.init() and attention.status(bus._context),
+        render=lambda result: checkout.render(result),
         access=WRITES,
     ),
     Command(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from bulma_bus.context import Context
 from bulma_bus.errors import BusError
@@ -16,6 +16,9 @@ from bulma_bus.store.location import Location
 from bulma_bus.store.store import Store
 from bulma_bus.views.status import Status, status_of
 
+if TYPE_CHECKING:
+    from bulma_bus.views.inbox.records import InboxItem
+
 T = TypeVar("T")
 
 
@@ -26,10 +29,12 @@ class Overview(Frozen):
     checkouts: tuple[Status, ...]  # the status of each
     unreadable: tuple[str, ...]  # why each of the others could not be read
     first_graph: str = ""  # of the caller's workflow; not in the JSON
+    needs_you: tuple[InboxItem, ...] = ()  # what `inbox --all` lists; not in the JSON
+    finished: int = 0  # how many tasks and jobs have ended in the last day; not in the JSON
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
-        return {key: value for key, value in super().to_json().items() if key != "first_graph"}
+        return {key: value for key, value in super().to_json().items() if key in ("home", "checkouts", "unreadable")}
 
 
 def overview(context: Context) -> Overview:

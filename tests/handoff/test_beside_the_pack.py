@@ -118,10 +118,11 @@ def test_aborting_closing_and_a_workers_finish_end_the_state_too(bus):
 def test_an_escalation_needs_a_person_until_it_is_closed(bus, pack):
     bus.start("developer", job="dev-1")
     pack.write_state("developer", "dev-1", "escalated")
-    assert "needs a person (escalation)" in cli("status --all").out
+    assert "needs a person (stopped job)" in cli("status --all").out
     bus.finish("developer", "escalated")
     bus.start("developer", job="dev-2")
-    assert "Stopped for a person: dev-1 (escalated)" in cli("status").out
+    assert "dev-1 has stopped" in cli("status").out
+    assert "Stopped for a person: dev-1 (escalated)" in cli("resume").out
     bus.job.set("dev-1", {"status": "done"})
     assert "needs a person" not in cli("status --all").out
 

@@ -104,7 +104,8 @@ def test_status_all_marks_what_needs_a_person_has_stalled_or_lost_its_folder(tmp
     shutil.rmtree(tmp_path / "gone")
     clock.advance(days=-2)
     started("old")
-    rows = {line.split()[0].rpartition("/")[2]: line for line in cli("status --all").out.splitlines()[2:]}
+    listed = [line for line in cli("status --all").out.splitlines() if line.startswith("/")]
+    rows = {line.split()[0].rpartition("/")[2]: line for line in listed}
     assert "needs a person" in rows["asking"] and "folder lost" in rows["gone"] and "stalled" in rows["old"]
     assert rows["fine"].endswith("1 job")
 

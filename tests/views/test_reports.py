@@ -115,7 +115,7 @@ def test_the_live_board_redraws_in_a_terminal_of_80_columns(ada):
     tmux = ["tmux", "-u", "-S", "./tmux", "-f", "/dev/null"]
     subprocess.run([*tmux, "new-session", "-d", "-x", "80", "-y", "24", *PROGRAM, "status", "--live"], check=True)
     try:
-        eventually(lambda: "Stack: empty" in screen())
+        eventually(lambda: "Nothing needs you" in screen() and "No job is in progress" in screen())
         ada.switch("qa", pr_url=pr(1))
         ada.task.claim(ada.task.add("[bold]Long[/] " + "x" * 200).id)
         eventually(

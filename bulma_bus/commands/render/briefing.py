@@ -147,7 +147,9 @@ def _paths(briefing: Briefing, items: int) -> str:
 
 def _jobs(briefing: Briefing, items: int) -> str:
     workers = [f"{job.id} ({quoted(job.kind, 20)}, {quoted(job.status, 30)})" for job in briefing.workers]
-    paused = [job.id for job in briefing.jobs if job.status == "paused" and job not in briefing.workers]
+    told = {*briefing.qa.waiting, *(job.id for job in briefing.workers)}
+    told |= {each.who for resource in briefing.resources for each in resource.waiting if each.graph}
+    paused = [job.id for job in briefing.jobs if job.status == "paused" and job.id not in told]
     lists = (("Workers", workers), ("Paused", paused))
     return lines(
         *(f"{title}: {', '.join(some(found, items, briefing.bus / 'JOBS.md'))}" for title, found in lists if found)

@@ -1,31 +1,25 @@
-"""The person's screen."""
+"""The parts of a checkout's standing that `status` and `resume` both print."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bulma_bus.commands.render import agents, parts, tasks
+from bulma_bus.commands.render import parts
 from bulma_bus.commands.render.layout import excerpt, joined, lines, paragraphs, some, steps, table, titled
 from bulma_bus.handoff.job_table import Job
 from bulma_bus.handoff.workflow import MACHINE
 from bulma_bus.text import PATH_SHOWN, count, one_line, quoted
-from bulma_bus.views.status import Status
 
 if TYPE_CHECKING:
-    from bulma_bus.leases.resources import Claimant, ResourceStatus
-    from bulma_bus.services.everywhere import Overview
-    from bulma_bus.views.standing import LapCount
+    from pathlib import Path
 
-UNFINISHED_SHOWN = 15
-FINISHED_SHOWN = 3
-AGENTS_SHOWN = 10
+    from bulma_bus.leases.resources import Claimant, ResourceStatus
+    from bulma_bus.views.standing import LapCount
+    from bulma_bus.views.status import Status
+
 STRANDED_SHOWN = 3
 RESOURCES_SHOWN = 8
-
-
-def render(status: Status | Overview) -> str:
-    return _one(status) if isinstance(status, Status) else _all(status)
 
 
 def job_table(jobs: Sequence[Job]) -> str:
@@ -68,14 +62,18 @@ def stack_line(status: Status) -> str:
     return "Stack: " + (" → ".join(some(frames, 6)) or "empty")
 
 
-def workflow(status: Status) -> str:
+def workflow(status: Status, *, with_fault: bool = True) -> str:
     laps = ", ".join(some(list(map(_laps, status.laps)), 10))
     return lines(
         status.workflow and f"Workflow: {quoted(status.workflow, PATH_SHOWN)}",
-        status.workflow_fault and f"The workflow file stops new jobs: {one_line(status.workflow_fault, 700)}",
+        with_fault and workflow_fault(status),
         laps and f"Laps: {laps}",
         parts.holds(status.holds),
     )
+
+
+def workflow_fault(status: Status) -> str:
+    return f"The workflow file stops new jobs: {one_line(status.workflow_fault, 700)}" if status.workflow_fault else ""
 
 
 def _laps(laps: LapCount) -> str:
@@ -87,12 +85,13 @@ def _laps(laps: LapCount) -> str:
 
 def in_use(status: Status, limit: int) -> str:
     """The resources' holders and queues."""
-    return titled("Resources:", some([_resource(status, each, limit) for each in status.resources], limit, "lock list"))
+    found = [resource_line(each, status.checkout, limit) for each in status.resources]
+    return titled("Resources:", some(found, limit, "lock list"))
 
 
-def _resource(status: Status, resource: ResourceStatus, limit: int) -> str:
+def resource_line(resource: ResourceStatus, here: Path | None, limit: int) -> str:
     def name(each: Claimant) -> str:
-        where = each.checkout != str(status.checkout) and f"in {quoted(each.checkout, PATH_SHOWN)}"
+        where = each.checkout != str(here) and f"in {quoted(each.checkout, PATH_SHOWN)}"
         notes = joined(", ", each.graph and quoted(each.graph, 40), where, each.expired and "expired")
         return quoted(each.who, 60) + (f" ({notes})" if notes else "")
 
@@ -142,100 +141,3 @@ def damage(status: Status, limit: int) -> str:
     return lines(
         *(f"Damaged, and left out here: {file}" for file in some([quoted(each, PATH_SHOWN) for each in files], limit))
     )
-
-
-def _one(status: Status) -> str:
-    if not status.exists:
-        return paragraphs(no_bus(status), damage(status, 5), _shared(status))
-    unfinished = [job for job in status.jobs if not job.finished][:UNFINISHED_SHOWN]
-    shown = unfinished + [job for job in status.jobs if job.finished][-FINISHED_SHOWN:]
-    hidden = len(status.jobs) - len(shown)
-    return paragraphs(
-        lines(
-            f"Bus: {status.bus}",
-            parts.chat_lines(status.summary, status.active),
-            stack_line(status),
-            workflow(status),
-            status.uses_qa and parts.slot(status.qa),
-        ),
-        in_use(status, RESOURCES_SHOWN),
-        lines("Stalled: nothing has moved for over a day." if status.stalled else None, damage(status, 5)),
-        stranded(status),
-        questions(status, 600),
-        escalations(status, 5),
-        lines(job_table(shown), f"and {hidden} more; job list shows them" if hidden else None),
-        pending(status, 5),
-        worker_news(status, 5),
-        _shared(status),
-        steps(status.next if status.stuck else ()),
-    )
-
-
-def _shared(status: Status) -> str:
-    for_user = (
-        status.unread_for_user and f"{count(status.unread_for_user, 'unread message')} for user; read shows them."
-    )
-    to_answer = status.open_for_user and f"{count(status.open_for_user, 'message')} for user to answer; see whoami."
-    return paragraphs(
-        lines(agents.brief(status.agents, AGENTS_SHOWN), for_user, to_answer),
-        lines(tasks.summary(status.board), status.board.needs_person and "inbox shows what these need from you."),
-    )
-
-
-def _all(overview: Overview) -> str:
-    if not (overview.checkouts or overview.unreadable):
-        return f"No bus yet under {overview.home}. To begin, run start {overview.first_graph} in a checkout."
-    ordered = sorted(overview.checkouts, key=lambda status: (not status.needs_person, not status.stalled))
-    rows = table(("checkout", "stack", "QA slot", "open", "attention"), map(_row, ordered), width=300)
-    pointer = any(each.needs_person for each in ordered) and "inbox --all lists what waits for you, with the commands."
-    return paragraphs(
-        lines(f"Home: {overview.home}", rows, pointer),
-        lines(*(f"Unreadable: {why}" for why in overview.unreadable)),
-    )
-
-
-def _row(status: Status) -> tuple[object, ...]:
-    qa = status.qa
-    slot = "held in another worktree" if qa.elsewhere else "free"
-    if qa.active:
-        slot = f"{qa.state} {qa.active}"
-    if qa.waiting:
-        slot += f", {len(qa.waiting)} waiting"
-    return (
-        status.checkout or status.bus.parent.name,
-        " → ".join(status.stack) or "idle",
-        slot,
-        _unfinished(status),
-        _attention(status),
-    )
-
-
-def _unfinished(status: Status) -> str:
-    """A repository's worktrees share its tasks, which are counted on the row of the main one."""
-    jobs = sum(not job.finished for job in status.jobs)
-    if not status.board.counts:
-        return count(jobs, "job")
-    shared = tasks.counted(status.board.counts) if status.bus == status.project else ""
-    return joined(", ", jobs and count(jobs, "job"), shared) or "none of its own"
-
-
-def _attention(status: Status) -> str:
-    is_main = status.bus == status.project
-    reasons = {
-        "question": status.questions or (is_main and status.board.waiting_for_user),
-        "blocked task": is_main and status.board.counts.get("blocked"),
-        "escalation": status.escalations,
-        "crashed QA": status.qa.state in ("expired", "abandoned"),
-        "mail": status.unread_for_user or status.open_for_user,
-        "waking stopped": any(agent.needs_person for agent in status.agents),
-        "damaged file": status.problems,
-        "faulty workflow": status.workflow_fault,
-    }
-    why = ", ".join(reason for reason, applies in reasons.items() if applies)
-    marks = {
-        f"needs a person ({why})": status.needs_person and why,
-        "no agent is on its tasks": is_main and status.board.unattended,
-        "stalled": status.stalled,
-        "folder lost": status.folder_lost,
-    }
-    return "; ".join(mark for mark, applies in marks.items() if applies)
