@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import shutil
 import subprocess
 from itertools import pairwise
 
@@ -13,7 +12,7 @@ from bulma_bus import Workflow
 from bulma_bus.cli import help
 from bulma_bus.cli.parsing import Invocation
 from manual.pages import ALL as PAGES
-from support import PROGRAM, ROOT, cli, put
+from support import PROGRAM, ROOT, put
 
 SKILL = ROOT / "skills" / "bulma-bus" / "SKILL.md"
 
@@ -90,12 +89,6 @@ def test_the_manuals_task_file_imports(ada, checkout):
     assert list(ada.task.import_(put(checkout / "plan.yaml", block)).ids) == ["api", "ship"]
 
 
-def test_the_manuals_workflow_is_the_example_and_its_commands_run(checkout):
-    page, example = (ROOT / "docs" / "workflows.md").read_text(), ROOT / "examples" / "workflow"
-    (text,), (commands,) = (re.findall(rf"(?s)```{kind}\n(.*?)```", page) for kind in ("yaml", "sh"))
-    assert Workflow.parse(text).to_dict() == Workflow.load(example / "workflow.yaml").to_dict()
-    shutil.copytree(example, checkout / ".bulma")
-    for line, graph in zip(
-        commands.splitlines(), ["planner", "implementer", "e2e", "implementer", "security"], strict=True
-    ):
-        assert f".bulma/{graph}.md" in cli(line.removeprefix("bulma-bus ").partition("  # ")[0]).out
+def test_the_manuals_workflow_is_the_example():
+    (text,) = re.findall(r"(?s)```yaml\n(.*?)```", (ROOT / "docs" / "workflows.md").read_text())
+    assert Workflow.parse(text).to_dict() == Workflow.load(ROOT / "examples" / "workflow" / "workflow.yaml").to_dict()

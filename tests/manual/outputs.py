@@ -4,7 +4,7 @@ import difflib
 import re
 
 GAP = "..."
-_CLAIM = r"\bc[0-9a-f]{8}\b"
+_CLAIM = r"\b[cf][0-9a-f]{8}\b"
 _MESSAGE = r"\bmsg-[0-9a-z]{8,}\b"
 _AMOUNT = r"\d+(\.\d+)? ?(ms|[smhd]|min|(second|minute|hour|day)s?)\b"
 _VARYING = {
@@ -12,7 +12,7 @@ _VARYING = {
     r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b": "UUID",
     r"\b[0-9a-f]{6,64}\b": "HEX",
     r"\b\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|\+00:00)?)?|\b\d\d:\d\d(:\d\d)?\b": "TIME",
-    rf"just now|<?\b{_AMOUNT}( ?{_AMOUNT})*( ago)?": "DURATION",
+    rf"just now|(<|under )?\b{_AMOUNT}( ?{_AMOUNT})*( ago)?": "DURATION",
     r"\b(pid|process):? \d+": "PROCESS",
     r"\s+": " ",
 }
