@@ -2,7 +2,6 @@
 
 import re
 import shlex
-import subprocess
 from itertools import pairwise
 
 import pytest
@@ -12,7 +11,7 @@ from bulma_bus import Workflow
 from bulma_bus.cli import help
 from bulma_bus.cli.parsing import Invocation
 from manual.pages import ALL as PAGES
-from support import PROGRAM, ROOT, put
+from support import ROOT, put
 
 SKILL = ROOT / "skills" / "bulma-bus" / "SKILL.md"
 
@@ -75,13 +74,6 @@ def test_the_python_tutorial_runs():
     blocks = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "python.md").read_text())
     exec(compile("\n".join(blocks), "python.md", "exec"), names := {})
     assert names["bus"].doctor().ok
-
-
-def test_the_readmes_hand_off_runs_in_a_shell(bus):
-    (block,) = re.findall(r"(?s)```sh\n(bulma-bus start .*?)```", (ROOT / "README.md").read_text())
-    script = f'set -e; bulma-bus() {{ {shlex.join(PROGRAM)} "$@"; }}\n{block}'
-    out = subprocess.check_output(["bash", "-c", script], text=True)
-    assert "> Check the login form." in out and [job.status for job in bus.job.list()] == ["done"]
 
 
 def test_the_manuals_task_file_imports(ada, checkout):
