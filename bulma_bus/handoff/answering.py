@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING
 from bulma_bus.agents.actor import PERSON
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import jobs, lap_caps, waits
+from bulma_bus.handoff import hop, jobs, lap_caps, waits
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.job_table import FOREGROUND, PAUSED, QUEUED, RUNNING, STOPPED
 from bulma_bus.handoff.state import OWN_STATUS, State
 from bulma_bus.store import answered
@@ -34,7 +33,7 @@ class Answer(Frozen):
     relayed: bool  # it did not come from a person's terminal
 
 
-def answer(handoff: HandOff, job: str, text: str, item: str = "") -> Hop:
+def answer(handoff: HandOff, job: str, text: str, item: str = "") -> hop.Hop:
     """Record the user's answer to one `item` of the inbox, or else to the job's innermost question and its cap.
 
     At a lap cap, that allows one more lap. A job that had stopped goes on.
@@ -55,7 +54,7 @@ def answer(handoff: HandOff, job: str, text: str, item: str = "") -> Hop:
     for wait in settled:
         answered.record(handoff.tx, wait.id, wait.kind, job, text)
         _go_on(handoff, job, wait)
-    return Hop(f"{job} answered", job)
+    return hop.Hop(f"{job} answered", job)
 
 
 def check_text(text: str) -> None:
@@ -106,9 +105,9 @@ def _reopen(handoff: HandOff, job: str, graph: str) -> None:
         jobs.carry_on(handoff, job)
 
 
-def _repeated_answer(handoff: HandOff, job: str, text: str) -> Hop:
+def _repeated_answer(handoff: HandOff, job: str, text: str) -> hop.Hop:
     if any(each.text.strip() == text.strip() for each in answers(handoff, job)[-1:]):
-        return Hop(f"{job} answered", job, already_done=True)
+        return hop.Hop(f"{job} answered", job, already_done=True)
     raise Refused(f"{job} is not waiting for the user, so there is nothing to answer. See:\n  {handoff.resume}")
 
 

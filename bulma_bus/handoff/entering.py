@@ -8,9 +8,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from bulma_bus.handoff import conditions, holdings, lap_caps, results
+from bulma_bus.handoff import conditions, holdings, hop, lap_caps, results
+from bulma_bus.handoff.envelopes import summary_of
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import Hop, summary_of
 from bulma_bus.handoff.job_table import PAUSED
 from bulma_bus.handoff.stack import Frame
 
@@ -34,7 +34,7 @@ def admit(
         lap_caps.count_lap(handoff, job, graph, body)
 
 
-def enter(handoff: HandOff, frame: Frame, facts: Mapping[str, str], *, was_working: bool = False) -> Hop | None:
+def enter(handoff: HandOff, frame: Frame, facts: Mapping[str, str], *, was_working: bool = False) -> hop.Hop | None:
     """Push a frame that was admitted, or paused. If its resource is busy, it is queued, and the Hop says so."""
     if needs_resource(handoff, frame) and not holdings.ask(handoff, frame.job, frame.graph).held:
         _queue(handoff, frame)
@@ -65,7 +65,7 @@ def in_the_way(handoff: HandOff, frame: Frame) -> str | None:
     return None
 
 
-def waiting(handoff: HandOff, job: str) -> Hop | None:
+def waiting(handoff: HandOff, job: str) -> hop.Hop | None:
     """Where the job's queued hop stands, if it has one. It changes nothing."""
     frame = handoff.file(job).queued
     if frame is None:
@@ -74,10 +74,10 @@ def waiting(handoff: HandOff, job: str) -> Hop | None:
     position = (holding.position if holding else None) or 1
     waits_for = in_the_way(handoff, frame) or (holding.waits_for if holding else None) or "qa next to start it"
     summary = f"{frame.graph} queued {job} position {position}"
-    return Hop(summary, job, handoff.request_of(frame), queued=True, position=position, waits_for=waits_for)
+    return hop.Hop(summary, job, handoff.request_of(frame), queued=True, position=position, waits_for=waits_for)
 
 
-def start_queued(handoff: HandOff, job: str | None = None) -> Hop | None:
+def start_queued(handoff: HandOff, job: str | None = None) -> hop.Hop | None:
     """Start the queued hop of `job`, or else of any job that is not paused, if its resource is now to be had.
 
     An active frame that has lost its resource queues again first.
@@ -93,12 +93,12 @@ def start_queued(handoff: HandOff, job: str | None = None) -> Hop | None:
     return None
 
 
-def _take_up(handoff: HandOff, frame: Frame) -> Hop:
+def _take_up(handoff: HandOff, frame: Frame) -> hop.Hop:
     envelope = handoff.request_of(frame)
     facts = {key: envelope.get(key) for key in envelope.fields} if envelope else {}
     _begin(handoff, frame, facts, False)
     summary = summary_of(envelope, frame.graph) if envelope else f"{frame.graph} started"
-    return Hop(summary, frame.job, envelope, taken_up=True)
+    return hop.Hop(summary, frame.job, envelope, taken_up=True)
 
 
 def has_lost(handoff: HandOff, frame: Frame) -> bool:

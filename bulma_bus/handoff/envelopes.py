@@ -21,7 +21,7 @@ from bulma_bus.store.names import is_name
 from bulma_bus.store.records import Records
 from bulma_bus.store.repository import BUS
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.text import did_you_mean, folded, one_line, undecorated
+from bulma_bus.text import did_you_mean, folded, one_line, quoted, undecorated
 
 EVENT = "hand-off"
 INLINE_BYTES = 64 * 1024
@@ -234,3 +234,9 @@ def _status(document: Document, sender: Graph | None) -> str:
         status = undecorated(line[1]) if line else ""
     declared = sender.verdicts if sender and not sender.open_verdicts else ()
     return next((verdict for verdict in declared if folded(verdict) == folded(status)), one_line(status))
+
+
+def summary_of(envelope: Envelope, graph: str) -> str:
+    if envelope.sender and envelope.to:
+        return f"{quoted(envelope.sender, 40)}→{quoted(envelope.to, 40)} {quoted(envelope.type, 40)}"
+    return f"{quoted(graph, 40) if graph else ''} {'finished' if envelope.is_result else 'started'}"

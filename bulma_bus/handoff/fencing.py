@@ -7,9 +7,9 @@ from functools import partial
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import LeaseLost, Refused
 from bulma_bus.handoff import entering, holdings, launch_turn, runs
-from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.envelopes import Envelope, summary_of
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import Hop, summary_of
+from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.jobfile import Ending
 from bulma_bus.handoff.requests import Request, is_repeat
 from bulma_bus.handoff.stack import Frame, is_bus_path, is_frame_token

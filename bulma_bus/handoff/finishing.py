@@ -8,9 +8,10 @@ from bulma_bus.errors import BadInput, Refused
 from bulma_bus.handoff import conditions, entering, fencing, lap_caps, ownership, requests, runs
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import WHY, Hop
+from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.requests import Request, is_repeat
 from bulma_bus.handoff.results import deliver, hand_over
+from bulma_bus.handoff.slot import WHY
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.switching import named_frame
 from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN

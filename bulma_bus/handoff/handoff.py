@@ -8,19 +8,18 @@ from pathlib import Path
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput, DamagedFile
-from bulma_bus.handoff import job_table
+from bulma_bus.handoff import job_table, slot_queue
 from bulma_bus.handoff.envelopes import Envelope, Envelopes
 from bulma_bus.handoff.job_table import FOREGROUND, PAUSED, RESTING, RUNNING, Job, JobTable
-from bulma_bus.handoff.jobfile import JobFile
+from bulma_bus.handoff.jobfile import JobFile, job_folder
 from bulma_bus.handoff.owners import Owners
 from bulma_bus.handoff.slot import DEAD, QaSlot
-from bulma_bus.handoff.slot_queue import SlotQueue
 from bulma_bus.handoff.stack import Frame, Stack, new_frame_token
 from bulma_bus.handoff.state import States
 from bulma_bus.handoff.workflow import QA_SLOT, Graph, Workflow, built_in
 from bulma_bus.handoff.workflows_in_use import Workflows
-from bulma_bus.ledger.laps import Laps
-from bulma_bus.ledger.rows import append_row
+from bulma_bus.ledger import laps
+from bulma_bus.ledger import rows as ledger
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.location import Checkout
 from bulma_bus.store.names import check_name
@@ -71,8 +70,8 @@ class HandOff:
         return self._started_with(job) or self.workflows.built_in
 
     def _started_with(self, job: str) -> Workflow | None:
-        if self.workflows.pinned(job):
-            return self.workflows.pinned(job)
+        if pinned := self.workflows.pinned(job):
+            return pinned
         if row := self.jobs.get(job):
             written_by_hand = row.kind not in built_in() and row.kind in self.workflows.default
             return self.workflows.default if written_by_hand else self.workflows.built_in
@@ -132,9 +131,9 @@ class HandOff:
             self.tx.complain(error)
         return neighbours
 
-    def whole_queue(self) -> SlotQueue:
+    def whole_queue(self) -> slot_queue.SlotQueue:
         """The waiters of all worktrees."""
-        return SlotQueue([each.slot for each in (self, *self.neighbours())])
+        return slot_queue.SlotQueue([each.slot for each in (self, *self.neighbours())])
 
     def opened(self) -> list[HandOff]:
         """The neighbours that have been read through this one, and then itself."""
@@ -173,11 +172,11 @@ class HandOff:
 
     def file(self, job: str) -> JobFile:
         if job not in self._files:
-            self._files[job] = JobFile(self.tx, self.bus, job, lambda: self._followed_by(job))
+            self._files[job] = JobFile(self.tx, job_folder(self.bus, job), lambda: self._followed_by(job))
         return self._files[job]
 
-    def laps(self, job: str, graph: str) -> Laps:
-        return Laps(self.tx, self.bus, self.file(job).folder, graph)
+    def laps(self, job: str, graph: str) -> laps.Laps:
+        return laps.Laps(self.tx, self.bus, self.file(job).folder, graph)
 
     def own_state_path(self, frame: Frame) -> Path:
         """Where the caller keeps the STATE of the frame that it works in."""
@@ -278,7 +277,9 @@ class HandOff:
             self.states.update(state.graph, state.job, {"sha": envelope.get("sha")})
         self.log(f"{envelope.sender}→{envelope.to} {envelope.type} {envelope.pr_url or envelope.get('branch')}")
         hop = f"{envelope.sender}>{envelope.to} {envelope.type}"
-        append_row(self.tx, self.bus, envelope.sender, "switch", hop, sha=envelope.get("sha"), result=envelope.status)
+        ledger.append_row(
+            self.tx, self.bus, envelope.sender, "switch", hop, sha=envelope.get("sha"), result=envelope.status
+        )
 
     def log(self, line: str) -> None:
         self.tx.append(self.bus / "log.md", f"{stamp(self.tx.now)} {one_line(line)}")
@@ -304,9 +305,9 @@ class HandOff:
         job, graph = self.slot.holder, self._qa_name(self.slot.holder)
         if reason in DEAD:
             self.log(f"reclaim qa_active={job} reason={reason}")
-            append_row(self.tx, self.bus, graph, "reclaim", f"{job} {reason}")
+            ledger.append_row(self.tx, self.bus, graph, "reclaim", f"{job} {reason}")
         else:
-            append_row(self.tx, self.bus, graph, "release", job)
+            ledger.append_row(self.tx, self.bus, graph, "release", job)
         self.slot.release(reason)
         self._touched[job] = None
 

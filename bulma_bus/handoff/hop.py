@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 from bulma_bus.frozen import Frozen
+from bulma_bus.handoff.slot import WHY
 from bulma_bus.text import PATH_SHOWN, quoted
 
 if TYPE_CHECKING:
@@ -13,14 +14,6 @@ if TYPE_CHECKING:
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.hosts.skills import GraphFiles
     from bulma_bus.leases.pool import Holding
-
-WHY = {
-    "expired": "its claim expired",
-    "abandoned": "its claim was abandoned",
-    "released": "its claim was released",
-    "aborted": "the job was aborted",
-    "no_slot": "its frame did not hold the slot",
-}
 
 
 class Eviction(Frozen):
@@ -71,9 +64,3 @@ class Hop(Frozen):
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""
         return {key: value for key, value in super().to_json().items() if key != "counts_as"}
-
-
-def summary_of(envelope: Envelope, graph: str) -> str:
-    if envelope.sender and envelope.to:
-        return f"{quoted(envelope.sender, 40)}→{quoted(envelope.to, 40)} {quoted(envelope.type, 40)}"
-    return f"{quoted(graph, 40) if graph else ''} {'finished' if envelope.is_result else 'started'}"

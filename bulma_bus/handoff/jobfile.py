@@ -12,12 +12,17 @@ from bulma_bus.handoff.stack import Frame, is_bus_path
 from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.store.formats.document import Document, Key
 from bulma_bus.store.formats.table import Table
+from bulma_bus.store.location import under
 from bulma_bus.store.names import check_name
 from bulma_bus.store.transaction import Transaction
 
 _RESULT_COLUMNS = ("at", "graph", "status", "envelope")
 _ENDING_COLUMNS = ("sha", "token", "caller", "request")  # only a team's own workflow needs them
 _QUEUED_KEYS = ("queued", "queued_sender", "queued_request", "queued_for_verdict")
+
+
+def job_folder(bus: Path, job: str) -> Path:
+    return under(bus, "jobs", check_name(job, "job id"))
 
 
 class Verdict(Frozen):
@@ -55,18 +60,19 @@ class JobFile:
     task = Key()  # the one that it is done for
     task_since = Key()  # when it was started for that task
 
-    def __init__(self, tx: Transaction, bus: Path, job: str, workflow: Callable[[], Workflow]) -> None:
+    def __init__(self, tx: Transaction, folder: Path, workflow: Callable[[], Workflow]) -> None:
         self.tx = tx
         self._workflow = workflow
-        self.folder = bus / "jobs" / check_name(job, "job id")
+        self.folder = folder
         path = self.folder / "job.md"
-        self.document, self._results = tx.read_or_set_aside(path, _parse) or (
-            Document(path),
-            Table(path, "", _RESULT_COLUMNS),
-        )
+        self.document, self._results = tx.read_or_set_aside(path, _parse) or _blank(path)
         self.parked = self._graphs("parked")  # requests that a worker left for the main thread to send
         self.unapplied = self._graphs("unapplied")  # results that no frame of this job has received
         self._as_found = self._render()
+
+    @property
+    def worker_result(self) -> Path:
+        return self.folder / "RESULT.md"
 
     def request_path(self, graph: str) -> Path:
         return self.folder / f"{graph}-request.md"
@@ -148,6 +154,10 @@ class JobFile:
         if self._results.rows:
             self.document.body = self._results.render()
         return self.document.to_bytes()
+
+
+def _blank(path: Path) -> tuple[Document, Table]:
+    return Document(path), Table(path, "", _RESULT_COLUMNS)
 
 
 def _parse(path: Path, data: bytes) -> tuple[Document, Table]:

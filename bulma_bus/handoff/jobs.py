@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.handoff import (
+    backlog,
     entering,
     holdings,
     lap_caps,
@@ -20,10 +21,9 @@ from bulma_bus.handoff import (
 from bulma_bus.handoff.envelopes import Envelope, pull_facts
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Eviction, Hop
-from bulma_bus.handoff.job_table import ALIASES, FINISHED, FOREGROUND, PAUSED, QUEUED, RESTING, WORKER, Job
+from bulma_bus.handoff.job_table import ALIASES, FINISHED, FOREGROUND, PAUSED, QUEUED, WORKER, Job
 from bulma_bus.handoff.pulls import check_pull
 from bulma_bus.handoff.requests import Request, is_repeat, parked_request, pull_of
-from bulma_bus.handoff.results import state_off_the_stack
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import Graph, Workflow
 from bulma_bus.text import did_you_mean, folded, one_line
@@ -79,27 +79,9 @@ def rows(handoff: HandOff, *, archived: bool) -> tuple[Job, ...]:
 
 
 def busy(handoff: HandOff) -> bool:
-    return bool(handoff.frames) or any(is_in_hand(handoff, job) and job.lane != WORKER for job in handoff.jobs.all())
-
-
-def is_in_hand(handoff: HandOff, job: Job) -> bool:
-    """Whether its row says that someone is working on it."""
-    return not (job.finished or job.status in RESTING or job.id in handoff.slot.waiting)
-
-
-def parked(handoff: HandOff, job: str) -> list[Envelope]:
-    """Requests that a worker left for the main thread to send. A QA request waits in the queue instead."""
-    file = handoff.file(job)
-    return list(filter(None, (handoff.envelopes.read(file.request_path(graph)) for graph in sorted(file.parked))))
-
-
-def unapplied(handoff: HandOff, job: str) -> list[Envelope]:
-    file = handoff.file(job)
-    return list(filter(None, (handoff.envelopes.read(file.result_path(graph)) for graph in sorted(file.unapplied))))
-
-
-def can_swap(handoff: HandOff) -> bool:
-    return len(handoff.frames) <= 1 and not handoff.run
+    return bool(handoff.frames) or any(
+        backlog.is_in_hand(handoff, job) and job.lane != WORKER for job in handoff.jobs.all()
+    )
 
 
 def carry_on(handoff: HandOff, job: str) -> Hop:
@@ -111,7 +93,7 @@ def carry_on(handoff: HandOff, job: str) -> Hop:
         return Hop(f"{job} taken over from {earlier}", job)
     _check_swappable(handoff, "continue")
     active, file = handoff.active, handoff.file(job)
-    pending = next(iter(unapplied(handoff, job) or parked(handoff, job)), None)
+    pending = next(iter(backlog.unapplied(handoff, job) or backlog.parked(handoff, job)), None)
     if active and active.job == job:
         done, file.unapplied = not file.unapplied, set()
         return Hop(f"{active.graph} continued", job, pending, already_done=done, taken_up=True)
@@ -166,7 +148,7 @@ def _check_free(handoff: HandOff, job: str) -> None:
     row = handoff.jobs.get(job)
     if row and row.finished and job not in handoff.slot.waiting:
         raise Refused(f"{job} is finished ({row.status}). To take it up again, use start with --job {job}.")
-    if row and row.lane == WORKER and is_in_hand(handoff, row):
+    if row and row.lane == WORKER and backlog.is_in_hand(handoff, row):
         raise switching.worker_has_it(handoff, job)
 
 
@@ -185,8 +167,8 @@ def _home_graph(handoff: HandOff, job: str) -> str:
 
 def _senders(handoff: HandOff, job: str, queued: Envelope | None) -> list[str]:
     """The graphs that sent what is pending for a job, other than those of a QA run."""
-    sent = filter(None, (*parked(handoff, job), queued))
-    names = [*(result.to for result in unapplied(handoff, job)), *(envelope.sender for envelope in sent)]
+    sent = filter(None, (*backlog.parked(handoff, job), queued))
+    names = [*(result.to for result in backlog.unapplied(handoff, job)), *(envelope.sender for envelope in sent)]
     graphs = filter(None, map(handoff.workflow_of(job).graphs.get, names))
     return [graph.name for graph in graphs if not (graph.is_qa or graph.inside)]
 
@@ -218,7 +200,7 @@ def abort(handoff: HandOff, job: str, reason: str) -> Hop:
     handoff.drop(frames)
     for frame in frames:
         handoff.states.end(handoff.states.of_job(frame.graph, job), "done")
-    handoff.states.end(state_off_the_stack(handoff, _row(handoff, job)), "blocked")
+    handoff.states.end(backlog.state_off_the_stack(handoff, _row(handoff, job)), "blocked")
     handoff.dequeue(job)
     file.parked, file.unapplied, file.outcome = set(), set(), "blocked"
     file.document.set("aborted", reason or "no reason given")
@@ -263,7 +245,7 @@ def set_cells(handoff: HandOff, job: str, given: Mapping[str, object]) -> Job:
         _row(handoff, job)
     row = handoff.jobs.put(job, **cells)
     if cells.get("status") in FINISHED:
-        handoff.states.end(state_off_the_stack(handoff, row), row.status)
+        handoff.states.end(backlog.state_off_the_stack(handoff, row), row.status)
     return row
 
 
@@ -303,7 +285,7 @@ def _row(handoff: HandOff, job: str) -> Job:
 
 
 def _check_swappable(handoff: HandOff, verb: str) -> None:
-    if not can_swap(handoff):
+    if not backlog.can_swap(handoff):
         graphs = " → ".join(frame.graph for frame in handoff.frames)
         raise Refused(
             f"Cannot {verb} a job in the middle of a hand-off ({graphs}). "

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import entering, fencing, holdings, ownership, results, runs, workers
+from bulma_bus.handoff import backlog, entering, fencing, holdings, ownership, results, runs, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.stack import Frame, is_frame_token
@@ -20,7 +20,7 @@ from bulma_bus.text import folded
 def read_state(here: HandOff, graph: str | None, job: str | None) -> State:
     if here.actor.worker:
         handoff, row = workers.find(here, job)
-        name, path = workers.graph_of(handoff, row), handoff.states.worker_path(row.id)
+        name, path = backlog.worker_graph(handoff, row), handoff.states.worker_path(row.id)
     elif graph and not job:
         name = _graph(here, graph, None).name
         path = here.states.path(name)
@@ -114,7 +114,7 @@ def _own_frame(here: HandOff, job: str | None, token: str | None) -> tuple[HandO
 def _worker_frame(here: HandOff, job: str | None) -> tuple[HandOff, Frame]:
     handoff, row = workers.find(here, job)
     workers.check_working(handoff, row)
-    return handoff, Frame(workers.graph_of(handoff, row), row.id)
+    return handoff, Frame(backlog.worker_graph(handoff, row), row.id)
 
 
 def _fenced_frame(handoff: HandOff, graph: str | None, job: str | None, token: str | None) -> Frame:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bulma_bus.errors import Refused
 from bulma_bus.handoff import entering, launch_turn, requests, runs, slot
-from bulma_bus.handoff.envelopes import Envelope, pull_facts
+from bulma_bus.handoff.envelopes import Envelope, pull_facts, summary_of
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import Eviction, Hop, summary_of
+from bulma_bus.handoff.hop import Eviction, Hop
 from bulma_bus.handoff.job_table import PAUSED
 from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of

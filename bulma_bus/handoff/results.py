@@ -2,25 +2,25 @@
 
 from __future__ import annotations
 
-import re
 from binascii import crc32
 from collections.abc import Mapping
 from itertools import pairwise
 
-from bulma_bus.handoff import requests
-from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
+from bulma_bus.handoff import hop, requests
+from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts, summary_of
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import Hop, summary_of
-from bulma_bus.handoff.job_table import FINISHED, WORKER, Job
+from bulma_bus.handoff.job_table import FINISHED
 from bulma_bus.handoff.pulls import find_pull
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.state import State
 from bulma_bus.handoff.workflow import BLOCKED, DONE, RETURN, Graph
 from bulma_bus.store.clock import parse_time
+from bulma_bus.system import git_queries
 from bulma_bus.text import folded
 
 
-def deliver(handoff: HandOff, frame: Frame, status: str, fields: Mapping[str, str], body: str, to: str = RETURN) -> Hop:
+def deliver(
+    handoff: HandOff, frame: Frame, status: str, fields: Mapping[str, str], body: str, to: str = RETURN
+) -> hop.Hop:
     """Pop `frame` and all above it, and hand its result to the sender. Without a sender, the result ends the job.
 
     `to` may instead be the graph that the result is for, or `done` or `blocked`, which end the job in any case.
@@ -45,7 +45,7 @@ def deliver(handoff: HandOff, frame: Frame, status: str, fields: Mapping[str, st
         handoff.publish(result)
         handoff.states.leave_init(result.to, frame.job)
     file.add_verdict(result, frame, caller)
-    return Hop(summary_of(result, frame.graph), frame.job, result, unapplied=frame.graph in file.unapplied)
+    return hop.Hop(summary_of(result, frame.graph), frame.job, result, unapplied=frame.graph in file.unapplied)
 
 
 def _caller(handoff: HandOff, frame: Frame) -> Frame | None:
@@ -85,16 +85,6 @@ def _end_frames(handoff: HandOff, frame: Frame, outcome: str) -> None:
     handoff.drop(ended)
     for each in ended:
         handoff.states.end(handoff.states.of_job(each.graph, each.job), outcome if each == frame else "done")
-
-
-def state_off_the_stack(handoff: HandOff, job: Job) -> State | None:
-    """The STATE of a job that has no frame: its worker's, or that of the graph that it left."""
-    if handoff.has_frame(job.id):
-        return None
-    if job.lane == WORKER:
-        return handoff.states.read(job.kind, handoff.states.worker_path(job.id))
-    graph = handoff.file(job.id).frame
-    return handoff.states.of_job(graph, job.id) if graph in handoff.workflow_of(job.id) else None
 
 
 def outcome_of(graph: Graph, status: str) -> str:
@@ -163,7 +153,7 @@ def began_at(handoff: HandOff, frame: Frame) -> str:
     """The commit at which `frame` began, which is the one that its request names, or ""."""
     opening = handoff.request_of(frame)
     sha = opening.get("sha") if opening else ""
-    return sha if re.fullmatch("[0-9a-fA-F]{4,64}", sha) else ""
+    return sha if git_queries.is_commit_id(sha) else ""
 
 
 def _is_addressed_to(handoff: HandOff, frame: Frame, result: Envelope) -> bool:

@@ -5,16 +5,14 @@ from __future__ import annotations
 from itertools import takewhile
 
 from bulma_bus.errors import LeaseLost
-from bulma_bus.handoff import launch_turn, machine_qa, pack_script, requests
+from bulma_bus.handoff import hop, launch_turn, machine_qa, pack_script, requests, results
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import WHY, Eviction
-from bulma_bus.handoff.results import deliver
-from bulma_bus.handoff.slot import ABANDONED, ABORTED, DEAD, FRAME, NO_SLOT, StackKeys
+from bulma_bus.handoff.slot import ABANDONED, ABORTED, DEAD, FRAME, NO_SLOT, WHY, StackKeys
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import Graph, Workflow, built_in
 from bulma_bus.hosts.session import same_session
 from bulma_bus.leases.lease import EXPIRED, HELD
-from bulma_bus.ledger.rows import append_row
+from bulma_bus.ledger import rows as ledger
 from bulma_bus.store.clock import stamp
 
 
@@ -108,7 +106,7 @@ def tend_queue(handoff: HandOff) -> None:
     handoff.whole_queue().note_turns()
 
 
-def take(handoff: HandOff, job: str, kind: str) -> tuple[Eviction, ...]:
+def take(handoff: HandOff, job: str, kind: str) -> tuple[hop.Eviction, ...]:
     """Give `job` a new claim, ending whatever is dead here and in the other worktrees. Check `obstacle` first."""
     machine_qa.take(handoff, job)
     claimed = [other for other in handoff.all_neighbours() if other.slot.holder]
@@ -119,7 +117,7 @@ def take(handoff: HandOff, job: str, kind: str) -> tuple[Eviction, ...]:
     handoff.slot.take(job, handoff.actor.session)
     keys = handoff.slot.keys(job)
     keys.claim_kind, keys.claim_end = kind, ""
-    append_row(handoff.tx, handoff.bus, graph_for(handoff, job).name, "claim", job)
+    ledger.append_row(handoff.tx, handoff.bus, graph_for(handoff, job).name, "claim", job)
     return evicted
 
 
@@ -166,7 +164,7 @@ def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) ->
         renew(handoff, frame.job, token)
 
 
-def save_all(handoff: HandOff) -> tuple[Eviction, ...]:
+def save_all(handoff: HandOff) -> tuple[hop.Eviction, ...]:
     """Save every checkout that a rule opened. An abandoned claim that saving would revive is ended, and returned."""
     evicted = []
     changed = [each for each in handoff.opened() if each.changes_jobs()]
@@ -183,7 +181,7 @@ def save_all(handoff: HandOff) -> tuple[Eviction, ...]:
     return tuple(evicted)
 
 
-def clear_dead(handoff: HandOff) -> tuple[Eviction, ...]:
+def clear_dead(handoff: HandOff) -> tuple[hop.Eviction, ...]:
     """End a qa frame that has no slot, and a claim that is expired or abandoned."""
     evicted = []
     run = handoff.run
@@ -194,12 +192,12 @@ def clear_dead(handoff: HandOff) -> tuple[Eviction, ...]:
     return tuple(evicted)
 
 
-def drop_slotless(handoff: HandOff, run: Frame, reason: str) -> Eviction:
+def drop_slotless(handoff: HandOff, run: Frame, reason: str) -> hop.Eviction:
     handoff.log(f"drop qa frame of {run.job} reason={reason}")
     return _cut_short(handoff, run, reason)
 
 
-def evict(handoff: HandOff, reason: str) -> Eviction:
+def evict(handoff: HandOff, reason: str) -> hop.Eviction:
     """End the claim from outside its run. A qa frame lives only while its job holds the slot."""
     job, run = handoff.slot.holder, handoff.run
     graph, sender = graph_for(handoff, job), workflow_with_qa(handoff, job).default_sender
@@ -210,7 +208,7 @@ def evict(handoff: HandOff, reason: str) -> Eviction:
     if had_frame:  # and it was popped by hand
         lost = handoff.first_frame(graph.name, job).replace(sender=sender)
         return _cut_short(handoff, lost, reason)
-    return Eviction(job, reason, handoff.elsewhere, "")
+    return hop.Eviction(job, reason, handoff.elsewhere, "")
 
 
 def again(handoff: HandOff, job: str, sender: str) -> str:
@@ -225,12 +223,12 @@ def again(handoff: HandOff, job: str, sender: str) -> str:
     return handoff.command("switch", graph, "--job", job, "--from", sender)
 
 
-def _cut_short(handoff: HandOff, run: Frame, reason: str) -> Eviction:
+def _cut_short(handoff: HandOff, run: Frame, reason: str) -> hop.Eviction:
     opening = handoff.request_of(run)
     if opening and opening.get("origin") == "start":
         run = run.replace(sender="")
     command = "" if reason == ABORTED else again(handoff, run.job, run.sender)
     body = f"QA ended without a verdict: {WHY[reason]}.\n" + (f"\nTo go on: {command}\n" if command else "")
     StackKeys(handoff.stack.document).evicted = handoff.slot.keys(run.job).claim_session or run.session
-    deliver(handoff, run, "BLOCKED", {"origin": "bus", "reason": reason}, body)
-    return Eviction(run.job, reason, handoff.elsewhere, command)
+    results.deliver(handoff, run, "BLOCKED", {"origin": "bus", "reason": reason}, body)
+    return hop.Eviction(run.job, reason, handoff.elsewhere, command)

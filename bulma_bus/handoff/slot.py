@@ -11,9 +11,8 @@ from collections.abc import Callable
 
 from bulma_bus.errors import LeaseLost
 from bulma_bus.handoff import pack_script
-from bulma_bus.handoff.hop import WHY
 from bulma_bus.handoff.job_table import JobTable
-from bulma_bus.handoff.jobfile import JobFile
+from bulma_bus.handoff.jobfile import JobFile, job_folder
 from bulma_bus.leases import doubt, queue, running
 from bulma_bus.leases.lease import EXPIRED, HELD, Claim, Lease
 from bulma_bus.store.clock import DAY, parse_time, stamp
@@ -22,6 +21,13 @@ from bulma_bus.store.formats.document import Document, Key
 ABANDONED, RELEASED, ABORTED, NO_SLOT = "abandoned", "released", "aborted", "no_slot"
 DEAD = (EXPIRED, ABANDONED)
 FRAME, FRAMELESS = "frame", "frameless"
+WHY = {
+    "expired": "its claim expired",
+    "abandoned": "its claim was abandoned",
+    "released": "its claim was released",
+    "aborted": "the job was aborted",
+    "no_slot": "its frame did not hold the slot",
+}
 
 
 def job_of_lock(token: str, *, runs: bool) -> str:
@@ -147,7 +153,7 @@ class QaSlot(Claim):
             return False
         if self._still_runs(self.holder) is False:
             return True
-        folder = self._jobs.path.parent / "jobs" / self.holder
+        folder = job_folder(self._jobs.path.parent, self.holder)
         return self._jobs.is_finished(self.holder) or not self._jobs.tx.is_folder(folder)
 
     def condition(self) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from bulma_bus.handoff.job_table import FINISHED, RUNNING, STOPPED
 from bulma_bus.leases.lease import new_token
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document
-from bulma_bus.store.location import Checkout
+from bulma_bus.store.location import Checkout, under
 from bulma_bus.store.names import is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import folded, undecorated
@@ -71,16 +72,23 @@ class States:
     def __init__(self, tx: Transaction, checkout: Checkout) -> None:
         self.tx = tx
         self.checkout = checkout
+        self._parsed: dict[tuple[str, Path, bytes], State] = {}
 
     def path(self, graph: str) -> Path:
-        return self.checkout.root / f".bulma-{graph}" / "STATE.md"
+        return under(self.checkout.root, f".bulma-{graph}", "STATE.md")
 
     def worker_path(self, job: str) -> Path:
-        return self.checkout.bus / "jobs" / job / "STATE.md"
+        return under(self.checkout.bus, "jobs", job, "STATE.md")
 
     def read(self, graph: str, path: Path | None = None) -> State | None:
-        document = self.tx.read_or_set_aside(path or self.path(graph), Document.parse)
-        return State.of(graph, document) if document else None
+        return self.tx.read_or_set_aside(path or self.path(graph), partial(self._parse, graph))
+
+    def _parse(self, graph: str, path: Path, data: bytes) -> State:
+        """A look asks for each STATE several times. The bytes are part of the key, so a change is always seen."""
+        key = (graph, path, data)
+        if (state := self._parsed.get(key)) is None:
+            state = self._parsed[key] = State.of(graph, Document.parse(path, data))
+        return state
 
     def in_place(self, graph: str, path: Path | None = None) -> State | None:
         """Like `read`, but a damaged file is passed over, and left for whoever needs it to report."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from bulma_bus.errors import Refused
 from bulma_bus.handoff import conditions, entering, fencing, lap_caps, ownership, qa, requests, results
-from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff.envelopes import Envelope, summary_of
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import Hop, summary_of
+from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.job_table import RESTING, WORKER
 from bulma_bus.handoff.pulls import Pull
 from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of

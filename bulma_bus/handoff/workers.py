@@ -5,10 +5,10 @@ from __future__ import annotations
 from pathlib import Path
 
 from bulma_bus.errors import BadInput, Refused
-from bulma_bus.handoff import conditions, entering, instructions, lap_caps, requests, switching
-from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts
+from bulma_bus.handoff import backlog, conditions, entering, instructions, lap_caps, requests, switching
+from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts, summary_of
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import Hop, summary_of
+from bulma_bus.handoff.hop import Hop
 from bulma_bus.handoff.job_table import PAUSED, RUNNING, WORKER, Job
 from bulma_bus.handoff.requests import Request, facts_for, is_repeat, remember
 from bulma_bus.handoff.results import hand_over, outcome_of
@@ -41,15 +41,10 @@ def _rows_everywhere(here: HandOff, job: str) -> list[tuple[HandOff, Job]]:
     return found
 
 
-def graph_of(handoff: HandOff, row: Job) -> str:
-    workflow = handoff.workflow_of(row.id)
-    return row.kind if row.kind in workflow else workflow.default_sender
-
-
 def endings(handoff: HandOff, row: Job) -> tuple[str, ...]:
     """The statuses with which a worker is told to finish."""
     workflow = handoff.workflow_of(row.id)
-    return STATUSES if workflow.is_built_in else workflow[graph_of(handoff, row)].verdicts
+    return STATUSES if workflow.is_built_in else workflow[backlog.worker_graph(handoff, row)].verdicts
 
 
 def admit(handoff: HandOff, request: Request, job: str) -> Envelope:
@@ -66,7 +61,7 @@ def admit(handoff: HandOff, request: Request, job: str) -> Envelope:
 
 def brief(handoff: HandOff, row: Job) -> str:
     """What to tell the subagent."""
-    folder, graph = row.worktree or str(handoff.checkout), graph_of(handoff, row)
+    folder, graph = row.worktree or str(handoff.checkout), backlog.worker_graph(handoff, row)
     command = handoff.actor.at(folder).command
     lines = [
         f"You are the {graph} worker for the job {row.id}. Work in {quoted(folder, PATH_SHOWN)}.",
@@ -101,7 +96,7 @@ def check_working(handoff: HandOff, row: Job) -> None:
 def switch(handoff: HandOff, request: Request) -> Hop:
     handoff, row = find(handoff, request.job)
     check_working(handoff, row)
-    sender, graph = graph_of(handoff, row), request.workflow[request.graph]
+    sender, graph = backlog.worker_graph(handoff, row), request.workflow[request.graph]
     if request.sender not in (None, sender):
         raise Refused(f"{row.id} is a {sender} worker, and cannot send as {request.sender}. Leave out --from.")
     if not _needs_its_verdict(handoff, request, Frame(sender, row.id)):
@@ -229,11 +224,11 @@ def _check_requires(handoff: HandOff, job: str, target: str, sha: str, giving: t
 
 
 def _check_may_finish(handoff: HandOff, row: Job, graph: str) -> None:
-    own = graph_of(handoff, row)
+    own = backlog.worker_graph(handoff, row)
     if graph != own or not (row.lane == WORKER or handoff.file(row.id).worker):
         what = f"a {own} worker" if row.lane == WORKER else "on the main thread"
         raise Refused(f"{row.id} is {what}, so a {graph} worker cannot finish it.")
 
 
 def result_path(handoff: HandOff, job: str) -> Path:
-    return handoff.file(job).folder / "RESULT.md"
+    return handoff.file(job).worker_result

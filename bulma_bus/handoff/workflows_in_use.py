@@ -8,10 +8,10 @@ from pathlib import Path
 
 from bulma_bus.errors import BusError, DamagedFile
 from bulma_bus.handoff import workflow_source
+from bulma_bus.handoff.jobfile import job_folder
 from bulma_bus.handoff.workflow import Workflow, built_in
 from bulma_bus.store import bus_file
-from bulma_bus.store.location import Checkout
-from bulma_bus.store.names import check_name
+from bulma_bus.store.location import Checkout, under
 from bulma_bus.store.transaction import Transaction
 
 
@@ -59,7 +59,7 @@ class Workflows:
 
     def is_pinned(self, job: str) -> bool:
         """Whether it follows a team's own workflow. That is not read for this, so it may be damaged."""
-        return self._tx.exists(self._checkout.bus / "jobs" / job / workflow_source.FILE)
+        return self._tx.exists(under(self._checkout.bus, "jobs", job, workflow_source.FILE))
 
     def pin(self, job: str, workflow: Workflow) -> None:
         """Make `workflow` the job's own, whatever becomes of its file."""
@@ -85,4 +85,4 @@ class Workflows:
         yield self.built_in
 
     def _folder(self, job: str) -> Path:
-        return self._checkout.bus / "jobs" / check_name(job, "job id")
+        return job_folder(self._checkout.bus, job)

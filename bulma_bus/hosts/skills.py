@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from bulma_bus.frozen import Frozen
-from bulma_bus.hosts.known import HOSTS
+from bulma_bus.hosts import known
 
 
 class GraphFiles(Frozen):
@@ -21,7 +21,7 @@ class GraphFiles(Frozen):
 
 def skill_folders(checkout: Path | None = None, session: str = "") -> list[Path]:
     """Where graphs are looked for, in order: the checkout's folders, then the user's; the session's own host first."""
-    hosts = sorted(HOSTS.values(), key=lambda host: not session.startswith(f"{host.name}:"))
+    hosts = sorted(known.HOSTS.values(), key=lambda host: not session.startswith(f"{host.name}:"))
     folders = []
     if checkout:
         folders += [host.skills_folder(checkout) for host in hosts]
@@ -33,9 +33,11 @@ def skill_folders(checkout: Path | None = None, session: str = "") -> list[Path]
 def graph_files(graph: str, checkout: Path | None, session: str) -> GraphFiles:
     name = f"bulma-{graph}"
     for folder in skill_folders(checkout, session):
-        skill, steps = (
-            path if os.path.isfile(path) else None for path in (folder / name / "SKILL.md", folder / name / "GRAPH.md")
-        )
+        skill, steps = _file(f"{folder}/{name}/SKILL.md"), _file(f"{folder}/{name}/GRAPH.md")
         if skill or steps:
             return GraphFiles(name, skill, steps)
     return GraphFiles(name, None, None)
+
+
+def _file(path: str) -> Path | None:
+    return Path(path) if os.path.isfile(path) else None

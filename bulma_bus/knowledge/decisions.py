@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from bulma_bus import masking
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
-from bulma_bus.masking import refuse_secrets
 from bulma_bus.store import keys
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, check_title, title_of
@@ -55,7 +55,7 @@ class Register:
         return self.get(new).replace(already_done=repeat)
 
     def _create(self, actor: Actor, title: str, body: str, context: str, implications: str) -> str:
-        refuse_secrets(title, body, context, implications)
+        masking.refuse_secrets(title, body, context, implications)
         fields = {"title": check_title(title, "A decision's title"), "status": OPEN, "author": actor.name}
         text = _with_sections(body, context, implications)
         check_body(text)

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from bulma_bus import masking
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
 from bulma_bus.knowledge import search
-from bulma_bus.masking import refuse_secrets
 from bulma_bus.store import keys
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, check_title, title_of
@@ -197,6 +197,6 @@ def _check(title: str, tags: Sequence[str], body: str) -> None:
     if (size := len(encode(body))) > MAX_BYTES:
         cause = f"The text has {size:,} bytes, and a memory holds {MAX_BYTES:,}."
         raise BadInput(f"{cause} Keep it in a file, and remember where that is.")
-    refuse_secrets(title, ",".join(as_tuple(tags)), body)
+    masking.refuse_secrets(title, ",".join(as_tuple(tags)), body)
     if sum(map(len, tags_of(tags))) > 500:
         raise BadInput("The tags are over 500 characters. Keep a few short ones.")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
-from bulma_bus.ledger.rows import append_row
+from bulma_bus.ledger import rows as ledger
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.formats.encoding import decode, encode
 from bulma_bus.store.formats.table import Row, Table, cell_text
@@ -114,7 +114,7 @@ class Laps:
     def _record(self, row: Row, event: str, sha: str, result: str = "") -> Node:
         row["state"] = "open" if event == "enter" else "exited"
         node = self._node(row)
-        append_row(
+        ledger.append_row(
             self._tx, self._bus, self._graph, event, self._job, node=node.node, lap=node.lap, sha=sha, result=result
         )
         self._save()

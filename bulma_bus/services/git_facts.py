@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from bulma_bus.store import repository
@@ -48,25 +49,29 @@ class Pending:
     def __init__(self, top: str, git_folder: str | None) -> None:
         self._top, self._git_folder = top, git_folder
         self._comparisons: dict[tuple[str, str], Comparison] = {}
+        self._status: git_queries.Query | None = None
         if not git_folder:
             return
         self._git = git = git_queries.Queries(top, SECONDS)
-        filters = git.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
+        self._filters = git.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
         self._head = git.ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
-        # Status would run a file's filter, and a filter may write. They can only be turned off by name.
-        git.answer(filters)
-        if filters.code in (0, 1):
-            git.blank(filter(None, os.fsdecode(bytes(filters.output)).split("\0")))
-            self._status = git.ask(*_STATUS)
-        else:
-            self._status = git_queries.Query()
-            self._status.complaint = filters.complaint
+
+    def list_files(self) -> None:
+        """Start `git status`. That needs an answer first, so other work is best done between `begin` and this."""
+        if self._git_folder:
+            self._start_status()
+
+    def list_commits(self, since: str) -> None:
+        """Start on the commits that `facts` will list."""
+        if self._git_folder:
+            self._compare(since, self._checked_out[1])
 
     def facts(self, since: str, branch: str, verdict: Envelope | None) -> GitFacts | None:
         """None outside git. `since` is where the frame began; `branch` and `verdict`, a result, are its job's."""
         if not self._git_folder:
             return None
-        here, sha = self._checked_out()
+        status = self._start_status()
+        here, sha = self._checked_out
         facts = records.GitFacts(here, sha, operation=_operation(self._git_folder))
         warnings = [_half_done(facts.operation)]
         is_away = self._is_away(facts, branch)
@@ -82,14 +87,29 @@ class Pending:
                 warnings.append(f"This frame began at {since[:SHORT]}, which git cannot find. No commits are listed.")
         if verdict and unjudged:
             warnings.append(_outdated(verdict, unjudged))
-        facts = self._with_files(facts)
-        warnings.append(self._failure(facts))
+        facts = self._with_files(facts, status)
+        warnings.append(self._failure(facts, status))
         return facts.replace(warnings=tuple(filter(None, warnings)))
 
     def close(self) -> None:
         if self._git_folder:
             self._git.close()
 
+    def _start_status(self) -> git_queries.Query:
+        """Status would run a file's filter, and a filter may write. They can only be turned off by name."""
+        if self._status:
+            return self._status
+        git, filters = self._git, self._filters
+        git.answer(filters)
+        if filters.code in (0, 1):
+            git.blank(filter(None, os.fsdecode(bytes(filters.output)).split("\0")))
+            self._status = git.ask(*_STATUS)
+        else:
+            self._status = git_queries.Query()
+            self._status.complaint = filters.complaint
+        return self._status
+
+    @cached_property
     def _checked_out(self) -> tuple[str, str]:
         """The branch and the commit."""
         sha, ref = "", ""
@@ -109,15 +129,15 @@ class Pending:
         return bool(branch and (facts.branch or facts.sha)) and here != branch
 
     def _compare(self, earlier: str, tip: str) -> Comparison | None:
-        if not (tip and _is_commit_id(earlier)):
+        if not (tip and git_queries.is_commit_id(earlier)):
             return None
         key = (earlier.lower(), tip)
         if key not in self._comparisons:
             self._comparisons[key] = Comparison(self._git, *key)
         return self._comparisons[key]
 
-    def _with_files(self, facts: GitFacts) -> GitFacts:
-        listed = self._git.answer(self._status)
+    def _with_files(self, facts: GitFacts, status: git_queries.Query) -> GitFacts:
+        listed = self._git.answer(status)
         if listed is None:
             return facts
         entries = listed.split("\0")[:-1]
@@ -128,11 +148,11 @@ class Pending:
             has_submodules=os.path.exists(os.path.join(self._top, ".gitmodules")),
         )
 
-    def _failure(self, facts: GitFacts) -> str:
+    def _failure(self, facts: GitFacts, status: git_queries.Query) -> str:
         if self._git.timed_out:
             return "git gave no answer in a second, so some of its facts are missing. Run git status yourself."
         if facts.uncommitted is None:
-            complaint = one_line(self._status.complaint.decode(errors="replace")) or "it failed"
+            complaint = one_line(status.complaint.decode(errors="replace")) or "it failed"
             return f"git gave no answer: {quoted(complaint, 300)}. There may be uncommitted files."
         return ""
 
@@ -185,18 +205,15 @@ def _outdated(verdict: Envelope, unjudged: Comparison) -> str:
     what = f"{quoted(verdict.status, 40)} from {quoted(verdict.sender, 40)}"
     given = f"The latest verdict, {what}, was for {unjudged.earlier[:SHORT]}"
     if (distance := unjudged.distance()) is None:
-        return f"{given}, which is not the commit that is checked out." if _is_commit_id(unjudged.tip) else ""
+        return (
+            f"{given}, which is not the commit that is checked out." if git_queries.is_commit_id(unjudged.tip) else ""
+        )
     behind, ahead = distance
     if behind and ahead:
         return f"{given}, which is no longer in the branch's history. It does not cover the present commits."
     if behind:
         return f"{given}, which is {count(behind, 'commit')} ahead of this checkout."
     return f"{given}, an older commit. It does not cover the {count(ahead, 'commit')} since." if ahead else ""
-
-
-def _is_commit_id(text: str) -> bool:
-    """A `sha` may have been typed by hand, and must not reach git as an option or a range."""
-    return 4 <= len(text) <= 64 and not text.lower().strip("0123456789abcdef")
 
 
 def _operation(git_folder: str) -> str:

@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BadInput
-from bulma_bus.services import git_facts, last_session
-from bulma_bus.services.transitions import meant, viewing
+from bulma_bus.services import git_facts, last_session, transitions
 from bulma_bus.views import briefing
 
 if TYPE_CHECKING:
@@ -21,21 +20,26 @@ def resume(context: Context, job: str | None = None, *, worker: bool = False, un
     """A session that has not asked may be meant to be fresh, so without an active job it gets only the record."""
     if job and not worker:
         raise BadInput("resume takes --job only with --worker. To take a job up on the main thread, use job continue.")
-    job, worker = meant(context, job, worker)
     here = context.location.checkout.path
 
     def look(handoff: HandOff) -> tuple[Briefing, Clues, dict[str, str]]:
+        given = handoff.actor
         found, clues = briefing.with_clues(handoff, job)
-        return found, clues, last_session.others_present(handoff.tx, handoff.actor)
+        return found, clues, last_session.others_present(handoff.tx, given)
 
     with ExitStack() as running:
         git = running.enter_context(closing(git_facts.begin(context, here))) if here else None
-        found, clues, others = context.read(viewing(look, worker=worker), who="unchecked")
+        job, worker = transitions.meant(context, job, worker)  # git starts up while this loads the hand-off's modules
+        if git:
+            git.list_files()
+        found, clues, others = context.read(transitions.viewing(look, worker=worker), who="unchecked")
         folder = Path(found.worktree) if found.worktree else here
         if not (git and here and folder) or (unasked and not found.active):
             return found
         if folder != here:
             git = running.enter_context(closing(git_facts.begin(context, folder)))
+            git.list_files()
+        git.list_commits(clues.began_at)
         if not worker:  # the transcripts are the main thread's
             found = found.replace(last_session=last_session.find(context, here, mover=clues.mover, skip=others))
         facts = git.facts(clues.began_at, found.frame.branch if found.frame else "", found.result)
@@ -44,4 +48,4 @@ def resume(context: Context, job: str | None = None, *, worker: bool = False, un
 
 def recorded(context: Context) -> Briefing:
     """Only what the bus has on record."""
-    return context.read(viewing(lambda handoff: briefing.with_clues(handoff, None)[0]), who="unchecked")
+    return context.read(transitions.viewing(lambda handoff: briefing.with_clues(handoff, None)[0]), who="unchecked")

@@ -23,6 +23,11 @@ _SIGKILL = 9  # the signal module is slow to import
 _DYING_SECONDS = 0.05  # a process that hangs on a dead disk does not end when it is killed
 
 
+def is_commit_id(text: str) -> bool:
+    """A `sha` may have been typed by hand, and must not reach git as an option or a range."""
+    return 4 <= len(text) <= 64 and not text.lower().strip("0123456789abcdef")
+
+
 class Query:
     """One run of git."""
 

@@ -29,6 +29,9 @@ FINISHED = (COMPLETED, CANCELLED, EXHAUSTED)
 BUDGETS = ("seconds", "turns", "tokens", "cost")
 FOLDER = "tasks"
 
+_BUDGET_KEYS = [(name, f"budget_{name}") for name in BUDGETS]
+_SPENT_KEYS = [(name, f"spent_{name}") for name in BUDGETS]
+
 SYNONYMS = {"done": COMPLETED, "complete": COMPLETED, "canceled": CANCELLED}
 
 
@@ -77,9 +80,9 @@ class TaskFile:
         if not self.title:
             raise DamagedFile(document.path, 1, "it has no title", "Add a title key, or delete the file.")
         self.needs = tuple(records.id_from(word) for need in document.names("needs") for word in need.split())
-        self.creator, self.assignee, self.holder = (self._agent(key) for key in ("creator", "assignee", "holder"))
-        self.budget = {key: limit for key in BUDGETS if (limit := document.number(f"budget_{key}"))}
-        self.spent = {key: document.number(f"spent_{key}") for key in BUDGETS}
+        self.creator, self.assignee, self.holder = map(self._agent, ("creator", "assignee", "holder"))
+        self.budget = {name: limit for name, key in _BUDGET_KEYS if (limit := document.number(key))}
+        self.spent = {name: document.number(key) for name, key in _SPENT_KEYS}
         if self.status == CLAIMED and not self.holder:
             self.status = OPEN
 
@@ -90,8 +93,10 @@ class TaskFile:
     @property
     def has_job(self) -> bool:
         """Whether a job is under way for it."""
+        if not self.job_holder:
+            return False
         is_folder_name = self.job_checkout not in ("", os.pardir) and os.sep not in self.job_checkout
-        return bool(self.job_holder) and is_name(self.job) and is_folder_name
+        return is_name(self.job) and is_folder_name
 
     @property
     def waits_for_user(self) -> bool:
@@ -192,8 +197,9 @@ class TaskBoard:
         return BLOCKED if task.id in self._stopped_by else WAITING
 
     def waits_on(self, task: TaskFile) -> tuple[str, ...]:
-        needs = task.needs if task.status == OPEN else ()
-        return tuple(need for need in needs if not ((found := self.find(need)) and found.status == COMPLETED))
+        if task.status != OPEN or not task.needs:
+            return ()
+        return tuple(need for need in task.needs if not ((found := self.find(need)) and found.status == COMPLETED))
 
     def stopped_by(self, task: TaskFile) -> str | None:
         """The task further up that keeps this one from ever opening."""

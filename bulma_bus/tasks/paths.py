@@ -49,6 +49,7 @@ class PathIndex(Generic[T]):
         self._ignore_case = ignore_case
         self._at: dict[tuple[str, ...], tuple[str, T]] = {}
         self._below: dict[tuple[str, ...], tuple[str, T]] = {}
+        self._overlapping: dict[str, tuple[str, T] | None] = {}  # many tasks name the same path
         for entry in entries:
             steps = self._steps(entry[0])
             self._at.setdefault(steps[-1], entry)
@@ -61,7 +62,9 @@ class PathIndex(Generic[T]):
 
     def overlapping(self, path: str) -> tuple[str, T] | None:
         """An entry that covers `path`, or lies inside it."""
-        return self.covering(path) or self._below.get(self._steps(path)[-1])
+        if path not in self._overlapping:
+            self._overlapping[path] = self.covering(path) or self._below.get(self._steps(path)[-1])
+        return self._overlapping[path]
 
     def _steps(self, path: str) -> list[tuple[str, ...]]:
         """From the top down to `path`."""

@@ -9,11 +9,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from bulma_bus.agents.actor import USER
+from bulma_bus.agents.actor import USER, Actor
 from bulma_bus.agents.identity import whoever, why_nameless
 from bulma_bus.agents.sessions import has_ended
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import homes, ownership, results, workers
+from bulma_bus.handoff import backlog, homes, ownership, results, workers
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import WORKER, Job
@@ -106,20 +106,23 @@ class Clues(Frozen):
 
 
 def with_clues(here: HandOff, job: str | None) -> tuple[Briefing, Clues]:
-    board = TaskBoard(here.tx)
-    if here.actor.worker:
+    """It changes the hand-off's actor to the checked one, since a second `HandOff` would parse its files again."""
+    board, given = TaskBoard(here.tx), here.actor
+    if given.worker:
         handoff, row = workers.find(here, job)
         fields = _for_worker(handoff, row, board)
+        caller = whoever(here.tx, given)
     else:
-        handoff = HandOff(here.tx, whoever(here.tx, here.actor), homes.home_of(here, None).checkout)
+        caller, handoff = whoever(here.tx, given), homes.home_of(here, None)
+        handoff.actor = caller
         state = handoff.states.read(handoff.active.graph) if handoff.active else None
         fields = status_fields(handoff, board) | _about(handoff, handoff.active, state)
         fields["warnings"] = _warnings(handoff, state)
     found = Briefing(
         **fields,
         **_about_task(board, fields.get("task")),
-        **_about_caller(here, board, fields["agents"]),
-        worker=here.actor.worker,
+        **_about_caller(here, given, caller, board, fields["agents"]),
+        worker=given.worker,
         workers=tuple(row for row in handoff.jobs.all() if row.lane == WORKER and not row.finished),
         decisions=_titles(Register(here.tx).records, is_resolved),
         memory=_titles(Memories(here.tx).records, is_archived),
@@ -137,7 +140,7 @@ def _clues(handoff: HandOff, shown: ActiveFrame | None) -> Clues:
 
 
 def _for_worker(handoff: HandOff, row: Job, board: TaskBoard) -> dict[str, Any]:
-    graph = workers.graph_of(handoff, row)
+    graph = backlog.worker_graph(handoff, row)
     state = handoff.states.read(graph, handoff.states.worker_path(row.id))
     asked = (Question(graph, row.id, state.question, state.path),) if state and state.question else ()
     fields = status_fields(handoff, board) | about_job(handoff, row.id)
@@ -158,8 +161,9 @@ def _about_task(board: TaskBoard, task_id: str | None) -> dict[str, Any]:
     return {"task_edited": bool(task.edited), "task_answers": answers}
 
 
-def _about_caller(here: HandOff, board: TaskBoard, agents: tuple[Agent, ...]) -> dict[str, Any]:
-    caller = whoever(here.tx, here.actor)
+def _about_caller(
+    here: HandOff, given: Actor, caller: Actor, board: TaskBoard, agents: tuple[Agent, ...]
+) -> dict[str, Any]:
     if not caller.worker and (caller.joined or caller.name == USER):
         return {
             "me": me_of(here.tx, caller),
@@ -168,8 +172,8 @@ def _about_caller(here: HandOff, board: TaskBoard, agents: tuple[Agent, ...]) ->
             "assigned": tuple(task_of(board, task, whole=False) for task in board.open_for(caller.name)),
             "colleagues": colleagues.colleagues(here, board, agents, caller.name),
         }
-    wants_a_name = not caller.worker and (here.actor.name or (here.actor.session and agents))
-    nameless = why_nameless(here.tx, here.actor) if wants_a_name else None
+    wants_a_name = not caller.worker and (given.name or (given.session and agents))
+    nameless = why_nameless(here.tx, given) if wants_a_name else None
     return {"me": None, "nameless": nameless, "tasks": (), "assigned": ()}
 
 

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from bulma_bus.agents import launched
 from bulma_bus.agents.step import Step
-from bulma_bus.handoff import jobs, requests, runs
+from bulma_bus.handoff import backlog, requests, results, runs
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.views import readiness, slot_steps, workflow_steps
 
@@ -97,7 +96,7 @@ def _question(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[
 
 def _left_for_frame(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iterator[Step]:
     file = handoff.file(frame.job)
-    if file.unapplied and jobs.can_swap(handoff):
+    if file.unapplied and backlog.can_swap(handoff):
         yield Step("Take up this job's unapplied result", (handoff.command("job", "continue", frame.job),))
     for name in sorted(file.parked.intersection(handoff.graph_of(frame).calls)):
         called, allowed = handoff.workflow[name], allows(handoff, frame, name)
@@ -108,7 +107,7 @@ def _left_for_frame(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Ite
 def _hand_overs(handoff: HandOff, frame: Frame, own: tuple[str, ...], lack: readiness.Lack | None) -> Iterator[Step]:
     opening = f"{lack.when}, hand over" if lack else "To hand over"
     if not requests.has_subject(handoff, frame.job):
-        last = latest_result(handoff, frame.job)
+        last = results.latest_result(handoff, frame.job)
         if last and last.get("origin") == "bus":
             yield Step(
                 "No PR is known to test again. To give the job up", (runs.again(handoff, frame.job, frame.graph),)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bulma_bus.handoff import launch_turn, workers
+from bulma_bus.handoff import backlog, launch_turn
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.hop import Hop
@@ -18,7 +18,7 @@ def completed(handoff: HandOff, hop: Hop, *, moved: bool = False) -> Hop:
     """What a rule reported, with where the work now stands. If the stack has `moved`, that includes the frame."""
     hop = hop.replace(claim=_claim(handoff, hop.job), counts_as=_unusual_ending(handoff, hop.envelope))
     if handoff.actor.worker and (row := handoff.jobs.get(hop.job or "")):
-        return hop.replace(active=workers.graph_of(handoff, row), next=worker_steps(handoff, row))
+        return hop.replace(active=backlog.worker_graph(handoff, row), next=worker_steps(handoff, row))
     if active := handoff.active:
         hop = hop.replace(active=active.graph, load=load_of(handoff, active), worktree=worktree_of(handoff, active.job))
         # With an unapplied result, the first thing to do is to take that up.

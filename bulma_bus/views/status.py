@@ -10,12 +10,10 @@ from bulma_bus.agents.actor import USER
 from bulma_bus.agents.step import Step
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
-from bulma_bus.handoff import jobs, lap_caps, runs, slot
-from bulma_bus.handoff.envelopes import Envelope
+from bulma_bus.handoff import backlog, lap_caps, runs, slot
+from bulma_bus.handoff.envelopes import Envelope, summary_of
 from bulma_bus.handoff.handoff import HandOff
-from bulma_bus.handoff.hop import summary_of
 from bulma_bus.handoff.job_table import PAUSED, STOPPED, WORKER, Job
-from bulma_bus.handoff.results import state_off_the_stack
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.leases import resources
 from bulma_bus.leases.lease import HELD
@@ -187,8 +185,8 @@ def status_fields(handoff: HandOff, board: TaskBoard | None = None) -> dict[str,
         "qa": qa,
         "jobs": tuple(handoff.jobs.all()),
         "questions": questions,
-        "parked": tuple(each for job in unfinished for each in jobs.parked(handoff, job.id)),
-        "unapplied": tuple(each for job in unfinished for each in jobs.unapplied(handoff, job.id)),
+        "parked": tuple(each for job in unfinished for each in backlog.parked(handoff, job.id)),
+        "unapplied": tuple(each for job in unfinished for each in backlog.unapplied(handoff, job.id)),
         "board": task_summary(board or TaskBoard(tx)),
         "next": _steps(handoff, stranded, exists),
         "stranded": stranded,
@@ -249,7 +247,7 @@ def _marks(handoff: HandOff, fields: dict[str, Any], unfinished: list[Job]) -> d
 
 def _questions(handoff: HandOff, unfinished: list[Job]) -> tuple[Question, ...]:
     states = [(frame.job, handoff.states.read(frame.graph)) for frame in handoff.frames]
-    states += [(job.id, state_off_the_stack(handoff, job)) for job in unfinished]
+    states += [(job.id, backlog.state_off_the_stack(handoff, job)) for job in unfinished]
     asked = [Question(each.graph, job, each.question, each.path) for job, each in states if each and each.question]
     return (*asked, *(each for job in unfinished for each in cap_questions(handoff, job.id, asked)))
 
@@ -267,7 +265,7 @@ def _escalations(handoff: HandOff, unfinished: list[Job]) -> tuple[Escalation, .
     rows = [row for row in handoff.jobs.all() if row.status == ESCALATED and not handoff.file(row.id).task]
     found = {row.id.lower(): Escalation(row.kind, row.id, ESCALATED, handoff.jobs.path) for row in rows}
     states = [handoff.states.in_place(graph) for graph in _graphs_in_use(handoff)]
-    states += [state_off_the_stack(handoff, job) for job in unfinished]
+    states += [backlog.state_off_the_stack(handoff, job) for job in unfinished]
     for state in filter(None, states):
         status = folded(state.get("status"))
         if status in STOPPED and not _is_settled(handoff, state.job):

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from bulma_bus.agents.step import Step
-from bulma_bus.handoff import homes, jobs, launch_turn, ownership, runs, workers
+from bulma_bus.handoff import backlog, homes, launch_turn, ownership, runs, workers
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
 from bulma_bus.handoff.stack import Frame
@@ -40,7 +40,7 @@ def _about_claim(steps: list[Step]) -> list[Step]:
 def _in_order(handoff: HandOff) -> list[Step]:
     """The active frame's steps come before the other jobs', unless a result of one of those is due."""
     own = list(frame_steps.of_frame(handoff, handoff.active)) if handoff.active else []
-    due, others = _job_steps(handoff) if jobs.can_swap(handoff) else ([], [])
+    due, others = _job_steps(handoff) if backlog.can_swap(handoff) else ([], [])
     left_out = len(due) + len(others) - JOBS_OFFERED
     due = due[:JOBS_OFFERED]
     others = others[: JOBS_OFFERED - len(due)]
@@ -66,7 +66,7 @@ def _job_steps(handoff: HandOff) -> tuple[list[Step], list[Step]]:
 
 def _is_due(handoff: HandOff, job: str) -> bool:
     """Whether the job has a verdict that the last hop gave, or one that can be applied while the active job waits."""
-    active, results = handoff.active, jobs.unapplied(handoff, job)
+    active, results = handoff.active, backlog.unapplied(handoff, job)
     if not active or not results or any(result.get("origin") == "bus" for result in results):
         return False
     if active.job in handoff.slot.queue() or handoff.file(active.job).queued:
@@ -80,7 +80,7 @@ def _pending(handoff: HandOff, job: str) -> Iterator[Step]:
     pausing = f" (continuing pauses {handoff.active.job})" if handoff.active else ""
     if handoff.file(job).capped:
         yield from workflow_steps.at_cap(handoff, job)
-    elif results := jobs.unapplied(handoff, job):
+    elif results := backlog.unapplied(handoff, job):
         if cut := next((result for result in results if result.get("origin") == "bus"), None):
             cure = "Queue it again" if frame_steps.can_ask(handoff, job) else "No PR is known, so abort it"
             yield Step(f"The QA of {job} was cut short. {cure}", (runs.again(handoff, job, cut.to),))
@@ -93,7 +93,7 @@ def _pending(handoff: HandOff, job: str) -> Iterator[Step]:
 
 def _left_alone(handoff: HandOff, row: Job) -> Iterator[Step]:
     file = handoff.file(row.id)
-    at_rest = row.status == PAUSED or (row.lane != WORKER and jobs.is_in_hand(handoff, row))
+    at_rest = row.status == PAUSED or (row.lane != WORKER and backlog.is_in_hand(handoff, row))
     in_qa = handoff.slot.lists(row.id) and not file.queued
     if at_rest and not (file.unapplied or file.parked or in_qa):
         commands = (handoff.command("job", "continue", row.id), handoff.command("job", "abort", row.id))
@@ -130,8 +130,8 @@ def _beginning(handoff: HandOff) -> Step:
 
 
 def worker_steps(handoff: HandOff, row: Job) -> tuple[Step, ...]:
-    file, graph = handoff.file(row.id), workers.graph_of(handoff, row)
-    if row.finished or file.outcome or handoff.tx.exists(workers.result_path(handoff, row.id)):
+    file, graph = handoff.file(row.id), backlog.worker_graph(handoff, row)
+    if row.finished or file.outcome or handoff.tx.exists(file.worker_result):
         return ()
     own = ("--worker", "--job", row.id)
     if row.lane == WORKER and not handoff.workflow_of(row.id).is_built_in:
@@ -146,12 +146,12 @@ def worker_steps(handoff: HandOff, row: Job) -> tuple[Step, ...]:
 def _own_worker_steps(handoff: HandOff, row: Job, own: tuple[str, ...]) -> tuple[Step, ...]:
     if handoff.file(row.id).capped:
         return (Step(f"Stop here, and tell the main thread that {row.id} waits on the user", ()),)
-    choices = workflow_steps.Choices(handoff, Frame(workers.graph_of(handoff, row), row.id), own)
+    choices = workflow_steps.Choices(handoff, Frame(backlog.worker_graph(handoff, row), row.id), own)
     return (*_workers_qa(handoff, row, own), *choices.verdicts())
 
 
 def _workers_qa(handoff: HandOff, row: Job, own: tuple[str, ...]) -> Iterator[Step]:
-    workflow, frame = handoff.workflow_of(row.id), Frame(workers.graph_of(handoff, row), row.id)
+    workflow, frame = handoff.workflow_of(row.id), Frame(backlog.worker_graph(handoff, row), row.id)
     qa = workflow.qa_graph if row.lane == WORKER and workflow.calls_slot_graph(frame.graph) else None
     may_ask = frame_steps.can_ask(handoff, row.id) and not handoff.slot.lists(row.id)
     if qa and may_ask and frame_steps.allows(handoff, frame, qa.name):

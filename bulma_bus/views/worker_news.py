@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bulma_bus.agents.step import Step
-from bulma_bus.handoff import jobs, requests, runs, workers
+from bulma_bus.handoff import backlog, requests, runs
 from bulma_bus.handoff.handoff import HandOff
 from bulma_bus.handoff.job_table import PAUSED, WORKER, Job
 from bulma_bus.handoff.state import State
@@ -23,13 +23,14 @@ def news_of(handoff: HandOff) -> tuple[Step, ...]:
 
 
 def _ended(handoff: HandOff, row: Job) -> Step | None:
-    path, file = workers.result_path(handoff, row.id), handoff.file(row.id)
+    file = handoff.file(row.id)
+    path = file.worker_result
     if handoff.tx.now - (handoff.tx.modified(path) or 0) > NEWS_SECONDS or file.document.get("aborted"):
         return None
     result = handoff.envelopes.read(path)
     if result is None or (row.status in STOPPED) != (folded(result.status) != "done"):  # someone has dealt with it
         return None
-    graph, show = workers.graph_of(handoff, row), handoff.command("job", "show", row.id)
+    graph, show = backlog.worker_graph(handoff, row), handoff.command("job", "show", row.id)
     finished = f"The worker of {row.id} has finished as {quoted(result.get('verdict') or result.status, 40)}"
     if row.status in STOPPED:
         why = f"{finished}. To see why, and then to try again"
@@ -44,11 +45,11 @@ def _ended(handoff: HandOff, row: Job) -> Step | None:
 
 def _unfinished(handoff: HandOff, row: Job) -> Step | None:
     file, worker = handoff.file(row.id), f"The worker of {row.id}"
-    state = handoff.states.read(workers.graph_of(handoff, row), handoff.states.worker_path(row.id))
+    state = handoff.states.read(backlog.worker_graph(handoff, row), handoff.states.worker_path(row.id))
     if file.capped or (state and state.question):
         why = f"{worker} waits on the user. Once they have answered, with their words as TEXT"
         return Step(why, (handoff.command("answer", row.id, "TEXT"),))
-    has_finished = handoff.tx.exists(workers.result_path(handoff, row.id))
+    has_finished = handoff.tx.exists(file.worker_result)
     if file.unapplied or file.parked:
         what = "has finished" if has_finished else "has handed over"
         return Step(
@@ -58,23 +59,25 @@ def _unfinished(handoff: HandOff, row: Job) -> Step | None:
         # The next steps offer qa next at the right time. Offered here, it could end a run that should go on.
         why = f"{worker} has finished, and its QA is queued; qa next starts it in its turn. To see its result"
         return Step(why, (handoff.command("job", "show", row.id),))
-    if has_finished or row.status == PAUSED or not jobs.is_in_hand(handoff, row):
+    if has_finished or row.status == PAUSED or not backlog.is_in_hand(handoff, row):
         return None
     return _stuck(handoff, row, state)
 
 
 def _stuck(handoff: HandOff, row: Job, state: State | None) -> Step | None:
-    worker, then = f"The worker of {row.id}", _when(handoff)
-    take_over = (handoff.command("job", "pause", row.id), handoff.command("job", "continue", row.id))
     if state and folded(state.get("status")) in STOPPED:
-        return Step(f"{worker} has stopped as {folded(state.get('status'))}. To take the job over{then}", take_over)
+        return _take_over(handoff, row, f"has stopped as {folded(state.get('status'))}. To take the job over")
     signs = (parse_time(state.get("updated_at") if state else ""), handoff.laps(row.id, row.kind).last_entered())
     silence = handoff.tx.now - max(filter(None, signs), default=handoff.tx.now)
     if silence > handoff.jobs.lease_minutes * 60:
-        why = f"{worker} has noted nothing for {duration(silence)}. If it has died, take the job over{then}"
-        return Step(why, take_over)
+        return _take_over(handoff, row, f"has noted nothing for {duration(silence)}. If it has died, take the job over")
     return None
 
 
+def _take_over(handoff: HandOff, row: Job, why: str) -> Step:
+    commands = (handoff.command("job", "pause", row.id), handoff.command("job", "continue", row.id))
+    return Step(f"The worker of {row.id} {why}{_when(handoff)}", commands)
+
+
 def _when(handoff: HandOff) -> str:
-    return "" if jobs.can_swap(handoff) else " when this hand-off is over"
+    return "" if backlog.can_swap(handoff) else " when this hand-off is over"
