@@ -1,5 +1,17 @@
 """Bulma Bus: a coordination bus for coding agents, made of plain files. Start with `Bus` or `AsyncBus`."""
 
+import sys
+
+# Older Pythons must be able to parse this file, and nothing of ours may be imported before this check.
+if sys.version_info < (3, 11):  # noqa: UP036
+    _TOO_OLD = (
+        f"Bulma Bus needs Python 3.11 or newer, and {sys.executable} is Python {sys.version.split()[0]}.\n"
+        "Run it with a newer Python, or let uv fetch one. In a clone: uv tool install --python 3.12 ."
+    )
+    if sys.argv[0].rpartition("/")[2] in ("-m", "bulma-bus"):  # a command gets no traceback
+        sys.exit(_TOO_OLD)
+    raise ImportError(_TOO_OLD)
+
 from bulma_bus.lazy import load_on_use
 
 TYPE_CHECKING = False
