@@ -20,7 +20,7 @@ _TWO_BODIES = f"The text is given twice. Give it directly or with {BODY_FILE}, n
 
 
 def flags_of(command: Command) -> dict[str, Param]:
-    flags = {param.flag: param for param in command.params if param.flag}
+    flags = {flag: param for param in command.params for flag in (param.flag, param.other_flag) if flag}
     return flags | {flag: param for param in command.params if param.kind == "body" for flag in ("--body", BODY_FILE)}
 
 
@@ -55,7 +55,7 @@ def _flag_values(command: Command, flagged: Sequence[tuple[str, str | None]]) ->
     flags, given = flags_of(command), dict[str, list[str]]()
     for flag, value in flagged:
         if flag not in flags:
-            raise _misuse(command, _unknown(flag, list(flags)))
+            raise _misuse(command, _unknown(flag, flags))
         param = flags[flag]
         if param.kind == "switch" and value is not None:
             raise _misuse(command, f"{flag} takes no value.")
@@ -76,7 +76,8 @@ def _value(command: Command, param: Param, values: list[str]) -> Any:
     if param.kind == "switch":
         return True
     if len(set(values)) > 1:
-        raise _misuse(command, f"{param.flag} is given twice, with different values. Give it once.")
+        both = f" ({param.other_flag} is the same flag)" if param.other_flag else ""
+        raise _misuse(command, f"{param.flag} is given twice, with different values{both}. Give it once.")
     try:
         return {"number": float, "integer": int}.get(param.kind, str)(values[-1])
     except ValueError:
@@ -84,10 +85,12 @@ def _value(command: Command, param: Param, values: list[str]) -> Any:
         raise _misuse(command, f"{param.flag or param.usage} takes {what}, not '{one_line(values[-1], 40)}'.") from None
 
 
-def _unknown(flag: str, own: Sequence[str]) -> str:
+def _unknown(flag: str, flags: dict[str, Param]) -> str:
     from difflib import get_close_matches
 
+    own = [each for each, param in flags.items() if each != param.other_flag]
     known = {each.lstrip("-"): each for each in (*own, *(str(param.flag) for param in GLOBALS))}
+    known |= {each.lstrip("-"): str(param.flag) for each, param in flags.items() if each == param.other_flag}
     if flag in known.values():
         return f"{flag} takes no value."
     if close := get_close_matches(flag.lstrip("-").lower(), known, n=1, cutoff=0.65):

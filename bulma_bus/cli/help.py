@@ -3,34 +3,66 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from textwrap import fill
 from typing import TYPE_CHECKING
 
+from bulma_bus.cli import help_text
 from bulma_bus.commands.declare import GLOBALS, Command, Param
-from bulma_bus.commands.registry import GROUPS
+from bulma_bus.commands.registry import GROUPS, Group, commands_for
 from bulma_bus.system.program import NAME
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.workflow import Workflow
 
+WIDTH, INDENT = 100, 24
+TITLE = f"{NAME}: coding agents hand work to each other through plain files."
 EXIT_STATUSES = "Exit: 0 done or queued, 1 disk or damaged file, 2 bad input, 3 refused by a rule, 4 timed out."
 
 
-def overview(workflow: Workflow | None = None) -> str:
-    blocks = [f"{NAME}: coding agents hand work to each other through plain files."]
-    blocks += [f"{group.heading}\n{listing(group.commands(), workflow)}" for group in GROUPS]
+def overview() -> str:
+    """One screen: at most 30 lines of `WIDTH` columns."""
+    everyday = [f"  {name:<11}{commands_for(name)[0].summary}" for name in help_text.EVERYDAY]
+    groups = [f"  {group.name:<11}{help_text.GROUPS[group.name].purpose}" for group in GROUPS]
+    return "\n".join(
+        [
+            TITLE,
+            "",
+            "Everyday commands",
+            *everyday,
+            "",
+            f"Groups of commands ({NAME} help GROUP lists one)",
+            *groups,
+            "",
+            f"{NAME} COMMAND --help explains a command, and {NAME} --help --all lists them all.",
+            "Any command takes --json, -C DIR (another checkout) and --as NAME (the agent that speaks).",
+        ]
+    )
+
+
+def everything(workflow: Workflow | None = None) -> str:
     flags = (*GLOBALS, Param("", "--help", "explain a command"), Param("", "--version", "print the version"))
-    return "\n\n".join([*blocks, f"Before or after any command\n{_params(flags)}", EXIT_STATUSES])
+    groups = (of_group(group, workflow) for group in GROUPS)
+    return "\n\n".join([TITLE, *groups, f"Before or after any command\n{_params(flags)}", EXIT_STATUSES])
+
+
+def of_group(group: Group, workflow: Workflow | None = None) -> str:
+    about = fill(f"{group.heading}. {_introduction(group, workflow)}", WIDTH, break_on_hyphens=False)
+    return f"{about}\n\n{listing(group.commands(), workflow)}"
 
 
 def listing(commands: Sequence[Command], workflow: Workflow | None = None) -> str:
     commands = [_following(each, workflow) for each in commands]
-    return "\n".join(f"  {each.name:<21}{_summary(each)}\n  {'':<21}  $ {NAME} {each.example}" for each in commands)
+    return "\n".join(
+        f"{_entry(each.name, _summary(each))}\n{'':<{INDENT}}  $ {NAME} {each.example}" for each in commands
+    )
 
 
 def of_command(command: Command, workflow: Workflow | None = None) -> str:
     command = _following(command, workflow)
-    params = _params((*command.params, *GLOBALS))
-    return f"Usage: {usage(command)}\n\n{_summary(command)}.\n\n{params}\n\nExample: {NAME} {command.example}"
+    blocks = [f"Usage: {usage(command)}", f"{_summary(command)}.", _params((*command.params, *GLOBALS))]
+    if any(param.name == "graph" for param in command.params):
+        blocks.append(fill(_graphs(workflow), WIDTH))
+    return "\n\n".join([*blocks, f"Example: {NAME} {command.example}"])
 
 
 def usage(command: Command) -> str:
@@ -53,7 +85,7 @@ def reference() -> str:
         '`{"error": {"code": ..., "message": ...}}`. Flags are not abbreviated.',
     ]
     for group in GROUPS:
-        blocks.append(f"## {group.heading}")
+        blocks += [f"## {group.heading}", _introduction(group, None)]
         for command in group.commands():
             blocks += [f"### {command.name}", f"{_summary(command)}.", f"```sh\n{NAME} {command.example}\n```"]
             if command.params:
@@ -69,7 +101,7 @@ def _following(command: Command, workflow: Workflow | None) -> Command:
     called = next((name for name in workflow.graphs if workflow.callers(name)), "GRAPH")
     examples = {
         "start": f"{first.name} --job t-1 --body-file ticket.md",
-        "job add": f"{first.name} --job t-2 --body-file ticket.md",
+        "job add": f"t-2 {first.name} --body-file ticket.md",
         "switch": f"{called} --body 'Check the login form.'",
         "finish": f"{first.name} {first.verdicts[0]} --job t-1 --body-file notes.md",
     }
@@ -81,12 +113,30 @@ def _summary(command: Command) -> str:
 
 
 def _params(params: Sequence[Param]) -> str:
-    return "\n".join(f"  {param.usage:<22}{param.meaning}" for param in params)
+    return "\n".join(_entry(param.usage, _meaning(param)) for param in params)
+
+
+def _entry(name: str, text: str) -> str:
+    first = f"  {name} ".ljust(INDENT)
+    return fill(text, WIDTH, initial_indent=first, subsequent_indent=" " * INDENT, break_on_hyphens=False)
+
+
+def _meaning(param: Param) -> str:
+    return f"{param.meaning}; {param.other_flag} is the same" if param.other_flag else param.meaning
+
+
+def _introduction(group: Group, workflow: Workflow | None) -> str:
+    text = help_text.GROUPS[group.name].introduction
+    return f"{text} {_graphs(workflow)}" if group.name == "handoff" else text
+
+
+def _graphs(workflow: Workflow | None) -> str:
+    return f"{help_text.GRAPH} {help_text.OWN_GRAPHS if workflow else help_text.BUILT_IN_GRAPHS}"
 
 
 def _rows(params: Sequence[Param]) -> str:
     return "| Argument | Meaning |\n|---|---|\n" + "\n".join(
-        f"| `{param.usage}` | {param.meaning} |" for param in params
+        f"| `{param.usage}` | {_meaning(param)} |" for param in params
     )
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from bulma_bus.cli.arguments import bind, flags_of
 from bulma_bus.commands.declare import Command
-from bulma_bus.commands.registry import GROUPS, commands_for
+from bulma_bus.commands.registry import GROUPS, Group, commands_for
 from bulma_bus.errors import BadInput
 from bulma_bus.system.program import NAME
 from bulma_bus.text import did_you_mean, one_line
@@ -20,6 +20,8 @@ class Invocation:
         self.json = False
         self.help = False
         self.version = False
+        self.everything = False  # --help --all
+        self.group: Group | None = None  # the one whose help is asked for
         self.folder: str | None = None
         self.agent: str | None = None
         self.command: Command | None = None
@@ -54,6 +56,8 @@ class Invocation:
             self.json = True
         elif word in ("--help", "-h"):
             self.help = True
+        elif word == "--all" and not self.command and self._asks_for_help():
+            self.everything = True
         elif word == "--version":
             self.version = True
         elif flag == "-C":
@@ -63,6 +67,9 @@ class Invocation:
         else:
             return False
         return True
+
+    def _asks_for_help(self) -> bool:
+        return self.help or "--help" in self._argv or "-h" in self._argv
 
     def _take(self, word: str, following: Iterator[str]) -> None:
         flag, equals, value = word.partition("=")
@@ -79,7 +86,12 @@ class Invocation:
         self._names.append(word)
         first, name = self._names[0], " ".join(self._names)
         self.family = commands_for(first)
+        self.group = next((group for group in GROUPS if group.name == name), None)
+        if self.group and self._asks_for_help():
+            return
         if not self.family:
+            if any(group.name == first for group in GROUPS):
+                raise BadInput(f"{first} is a group, and not part of a command's name. See {NAME} help {first}.")
             known = [word for group in GROUPS for word in group.first_words.split()]
             hint = "A command's flags come after it." if first.startswith("-") else did_you_mean(first, known)
             raise BadInput(f"'{one_line(first, 40)}' is not a command. {hint} See {NAME} --help.")

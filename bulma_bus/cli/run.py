@@ -161,12 +161,21 @@ def _unwind_on_signals() -> None:
 def _about(invocation: Invocation) -> str:
     if invocation.version:
         return _json({"version": __version__}) if invocation.json else f"{NAME} {__version__}"
+    text = _help(invocation)
+    return _json({"help": text}) if invocation.json else text
+
+
+def _help(invocation: Invocation) -> str:
+    if not (invocation.family or invocation.group or invocation.everything):
+        return help.overview()
     workflow = vocabulary.own_workflow(invocation.folder)
     if invocation.command:
-        text = help.of_command(invocation.command, workflow)
-    else:
-        text = help.listing(invocation.family, workflow) if invocation.family else help.overview(workflow)
-    return _json({"help": text}) if invocation.json else text
+        return help.of_command(invocation.command, workflow)
+    if invocation.group:
+        return help.of_group(invocation.group, workflow)
+    if invocation.family:
+        return help.listing(invocation.family, workflow)
+    return help.everything(workflow)
 
 
 def _json(result: Any, key: str = "", one_line: bool = False) -> str:

@@ -18,6 +18,9 @@ if TYPE_CHECKING:
 # pairs: KEY=VALUE, repeatable. body: --body or --body-file, or a positional if it has no flag. rest: all after `--`.
 Kind = Literal["text", "number", "integer", "switch", "list", "pairs", "body", "rest"]
 
+# One idea under two names. A flag is declared, and so taught, by the first; the command line takes the second too.
+OTHER_NAMES = {"--wait": "--timeout", "--status": "--state", "--tags": "--tag"}
+
 
 class Param(Frozen):
     name: str  # the API's keyword
@@ -37,6 +40,10 @@ class Param(Frozen):
     @property
     def flag(self) -> str | None:
         return self.usage.split()[0] if self.usage.startswith("-") and self.kind != "rest" else None
+
+    @property
+    def other_flag(self) -> str | None:
+        return None if self.kind == "switch" else OTHER_NAMES.get(self.flag or "")
 
     @property
     def optional(self) -> bool:

@@ -110,7 +110,7 @@ COMMANDS = (
     ),
     Command(
         "start",
-        "Begin a job on the empty stack",
+        "Begin a job in this checkout, if none is in progress",
         method=lambda bus: bus.start,
         params=(
             GRAPH,

@@ -26,7 +26,7 @@ def commands(all_commands: Callable[[], Sequence[Command]]) -> tuple[Command, ..
     return (
         Command(
             "install",
-            "Put the skill, the starter graphs, the hooks and allow rules into the agent hosts",
+            "Set your agents up to use the bus, with skills, hooks and allow rules",
             method=lambda bus: partial(_install, bus, _allowed(all_commands())),
             params=(
                 _HOSTS,

@@ -78,10 +78,10 @@ COMMANDS = (
         "List the memories",
         method=lambda bus: bus.memory.list,
         params=(
-            Param("tag", "--tag T", "only those with this tag"),
+            Param("tag", "--tags A,B", "only those with all of these tags"),
             Param("all", "--all", "the forgotten ones too", "switch"),
         ),
-        example_args="--tag tests",
+        example_args="--tags tests",
         render=knowledge.memories,
         key="memories",
         access=READS,

@@ -59,15 +59,16 @@ COMMANDS = (
         "Record a review observation",
         method=lambda bus: bus.insight.add,
         params=(
-            Param("id", "ID", "the review comment's id, or for fd the finding's"),
+            Param("id", "ID", "the review comment's id, or with --source fd the finding's"),
             Param("pattern", "PATTERN", "the lesson, in one general sentence"),
             Param(
                 "source",
                 "--source S",
-                "lstm or reviewer for a person's comment, fd for the agents' own find",
+                "lstm: a person's comment on your own PR; reviewer: one on a PR that you reviewed; "
+                "fd: a defect that the agents' own checks found",
                 required=True,
             ),
-            PR.replace(help="the pull request, as a link or as owner/repo#7; fd may have none"),
+            PR.replace(help="the pull request, as a link or as owner/repo#7; optional with --source fd"),
             Param(
                 "axis",
                 "--axis A",

@@ -91,10 +91,9 @@ COMMANDS = (
         "Block until there is mail; consume nothing",
         method=lambda bus: bus.wait,
         params=(
-            Param("timeout", "--timeout SECONDS", "then exit 4 (default: 100)", "number"),
+            Param("timeout", "--wait SECONDS", "wait this long, then exit 4 (default: 100)", "number"),
             Param("reply_to", "--reply-to ID", "wait for the reply to this message, and show it"),
         ),
-        example_args="--timeout 60",
         render=mail.waiting,
         access=READS_AS_AGENT,
     ),

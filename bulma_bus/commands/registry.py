@@ -25,25 +25,34 @@ from bulma_bus.frozen import Frozen
 
 
 class Group(Frozen):
+    name: str  # for `help NAME`; no command has it, unless it is the first word of the whole group
     heading: str
     first_words: str  # of its commands, so that only the group of the chosen command is loaded
     commands: Callable[[], tuple[Command, ...]]
 
 
 GROUPS = (
-    Group("Hand-off", "resume status start switch finish step state envelope", lambda: handoff.COMMANDS),
-    Group("Unattended work", "run", lambda: unattended.COMMANDS),
-    Group("What needs you", "inbox answer", lambda: inbox.COMMANDS),
-    Group("The QA slot", "qa", lambda: qa.COMMANDS),
-    Group("Resources", "lock", lambda: locks.COMMANDS),
-    Group("Jobs and workers", "job", lambda: jobs.COMMANDS),
-    Group("Ledger and insights", "node report insight", lambda: ledger.COMMANDS),
-    Group("Mail", "join send read wait ack broadcast publish topics whoami agents leave", lambda: mail.COMMANDS),
-    Group("Following and waking", "transcript watch attend", lambda: timeline.COMMANDS),
-    Group("Tasks", "task", lambda: tasks.COMMANDS),
-    Group("Progress, artifacts and approvals", "progress worktree artifact approval confirm", lambda: team.COMMANDS),
-    Group("Knowledge", "decision memory history", lambda: knowledge.COMMANDS),
+    Group("handoff", "Hand-off", "resume status start switch finish step state envelope", lambda: handoff.COMMANDS),
+    Group("overnight", "Unattended work", "run", lambda: unattended.COMMANDS),
+    Group("person", "What needs you", "inbox answer", lambda: inbox.COMMANDS),
+    Group("qa", "The QA slot", "qa", lambda: qa.COMMANDS),
+    Group("lock", "Resources", "lock", lambda: locks.COMMANDS),
+    Group("job", "Jobs and workers", "job", lambda: jobs.COMMANDS),
+    Group("ledger", "Ledger and insights", "node report insight", lambda: ledger.COMMANDS),
     Group(
+        "mail", "Mail", "join send read wait ack broadcast publish topics whoami agents leave", lambda: mail.COMMANDS
+    ),
+    Group("waking", "Following and waking", "transcript watch attend", lambda: timeline.COMMANDS),
+    Group("task", "Tasks", "task", lambda: tasks.COMMANDS),
+    Group(
+        "team",
+        "Progress, artifacts and approvals",
+        "progress worktree artifact approval confirm",
+        lambda: team.COMMANDS,
+    ),
+    Group("knowledge", "Knowledge", "decision memory history", lambda: knowledge.COMMANDS),
+    Group(
+        "setup",
         "Setup and care",
         "install uninstall demo init workflow doctor prune relink hook mcp",
         lambda: install.commands(all_commands) + setup.COMMANDS,

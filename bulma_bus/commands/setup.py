@@ -23,7 +23,7 @@ def _demo(story: str = "handoff") -> object:
 COMMANDS = (
     Command(
         "demo",
-        "Play a story on a throwaway home, showing the files",
+        "Watch the bus at work, in a throwaway folder",
         method=lambda bus: _demo,
         params=(Param("story", "[STORY]", "handoff (default), mail, night, team or workflow"),),
         render=setup.demo,

@@ -34,10 +34,10 @@ COMMANDS = (
         "List the unfinished tasks",
         method=lambda bus: bus.task.list,
         params=(
-            Param("state", "--state S", "waiting, open, claimed, completed, blocked, cancelled or exhausted"),
+            Param("state", "--status S", "waiting, open, claimed, completed, blocked, cancelled or exhausted"),
             Param("all", "--all", "the finished ones too", "switch"),
         ),
-        example_args="--state open",
+        example_args="--status open",
         render=tasks.listing,
         key="tasks",
         access=READS,

@@ -29,7 +29,7 @@ COMMANDS = (
         "watch",
         "Stream hand-offs, messages and posts as they happen",
         method=lambda bus: bus.watch,
-        params=(*_FILTERS, Param("timeout", "--timeout SECONDS", "then stop (default: when interrupted)", "number")),
+        params=(*_FILTERS, Param("timeout", "--wait SECONDS", "stop after this long (default: never)", "number")),
         render=timeline.event,
         in_tools=False,
         access=READS,

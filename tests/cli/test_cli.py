@@ -94,7 +94,7 @@ def test_printed_commands_run_in_a_shell_outside_the_virtual_environment(bus, tm
 
 def test_version_and_help():
     assert cli("--version").out == f"bulma-bus {__version__}\n"
-    overview = cli("").out
+    overview = cli("--help --all").out
     for command in all_commands():
         assert command.example in overview and command.summary in cli(f"{command.name} --help").out
 

@@ -221,7 +221,7 @@ def test_the_report_has_a_lane_for_each_graph_in_the_files_order(bus, file, tmp_
 
 
 def test_the_help_speaks_of_the_workflow_in_force(file):
-    text = cli("finish --help").out + cli("--help").out
+    text = cli("finish --help").out + cli("--help --all").out
     assert "for planner READY, REJECTED" in text and "start planner" in text and "developer" not in text
     assert "start planner" in cli("status --all").out
     assert Bus().status().workflow == str(file)
