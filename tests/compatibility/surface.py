@@ -12,6 +12,7 @@ if __name__ == "__main__":
 import bulma_bus
 from bulma_bus import AsyncBus, Bus
 from bulma_bus.cli.arguments import flags_of
+from bulma_bus.cli.parsing import Invocation
 from bulma_bus.commands import all_commands
 from bulma_bus.commands.declare import GLOBALS
 from bulma_bus.commands.demo.stage import Scene
@@ -27,8 +28,8 @@ PRIVATE_VARIABLES = {"BULMA_BLANK"}  # only passed to git
 
 
 def surface():
-    parts = (exports(), methods(), async_methods(), records(), commands(), mcp_tools(), file_keys(), variables())
-    return sorted({line for part in parts for line in part})
+    parts = (exports(), methods(), async_methods(), records(), commands(), own_flags(), mcp_tools())
+    return sorted({line for part in (*parts, file_keys(), variables()) for line in part})
 
 
 def exports():
@@ -96,6 +97,14 @@ def commands():
                 yield f"flag of {command.name}: {flag} for {param.flag or param.usage}"
         if command.key != "items":
             yield f"json key of {command.name}: {command.key}"
+
+
+def own_flags():
+    """Those that the parser knows by itself, each with what it turns on."""
+    for words in ("--help", "-h", "--help --all", "--version"):
+        invocation = Invocation(words.split())
+        invocation.find_command()
+        yield f"global {words}: {' '.join(name for name, value in vars(invocation).items() if value is True)}"
 
 
 def mcp_tools():
