@@ -26,10 +26,12 @@ class Resource(Frozen):
 
 
 class Graph(Frozen):
+    """A role in a workflow, and the rules that it follows."""
+
     name: str
     prefix: str  # of its job ids
     stem: str  # of its envelope types
-    verdicts: tuple[str, ...]
+    verdicts: tuple[str, ...]  # the statuses with which it can end
     calls: tuple[str, ...]  # the graphs that it may switch to
     suggests: tuple[str, ...] = ()  # those of them that the printed next commands offer
     holds: str = ""  # the resource that its job has for as long as its frame lives

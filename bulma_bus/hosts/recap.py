@@ -28,14 +28,14 @@ class LastSession(Frozen):
     """The end of a session's transcript, with secrets masked. Each list has its newest last."""
 
     session: str = ""  # host:id; empty if none was found, and the fields below say why that proves nothing
-    transcript: str = ""
+    transcript: str = ""  # the path of its file
     age_seconds: int = 0  # since the transcript was last written
-    requests: tuple[str, ...] = ()
-    plan: tuple[PlanStep, ...] = ()
+    requests: tuple[str, ...] = ()  # what the user asked of it
+    plan: tuple[PlanStep, ...] = ()  # its to-do list
     plan_text: str = ""  # the plan that it wrote in its host's plan mode
     files: tuple[str, ...] = ()  # those that the host's editing tools changed
-    commands: tuple[CommandRun, ...] = ()
-    last_words: str = ""
+    commands: tuple[CommandRun, ...] = ()  # the shell commands that it ran
+    last_words: str = ""  # the last that it said to the user
     stopped_by: str = ""  # the host's error that ended its last turn, such as a usage limit
     partial: bool = False  # the transcript has more than was read
     requests_from: str = ""  # the earlier session that has the requests, if this one only resumed its work

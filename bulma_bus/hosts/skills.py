@@ -13,8 +13,8 @@ class GraphFiles(Frozen):
     """A graph's instructions. A path is None if that file is not installed."""
 
     name: str
-    skill: Path | None
-    graph: Path | None
+    skill: Path | None  # the skill's SKILL.md
+    graph: Path | None  # the GRAPH.md beside it, which has the steps
     instructions: Path | None = None  # the workflow's own file for this graph, which is loaded in place of a skill
     expected: Path | None = None  # where that file would be, if the workflow is a team's own and it is missing
 

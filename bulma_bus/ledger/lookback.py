@@ -24,7 +24,7 @@ class Window(Frozen):
     since: str
     until: str
     prs: int  # the pull requests that had any
-    comments: int
+    comments: int  # how many there were
     misses: int  # comments that were not false, and that the agents had not caught first
     rate: float | None  # misses per pull request; None if there was none
     own_gates: int  # defects that the agents' own gates caught, which are counted apart
@@ -33,11 +33,11 @@ class Window(Frozen):
 class Trend(Frozen):
     """The misses under one axis or keyword, in the recent window and in the one before."""
 
-    name: str
-    misses: int
+    name: str  # the axis or keyword
+    misses: int  # in the recent window
     rate: float | None  # misses per pull request
-    earlier_misses: int
-    earlier_rate: float | None
+    earlier_misses: int  # in the window before it
+    earlier_rate: float | None  # those per pull request; None if there was none
     trend: str  # up, down, flat, new or need data
 
 
@@ -48,7 +48,7 @@ class Lookback(Frozen):
     earlier: Window  # as long a time before it
     trend: str  # of all misses per pull request, as in `Trend.trend`
     axes: tuple[Trend, ...]  # most misses first
-    keywords: tuple[Trend, ...]
+    keywords: tuple[Trend, ...]  # likewise
     skipped: int  # lines that cannot be read
 
 

@@ -33,14 +33,14 @@ class Observation(Frozen):
     pr_ref: str  # as in acme/app#7
     job: str
     head_sha: str  # the commit that was reviewed
-    reviewer: str
+    reviewer: str  # who made the comment
     path: str
     line: int | None
     axis: str  # what it is about, such as tests or security
     severity_inferred: str  # critical, important or nice_to_have
     claim_true: str  # whether the comment was right: yes, no or unknown
     generalized_pattern: str  # the fault, in words that fit other code too
-    context_keywords: tuple[str, ...]
+    context_keywords: tuple[str, ...]  # up to six words by which to find it
     caught_by_ours: str  # whether the agents had found it first: yes, no, unknown, or self for fd
     would_existing_agent_catch_it: str  # the same, under the other key that readers of the file look for
     timestamp: str

@@ -28,6 +28,7 @@ STATES = (WAITING, OPEN, CLAIMED, COMPLETED, BLOCKED, CANCELLED, EXHAUSTED)
 FINISHED = (COMPLETED, CANCELLED, EXHAUSTED)
 BUDGETS = ("seconds", "turns", "tokens", "cost")
 FOLDER = "tasks"
+RUN_TASK = "run_task"  # a key that only the files of run's own agents have
 
 _BUDGET_KEYS = [(name, f"budget_{name}") for name in BUDGETS]
 _SPENT_KEYS = [(name, f"spent_{name}") for name in BUDGETS]
@@ -224,7 +225,7 @@ class TaskBoard:
     def is_held(self, task: TaskFile) -> bool:
         lease = self.lease(task)
         if lease and task.has_job:  # a job outlasts the sessions that work on it
-            return bool(task.question) or not lease.expired(self.tx.now)
+            return bool(task.question) or not (lease.expired(self.tx.now) or self._run_was_killed(task))
         return lease is not None and not lease.expired(self.tx.now) and not self.holder_has_died(task)
 
     def holder_has_died(self, task: TaskFile) -> bool:
@@ -281,6 +282,11 @@ class TaskBoard:
 
     def answers_folder(self, task_id: str) -> Path:
         return self.records.folder / "answers" / task_id
+
+    def _run_was_killed(self, task: TaskFile) -> bool:
+        """`run` holds a task for all the sessions of its job, so without it nobody is at work."""
+        agent = self._agents.get(task.holder)
+        return bool(agent and agent.document.get(RUN_TASK) and not agent.left_at and presence.was_killed(agent))
 
     def _last_stamp(self, task: TaskFile, lease: Lease) -> float:
         return parse_time(task.renewed_at) or lease.renewed_at

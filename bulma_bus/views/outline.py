@@ -20,9 +20,9 @@ class GraphOutline(Frozen):
 
     name: str
     verdicts: Mapping[str, str]  # what each leads to: a graph, `return`, `done` or `blocked`
-    calls: tuple[str, ...]
-    holds: str | None
-    max_laps: int | None
+    calls: tuple[str, ...]  # the graphs that it may switch to
+    holds: str | None  # the resource that it needs while it runs
+    max_laps: int | None  # how often one job may enter it; None if there is no cap
     requires: Mapping[str, str]  # the verdict that it needs of each of these graphs
     instructions: str | None  # the file that the workflow names for it
 

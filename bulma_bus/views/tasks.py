@@ -33,17 +33,17 @@ class Task(Frozen):
     needs: tuple[str, ...]  # the tasks that have to be completed first
     waits_on: tuple[str, ...]  # those of them that are not completed yet
     cause: str | None  # why it is stopped
-    creator: str
-    assignee: str | None
+    creator: str  # who added it
+    assignee: str | None  # the agent that it is meant for
     paths: tuple[str, ...]  # the files and folders that it may touch
     claim: str | None  # the token of the current claim
     expired: bool  # its claim is free to take over
     budget: Mapping[str, float]  # its limits on seconds, turns, tokens and cost
-    spent: Mapping[str, float]
+    spent: Mapping[str, float]  # what it has used, by the same keys
     artifacts: tuple[str, ...]  # the ids that it was completed with
     created_at: str
     finished_at: str | None
-    body: str
+    body: str  # its description
     result: str | None  # what its holder gave to `done`; None in a list
     next: tuple[Step, ...] = ()  # what the caller, as its holder, does next
     opened: tuple[str, ...] = ()  # the tasks that this very call opened

@@ -22,15 +22,15 @@ class Event(Frozen):
 
     at: str
     event: str  # hand-off, message, post or prompt
-    id: str
+    id: str  # that of the envelope, message or post
     sender: str
-    to: tuple[str, ...]
+    to: tuple[str, ...]  # the agents or the graph that it went to
     kind: str  # a message's kind, or a hand-off's type and status
     body: str
     trust: str | None = None  # as in `Message.trust`
-    thread: str | None = None
-    topic: str | None = None
-    job: str | None = None
+    thread: str | None = None  # a message's thread
+    topic: str | None = None  # a post's topic
+    job: str | None = None  # a hand-off's job
     read: bool | None = None  # by all its recipients; None for all but messages
     done: bool | None = None  # dealt with by all its recipients; None for all but messages
     states: Mapping[str, str] | None = None  # unread, open or done, by recipient

@@ -26,17 +26,17 @@ _LOOKED_BACK = 200
 class Counts(Frozen):
     """The tokens of some of a model's responses."""
 
-    responses: int
-    prompt: int
+    responses: int  # how many were counted
+    prompt: int  # the tokens that the model read
     cached: int  # a part of `prompt`
     uncached: int  # the rest of `prompt`
-    output: int
+    output: int  # the tokens that it wrote
 
 
 class Tokens(Counts):
     """The tokens of all responses, and the same split in three ways, the largest first."""
 
-    by_host: Mapping[str, Counts]
+    by_host: Mapping[str, Counts]  # by the name of the agent program
     by_class: Mapping[str, Counts]  # lstm, reviewer, fd or other, by the name of the session's folder
     by_node: Mapping[str, Counts]  # only what fell inside a node of one job
     skipped: tuple[str, ...]  # what could not be counted, and why
