@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.frozen import Frozen
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.answering import Answer
     from bulma_bus.handoff.envelopes import Envelope

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.agents.actor import PERSON
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
@@ -17,6 +15,7 @@ from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.records import Records
 from bulma_bus.text import folded, one_line
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.waits import JobWait
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.handoff.job_table import RESTING, WORKER
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.handoff import HandOff

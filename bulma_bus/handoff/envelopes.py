@@ -7,7 +7,6 @@ import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.frozen import Frozen, jsonable
@@ -22,6 +21,10 @@ from bulma_bus.store.records import Records
 from bulma_bus.store.repository import BUS
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, folded, one_line, quoted, undecorated
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 EVENT = "hand-off"
 INLINE_BYTES = 64 * 1024

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import TYPE_CHECKING
 
 from bulma_bus.leases import machine
 from bulma_bus.leases.lease import new_token
@@ -13,6 +12,7 @@ from bulma_bus.leases.pool_file import FRAME, RUN, TAKE, Entry
 from bulma_bus.store.formats.table import cell_text
 from bulma_bus.store.transaction import Transaction
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
     from bulma_bus.handoff.workflow import Resource

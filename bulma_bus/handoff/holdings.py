@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.handoff import frame_claims, qa_claims
 from bulma_bus.handoff.workflow import QA_SLOT
 from bulma_bus.leases.lease import MACHINE
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
     from bulma_bus.leases.pool import Holding

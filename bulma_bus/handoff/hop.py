@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.slot import WHY
 from bulma_bus.text import PATH_SHOWN, quoted
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.agents.step import Step
     from bulma_bus.handoff.active_frame import ActiveFrame
     from bulma_bus.handoff.envelopes import Envelope

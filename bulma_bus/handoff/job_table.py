@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
@@ -20,6 +19,10 @@ from bulma_bus.store.formats.table import Row, Table, table_line
 from bulma_bus.store.settings import positive_number
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import folded, one_line, undecorated
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 COLUMNS = ("id", "kind", "lane", "status", "tracker", "pr", "worktree", "worker_id")
 ALIASES = {"linear": "tracker", "job_id": "id", "job": "id", "pr_url": "pr"}

@@ -6,8 +6,6 @@ Each repository keeps its own slot and queue in JOBS.md. Their holder and waiter
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.errors import BusError
 from bulma_bus.handoff import frame_claims
 from bulma_bus.handoff.slot import token_of_run
@@ -16,6 +14,7 @@ from bulma_bus.leases import machine
 from bulma_bus.leases.lease import EXPIRED, MACHINE
 from bulma_bus.store.clock import stamp
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
 

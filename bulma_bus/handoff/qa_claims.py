@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from itertools import takewhile
-from typing import TYPE_CHECKING
 
 from bulma_bus.handoff import runs
 from bulma_bus.handoff.slot import FRAMELESS, RELEASED
 from bulma_bus.handoff.workflow import QA_SLOT
 from bulma_bus.leases.pool import Holding
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
 

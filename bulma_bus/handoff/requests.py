@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
@@ -18,6 +17,10 @@ from bulma_bus.store.formats.document import check_fields
 from bulma_bus.store.formats.encoding import check_body
 from bulma_bus.store.names import check_name, name_from
 from bulma_bus.text import one_line, quoted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 class HeadNeeded(Exception):

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.leases import doubt
 from bulma_bus.leases.lease import HELD
 from bulma_bus.leases.queue import Place, Queue
 from bulma_bus.store.clock import parse_time, stamp
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.slot import QaSlot
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
@@ -17,6 +16,10 @@ from bulma_bus.store.location import Checkout, under
 from bulma_bus.store.names import is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import folded, undecorated
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 KEYS = ("status", "job_id", "pr_url", "sha", "waiting_user", "updated_at")
 RESERVED = ("job_id", "updated_at")

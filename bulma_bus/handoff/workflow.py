@@ -7,7 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.frozen import Frozen
@@ -30,6 +29,10 @@ from bulma_bus.store import disk
 from bulma_bus.store.formats import tree
 from bulma_bus.store.formats.encoding import decode
 from bulma_bus.text import did_you_mean, folded, one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 __all__ = [
     "BAD_ENDINGS",

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, TypeVar
 
 from bulma_bus.handoff.graph import BLOCKED, DONE, ENDINGS, QA_SLOT, RETURN, Graph
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import TypeVar
+
     from bulma_bus.errors import DamagedFile
     from bulma_bus.handoff.workflow_file import Definition
 
     Mistake = Callable[[str, str, str, str], DamagedFile]  # from a graph, its key, the cause and the cure
 
-T = TypeVar("T")
+    T = TypeVar("T")
+
 _Frame = tuple[str, bool]  # a graph, and whether it was called for a missing verdict, so that it returns with any
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import posixpath
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen, jsonable
@@ -13,6 +12,10 @@ from bulma_bus.handoff.graph import DONE, ENDINGS, MACHINE, QA_SLOT, REPOSITORY,
 from bulma_bus.store.formats import tree
 from bulma_bus.store.formats.tree import Node
 from bulma_bus.text import did_you_mean, folded, one_line, undecorated
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
 
 FOLDER = ".bulma"  # where a checkout keeps its workflow and the graphs' instructions
 MAX_NAME = 40

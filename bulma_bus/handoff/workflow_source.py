@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.handoff.workflow import FROM_PROGRAM, Workflow, built_in, read
@@ -12,6 +11,7 @@ from bulma_bus.store import disk
 from bulma_bus.store.formats import tree
 from bulma_bus.store.formats.encoding import decode, encode
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.store.location import Checkout
     from bulma_bus.store.transaction import Transaction

@@ -7,10 +7,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from bulma_bus.hosts.recap import FAILED, OK, CommandRun, LastSession, PlanStep
-from bulma_bus.hosts.session_files import Sessions
 from bulma_bus.hosts.tail import Tail
 from bulma_bus.hosts.turns import Turns, only_looks
 from bulma_bus.masking import masked
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bulma_bus.hosts.session_files import Sessions
 
 WHOLE_BYTES = 512 << 10  # this much of the end is read for everything,
 SEARCHED_BYTES = 4 << 20  # and this much for a request

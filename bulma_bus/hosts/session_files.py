@@ -7,15 +7,8 @@ from typing import TYPE_CHECKING, Protocol
 if TYPE_CHECKING:
     from collections.abc import Collection, Iterator
 
+    from bulma_bus.hosts.listing import Listing
     from bulma_bus.hosts.turns import Turns
-
-
-class Listing:
-    """Transcripts that may be a checkout's, by session id."""
-
-    def __init__(self, paths: dict[str, str], *, complete: bool) -> None:
-        self.paths = paths
-        self.complete = complete
 
 
 class Sessions(Protocol):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, NoReturn
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
@@ -14,6 +13,10 @@ from bulma_bus.store.formats.table import Row, Table
 from bulma_bus.store.names import is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, NoReturn
 
 # What keeps an entry: its processes; being asked for again; or a job, whose place never lapses.
 RUN, TAKE, FRAME = "run", "take", "frame"

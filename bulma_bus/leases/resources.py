@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
 from bulma_bus.leases import machine, pool
@@ -12,6 +10,7 @@ from bulma_bus.store.clock import stamp
 from bulma_bus.store.names import is_handle
 from bulma_bus.store.transaction import Transaction
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.leases.pool_file import Entry
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
@@ -13,6 +12,10 @@ from bulma_bus.ledger.observations import OWN_GATES, file_in, looks_like_bot, pa
 from bulma_bus.store import shared_log
 from bulma_bus.store.clock import check_time, parse_time, stamp
 from bulma_bus.text import folded
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 ENOUGH_PRS = 10
 DOWN, UP = Fraction(3, 4), Fraction(5, 4)

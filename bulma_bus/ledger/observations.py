@@ -6,13 +6,16 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import BadInput
 from bulma_bus.frozen import Frozen
 from bulma_bus.masking import refuse_secrets
 from bulma_bus.store.formats.document import check_title
 from bulma_bus.text import did_you_mean, folded, one_line, quoted
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 OWN_GATES = "fd"
 SOURCES = ("lstm", "reviewer", OWN_GATES)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from bulma_bus.store import repository
 from bulma_bus.system import git_queries
 from bulma_bus.text import count, one_line, quoted
 from bulma_bus.views import git_facts as records
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathlib import Path
 

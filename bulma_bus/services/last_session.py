@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from bulma_bus.agents import presence
 from bulma_bus.agents.roster import Roster
@@ -16,6 +15,7 @@ from bulma_bus.hosts.session import session_id, session_of
 from bulma_bus.store.repository import Layout
 from bulma_bus.store.settings import read_settings
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathlib import Path
 

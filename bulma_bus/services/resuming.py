@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BadInput
 from bulma_bus.services import git_facts, last_session, transitions
 from bulma_bus.views import briefing
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.context import Context
     from bulma_bus.handoff.handoff import HandOff

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
 
 from bulma_bus.agents.identity import refuse_subagent
 from bulma_bus.handoff import homes, ownership, requests, runs, workers
@@ -16,14 +15,17 @@ from bulma_bus.system import git
 from bulma_bus.views import hop as hop_view
 from bulma_bus.views import job_change
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import TypeVar
+
     from bulma_bus.agents.actor import Actor
     from bulma_bus.context import Context
     from bulma_bus.handoff.hop import Eviction, Hop
     from bulma_bus.handoff.requests import Request
     from bulma_bus.store.transaction import Transaction
 
-T = TypeVar("T")
+    T = TypeVar("T")
 
 
 def viewing(view: Callable[[HandOff], T], *, worker: bool = False) -> Callable[[Transaction, Actor], T]:

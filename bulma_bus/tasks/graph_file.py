@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.store import disk
@@ -12,6 +11,10 @@ from bulma_bus.store.formats.encoding import decode
 from bulma_bus.store.formats.header import load_yaml
 from bulma_bus.tasks.adding import Plan
 from bulma_bus.text import did_you_mean, folded, one_line, undecorated
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MAX_CHARACTERS = 1024 * 1024
 _KEYS = ("name", "title", "needs", "paths", "assign", "budget", "body")

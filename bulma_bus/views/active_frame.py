@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.handoff import answering, results
 from bulma_bus.handoff.active_frame import ActiveFrame
 from bulma_bus.store import head
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.handoff import HandOff

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.agents import presence
 from bulma_bus.agents.roster import Roster
 from bulma_bus.handoff.job_table import STOPPED
@@ -12,6 +10,7 @@ from bulma_bus.store.names import is_handle
 from bulma_bus.tasks import finish_log
 from bulma_bus.tasks.board import EXHAUSTED
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
     from bulma_bus.tasks.board import TaskBoard

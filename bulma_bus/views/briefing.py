@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from bulma_bus.agents.actor import USER, Actor
 from bulma_bus.agents.identity import whoever, why_nameless
@@ -39,7 +38,10 @@ from bulma_bus.views.status import Question, Status, about_job, cap_questions, p
 from bulma_bus.views.steps import worker_steps
 from bulma_bus.views.tasks import Task, task_of
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.handoff.active_frame import ActiveFrame
     from bulma_bus.handoff.answering import Answer
     from bulma_bus.hosts.recap import LastSession

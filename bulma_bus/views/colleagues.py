@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.frozen import Frozen
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
     from bulma_bus.handoff.stack import Frame

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bulma_bus.handoff import workers
 from bulma_bus.store.clock import stamp
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.handoff import HandOff

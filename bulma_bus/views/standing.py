@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import holdings, lap_caps
 from bulma_bus.handoff.handoff import HandOff
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.leases.pool import Holding
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from bulma_bus.agents.actor import USER
 from bulma_bus.agents.step import Step
@@ -27,7 +26,10 @@ from bulma_bus.views.moved import Stranded, stranded_buses
 from bulma_bus.views.steps import next_steps
 from bulma_bus.views.tasks import TaskSummary, task_summary
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.leases.pool import Holding
     from bulma_bus.leases.resources import ResourceStatus
     from bulma_bus.views.standing import LapCount

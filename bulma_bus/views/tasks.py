@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.step import Step
@@ -16,6 +15,7 @@ from bulma_bus.tasks.board import BLOCKED, CLAIMED, FINISHED, OPEN, STATES, SYNO
 from bulma_bus.text import did_you_mean, one_line
 from bulma_bus.views import task_background
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.tasks.answers import TaskAnswer
     from bulma_bus.views.task_background import Prerequisite

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff import envelopes
@@ -15,6 +14,10 @@ from bulma_bus.store import events
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.names import is_handle
 from bulma_bus.store.transaction import Transaction
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 class Event(Frozen):

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 from bulma_bus.hosts.claude.prompts import prompt_of, typed
 from bulma_bus.hosts.recap import FAILED, OK, UNKNOWN, PlanStep
 from bulma_bus.hosts.records import mapping, mappings, parsed, text_of
 from bulma_bus.system.program import NAME
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.hosts.turns import Turns
 
 _EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")

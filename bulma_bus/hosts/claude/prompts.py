@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import re
-from typing import Any
 
 from bulma_bus.hosts.records import mapping, text_of
 from bulma_bus.system.notices import is_notice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _NOT_TYPED = ("isMeta", "isSidechain", "isCompactSummary")
 _ECHOES = (

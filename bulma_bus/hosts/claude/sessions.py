@@ -6,12 +6,12 @@ import os
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
-from typing import TYPE_CHECKING
 
 from bulma_bus.hosts import records, tail
 from bulma_bus.hosts.claude import activity
-from bulma_bus.hosts.session_files import Listing
+from bulma_bus.hosts.listing import Listing
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.hosts.session_files import LineReader
     from bulma_bus.hosts.turns import Turns

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import re
 import shlex
-from typing import TYPE_CHECKING, Any
 
 from bulma_bus.hosts.codex.prompts import is_typed, prompt_of
 from bulma_bus.hosts.recap import FAILED, OK, UNKNOWN, PlanStep
 from bulma_bus.hosts.records import leading_string, mapping, mappings, parsed, text_of
 from bulma_bus.system.program import NAME
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.hosts.turns import Turns
 
 _KIND_BYTES = 300  # a line names its kind at its start

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from bulma_bus.hosts.records import mapping, text_of
 from bulma_bus.system.notices import is_notice
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def prompt_of(event: dict[str, Any]) -> str:
