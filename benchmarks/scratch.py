@@ -4,12 +4,12 @@ import os
 import subprocess
 from pathlib import Path
 
+_CLEARED = ("CLAUDE", "CODEX_", "CURSOR_", "COPILOT_", "GEMINI_", "GROK_", "OPENCODE", "BULMA_", "GIT_", "TMUX", "XDG_")
+
 
 def enter(folder: Path) -> Path:
     """Point this process and its children at a new home under `folder`. Returns a repository in it."""
-    for name in [
-        name for name in os.environ if name.startswith(("CLAUDE", "CODEX_", "CURSOR_", "BULMA_", "GIT_", "XDG_"))
-    ]:
+    for name in [name for name in os.environ if name.startswith(_CLEARED)]:
         del os.environ[name]
     os.environ.update(HOME=str(folder), BULMA_HOME=str(folder / ".bulma"))
     return repository(folder / "app")

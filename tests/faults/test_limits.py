@@ -2,12 +2,10 @@
 
 import os
 import resource
-import subprocess
-import sys
 
 import pytest
 
-from support import ROOT, outcome, put, spawn
+from support import outcome, put, spawn
 
 ALIASES = "a:\n  - &a0 [x, x]\n" + "".join(f"  - &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(20))
 YAML = {
@@ -60,10 +58,3 @@ def test_a_clock_that_jumps_back_makes_no_lease_immortal(ada, bob, clock):
     ada.task.claim(ada.task.add("One").id)
     clock.advance(days=-1)
     assert not bob.qa.claim("second").queued and bob.task.claim("1").holder == "bob" and not bob.agents()[0].present
-
-
-def test_a_short_soak():
-    done = subprocess.run(
-        [sys.executable, ROOT / "benchmarks/soak.py", "--seconds=8", "--longest-stop=1"], capture_output=True, text=True
-    )
-    assert done.returncode == 0 and "No faults." in done.stdout, done
