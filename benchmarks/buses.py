@@ -7,6 +7,9 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 
+import checkouts
+import transcripts
+
 from bulma_bus import Bus
 from bulma_bus.store.clock import stamp
 
@@ -14,33 +17,15 @@ BODY = "x" * 1024
 PR = "https://github.com/acme/app/pull"
 
 
-def busy(folder: Path) -> Bus:
-    """QA running and 5 queued, 20 workers, 8 agents, 30 unread messages, 50 open tasks, 10 decisions, 30 memories."""
-    agents = [Bus(folder, session=f"claude:s{number}") for number in range(8)]
-    for number, agent in enumerate(agents):
-        agent.join(f"a{number}")
-    bus = agents[0]
-    bus.start("developer", pr_url=f"{PR}/1", body=BODY)
-    for number in range(1, 7):
-        bus.switch("qa", pr_url=f"{PR}/{number}", body=BODY)
-    bus.node.enter("execute")
-    for number in range(20):
-        bus.job.add(f"dev-{number}", "developer", body=BODY)
-    for number in range(50):
-        bus.task.add(f"Task {number}", needs=[str(number - 9)] if number >= 10 else [], body=BODY)
-    for agent in agents[:5]:
-        agent.task.claim(next=True)
-    for number in range(30):
-        agents[1].send("a0", BODY)
-        bus.memory.add(f"Fact {number}", body=BODY)
-    for number in range(10):
-        bus.decision.new(f"Choice {number}", body=BODY)
-    return bus
+def busy(folder: Path) -> None:
+    """Work in progress on the bus and in git, and a session of 3 MB that was cut off."""
+    _at_work(folder)
+    transcripts.Project(folder).add_last(megabytes=3)
 
 
 def aged(folder: Path) -> None:
     """The same, with a long past. That is written straight to disk, as copies of real records."""
-    bus = busy(folder)
+    bus = _at_work(folder)
     message = next((bus.path / "mail/a0/unread").iterdir()).read_text()
     task = (bus.path / "tasks/task-0001.md").read_text().replace('"claimed"', '"completed"')
     for reader in ("a0", "a2"):
@@ -51,6 +36,9 @@ def aged(folder: Path) -> None:
         (bus.path / counter / ".last").write_text("10099\n")
     ledger(bus.path / "RUN_LOG.tsv", 1_000_000)
     bus.doctor(fix=True)  # indexes them
+    project = transcripts.Project(folder)
+    project.add_old(5000)
+    project.add_last(megabytes=500)
 
 
 def ledger(path: Path, rows: int) -> int:
@@ -77,6 +65,32 @@ def reported(folder: Path, rows: int) -> None:
                 line = json.dumps({**common, "type": "assistant", "message": answer})
                 result = json.dumps({**common, "type": "user", "message": {"role": "user", "content": "x" * 2500}})
                 file.write(f"{line}\n{line}\n{result}\n")
+
+
+def _at_work(folder: Path) -> Bus:
+    """QA running and 5 queued, 20 workers, 8 agents, 30 unread messages, 50 open tasks, 10 decisions, 30 memories."""
+    checkouts.add_code(folder)
+    agents = [Bus(folder, session=f"claude:s{number}") for number in range(8)]
+    for number, agent in enumerate(agents):
+        agent.join(f"a{number}")
+    bus = agents[0]
+    bus.start("developer", pr_url=f"{PR}/1", body=BODY)
+    for number in range(1, 7):
+        bus.switch("qa", pr_url=f"{PR}/{number}", body=BODY)
+    bus.node.enter("execute")
+    for number in range(20):
+        bus.job.add(f"dev-{number}", "developer", body=BODY)
+    for number in range(50):
+        bus.task.add(f"Task {number}", needs=[str(number - 9)] if number >= 10 else [], body=BODY)
+    for agent in agents[:5]:
+        agent.task.claim(next=True)
+    for number in range(30):
+        agents[1].send("a0", BODY)
+        bus.memory.add(f"Fact {number}", body=BODY)
+    for number in range(10):
+        bus.decision.new(f"Choice {number}", body=BODY)
+    checkouts.add_work(folder)
+    return bus
 
 
 def _copies(folder: Path, names: Iterable[str], text: str) -> None:

@@ -4,18 +4,20 @@ import argparse
 import json
 import os
 import platform
-import re
 import shutil
 import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 from typing import Any
 
+import checkouts
 import scratch
+import transcripts
+from timing import Timed, Words, in_turn, output, table
 
 HERE = Path(__file__).resolve().parent
 PEERS = ("simplebroker", "agent-chat-plugin", "persist-queue")
@@ -30,36 +32,19 @@ LIBRARIES = {
     "maildir": "`mailbox.Maildir`",
 }
 WORKFLOWS = {"built-in": "without a workflow file", "example": "with `examples/workflow`"}
-Words = Sequence[object]
+QUICK_DISK = Path("/dev/shm")
+PASTS = ("busy", "aged")  # the kinds of buses.py
 
-
-class Timed:
-    """One command. `after` undoes it, untimed."""
-
-    def __init__(self, words: Words, *, after: Words = (), stdin: str = "", **options: Any) -> None:
-        self.words, self.after, self.stdin, self.options = words, after, stdin, options
-        self.times: list[float] = []
-        self.megabytes = 0.0
-
-    def run(self) -> None:
-        began = time.perf_counter()
-        process = subprocess.Popen(
-            [*map(str, self.words)], stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, **self.options
-        )
-        process.stdin.write(self.stdin.encode())
-        process.stdin.close()
-        _, status, usage = os.wait4(process.pid, 0)
-        self.times.append(time.perf_counter() - began)
-        process.returncode = os.waitstatus_to_exitcode(status)
-        if process.returncode:
-            sys.exit(f"{self.words[:3]} exited with {process.returncode}")
-        self.megabytes = max(self.megabytes, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6)
-        if self.after:
-            output(*self.after, **self.options)
-
-    @property
-    def ms(self) -> float:
-        return 1000 * median(self.times)
+# What each command is measured against, and the most that it may take of that one's time.
+COMMAND_TARGETS = {
+    "send": ("agent-chat-plugin `post`", 1.0),
+    "read": ("agent-chat-plugin `read`", 1.0),
+    "status": ("bare Python", 4.0),
+    "resume": ("bare Python", 5.5),
+    "hook": ("bare Python", 0.7),
+}
+LEAST_OF_THE_BARE_LOOP = 0.6
+MOST_AFTER_A_LONG_PAST = 1.05
 
 
 class Run:
@@ -68,9 +53,11 @@ class Run:
         self.ours, self.peers = environment(folder / "ours", HERE.parent), environment(folder / "peers", *PEERS)
         self.checkout = scratch.enter(folder / "home")  # after pip, which needs the real one's settings
         self.python, self.bus = self.ours / "python", self.ours / "bulma-bus"
+        self.targets: list[tuple[str, str, str, str]] = []
+        self._places: dict[str, dict[str, Any]] = {}
 
     def commands(self) -> None:
-        busy, aged = self._our_commands("busy"), self._our_commands("aged")
+        busy, aged = map(self._our_commands, PASTS)
         broker, chat = (
             (self.peers / "broker", "-d", self.folder),
             (self.peers / "agent-chat", "--root", self.folder / "chat"),
@@ -84,17 +71,19 @@ class Run:
             "agent-chat-plugin `post`": Timed(post),
             "agent-chat-plugin `read`": Timed([*chat, "read", "c", "--as", "bob"]),
         }
-        in_turn([*busy.values(), *aged.values(), *others.values()], self.rounds)
-        rivals = {"send": "SimpleBroker `write`", "read": "SimpleBroker `read`", "switch": "SimpleBroker `write`"}
-        rows = []
-        for name, timed in busy.items():
-            rival = rivals.get(name, "bare Python")
-            ratio, later = f"{timed.ms / others[rival].ms:.2f} × {rival}", f"{aged[name].ms / timed.ms:.2f} ×"
-            rows.append(
-                (f"`{name}`", f"{timed.ms:.0f}", ratio, later, f"{aged[name].megabytes:.0f}", self._syncs(timed))
-            )
-        rows += [(name, f"{timed.ms:.0f}", "", "", "", self._syncs(timed)) for name, timed in others.items()]
-        table(("Command", "ms", "That is", "With a long past", "MB then", "Syncs"), rows)
+        in_turn([*(each[name] for name in busy for each in (busy, aged)), *others.values()], self.rounds)
+        for each in (busy, aged):
+            check_what_is_measured(each)
+        rows = [
+            (f"`{name}`", f"{timed.ms:.1f}", f"{aged[name].ms:.1f}", f"{aged[name].megabytes:.0f}", timed.syncs())
+            for name, timed in busy.items()
+        ]
+        rows += [(name, f"{timed.ms:.1f}", "", "", timed.syncs()) for name, timed in others.items()]
+        table(("Command", "ms", "After a long past", "MB then", "Syncs"), rows)
+        for name, (rival, most) in COMMAND_TARGETS.items():
+            self._at_most(f"`{name}`, beside {rival}", busy[name].ms / others[rival].ms, most)
+        for name in COMMAND_TARGETS:
+            self._at_most(f"`{name}` after a long past", aged[name].ms / busy[name].ms, MOST_AFTER_A_LONG_PAST)
 
     def workflows(self) -> None:
         """One job, whose first graph has called a second that holds a resource."""
@@ -113,22 +102,25 @@ class Run:
         table(("`resume`", "ms", "That is"), [(k, f"{t.ms:.0f}", f"{t.ms / plain:.2f} ×") for k, t in timed.items()])
 
     def libraries(self) -> None:
-        def sender(name: str, count: int) -> Words:
-            python = (self.peers if name in ("simplebroker", "persist_queue") else self.ours) / "python"
-            return python, HERE / "senders.py", name, tempfile.mkdtemp(dir=self.folder), count
-
-        rates: dict[str, list[float]] = {name: [] for name in LIBRARIES}
-        for _ in range(max(3, self.rounds // 4)):
-            for name in LIBRARIES:
-                rates[name].append(float(output(*sender(name, 500))))
+        rates = self._rates_in_turn({name: partial(self._rate, name, self.folder, 500) for name in LIBRARIES})
         rows = []
         for name, title in LIBRARIES.items():
-            few, many = (self._syncs(Timed(sender(name, count))) for count in (1, 9))
+            few, many = (Timed(self._sender(name, tempfile.mkdtemp(dir=self.folder), n)).syncs() for n in (1, 9))
             syncs = f"{(int(many) - int(few)) / 8:.0f}" if few.isdecimal() else few
-            rows.append(
-                (title, f"{median(rates[name]):,.0f}", f"{median(rates[name]) / median(rates['bare']):.2f} ×", syncs)
-            )
+            rows.append((title, f"{rates[name]:,.0f}", f"{rates[name] / rates['bare']:.2f} ×", syncs))
+        self._beside_the_bare_loop("on the ordinary disk", rates)
+        if os.access(QUICK_DISK, os.W_OK):
+            rates = self._rates_in_turn({n: partial(self._rate, n, QUICK_DISK, 2000) for n in ("bare", "plain")})
+            for name, rate in rates.items():
+                rows.append(
+                    (f"{LIBRARIES[name]}, in {QUICK_DISK}", f"{rate:,.0f}", f"{rate / rates['bare']:.2f} ×", "")
+                )
+            self._beside_the_bare_loop(f"in {QUICK_DISK}", rates)
+        else:
+            print(f"There is no {QUICK_DISK}, so no quick disk is measured.")
         table(("Library send", "Per second", "Of the bare loop", "Syncs"), rows)
+        rates = self._rates_in_turn({kind: partial(self._rate_in, self._place(kind)) for kind in PASTS})
+        self._at_most("a plain library send after a long past", rates["busy"] / rates["aged"], MOST_AFTER_A_LONG_PAST)
 
     def waking(self) -> None:
         found = json.loads(output(self.python, HERE / "waking.py", cwd=self.checkout))
@@ -155,59 +147,90 @@ class Run:
         ]
         table(("`report` on", "Seconds", "That is", "MB"), rows)
 
-    def _our_commands(self, kind: str) -> dict[str, Timed]:
-        output(self.python, HERE / "buses.py", kind, checkout := scratch.repository(self.folder / kind))
+    def _at_most(self, measure: str, ratio: float, most: float) -> None:
+        self._note_target(measure, ratio, f"at most {most:g} ×", holds=ratio <= most)
 
-        def by(number: int) -> dict[str, object]:
-            return {"cwd": checkout, "env": os.environ | {"CLAUDE_CODE_SESSION_ID": f"s{number}"}}
+    def _beside_the_bare_loop(self, where: str, rates: dict[str, float]) -> None:
+        ratio, least = rates["plain"] / rates["bare"], LEAST_OF_THE_BARE_LOOP
+        measure = f"the rate of plain library sends, beside the bare loop {where}"
+        self._note_target(measure, ratio, f"at least {least:g} ×", holds=ratio >= least)
+
+    def _note_target(self, measure: str, ratio: float, target: str, *, holds: bool) -> None:
+        self.targets.append((measure, f"{ratio:.2f} ×", target, "yes" if holds else "**no**"))
+
+    def _sender(self, name: str, folder: object, count: int) -> Words:
+        python = (self.peers if name in ("simplebroker", "persist_queue") else self.ours) / "python"
+        return python, HERE / "senders.py", name, folder, count
+
+    def _rate(self, name: str, disk: Path, count: int) -> float:
+        with tempfile.TemporaryDirectory(prefix="bulma-bench-", dir=disk) as folder:
+            return float(output(*self._sender(name, folder, count)))
+
+    def _rate_in(self, place: dict[str, Any]) -> float:
+        return float(output(*self._sender("in_checkout", place["cwd"], 500), **place))
+
+    def _rates_in_turn(self, senders: dict[str, Callable[[], float]]) -> dict[str, float]:
+        rates: dict[str, list[float]] = {name: [] for name in senders}
+        for _ in range(max(1, self.rounds // 4)):
+            for name, send in senders.items():
+                os.sync()  # or it would wait for the removal of the last one's files
+                rates[name].append(send())
+        return {name: median(each) for name, each in rates.items()}
+
+    def _place(self, kind: str) -> dict[str, Any]:
+        """Where a bus of that kind is, as options for a process. Each has a home of its own, and is made once."""
+        if kind not in self._places:
+            home = self.folder / kind
+            env = os.environ | {"HOME": str(home), "BULMA_HOME": str(home / ".bulma")}
+            output(self.python, HERE / "buses.py", kind, checkout := scratch.repository(home / "app"), env=env)
+            self._places[kind] = {"cwd": checkout, "env": env}
+        return self._places[kind]
+
+    def _our_commands(self, kind: str) -> dict[str, Timed]:
+        checkout, env = self._place(kind)["cwd"], self._place(kind)["env"]
+
+        def by(session: str) -> dict[str, object]:
+            return {"cwd": checkout, "env": env | {"CLAUDE_CODE_SESSION_ID": session}}
 
         event = json.dumps(
             {"hook_event_name": "PostToolUse", "session_id": "s0", "cwd": str(checkout), "tool_input": BODY}
         )
         return {
-            "hook": Timed([f"{self.bus}-hook"], stdin=event, **by(0)),
-            "status": Timed([self.bus, "status"], **by(0)),
-            "resume": Timed([self.bus, "resume"], **by(0)),
-            "send": Timed([self.bus, "send", "a2", BODY], **by(0)),
-            "read": Timed([self.bus, "read"], **by(2)),
+            "hook": Timed([f"{self.bus}-hook"], stdin=event, **by("s0")),
+            "status": Timed([self.bus, "status"], **by("s0")),
+            "resume": Timed([self.bus, "resume"], **by("s0")),
+            "send": Timed([self.bus, "send", "a2", BODY], **by("s0")),
+            "read": Timed([self.bus, "read"], **by("s2")),
             "switch": Timed(
-                [self.bus, "switch", "reviewer", "--body", BODY], after=[self.bus, "finish", "reviewer"], **by(0)
+                [self.bus, "switch", "reviewer", "--body", BODY], after=[self.bus, "finish", "reviewer"], **by("s0")
             ),
         }
 
-    def _syncs(self, timed: Timed) -> str:
-        if not shutil.which("strace"):
-            return "needs strace"
-        trace = self.folder / "trace"
-        timed.words = ["strace", "-f", "-o", trace, "-e", "trace=fsync,fdatasync", *timed.words]
-        timed.times, kept = [], timed.times
-        timed.run()
-        timed.times = kept
-        return str(len(re.findall(r"sync\(", trace.read_text())))
+
+def check_what_is_measured(commands: dict[str, Timed]) -> None:
+    """A command that left out its work would be quick for no good reason."""
+    briefing = commands["resume"].printed()
+    facts = (
+        checkouts.LAST_SUBJECT,
+        checkouts.UNTRACKED,
+        transcripts.REQUEST,
+        transcripts.COMMAND,
+        transcripts.LAST_WORDS,
+    )
+    facts += ("task-0001",)  # which the caller holds
+    if missing := [fact for fact in facts if fact not in briefing]:
+        sys.exit(f"resume does not show {missing}:\n{briefing}")
+    if news := commands["hook"].printed():
+        sys.exit(f"The hook has news: {news}")
+    commands["send"].printed()
+    if commands["read"].printed().count(BODY) != 1:
+        sys.exit("read does not show exactly the one message that was sent.")
 
 
 def environment(folder: Path, *packages: object) -> Path:
     output(sys.executable, "-m", "venv", folder)
     output(folder / "bin" / "pip", "install", "--quiet", *packages, stderr=subprocess.DEVNULL)
     return folder / "bin"
-
-
-def output(*words: object, **options: Any) -> str:
-    return subprocess.run([*map(str, words)], check=True, stdout=subprocess.PIPE, text=True, **options).stdout
-
-
-def in_turn(commands: Sequence[Timed], rounds: int) -> None:
-    """Round after round, so that a slow moment of the machine hits all alike. The first round only warms up."""
-    os.sync()
-    for _ in range(rounds + 1):
-        for command in commands:
-            command.run()
-    for command in commands:
-        del command.times[0]
-
-
-def table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    print("", *("| " + " | ".join(row) + " |" for row in (titles, ["---"] * len(titles), *rows)), sep="\n", flush=True)
 
 
 def main() -> None:
@@ -224,8 +247,11 @@ def main() -> None:
         print(
             f"Python {platform.python_version()}, {platform.system()}, {os.cpu_count()} cores; {', '.join(versions)}."
         )
-        for name in options.only or parts:
-            parts[name](run)
+        for name, part in parts.items():  # in this order, since the library's sends leave unread mail on the buses
+            if name in (options.only or parts):
+                part(run)
+        if run.targets:
+            table(("Measure", "Ratio", "Target", "Holds"), run.targets)
 
 
 if __name__ == "__main__":

@@ -29,6 +29,14 @@ def plain(folder: str, _: int) -> Send:
     return lambda _: bus.send("bob", BODY)
 
 
+def in_checkout(folder: str, _: int) -> Send:
+    """A plain send on a bus that buses.py has made."""
+    from bulma_bus import Bus
+
+    bus = Bus(folder, session="claude:s0")
+    return lambda _: bus.send("a2", BODY)
+
+
 def reply(folder: str, count: int) -> Send:
     bus = _bus(folder)
     threads = [bus.send("ada", BODY).id for _ in range(count // 10 + 1)]
