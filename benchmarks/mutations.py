@@ -9,10 +9,17 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FAULTS = "tests/faults/test_every_command.py"
+SOAK = "tests/faults/test_soak.py::test_a_short_soak"
 
 # What is removed, from which file, by which replacement, and the tests that have to fail.
 MUTATIONS = [
-    ("the lock", "store/locks.py", "_take(file.descriptor, seconds, notes)", "True", "tests/handoff/test_slot.py"),
+    (
+        "the lock",
+        "store/locks.py",
+        "_take(file.descriptor, seconds, notes, _try_taking)",
+        "True",
+        "tests/handoff/test_slot.py",
+    ),
     ("the lock's fairness", "store/locks.py", "waiter.may_try()", "True", "tests/store/test_locks.py"),
     (
         "the pack script's lock",
@@ -44,30 +51,47 @@ MUTATIONS = [
         "False",
         "tests/tasks/test_board.py",
     ),
+    (
+        "a pool's count of its slots",
+        "leases/pool.py",
+        "if not entry.slot and not self._obstacle(entry):",
+        "if not entry.slot:",
+        SOAK,
+    ),
+    ("a pool's numbering of its slots", "leases/pool.py", " if number not in used", "", "tests/leases"),
 ]
 
 
 def caught_by(file: str, old: str, new: str, tests: str) -> str | None:
     with tempfile.TemporaryDirectory() as folder:
-        copy = Path(
-            shutil.copytree(ROOT, Path(folder, "copy"), ignore=shutil.ignore_patterns(".git", ".venv", "__pycache__"))
-        )
+        copy = Path(folder, "copy")
+        shutil.copytree(ROOT, copy, ignore=shutil.ignore_patterns(".*", "__pycache__"))
         source = (path := copy / "bulma_bus" / file).read_text()
-        if source.count(old) != 1:
-            sys.exit(f"{file} no longer has {old!r} exactly once. Update this script.")
         path.write_text(source.replace(old, new))
+        test = first_failure(copy, tests)
+    if test and first_failure(ROOT, test):
+        sys.exit(f"{test} also fails with nothing removed, so it shows nothing.")
+    return test
+
+
+def first_failure(root: Path, tests: str) -> str | None:
+    with tempfile.TemporaryDirectory() as scratch:  # a soak that fails keeps its files
         command = [sys.executable, "-m", "pytest", "-q", "-x", "-n0", "--tb=no", tests]
-        out = subprocess.run(
-            command, cwd=copy, env=os.environ | {"PYTHONPATH": str(copy)}, capture_output=True, text=True
-        ).stdout
-    return next(
-        (line.split(" - ")[0].removeprefix("FAILED ") for line in out.splitlines() if line.startswith("FAILED")), None
-    )
+        env = os.environ | {"PYTHONPATH": str(root), "TMPDIR": scratch}
+        lines = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True).stdout.splitlines()
+    return next((line.split(" - ")[0].removeprefix("FAILED ") for line in lines if line.startswith("FAILED")), None)
 
 
-if __name__ == "__main__":
+def main() -> int:
+    for _, file, old, *_ in MUTATIONS:
+        if (ROOT / "bulma_bus" / file).read_text().count(old) != 1:
+            sys.exit(f"{file} no longer has {old!r} exactly once. Update this script.")
     missed = 0
     for what, *mutation in MUTATIONS:
         missed += (test := caught_by(*mutation)) is None
         print(f"Without {what}: {test or 'NO TEST FAILED'}", flush=True)
-    sys.exit(bool(missed))
+    return bool(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
