@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from typing import Literal, TypeVar
+from collections.abc import Callable
+from contextlib import suppress
 
 from bulma_bus.agents import identity, presence
 from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.caller import resolve
-from bulma_bus.errors import DiskError
+from bulma_bus.errors import BusError, DiskError
 from bulma_bus.leases import machine
 from bulma_bus.store.clock import Clock
 from bulma_bus.store.location import Location
@@ -20,12 +19,16 @@ from bulma_bus.store.store import Store
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
 from bulma_bus.system.program import shortest_program
 
-T = TypeVar("T")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal, TypeVar
 
-# named: the caller must be an agent that has joined, or the person.
-# anyone: it needs no name, but one that it gives must be its own.
-# unchecked: it is taken as it presents itself, for listings, and for joining and leaving.
-Who = Literal["named", "anyone", "unchecked"]
+    T = TypeVar("T")
+
+    # named: the caller must be an agent that has joined, or the person.
+    # anyone: it needs no name, but one that it gives must be its own.
+    # unchecked: it is taken as it presents itself, for listings, and for joining and leaving.
+    Who = Literal["named", "anyone", "unchecked"]
 
 
 class Context:
@@ -74,8 +77,10 @@ class Context:
             actor = caller if who == "unchecked" else identity.identify(tx, caller, named=who == "named")
             return _warning_of_damage(tx, view(tx, actor))
 
-        with self._recording_refusals():
+        try:
             return self.store.scan(look) if scan else self.store.read(look, hurried=hurried)
+        except RecordedRefusal as refusal:
+            raise self._recorded(refusal) from None
 
     def write(self, rule: Callable[[Transaction, Actor], T], *, who: Who = "named", rehearse: bool = False) -> T:
         """Run `rule` under the lock, and commit what it did. A rehearsal is refused alike, and commits nothing."""
@@ -88,8 +93,10 @@ class Context:
                 tx.warnings.clear()
             return actor, result
 
-        with self._recording_refusals():
+        try:
             actor, result = self.store.read(commit) if rehearse else machine.write(self.store, commit)
+        except RecordedRefusal as refusal:
+            raise self._recorded(refusal) from None
         self.seen(actor)
         return result
 
@@ -109,14 +116,10 @@ class Context:
         if actor.joined:
             presence.mark_seen(self.store, actor.name)
 
-    @contextmanager
-    def _recording_refusals(self) -> Iterator[None]:
-        try:
-            yield
-        except RecordedRefusal as refusal:
-            with suppress(*() if refusal.essential else (DiskError,)):
-                machine.write(self.store, refusal.record)
-            raise refusal.error from None
+    def _recorded(self, refusal: RecordedRefusal) -> BusError:
+        with suppress(*() if refusal.essential else (DiskError,)):
+            machine.write(self.store, refusal.record)
+        return refusal.error
 
 
 def _warning_of_damage(tx: Transaction, result: T) -> T:

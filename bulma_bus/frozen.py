@@ -4,7 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self, dataclass_transform
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, ClassVar, Self, dataclass_transform
+else:
+
+    def dataclass_transform(**_):  # it only informs type checkers
+        return lambda cls: cls
 
 
 class _Signature:
@@ -41,7 +48,8 @@ class Frozen:
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         values = self.__dict__
         values.update(self._defaults)
-        values.update(zip(self._fields, args, strict=False), **kwargs)
+        values.update(zip(self._fields, args, strict=False))
+        values.update(kwargs)
         given_twice = bool(args and kwargs) and not kwargs.keys().isdisjoint(self._fields[: len(args)])
         if values.keys() != self._names or len(args) > len(self._fields) or given_twice:
             wrong = ", ".join(sorted(values.keys() ^ self._names)) or "too many"
@@ -64,7 +72,12 @@ class Frozen:
 
     def replace(self, **changes: Any) -> Self:
         """A copy with some fields changed."""
-        return type(self)(**(self.__dict__ | changes))
+        if not changes.keys() <= self._names:
+            wrong = ", ".join(sorted(changes.keys() - self._names))
+            raise TypeError(f"{type(self).__name__}: missing or unknown fields: {wrong}")
+        copy = object.__new__(type(self))
+        copy.__dict__.update(self.__dict__, **changes)
+        return copy
 
     def to_json(self) -> dict[str, Any]:
         """The record as `--json` prints it."""

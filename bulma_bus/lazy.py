@@ -4,6 +4,9 @@
     from bulma_bus.mail.sending import Draft    # runs it now
 
 Both are ordinary imports to mypy and import-linter. A package turns this on with `load_on_use(__name__)`.
+
+For the same reason, the files that everyday commands load set `TYPE_CHECKING = False` themselves, and import `typing`
+only under it.
 """
 
 from __future__ import annotations
@@ -39,8 +42,9 @@ def load_on_use(package: str, exports: dict[str, str] | None = None) -> None:
         for module, names in (exports or {}).items():
             if name in names.split():
                 return getattr(_import(f"{package}.{module}"), name)
-        if os.path.exists(os.path.join(namespace["__path__"][0], f"{name}.py")):
-            return _Module(f"{package}.{name}")
+        stem = f"{namespace['__path__'][0]}/{name}"
+        if os.access(f"{stem}.py", os.F_OK) or os.access(f"{stem}/__init__.py", os.F_OK):
+            return namespace.setdefault(name, _Module(f"{package}.{name}"))  # until the import puts the module there
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     namespace["__getattr__"] = find

@@ -8,12 +8,15 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import cache, wraps
-from typing import Any, TypeVar, cast
 
 from bulma_bus.errors import BadInput
 from bulma_bus.text import one_line
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def _is_number(value: object) -> bool:
@@ -58,7 +61,7 @@ def checked(method: Function) -> Function:
         check_types(method.__annotations__, dict(zip(positional, args, strict=False), **keywords))
         return method(*args, **keywords)
 
-    return cast(Function, call)
+    return call  # type: ignore[return-value]
 
 
 def check_types(annotations: Mapping[str, str], values: Mapping[str, object]) -> None:
@@ -66,7 +69,10 @@ def check_types(annotations: Mapping[str, str], values: Mapping[str, object]) ->
         if name not in annotations:
             continue
         choices = choices_in(annotations[name])
-        if not any(fits(value) for _, fits in choices):
+        for _, fits in choices:
+            if fits(value):
+                break
+        else:
             wanted = " or ".join(what for what, _ in choices)
             raise BadInput(f"{name} is {one_line(repr(value), 60)}. Give {wanted}.")
 

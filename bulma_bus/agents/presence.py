@@ -27,7 +27,9 @@ class BellState(Frozen):
 def mark_seen(store: Store, name: str, *, gone: bool = False) -> None:
     """After a long gap the sighting before it is kept too, in case the gap is only a wrong clock."""
     path, now = _path(store.location, "seen", name), store.clock()
-    last, _, earlier = _read(path)
+    last, state, earlier = _read(path)
+    if (last, state) == (stamp(now), "here") and not gone:
+        return
     if abs(now - (parse_time(last) or now)) > SECONDS:
         earlier = last
     store.write_hint(path, f"{stamp(now)} {_GONE}" if gone else f"{stamp(now)} here {earlier}".rstrip())

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Self
 
 from bulma_bus.agents import quiet
 from bulma_bus.frozen import Frozen
@@ -15,6 +14,10 @@ from bulma_bus.store.location import Location, under
 from bulma_bus.store.repository import MACHINERY
 from bulma_bus.store.store import Store
 from bulma_bus.system.processes import Process
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Self
 
 BEFORE_FIRST_TURN, IN_TURN, IDLE, ENDED = "", "in turn", "idle", "ended"
 _RECORD = "session-"

@@ -8,5 +8,5 @@ from bulma_bus.frozen import Frozen
 class Step(Frozen):
     """When to act, and the commands to choose from."""
 
-    why: str
-    commands: tuple[str, ...]
+    why: str  # the case in which to take this step
+    commands: tuple[str, ...]  # each can be run as it stands

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.agents import membership
 from bulma_bus.api.group import Group
 from bulma_bus.services import directory, joining, progress
 from bulma_bus.views import agents
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.views.agents import Agent, Me, Progress
 

@@ -8,7 +8,6 @@ import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bulma_bus.api import (
     approvals,
@@ -37,6 +36,7 @@ from bulma_bus.store.clock import Clock
 from bulma_bus.system import bells
 from bulma_bus.views import outline
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     import threading
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from bulma_bus.api.group import Group
 from bulma_bus.handoff import handoff as files
@@ -14,6 +13,7 @@ from bulma_bus.store import waiting
 from bulma_bus.store.formats import document
 from bulma_bus.views import status as status_view
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.hop import Hop

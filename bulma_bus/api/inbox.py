@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.api.group import Group
 from bulma_bus.services import answers, user_inbox
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.views.inbox.records import Answered, UserInbox
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.agents import identity
 from bulma_bus.api.group import Group
@@ -13,6 +12,7 @@ from bulma_bus.services import inbox, outbox
 from bulma_bus.store.clock import check_seconds
 from bulma_bus.text import as_tuple
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from contextlib import AbstractContextManager
 

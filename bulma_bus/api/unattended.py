@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.api.group import Group
 from bulma_bus.services.unattended import launcher, whole_run
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     import threading
 

@@ -31,7 +31,7 @@ Output = dict[str, object] | None
 
 def handle(fields: dict[str, object], *, wait: bool) -> int:
     # Backwards, because the first host's form is the one that others copy.
-    host, event = next((host, event) for host in reversed(HOSTS.values()) if (event := host.read_event(fields)))
+    host, event = next((host, event) for host in reversed([*HOSTS.values()]) if (event := host.read_event(fields)))
     if event.name not in NAMES or not event.session_id:
         return 0
     if wait:

@@ -9,4 +9,3 @@ class Copilot(Host):
     name = "copilot"
     title = "Copilot CLI"
     folder_variable = "COPILOT_HOME"
-    session_variables = ("COPILOT_AGENT_SESSION_ID",)

@@ -6,13 +6,13 @@ import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bulma_bus.hosts import additions
 from bulma_bus.hosts.event import END, PROMPT, START, STOP, TOOL, Event
 from bulma_bus.hosts.host import Host, Launch
 from bulma_bus.system.program import NAME
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.hosts.additions import Addition
     from bulma_bus.hosts.setup import Read, Setup
@@ -28,8 +28,6 @@ class Cursor(Host):
     title = "Cursor"
     sandbox_setting = "additionalReadwritePaths in ~/.cursor/sandbox.json"
     first_prompt = f"type /{NAME}"
-    session_variables = ("CURSOR_CONVERSATION_ID",)
-    marks = ("CURSOR_AGENT",)
     shares_server = True
     editing_tools = ("Write", "Edit", "StrReplace", "EditNotebook", "Delete")
 

@@ -8,4 +8,3 @@ from bulma_bus.hosts.host import Host
 class Gemini(Host):
     name = "gemini"
     title = "Gemini CLI"
-    marks = ("GEMINI_CLI",)

@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from bulma_bus.hosts import variables
 from bulma_bus.system.program import NAME
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.hosts.additions import Addition
     from bulma_bus.hosts.event import Event
@@ -39,15 +40,13 @@ class Host:
     name: str
     title: str
 
-    # In its agent's shell
+    # In its agent's shell, besides what variables.py lists
 
-    session_variables: tuple[str, ...] = ()  # the first that is set holds the session's id
-    marks: tuple[str, ...] = ()  # further variables that show that its agent runs the command
     pid_variable = ""  # holds the pid of the host itself
     sandbox_program = ""  # the name of the first process inside its sandbox
 
     def session_id(self, env: Mapping[str, str]) -> str:
-        return next(filter(None, map(env.get, self.session_variables)), "")
+        return next(filter(None, map(env.get, variables.SESSION.get(self.name, ()))), "")
 
     def in_subagent(self, env: Mapping[str, str]) -> bool:
         return False

@@ -2,24 +2,44 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from bulma_bus.hosts.claude import Claude
-from bulma_bus.hosts.codex import Codex
-from bulma_bus.hosts.copilot import Copilot
-from bulma_bus.hosts.cursor import Cursor
-from bulma_bus.hosts.gemini import Gemini
-from bulma_bus.hosts.grok import Grok
-from bulma_bus.hosts.host import Host
-from bulma_bus.hosts.opencode import Opencode
+from bulma_bus.hosts import claude, codex, copilot, cursor, gemini, grok, opencode
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from bulma_bus.hosts.host import Host
     from bulma_bus.hosts.transcripts import Transcripts
 
-HOSTS: dict[str, Host] = {
-    host.name: host for host in (Claude(), Codex(), Cursor(), Gemini(), Copilot(), Opencode(), Grok())
+_MAKERS: dict[str, Callable[[], Host]] = {
+    "claude": lambda: claude.Claude(),
+    "codex": lambda: codex.Codex(),
+    "cursor": lambda: cursor.Cursor(),
+    "gemini": lambda: gemini.Gemini(),
+    "copilot": lambda: copilot.Copilot(),
+    "opencode": lambda: opencode.Opencode(),
+    "grok": lambda: grok.Grok(),
 }
+
+
+class _Hosts(Mapping[str, "Host"]):
+    """By name. Each is loaded when it is first asked for."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[str, Host] = {}
+
+    def __getitem__(self, name: str) -> Host:
+        return self._loaded.get(name) or self._loaded.setdefault(name, _MAKERS[name]())
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_MAKERS)
+
+    def __len__(self) -> int:
+        return len(_MAKERS)
+
+
+HOSTS = _Hosts()
 
 
 def transcript_files(since: float = 0) -> list[tuple[Transcripts, list[Path]]]:

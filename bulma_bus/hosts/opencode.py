@@ -11,7 +11,6 @@ from bulma_bus.hosts.host import Host
 class Opencode(Host):
     name = "opencode"
     title = "opencode"
-    marks = ("OPENCODE",)
 
     def folder(self, project: Path | None = None) -> Path:
         if project:

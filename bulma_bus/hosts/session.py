@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 
+from bulma_bus.hosts import variables
 from bulma_bus.hosts.known import HOSTS
 from bulma_bus.system import processes
 from bulma_bus.system.processes import Process
@@ -54,7 +55,7 @@ def has_died(session: str) -> bool:
 
 def hosts_in(env: Mapping[str, str]) -> list[Host]:
     """The hosts whose variables are set. There are several where one host has launched another."""
-    return [host for host in HOSTS.values() if _variables(host, env)]
+    return [HOSTS[name] for name in HOSTS if any(map(env.get, variables.of(name)))]
 
 
 def innermost(hosts: list[Host]) -> tuple[Host | None, Process | None]:
@@ -94,9 +95,9 @@ def without_identity(env: Mapping[str, str]) -> dict[str, str]:
     """The environment for a program that is not this agent."""
     personal = {"BULMA_AGENT"}
     for host in HOSTS.values():
-        personal.update(host.session_variables, host.marks, [host.pid_variable])
+        personal.update(variables.of(host.name), [host.pid_variable])
     return {name: value for name, value in env.items() if name not in personal}
 
 
 def _variables(host: Host, env: Mapping[str, str]) -> dict[str, str]:
-    return {name: env[name] for name in (*host.session_variables, *host.marks) if env.get(name)}
+    return {name: env[name] for name in variables.of(host.name) if env.get(name)}

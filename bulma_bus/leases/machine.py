@@ -10,28 +10,32 @@ from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, TypeVar, cast
 
 from bulma_bus.errors import BusError, DiskError
-from bulma_bus.leases.lease import MACHINE
+from bulma_bus.leases import lease
 from bulma_bus.store.disk import UNCHANGED
 from bulma_bus.store.location import Checkout, Location
 from bulma_bus.store.store import Store
 from bulma_bus.store.transaction import Transaction
 
-T = TypeVar("T")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, TypeVar
+
+    T = TypeVar("T")
+
 Key = tuple[str, ...]
 Step = Callable[[Transaction], object]
 
 
 def location_in(home: Path) -> Location:
-    shared = Checkout(home / MACHINE, None)
+    shared = Checkout(home / lease.MACHINE, None)
     shared.bus = shared.root  # so that it is not taken for a checkout's bus
     return Location(home, shared, shared)
 
 
 def is_in_use(home: Path) -> bool:
-    return (home / MACHINE).is_dir()
+    return (home / lease.MACHINE).is_dir()
 
 
 def store_beside(store: Store) -> Store:
@@ -59,7 +63,8 @@ def before(tx: Transaction, key: Key, step: Callable[[Transaction], T], undo: St
     if key not in plan.results:
         raise _Needed(key, step, undo)
     plan.used.add(key)
-    return cast(T, plan.results[key])
+    result: T = plan.results[key]
+    return result
 
 
 def is_ahead(tx: Transaction, key: Key) -> bool:

@@ -59,7 +59,7 @@ def deliver(tx: Transaction, outgoing: Outgoing) -> Sent:
     fields |= {key: addresses.imported(fields[key], here) for key in ("thread", "reply_to")}
     if earlier := _unrecorded_reply(tx, outgoing, tuple(to), fields):
         return Sent(earlier.id, earlier.to, (), earlier.thread, already_done=True)
-    stem = sending.unused_id(tx, list(to))
+    stem, _ = sending.unused_id(tx, list(to))
     message_id = stem + addresses.tag(here)
     if fields["thread"]:
         thread = Thread(tx, fields["thread"])

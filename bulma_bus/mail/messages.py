@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.agents.actor import ASSERTED, BOUND, BUS, PERSON
 from bulma_bus.errors import BadInput, DamagedFile
@@ -18,6 +17,10 @@ from bulma_bus.store.location import Checkout, under
 from bulma_bus.store.names import TAG_LENGTH, check_handle, is_handle, is_name
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import did_you_mean, folded, one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 EVENT = "message"
 EVERYONE = "*"

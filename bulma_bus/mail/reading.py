@@ -9,6 +9,7 @@ from pathlib import Path
 from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import DamagedFile, Refused
 from bulma_bus.frozen import Frozen
+from bulma_bus.mail import threads
 from bulma_bus.mail.messages import (
     DONE,
     NEEDS_ANSWER,
@@ -20,7 +21,6 @@ from bulma_bus.mail.messages import (
     state_of,
     states_abroad,
 )
-from bulma_bus.mail.threads import Thread
 from bulma_bus.mail.topics import Topics
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.text import blockquote
@@ -46,7 +46,7 @@ class Waiting(Frozen):
     """What unread mail an agent has, without its text."""
 
     agent: str
-    count: int
+    count: int  # of unread messages
     senders: tuple[str, ...]  # of the newest messages
     newest: str | None  # the id of the newest one
     command: str  # the command line that reads it
@@ -121,7 +121,7 @@ def waiting(tx: Transaction, actor: Actor) -> Waiting:
 def reply_to(tx: Transaction, actor: Actor, message_id: str) -> Message | None:
     """The caller's newest reply to that message, read or not."""
     asked, box = find_anywhere(tx, message_id, actor.name), Mailbox(tx, actor.name)
-    found = map(box.find, Thread(tx, asked.thread).replies_to(asked.id))
+    found = map(box.find, threads.Thread(tx, asked.thread).replies_to(asked.id))
     replies = [each for each in found if each and not each.to_repository]
     return replies[-1] if replies else None
 

@@ -10,8 +10,8 @@ from bulma_bus.agents.actor import BUS, PERSON, USER, Actor
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.frozen import Frozen
+from bulma_bus.mail import threads
 from bulma_bus.mail.messages import EVENT, EVERYONE, UNREAD, Mailbox, Message, check_text, find_anywhere, mailboxes
-from bulma_bus.mail.threads import Row, Thread
 from bulma_bus.store import disk
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document, joined
@@ -163,20 +163,21 @@ def _deliver(
     fields: Mapping[str, str],
     counted: bool = True,
 ) -> str:
-    message_id = unused_id(tx, to)
+    message_id, paths = unused_id(tx, to)
     if thread := fields.get("thread"):
-        row = Row(message_id, sender if counted else BUS, fields.get("reply_to", ""))
-        Thread(tx, thread).add(row, trust, tx.settings.thread_limit)
-    paths = [Mailbox(tx, name).path(UNREAD, message_id) for name in to]
+        row = threads.Row(message_id, sender if counted else BUS, fields.get("reply_to", ""))
+        threads.Thread(tx, thread).add(row, trust, tx.settings.thread_limit)
     write(tx, paths, {**head_of(tx, message_id, sender, trust, to, kind), **fields}, body)
     return message_id
 
 
-def unused_id(tx: Transaction, to: Sequence[str]) -> str:
+def unused_id(tx: Transaction, to: Sequence[str]) -> tuple[str, list[Path]]:
+    """And where each recipient's copy goes."""
     while True:
         message_id = _new_id(tx)
-        if all(tx.read(Mailbox(tx, name).path(UNREAD, message_id)) is None for name in to):
-            return message_id
+        paths = [Mailbox(tx, name).path(UNREAD, message_id) for name in to]
+        if all(tx.read(path) is None for path in paths):
+            return message_id, paths
 
 
 def head_of(tx: Transaction, message_id: str, sender: str, trust: str, to: Sequence[str], kind: str) -> dict[str, str]:
@@ -203,8 +204,8 @@ def _new_id(tx: Transaction) -> str:
     while number:
         number, digit = divmod(number, 36)
         digits = _DIGITS[digit] + digits
-    tx.hints[hint] = f"msg-{digits:0>8}"
-    return tx.hints[hint]
+    tx.hints[hint] = message_id = f"msg-{digits:0>8}"
+    return message_id
 
 
 def _number(message_id: str) -> int:

@@ -6,7 +6,7 @@ No two locks are ever held at once. The key is kept in both buses, so a repeat m
 from __future__ import annotations
 
 from bulma_bus.agents.actor import USER, Actor
-from bulma_bus.context import Context, Who
+from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, BusError
 from bulma_bus.frozen import Frozen
 from bulma_bus.mail import addresses, crossing, sending
@@ -23,6 +23,10 @@ from bulma_bus.store.store import Store
 from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waiting import cleaning_up
 from bulma_bus.text import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bulma_bus.context import Who
 
 
 class Route(Frozen):

@@ -6,9 +6,9 @@ import os
 from pathlib import Path
 
 from bulma_bus.errors import DamagedFile, Refused
-from bulma_bus.store import disk, moved, origins
+from bulma_bus.store import moved, origins
 from bulma_bus.store.formats.document import Document
-from bulma_bus.store.location import Checkout, Location, under
+from bulma_bus.store.location import Checkout, Location
 from bulma_bus.store.origins import Origin
 from bulma_bus.store.repository import BUS_FILE, Layout
 from bulma_bus.store.transaction import Transaction
@@ -21,9 +21,9 @@ FIRST_FORMAT = 1
 def check_bus_files(tx: Transaction) -> list[Checkout]:
     """Refuse a bus that is not ours to read. Returns the checkouts whose BUS.md is missing or out of date."""
     stale = []
-    for checkout in {each.root: each for each in (tx.location.project, tx.location.checkout)}.values():
+    for checkout in tx.location.checkouts:
         try:
-            document = tx.document(under(checkout.bus, BUS_FILE))
+            document = tx.document(checkout.bus_file)
             if document is not None:
                 _check(document, checkout)
         except DamagedFile as error:
@@ -74,7 +74,7 @@ def note_adoption(tx: Transaction, old: Checkout, heir: Checkout) -> None:
 
 
 def is_first_write(tx: Transaction) -> bool:
-    return disk.mode_of(under(tx.location.project.bus, BUS_FILE)) is None
+    return tx.is_new(tx.location.project.bus_file)
 
 
 def every_location(home: Path) -> list[Location]:

@@ -6,11 +6,11 @@ import re
 import sys
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BadInput
 from bulma_bus.text import one_line
 
+TYPE_CHECKING = False
 if TYPE_CHECKING or sys.version_info >= (3, 12) or sys.implementation.name != "cpython":
     from datetime import UTC, datetime
 else:  # 3.11 loads the whole Python version of the module, only to replace it with this one

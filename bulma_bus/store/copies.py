@@ -6,13 +6,14 @@ import re
 from collections.abc import Collection
 
 # Dropbox, Nextcloud and Seafile; Syncthing; ownCloud; rclone.
-_MARKED = re.compile(r"(?i)\([^()]*conflict[^()]*\)|\.sync-conflict-|_conflict-\d{8}|\.conflict\d+$")
+_MARKED = r"(?i)\([^()]*conflict[^()]*\)|\.sync-conflict-|_conflict-\d{8}|\.conflict\d+$"
 # iCloud, Google Drive, Finder and Explorer add a number or a word.
 _ADDED = r" \d+| ?\(\d+\)|(?: -)? \(?[Cc]opy\)?(?: \(?\d+\)?)?"
 # The original of a numbered record may have moved on to another folder.
-_OF_A_RECORD = re.compile(rf"(?:[a-z]+-\d{{4,}}(?:{_ADDED})|msg-[0-9a-z]+(?:{_ADDED}|-[A-Za-z].*))\.md")
+_OF_A_RECORD = rf"(?:[a-z]+-\d{{4,}}(?:{_ADDED})|msg-[0-9a-z]+(?:{_ADDED}|-[A-Za-z].*))\.md"
 # OneDrive adds the computer's name.
-_OF_A_NEIGHBOUR = re.compile(rf"(.+?)(?:{_ADDED}|-[A-Z][\w-]*)(\.\w+)")
+_OF_A_NEIGHBOUR = rf"(.+?)(?:{_ADDED}|-[A-Z][\w-]*)(\.\w+)"
+# Only this one is compiled by every command.
 _ANY = re.compile(r"[ (]|conflict|-[A-Z]|msg-[0-9a-z]+-")
 
 
@@ -24,7 +25,7 @@ def among(names: Collection[str]) -> set[str]:
 
 
 def _is_copy(name: str, names: Collection[str]) -> bool:
-    if _MARKED.search(name) or _OF_A_RECORD.fullmatch(name):
+    if re.search(_MARKED, name) or re.fullmatch(_OF_A_RECORD, name):
         return True
-    found = _OF_A_NEIGHBOUR.fullmatch(name)
+    found = re.fullmatch(_OF_A_NEIGHBOUR, name)
     return found is not None and found[1] + found[2] in names

@@ -6,15 +6,19 @@ import errno
 import os
 import stat
 from pathlib import Path
-from typing import BinaryIO
 
 from bulma_bus.errors import DamagedFile, DiskError
 from bulma_bus.store import syncing
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
 
 MAX_FILE_BYTES = 32 * 1024 * 1024
 UNCHANGED = "Nothing was changed."
 UNSYNCED = "The change was made, but may not survive a power cut."
 
+_LONGEST_HINT = 1 << 16
 _CAUTIOUS = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_CLOEXEC
 
 
@@ -75,12 +79,16 @@ def write_hint(path: Path, line: str | None = None) -> None:
 def read_hint(path: Path) -> str:
     """Its first line, or nothing if that cannot be read."""
     try:
-        return (read(path) or b"").partition(b"\n")[0].decode(errors="replace")
-    except (OSError, DamagedFile):
+        descriptor = os.open(path, os.O_RDONLY | _CAUTIOUS)
+        try:
+            return os.read(descriptor, _LONGEST_HINT).partition(b"\n")[0].decode(errors="replace")
+        finally:
+            os.close(descriptor)
+    except OSError:
         return ""
 
 
-def sync_folder(path: Path) -> None:
+def sync_folder(path: Path | str) -> None:
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | os.O_CLOEXEC)
     try:
         syncing.in_order(descriptor)
@@ -99,6 +107,11 @@ def make_folder(path: Path) -> None:
         if not path.is_dir():
             raise
     sync_folder(path.parent)
+
+
+def parent(path: Path | str) -> str:
+    """Of an absolute path, for a tenth of the cost of `Path.parent`."""
+    return str(path).rpartition(os.sep)[0] or os.sep
 
 
 def unique() -> str:
@@ -138,9 +151,8 @@ def _open_regular(path: Path, follow: bool) -> tuple[int, int] | None:
 def _write(path: Path, flags: int, data: bytes, *, sync: bool) -> None:
     descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | _CAUTIOUS | flags, 0o600)
     try:
-        rest = memoryview(data)
-        while rest:
-            rest = rest[os.write(descriptor, rest) :]
+        while data:
+            data = data[os.write(descriptor, data) :]
         if sync:
             syncing.in_order(descriptor)
     finally:

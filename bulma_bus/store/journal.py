@@ -8,14 +8,18 @@ import stat
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal, get_args
 
 from bulma_bus.errors import DamagedFile
-from bulma_bus.store import disk
+from bulma_bus.store import disk, logs
 from bulma_bus.store.location import Location
-from bulma_bus.store.logs import Log
 
-Kind = Literal["folder", "write", "move", "delete", "append"]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    Kind = Literal["folder", "write", "move", "delete", "append"]
+
+_KINDS = ("folder", "write", "move", "delete", "append")
 Warn = Callable[[str], None]
 
 CONFLICTS = "conflicts"
@@ -87,6 +91,8 @@ def commit(location: Location, changes: Sequence[Change], warn: Warn) -> None:
 def recover(location: Location, warn: Warn) -> None:
     """Finish or discard whatever the last writer left. Call with the lock held."""
     left = os.listdir(location.staging)
+    if not left:
+        return
     if location.journal.name in left:
         # Its writer may have died before syncing it, and must not be half applied if the power fails now.
         disk.sync_folder(location.staging)
@@ -124,7 +130,7 @@ def parse(location: Location, journal: bytes | None) -> list[Change]:
             )
             for step in json.loads(journal)
         ]
-        if any(change.kind not in get_args(Kind) for change in changes):
+        if any(change.kind not in _KINDS for change in changes):
             raise ValueError(journal)
     except (ValueError, KeyError, TypeError, AttributeError):
         cure = "Move it away, which gives up the rest of that one change, then run doctor."
@@ -184,7 +190,7 @@ def _finish(location: Location, changes: Sequence[Change], warn: Warn) -> None:
 def _apply(location: Location, change: Change, warn: Warn) -> None:
     disk.make_folder(change.path if change.kind == "folder" else change.path.parent)
     if change.kind == "append":
-        disk.append(change.path, Log.after_append(change.path, change.offset, change.data).pending)
+        disk.append(change.path, logs.Log.after_append(change.path, change.offset, change.data).pending)
     elif change.kind == "delete" and not change.edited_since():
         os.unlink(change.path)
     elif change.source and os.path.lexists(change.source):
@@ -204,8 +210,8 @@ def _wake_waiters(location: Location) -> None:
 
 
 def _sync_folders(changes: Sequence[Change]) -> None:
-    folders = [change.path.parent for change in changes]
-    folders += [change.source.parent for change in changes if change.kind == "move" and change.source]
+    folders = [disk.parent(change.path) for change in changes]
+    folders += [disk.parent(change.source) for change in changes if change.kind == "move" and change.source]
     for folder in dict.fromkeys(folders):
         disk.sync_folder(folder)
 
@@ -215,11 +221,11 @@ def _check_writable(changes: Sequence[Change]) -> None:
     for change in changes:
         if change.kind == "move" and change.source and not os.access(change.source.parent, os.W_OK):
             raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(change.source.parent))
-        target = change.path if change.kind == "append" else change.path.parent
+        target = str(change.path) if change.kind == "append" else disk.parent(change.path)
         while not os.access(target, os.W_OK):
             if os.path.lexists(target):
-                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), str(target))
-            target = target.parent
+                raise PermissionError(errno.EACCES, os.strerror(errno.EACCES), target)
+            target = disk.parent(target)
 
 
 def _clear_staging(location: Location, names: list[str]) -> None:

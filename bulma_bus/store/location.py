@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from bulma_bus.errors import BadInput
 from bulma_bus.store import origins, repository
-from bulma_bus.store.repository import BUS, MACHINERY, Layout
+from bulma_bus.store.repository import BUS, BUS_FILE, MACHINERY, Layout
 
 
 class Checkout:
@@ -19,6 +19,10 @@ class Checkout:
         self.root = root
         self.path = path
         self.bus = root / BUS
+
+    @cached_property
+    def bus_file(self) -> Path:
+        return self.bus / BUS_FILE
 
     @classmethod
     def of(cls, home: Path, path: str) -> Checkout:
@@ -38,6 +42,7 @@ class Location:
         self.start = start  # the caller's folder, which relative paths are taken from
         self.checkout = checkout
         self.project = project
+        self.checkouts = (checkout,) if checkout.root == project.root else (project, checkout)  # each once
         self.layout = layout  # None for a bus that was not reached through its checkout
         self.git = layout.common if layout and layout.git else None  # if git can be asked in this checkout
         self.machinery = project.bus / MACHINERY

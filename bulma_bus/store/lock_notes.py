@@ -10,6 +10,7 @@ import re
 import sys
 import time
 from contextlib import suppress
+from functools import cache
 
 PATIENCE_SECONDS = 0.02  # a shorter wait earns no precedence, since handing a lock on in order is slower
 ALIVE_SECONDS = 0.25  # a waiter that has not looked for this long loses its turn, unless its process is seen to exist
@@ -20,7 +21,7 @@ _HOLDER, _WAITER = 0, 1
 
 
 def note_holder(descriptor: int) -> None:
-    _write(descriptor, _HOLDER, _described(os.getpid(), sys.orig_argv))
+    _write(descriptor, _HOLDER, _own_description(os.getpid()))
 
 
 def clear_holder(descriptor: int) -> None:
@@ -89,6 +90,12 @@ def _holder_by_the_kernel(descriptor: int) -> str:
     return ""
 
 
+@cache
+def _own_description(pid: int) -> str:
+    """By pid, since a forked child has another."""
+    return _described(pid, sys.orig_argv)
+
+
 def _described(pid: int, arguments: list[str]) -> str:
     """Only the first plain words of its command, since later ones may be a message or a secret."""
     words = []
@@ -110,4 +117,4 @@ def _read(descriptor: int, line: int) -> str:
 
 def _write(descriptor: int, line: int, text: str) -> None:
     with suppress(OSError):
-        os.pwrite(descriptor, f"{text:{_WIDTH - 1}}\n".encode(), line * _WIDTH)
+        os.pwrite(descriptor, text.encode().ljust(_WIDTH - 1) + b"\n", line * _WIDTH)

@@ -53,22 +53,30 @@ _no_fork = RLock()
 os.register_at_fork(before=_no_fork.acquire, after_in_parent=_no_fork.release, after_in_child=_close_inherited)
 
 _own: ContextVar[tuple[_File, ...]] = ContextVar("own_locks", default=())  # taken by `held`, around the running code
-_commit: ContextVar[ExitStack | None] = ContextVar("commit", default=None)  # what is released with the commit's lock
+_commit: ContextVar[list[_File] | None] = ContextVar("commit", default=None)  # what is released as the commit ends
 
 
 @contextmanager
 def locked(path: Path, seconds: float | None = None, *, notes: bool = True) -> Iterator[int]:
     """For the length of a commit. Without `notes` nothing is written to the file, which may then hold data."""
     seconds = LOCK_SECONDS if seconds is None else seconds
-    with closing(_File(path)) as file, ExitStack() as stack:
-        if not _take(file.descriptor, seconds, notes, _try_taking):
+    file = _File(path)
+    files, taken = [file], False
+    outer = _commit.set(files)
+    try:
+        if not (taken := _take(file.descriptor, seconds, notes, _try_taking)):
             holder = lock_notes.holder(file.descriptor) or "another process"
             cure = "If that process is stopped, continue or end it. Then try again."
             raise TimedOut(f"{path} stayed locked for {seconds:g} s, by {holder}. {disk.UNCHANGED} {cure}")
         if notes:
-            stack.enter_context(_named_as_holder(file))
-        stack.callback(_commit.reset, _commit.set(stack))
+            lock_notes.note_holder(file.descriptor)
         yield file.descriptor
+    finally:
+        if taken and notes and file.is_open:
+            lock_notes.clear_holder(file.descriptor)
+        for each in reversed(files):
+            each.close()
+        _commit.reset(outer)
 
 
 @contextmanager
@@ -101,17 +109,14 @@ def held(path: Path, seconds: float, busy: BusError, *, nests: bool = False, bri
 def shared(path: Path, seconds: float) -> Iterator[bool]:
     """Keep another program from taking its own lock, without excluding each other. Yields False if it has that."""
     with closing(_File(path)) as file:
-        deadline = time.monotonic() + seconds
-        while not (taken := _try_sharing(file.descriptor)) and time.monotonic() < deadline:
-            raise_if_cancelled()
-            time.sleep(POLL_SECONDS)
-        yield taken
+        yield _share(file.descriptor, seconds)
 
 
 def share_until_committed(path: Path, seconds: float = 0) -> bool:
     """`shared`, for the rest of the commit that is being prepared. Outside one, it only looks, and creates no file."""
-    if stack := _commit.get():
-        return stack.enter_context(shared(path, seconds))
+    if files := _commit.get():
+        files.append(_File(path))
+        return _share(files[-1].descriptor, seconds)
     return not is_held(path)
 
 
@@ -144,6 +149,14 @@ def _take(descriptor: int, seconds: float, in_turn: bool, attempt: Callable[[int
         return attempt(descriptor)
     finally:
         waiter.leave()
+
+
+def _share(descriptor: int, seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not (taken := _try_sharing(descriptor)) and time.monotonic() < deadline:
+        raise_if_cancelled()
+        time.sleep(POLL_SECONDS)
+    return taken
 
 
 def _try_with_filelock(descriptor: int) -> bool:

@@ -6,10 +6,13 @@ import io
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
 
 from bulma_bus.store import disk
 from bulma_bus.store.formats.encoding import encoding_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import BinaryIO
 
 MAX_LINE = 16 * 1024  # characters; the rest of a longer line is neither written nor read
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 from bulma_bus.errors import BadInput
 from bulma_bus.text import one_line
@@ -13,11 +14,12 @@ RULE = f"Use up to {MAX_LENGTH} letters, digits, '.' and '-', starting with a le
 
 PACK_SCRIPT_PREFIX = "qa-thread-"  # of the ids that the skill pack's QA script makes, which alone may have '_'
 
-_NAME = re.compile(rf"[A-Za-z0-9][A-Za-z0-9.-]*|{PACK_SCRIPT_PREFIX}[A-Za-z0-9._-]*")
-
 
 def is_name(name: str) -> bool:
-    return len(name) <= MAX_LENGTH and ".." not in name and _NAME.fullmatch(name) is not None
+    if len(name) > MAX_LENGTH or ".." in name or not (name.isascii() and name[:1].isalnum()):
+        return False
+    rest = name.replace(".", "").replace("-", "")
+    return (rest.replace("_", "") if name.startswith(PACK_SCRIPT_PREFIX) else rest).isalnum()
 
 
 def check_name(name: str, what: str) -> str:
@@ -31,6 +33,7 @@ def is_handle(name: str) -> bool:
     return name == name.lower() and is_name(name.replace("_", "-"))
 
 
+@lru_cache(maxsize=256)
 def check_handle(name: str, what: str) -> str:
     """The name in lower case."""
     if not (name.isascii() and is_handle(name.lower())):

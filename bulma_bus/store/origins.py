@@ -6,7 +6,6 @@ These are read before any transaction, to find the bus. So a damaged BUS.md says
 from __future__ import annotations
 
 import os
-from binascii import crc32
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -91,7 +90,8 @@ class Origin:
 
 def path_in(document: Document, key: str) -> str:
     """A path that is not UTF-8 has a second key, which is exact."""
-    path = unescaped(document.get(f"{key}_escaped")) or document.get(key)
+    exact = document.get(f"{key}_escaped")
+    path = unescaped(exact) if exact else document.get(key)
     return "" if "\0" in path else path
 
 
@@ -194,6 +194,8 @@ def _added_at(common: str, name: str) -> float:
 
 def _mark(kind: str, text: str) -> str:
     """A checksum, since a remote's address may hold a password."""
+    from binascii import crc32
+
     return f"{kind}-{crc32(os.fsencode(text)):08x}"
 
 

@@ -15,7 +15,7 @@ from bulma_bus.text import did_you_mean, one_line, undecorated
 
 INDEX = "INDEX.md"
 
-_LONGER_NAME = re.compile(r"([a-z]+-\d+)(?!\d|(?:-\d+)?\.md$)")
+_LONGER_NAME = r"([a-z]+-\d+)(?!\d|(?:-\d+)?\.md$)"
 
 
 class Records:
@@ -31,15 +31,18 @@ class Records:
         return (self.finished if finished else self.folder) / f"{check_name(record_id, 'id')}.md"
 
     def paths(self, *, finished: bool = False) -> list[Path]:
+        folder = self.finished if finished else self.folder
+        return [folder / f"{stem}.md" for stem in self.stems(finished=finished)]
+
+    def stems(self, *, finished: bool = False) -> list[str]:
         """Oldest first, then the files that were added by hand under other names."""
         folder = self.finished if finished else self.folder
-        stems = [name[:-3] for name in self.tx.names(folder) if name.endswith(".md") and name != INDEX]
-        paths = (folder / f"{stem}.md" for stem in sorted(stems, key=self.order))
-        return [path for path in paths if not self.is_copy(path)]
+        stems = sorted((name[:-3] for name in self.tx.names(folder, ".md") if name != INDEX), key=self.order)
+        return [stem for stem in stems if self.number(stem) or not self.is_copy(folder / f"{stem}.md")]
 
     def is_copy(self, path: Path) -> bool:
         """Whether a file such as `task-0001-laptop.md` has another's id. Its name alone cannot tell."""
-        if (found := _LONGER_NAME.match(path.name)) is None or not self.find(found[1]):
+        if (found := re.match(_LONGER_NAME, path.name)) is None or not self.find(found[1]):
             return False
         try:
             return Document.parse(path, self.tx.read(path) or b"").name("id") == found[1]
@@ -47,7 +50,7 @@ class Records:
             return False
 
     def ids(self, *, finished: bool = False) -> list[str]:
-        return [path.stem for path in self.paths(finished=finished) if self.number(path.stem)]
+        return list(filter(self.number, self.stems(finished=finished)))
 
     def documents(self, *, finished: bool = False) -> Iterator[Document]:
         """Those that can be read. The others are reported."""

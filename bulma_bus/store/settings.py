@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NoReturn
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.frozen import Frozen
@@ -12,6 +11,10 @@ from bulma_bus.store import disk
 from bulma_bus.store.clock import DAY, parse_span
 from bulma_bus.store.formats.document import Document
 from bulma_bus.text import did_you_mean, one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import NoReturn
 
 
 class Settings(Frozen):

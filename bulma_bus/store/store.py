@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
 
 from bulma_bus.errors import BusError, TimedOut
-from bulma_bus.store import disk, events, journal, locks, syncing
+from bulma_bus.store import disk, events, journal, locks, syncing, waiting
 from bulma_bus.store.bus_file import check_bus_files, is_first_write, write_bus_file
 from bulma_bus.store.clock import Clock
 from bulma_bus.store.location import Checkout, Location
 from bulma_bus.store.repository import MACHINERY
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.store.waiting import begin_commit
 
-T = TypeVar("T")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    T = TypeVar("T")
+
 
 _READ_ATTEMPTS = 20
 _WRITE_ATTEMPTS = 10
@@ -94,14 +98,14 @@ class Store:
     def write(self, change: Callable[[Transaction], T], *, create: bool = False) -> T:
         """Run `change` under the lock and commit what it did. `create` makes the bus even if it did nothing."""
         try:
-            if not self.location.staging.is_dir():
+            if not os.path.isdir(self.location.staging):
                 # Rehearse first, so that a refusal or a no-op leaves no new folder behind.
                 try:
                     tx, result, changes = self._prepare(change, create)
-                    if not changes and not self.location.staging.is_dir():
+                    if not changes and not os.path.isdir(self.location.staging):
                         return self._report(tx, result)
                 except BusError:
-                    if not self.location.staging.is_dir():
+                    if not os.path.isdir(self.location.staging):
                         raise
                 disk.make_folder(self.location.staging)
             with locks.locked(self.location.lock, self.lock_seconds):
@@ -137,7 +141,8 @@ class Store:
     def _look(
         self, look: Callable[[Transaction], T], pending: bytes | None, caching: bool = True
     ) -> tuple[Transaction, T]:
-        tx = Transaction(self.location, self.clock(), writing=False, pending=journal.parse(self.location, pending))
+        changes = [] if pending is None else journal.parse(self.location, pending)
+        tx = Transaction(self.location, self.clock(), writing=False, pending=changes)
         tx.caching = caching
         check_bus_files(tx)
         return tx, look(tx)
@@ -157,7 +162,7 @@ class Store:
         return tx, result, tx.changes()
 
     def _commit(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T]:
-        begin_commit()  # the lock may have been long in coming
+        waiting.begin_commit()  # the lock may have been long in coming
         warnings: list[str] = []
         journal.recover(self.location, warnings.append)
         for _ in range(_WRITE_ATTEMPTS):

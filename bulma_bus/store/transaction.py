@@ -11,19 +11,24 @@ import stat
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from bulma_bus.errors import BusError, DamagedFile
-from bulma_bus.store import copies, disk, events
+from bulma_bus.store import copies, disk, events, journal, logs
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.formats.document import Document
 from bulma_bus.store.formats.encoding import decode, encode, encoding_of
-from bulma_bus.store.journal import Change, Kind, digest
 from bulma_bus.store.location import Location
-from bulma_bus.store.logs import MAX_LINE, Log, start_of
 from bulma_bus.store.settings import Settings, read_settings
 
-T = TypeVar("T")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    from bulma_bus.store.journal import Change, Kind
+    from bulma_bus.store.logs import Log
+
+    T = TypeVar("T")
+
 
 SET_ASIDE = "set-aside"
 
@@ -47,7 +52,7 @@ class Transaction:
         self.hints: dict[Path, str] = {}  # written just before the commit
         self.events: list[events.Entry] = []
         self.caching = True
-        self._found: dict[Path, bytes | None] = {}
+        self._found: dict[str, bytes | None] = {}
         self._changed: dict[Path, bytes | None] = {}
         self._moved_from: dict[Path, Path] = {}
         self._appended: dict[Path, bytes] = {}
@@ -64,7 +69,15 @@ class Transaction:
         return read_settings(self.location.settings, self.warnings.append, self.complain)
 
     def read(self, path: Path) -> bytes | None:
-        return self._changed[path] if path in self._changed else self._read_disk(path)
+        return self._changed[path] if self.has_changed(path) else self._read_disk(path)
+
+    def has_changed(self, path: Path) -> bool:
+        """Whether this transaction, or the journal that it sees through, writes or deletes the file."""
+        return bool(self._changed) and path in self._changed  # hashing a path is slow
+
+    def is_new(self, path: Path) -> bool:
+        """Whether the disk had no such file when this transaction first looked."""
+        return self._read_disk(path) is None
 
     def document(self, path: Path) -> Document | None:
         data = self.read(path)
@@ -99,7 +112,7 @@ class Transaction:
     def move_unread(self, source: Path, target: Path) -> None:
         """Move a file of any kind or size. The rest of this transaction does not see that."""
         self.make_folder(target.parent)
-        self._moved_unread.append(Change("move", target, source=source))
+        self._moved_unread.append(journal.Change("move", target, source=source))
 
     def complain(self, error: DamagedFile) -> None:
         """Damage that stops a writer, and that a reader reports while showing the rest."""
@@ -108,7 +121,7 @@ class Transaction:
         self._report_damage(error)
 
     def exists(self, path: Path) -> bool:
-        return self._changed[path] is not None if path in self._changed else disk.mode_of(path) is not None
+        return self._changed[path] is not None if self.has_changed(path) else disk.mode_of(path) is not None
 
     def is_folder(self, path: Path) -> bool:
         return path in self._new_folders or self._folder_on_disk(str(path))
@@ -144,15 +157,15 @@ class Transaction:
 
     def log(self, path: Path) -> Log:
         if (replaced := self._changed.get(path)) is not None:
-            return Log(path, 0, replaced)
+            return logs.Log(path, 0, replaced)
         if path not in self._logs:
-            self._logs[path] = Log.as_it_stands(path)
+            self._logs[path] = logs.Log.as_it_stands(path)
         return self._logs[path]
 
     def write(self, path: Path, data: bytes, *, urgent: bool = False) -> None:
         """An urgent file is replaced before all others, to leave lock-less writers the least time to cross it."""
         self._read_disk(path)
-        if not self._folder_on_disk(_parent(str(path))):
+        if not self._folder_on_disk(disk.parent(path)):
             self.make_folder(path.parent)
         self._changed[path] = data
         if urgent:
@@ -174,9 +187,9 @@ class Transaction:
     def append(self, path: Path, line: str, *, header: str = "") -> None:
         """Add a line to a log, below `header` if the log is new."""
         self.make_folder(path.parent)
-        data = encode(line[: MAX_LINE - 1] + "\n")
+        data = encode(line[: logs.MAX_LINE - 1] + "\n")
         if path not in self._changed and path not in self._appended:
-            start = start_of(path)
+            start = logs.start_of(path)
             if encoding_of(start) != "utf-8":  # UTF-8 lines after UTF-16 ones would be readable as neither
                 self.write(path, encode(decode(path, self.read(path) or b"").rstrip("\n") + "\n"))
             elif header and not start:
@@ -201,24 +214,27 @@ class Transaction:
 
     def changes(self) -> list[Change]:
         """What a commit has to do, in order."""
-        folders = [Change("folder", path) for path in self._new_folders]
-        files = sorted(self._file_changes(), key=lambda change: change.path not in self._urgent)
+        folders = [journal.Change("folder", path) for path in self._new_folders]
+        files = self._file_changes()
+        if self._urgent:
+            files.sort(key=lambda change: change.path not in self._urgent)
         appends = [
-            Change("append", path, data=data, offset=self.log(path).size) for path, data in self._appended.items()
+            journal.Change("append", path, data=data, offset=self.log(path).size)
+            for path, data in self._appended.items()
         ]
         return [*folders, *files, *appends]
 
     def _file_changes(self) -> list[Change]:
-        files = {path: data for path, data in self._changed.items() if data != self._found[path]}
+        files = {path: data for path, data in self._changed.items() if data != self._found[str(path)]}
         changes = list(self._moved_unread)
         for target, source in self._moved_from.items():
-            untouched = self._found[target] is None and files.get(target) == self._found[source]
+            untouched = self._found[str(target)] is None and files.get(target) == self._found[str(source)]
             if untouched and target in files and files.get(source, b"") is None:
-                changes.append(Change("move", target, source=source))
+                changes.append(journal.Change("move", target, source=source))
                 del files[target], files[source]
         for path, data in files.items():
             kind: Kind = "delete" if data is None else "write"
-            changes.append(Change(kind, path, data=data or b"", before=digest(self._found[path])))
+            changes.append(journal.Change(kind, path, data=data or b"", before=journal.digest(self._found[str(path)])))
         return changes
 
     def _report_damage(self, error: DamagedFile) -> None:
@@ -232,11 +248,11 @@ class Transaction:
         return aside
 
     def _read_disk(self, path: Path) -> bytes | None:
-        if path in self._found:
-            return self._found[path]
-        data = disk.read(path) if self._folder_on_disk(_parent(str(path))) else None
+        if (name := str(path)) in self._found:
+            return self._found[name]
+        data = disk.read(path) if self._folder_on_disk(disk.parent(name)) else None
         if self.caching:
-            self._found[path] = data
+            self._found[name] = data
         return data
 
     def _folder_on_disk(self, folder: str) -> bool:
@@ -244,7 +260,7 @@ class Transaction:
             # The home, a slug's folder and the bus itself may be links; nothing inside them is followed.
             if folder.count(os.sep) <= self.location.bus_depth:
                 self._on_disk[folder] = os.path.isdir(folder)
-            elif not self._folder_on_disk(_parent(folder)) or (mode := disk.mode_of(folder)) is None:
+            elif not self._folder_on_disk(disk.parent(folder)) or (mode := disk.mode_of(folder)) is None:
                 self._on_disk[folder] = False
             elif stat.S_ISDIR(mode):
                 self._on_disk[folder] = True
@@ -257,7 +273,7 @@ class Transaction:
         if change.kind == "folder":
             self._new_folders[change.path] = None
         elif change.kind == "append":
-            self._logs[change.path] = Log.after_append(change.path, change.offset, change.data)
+            self._logs[change.path] = logs.Log.after_append(change.path, change.offset, change.data)
         elif change.kind == "delete":
             if not change.edited_since():
                 self._changed[change.path] = None
@@ -266,7 +282,3 @@ class Transaction:
         elif change.source and (data := disk.read(change.source)) is not None and not change.edited_since():
             self._changed[change.path] = data
             self._changed[change.source] = None
-
-
-def _parent(path: str) -> str:
-    return path.rpartition(os.sep)[0] or os.sep

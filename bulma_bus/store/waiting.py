@@ -6,17 +6,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, TypeVar
 
 from bulma_bus.errors import BusError
 from bulma_bus.store import watcher
 from bulma_bus.store.clock import check_seconds
 from bulma_bus.store.location import Location
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Generator
+    from typing import TypeVar
 
-T = TypeVar("T")
+    T = TypeVar("T")
+
 
 # Hand edits and expiring leases make no commit, so a waiter also looks by the clock.
 RECHECK_SECONDS = 5.0

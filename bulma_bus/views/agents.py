@@ -12,6 +12,7 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.mail.messages import NEEDS_ANSWER, OPEN, UNREAD, Mailbox, Message
 from bulma_bus.mail.topics import Topics
 from bulma_bus.store.clock import stamp
+from bulma_bus.store.location import under
 from bulma_bus.store.transaction import Transaction
 
 UNREAD_CHECKED, OPEN_CHECKED = 20, 50
@@ -33,9 +34,9 @@ class Agent(Frozen):
 
     name: str
     type: str  # by default its host, such as claude; mail to a type reaches all its agents
-    role: str
-    nickname: str
-    host_version: str
+    role: str  # what it does, in its own words
+    nickname: str  # a second name that mail can be sent to
+    host_version: str  # as it gave it when it joined
     folder: str  # the checkout in which it joined
     worktree: str | None  # the checkout that it has bound
     session: str | None  # the host session that holds the name
@@ -43,9 +44,9 @@ class Agent(Frozen):
     pid: int | None  # the process that it joined with
     confirmed: bool  # a person has vouched for its session
     joined_at: str
-    last_seen: str
+    last_seen: str  # when it last acted on the bus
     present: bool  # it was seen in the last ten minutes or its process runs, and it has not ended
-    left: bool
+    left: bool  # it has run `leave`, and not joined again
     bell: str | None  # the kind of bell that `attend` rings for it
     bell_failure: str | None  # why the last ring failed
     unread: int | None  # None if the inbox cannot be read
@@ -72,7 +73,7 @@ class Me(Frozen):
     bus: Path  # the bus's folder
     unread: int | None  # None if the inbox cannot be read
     senders: tuple[str, ...]  # of the oldest unread messages
-    unread_posts: int
+    unread_posts: int  # to topics
     open: int  # tasks and questions that it has read, and not dealt with
     to_answer: tuple[Message, ...]  # tasks and questions, until they are acked or get a result
     program: str  # how this caller starts a command
@@ -121,7 +122,7 @@ def open_count(tx: Transaction, name: str) -> int:
 
 def unread_count(tx: Transaction, name: str, state: str = UNREAD) -> int | None:
     try:
-        return len(tx.names(Mailbox(tx, name).folder / state, ".md"))
+        return len(tx.names(under(Mailbox(tx, name).folder, state), ".md"))
     except DamagedFile as error:
         tx.complain(error)
         return None

@@ -6,7 +6,6 @@ import os
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bulma_bus.hosts import additions
 from bulma_bus.hosts.event import BEFORE_TOOL, START, STOP, Event
@@ -15,6 +14,7 @@ from bulma_bus.lazy import load_on_use
 from bulma_bus.system import processes
 from bulma_bus.system.program import NAME
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.hosts.additions import Addition
     from bulma_bus.hosts.session_files import Sessions
@@ -34,8 +34,6 @@ class Claude(Host):
     sandbox_setting = "sandbox.filesystem.allowWrite in ~/.claude/settings.json"
     skill_header = 'argument-hint: "[resume | status | read | any bus command]"'
     first_prompt = f"type /{NAME}"
-    session_variables = ("CLAUDE_CODE_SESSION_ID",)
-    marks = ("CLAUDE_CODE_CHILD_SESSION",)  # not CLAUDECODE, which is set in people's IDE terminals too
     pid_variable = "CLAUDE_PID"
     wakes_on_exit = True
     editing_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit")

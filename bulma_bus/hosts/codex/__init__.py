@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
 from bulma_bus.hosts import additions
 from bulma_bus.hosts.event import Event
@@ -13,7 +12,10 @@ from bulma_bus.hosts.host import SUBAGENT, CannotWake, Host, Launch
 from bulma_bus.lazy import load_on_use
 from bulma_bus.system.program import NAME, runs_server
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.hosts.additions import Addition
     from bulma_bus.hosts.session_files import Sessions
     from bulma_bus.hosts.setup import Read, Setup
@@ -38,7 +40,6 @@ class Codex(Host):
     folder_variable = "CODEX_HOME"
     sandbox_setting = "writable_roots under [sandbox_workspace_write] in ~/.codex/config.toml"
     first_prompt = f"type ${NAME}"
-    session_variables = ("CODEX_SESSION_ID", "CODEX_THREAD_ID")
     sandbox_program = "codex-linux-sandbox"
     takes_prompts = True
     editing_tools = ("apply_patch",)

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from bulma_bus.hosts.event import Event
 from bulma_bus.hosts.host import Host
 from bulma_bus.lazy import load_on_use
 from bulma_bus.system.program import NAME
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.hosts.transcripts import Transcripts
 
@@ -23,7 +23,6 @@ class Grok(Host):
     name = "grok"
     title = "Grok"
     first_prompt = f"type /{NAME}"
-    session_variables = ("GROK_SESSION_ID",)
 
     def read_event(self, fields: dict[str, object]) -> Event | None:
         """It runs Claude Code's hooks too, and drops their output, so its events are passed over."""

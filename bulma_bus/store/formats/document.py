@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import BadInput, DamagedFile
 from bulma_bus.store.formats import markers
 from bulma_bus.store.formats.encoding import decode, encode
-from bulma_bus.store.formats.header import Entry, index_entries, key_of, parse_entries, written_entries
+from bulma_bus.store.formats.header import Entry, index_entries, key_of, parse_entries, written_values
 from bulma_bus.text import one_line, undecorated
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MAX_TITLE = 300
 
@@ -28,19 +32,36 @@ class Document:
         self.body = body
         self.body_line = 1
         self._opening = ["---"]
-        self._entries = [Entry.written(key, value) for key, value in fields.items()] if fields else []
         self._closing = ["---", ""]
-        self._index = {key_of(entry.key): entry for entry in self._entries} if fields else {}
+        self._written = ""  # an unchanged header in the written form, split into entries only when they are needed
+        self._texts: dict[str, str] = {}  # by the spelling under which a key is looked up
+        if fields:
+            self._entries = [Entry.written(key, value) for key, value in fields.items()]
+            self._index = {key_of(entry.key): entry for entry in self._entries}
+            self._texts = dict(zip(map(key_of, fields), fields.values(), strict=True))
+
+    @cached_property
+    def _entries(self) -> list[Entry]:
+        return parse_entries(self.path, self._written.split("\n")[1:], 2)
+
+    @cached_property
+    def _index(self) -> dict[str, Entry]:
+        return index_entries(self.path, self._entries)
+
+    def _read_header(self, lines: list[str], first: int) -> None:
+        self._entries = parse_entries(self.path, lines, first)
+        self._index = index_entries(self.path, self._entries)
+        self._texts = {key: _as_text(entry.value) for key, entry in self._index.items()}
 
     @classmethod
     def parse(cls, path: Path, data: bytes) -> Document:
         text = decode(path, data)
         _refuse_conflict(path, text)
         header_text, fence, rest = text.partition("\n---\n\n")
-        if fence and len(header_text) < 4096 and (entries := written_entries(header_text)) is not None:
+        if fence and len(header_text) < 4096 and (values := written_values(header_text)) is not None:
             document = cls(path, body=rest)
-            document._entries, document._index = list(entries.values()), dict(entries)
-            document.body_line = len(entries) + 4
+            document._written, document._texts = header_text, dict(values)
+            document.body_line = len(values) + 4
             return document
         lines = text.split("\n")
         document = cls(path, body=text)
@@ -50,9 +71,8 @@ class Document:
             if body < len(lines) - 1 and not lines[body].strip():
                 body += 1
             document._opening = [line.strip() for line in lines[:start] if line.strip()]
-            document._entries = parse_entries(path, header, start + 1)
+            document._read_header(header, start + 1)
             document._closing = [line.strip() for line in lines[end:body]]
-            document._index = index_entries(path, document._entries)
             document.body = "\n".join(lines[body:])
             document.body_line = body + 1
         elif "\0" in text:
@@ -66,18 +86,15 @@ class Document:
         markers.refuse(path, lines, in_code=True)
         document = cls(path)
         keys = ["" if line in ("---", "...") or line.startswith(("%", "```")) else line for line in lines]
-        document._entries = parse_entries(path, _dedented(keys), 1)
-        document._index = index_entries(path, document._entries)
+        document._read_header(_dedented(keys), 1)
         return document
 
     def __contains__(self, key: str) -> bool:
-        return key_of(key) in self._index
+        return key_of(key) in self._texts
 
     def get(self, key: str) -> str:
         """A value as text, empty if there is none. A list is joined by commas."""
-        if (entry := self._index.get(key_of(key))) is None:
-            return ""
-        return entry.value if type(entry.value) is str else _as_text(entry.value)
+        return self._texts.get(key_of(key), "")
 
     def name(self, key: str) -> str:
         """A value that is a name, without its decoration."""
@@ -96,7 +113,7 @@ class Document:
 
     def number(self, key: str) -> float:
         """Zero if there is none."""
-        if key_of(key) not in self._index:
+        if key_of(key) not in self._texts:
             return 0.0
         try:
             if 0 <= (number := float(self.name(key) or 0)) < 1e18:
@@ -108,6 +125,8 @@ class Document:
 
     def values(self, known: Iterable[str] = ()) -> dict[str, Any]:
         """Every key and value. Keys in `known` get their usual spelling, the others keep the one they were given."""
+        if self._written:
+            return dict(self._texts)
         usual = set(known)
         return {key if key in usual else entry.key: entry.value for key, entry in self._index.items()}
 
@@ -132,14 +151,15 @@ class Document:
                 if entry is first:
                     entries.append(new)
             self._entries = entries
-        self._index[wanted] = new
+        self._index[wanted], self._texts[wanted] = new, value
+        self._written = ""
 
     def update(self, fields: Mapping[str, str]) -> None:
         for key, value in fields.items():
             self.set(key, value)
 
     def to_bytes(self) -> bytes:
-        lines = [*self._opening, *(line for entry in self._entries for line in entry.lines), *self._closing]
+        lines = [*self._opening, *[line for entry in self._entries for line in entry.lines], *self._closing]
         return encode("\n".join(lines) + "\n" + self.body)
 
 
@@ -150,7 +170,8 @@ class Key:
         self.name = name
 
     def __get__(self, instance: Any, owner: type) -> str:
-        return str(instance.document.get(self.name))
+        document: Document = instance.document
+        return document.get(self.name)
 
     def __set__(self, instance: Any, value: str) -> None:
         if instance.document.get(self.name) != value:

@@ -10,16 +10,19 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.text import folded, one_line, quote, undecorated
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 MAX_YAML_CHARACTERS = 64 * 1024
 MAX_YAML_DEPTH = 16
 MAX_QUOTED_LINES = 1000
 
-_WRITTEN = re.compile(r'(?m)^(([a-z][a-z0-9_]*[a-z0-9]): "([^"\\\n\r]*)")$')
+_WRITTEN = re.compile(r'(?m)^([a-z][a-z0-9_]*[a-z0-9]): "([^"\\\n\r]*)"$')
 # Possessive throughout, so that a long run of spaces is passed once. The value is stripped afterwards.
 _KEY = r"""\s*+("[^"]++"|'[^']++'|[^\s:#|][^:]*+)\s*+:(?!//)(?:(?<=\*:)|\*\*(?=\s))?\s*+(.*+)"""
 _DOUBLE_QUOTED = r'"((?:[^"\\]|\\.)*+)"'
@@ -46,14 +49,12 @@ class Entry:
 
 
 @lru_cache(maxsize=1024)  # a long-lived process reads the same agents and tasks at every call
-def written_entries(header: str) -> Mapping[str, Entry] | None:
+def written_values(header: str) -> Mapping[str, str] | None:
     """A header that is wholly as this package writes it, from its opening fence on, in one pass. Else None."""
     if not header.startswith("---\n"):
         return None
-    entries = {
-        key: Entry([line], number, key, value) for number, (line, key, value) in enumerate(_WRITTEN.findall(header), 2)
-    }
-    return entries if len(entries) == header.count("\n") else None
+    values = dict(_WRITTEN.findall(header))
+    return values if len(values) == header.count("\n") else None
 
 
 def parse_entries(path: Path, lines: list[str], first: int) -> list[Entry]:
@@ -63,7 +64,7 @@ def parse_entries(path: Path, lines: list[str], first: int) -> list[Entry]:
     while at < len(lines):
         line = lines[at]
         if written := _WRITTEN.fullmatch(line):
-            entries.append(Entry([line], first + at, written[2], written[3]))
+            entries.append(Entry([line], first + at, written[1], written[2]))
         elif not line.strip() or line.lstrip().startswith("#"):
             entries.append(Entry([line], first + at))
         elif (keyed := re.fullmatch(_KEY, line.rstrip())) and (key := undecorated(keyed[1]) or keyed[1].rstrip()):

@@ -9,13 +9,16 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from bulma_bus.errors import DamagedFile
 from bulma_bus.store.formats import markers
 from bulma_bus.store.formats.encoding import with_lf
 from bulma_bus.store.formats.header import MAX_YAML_CHARACTERS, MAX_YAML_DEPTH
 from bulma_bus.text import quote
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 _TOKEN = re.compile(r""""[^"\\]*"|'[^']*'|[\w./][\w./ -]*|: |(?<= )#.*|\S""")
 _TOO_DEEP = f"this is nested more than {MAX_YAML_DEPTH} deep"
