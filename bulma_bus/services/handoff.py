@@ -7,8 +7,9 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
+from bulma_bus.agents import launched
 from bulma_bus.handoff import finishing, homes, progress, requests, state, switching, workers
-from bulma_bus.services import finish_warnings, task_start
+from bulma_bus.services import finish_warnings, launch_checks, task_start
 from bulma_bus.services.transitions import meant, saving, transition, viewing, with_git
 from bulma_bus.store.formats.document import check_fields
 from bulma_bus.system import git
@@ -52,7 +53,10 @@ def finish(context: Context, request: Request, status: str | None, *, worker: bo
             handoff = workers.find(handoff, request.job)[0]
         else:
             request = requests.for_hop(handoff, request, handoff.stack.finished)
-            hop = finishing.finish(handoff, request, request.workflow[request.graph].status(status))
+            verdict = request.workflow[request.graph].status(status)
+            if launched.is_launched():
+                launch_checks.check_ending(handoff, request.graph, verdict, unsaved)
+            hop = finishing.finish(handoff, request, verdict)
         if hop.envelope and not hop.already_done:
             handoff.tx.warnings += finish_warnings.about(handoff, hop.envelope)
         return hop
@@ -60,6 +64,7 @@ def finish(context: Context, request: Request, status: str | None, *, worker: bo
     request = request.well_formed()
     job, worker = meant(context, request.job, worker, finished_too=True)  # so that a retry is recognised
     request = request.replace(job=job)
+    unsaved = launch_checks.uncommitted(context) if launched.is_launched() else {}
     if not worker:
         with suppress(requests.HeadNeeded):  # some results name no commit, and those need not wait for git
             return _hop(context, rule, request, ask_git=False)

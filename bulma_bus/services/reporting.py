@@ -13,14 +13,17 @@ from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.ledger import rows
 from bulma_bus.ledger.rows import LedgerRows
 from bulma_bus.ledger.spans import Spans
-from bulma_bus.services.everywhere import each_bus
+from bulma_bus.services.everywhere import context_at, each_bus
 from bulma_bus.services.transitions import viewing
 from bulma_bus.store import disk
-from bulma_bus.store.bus_file import every_location
+from bulma_bus.store.bus_file import every_location, location_of
 from bulma_bus.store.clock import check_time, stamp
 from bulma_bus.store.logs import Log
+from bulma_bus.store.origins import Origin
 from bulma_bus.store.store import Store
+from bulma_bus.store.transaction import Transaction
 from bulma_bus.tasks.board import STATES, TaskBoard
+from bulma_bus.tasks.claims import BRANCH_START
 from bulma_bus.views.chart import Chart
 from bulma_bus.views.page import page
 from bulma_bus.views.report import Ledger, Report, report_of
@@ -41,7 +44,7 @@ def report(
     _check_page_path(html)
     skipped: list[str] = []
     here = context.read(viewing(_ledger), who="unchecked")
-    ledgers = list(each_bus(context, _ledger, skipped)) if everywhere else [here]
+    ledgers = list(each_bus(context, _ledger, skipped)) if everywhere else [here, *_of_run_tasks(context, skipped)]
     times = {each.folder: NodeTimes() for each in ledgers} if with_tokens else {}
     try:
         found = report_of(here.slot, ledgers, skipped, start or 0, times)
@@ -70,6 +73,26 @@ def _ledger(handoff: HandOff) -> Ledger:
     workflows = tuple(map(handoff.workflow_of, handoff.job_ids())) or (handoff.workflow,)
     found = Ledger(str(handoff.checkout), handoff.tx.log(handoff.bus / rows.FILE), slot_of(handoff), workflows)
     handoff.tx.warnings += map(str, handoff.tx.damage)
+    return found
+
+
+def _of_run_tasks(context: Context, skipped: list[str]) -> list[Ledger]:
+    """The ledgers of the worktrees that `run --tasks` made. They outlast those worktrees, in which nobody sits."""
+    home = context.location.home
+
+    def checkouts(tx: Transaction) -> list[str]:
+        tasks = TaskBoard(tx).everything()
+        tx.damage.clear()  # `_with_tasks` reports it
+        names = {task.job_checkout for task in tasks if task.job and task.document.get(BRANCH_START)}
+        return sorted(names.intersection(tx.names(home)) - {tx.location.checkout.root.name}) if names else []
+
+    found = []
+    for name in context.store.scan(checkouts):
+        try:
+            there = context_at(context, location_of(home, Origin(home / name)))
+            found.append(there.read(viewing(_ledger), who="unchecked"))
+        except BusError as error:
+            skipped.append(str(error))
     return found
 
 

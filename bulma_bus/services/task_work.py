@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from bulma_bus.agents import sessions
+from bulma_bus.agents import launched, sessions
 from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.membership import working_folder
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, Refused, TimedOut
 from bulma_bus.masking import refuse_approval_codes
-from bulma_bus.services import task_jobs
+from bulma_bus.services import launch_checks, task_jobs
 from bulma_bus.services.task_mail import on_the_board, with_board
 from bulma_bus.store.location import Location
 from bulma_bus.store.transaction import Transaction
@@ -101,6 +101,7 @@ class _LastLook:
 
 def complete(context: Context, given: str, made: Sequence[str], body: str, token: str | None) -> Task:
     refuse_approval_codes(body)
+    unsaved = launch_checks.uncommitted(context) if launched.is_launched() else {}
 
     def rule(board: TaskBoard, actor: Actor) -> Task:
         task = board.get(given)
@@ -109,6 +110,8 @@ def complete(context: Context, given: str, made: Sequence[str], body: str, token
         artifact_ids = dict.fromkeys(artifacts.get(board.tx, each).id for each in made)
         if claims.complete(board, actor, task, token, body, tuple(artifact_ids)):
             return task_of(board, task).replace(already_done=True)
+        if task.id in unsaved:
+            raise unsaved[task.id]
         opened = claims.open_dependents(board, task)
         return task_of(board, task).replace(opened=opened)
 

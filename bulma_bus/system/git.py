@@ -95,9 +95,10 @@ def changed_files(folder: Path, base: str, trunk: str) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
-def commits_since(folder: Path, start: str, branch: str) -> int:
-    """How many commits `branch` has that `start` has not. Raises NoAnswer, also if there is no such branch."""
-    return int(_answer(folder, "rev-list", "--count", "--end-of-options", f"{start}..refs/heads/{branch}", "--"))
+def commits_beyond(folder: Path, tip: str, others: Sequence[str]) -> int:
+    """How many commits, merges apart, `tip` has that none of `others` has. Raises NoAnswer, also if one is missing."""
+    without = (f"^{each}" for each in others)
+    return int(_answer(folder, "rev-list", "--count", "--no-merges", "--end-of-options", tip, *without, "--"))
 
 
 def is_clean(folder: Path) -> bool:

@@ -35,6 +35,8 @@ from bulma_bus.text import blockquote, quoted
 
 RESULT_MAILED = 8000
 REASONS_GIVEN = 3
+BRANCH_START = "branch_start"  # a task's key for the commit at which `run` began its branch
+CAVEAT = "caveat"  # a completed task's key for why its work may not be whole
 SKEW_SECONDS = 60  # a stamp that is further ahead was written by a wrong clock
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from bulma_bus.text import blockquote, quoted
+from bulma_bus.views import run_notices
 
 if TYPE_CHECKING:
     from bulma_bus.tasks.answers import TaskAnswer
@@ -17,14 +18,34 @@ RESULTS_SHOWN = 40_000  # in all
 
 def request(task: Task, added: str) -> str:
     """`added` is the body that `start` was given."""
-    paths = ", ".join(quoted(path, 300) for path in task.paths)
     return _paragraphs(
         f"This job is for {task.id}, which its ending completes or blocks.",
-        paths and f"Change only these paths: {paths}",
+        paths(task),
         own_text(task),
         added.strip() and f"Added when the job was started:\n{blockquote(added)}",
         background(task),
     )
+
+
+def as_edited(task: Task) -> str:
+    """For a job whose request was written before the edit."""
+    return _paragraphs(
+        f"{task.id} was edited after this job began. What follows is the task now, and it overrules the briefing.",
+        own_text(task),
+        paths(task) or "It may change any path.",
+        background(task),
+    )
+
+
+def title(text: str) -> str:
+    """Always in quotes, since a bare word would read as part of the sentence."""
+    shown = quoted(text, 60)
+    return shown if shown.startswith('"') else f'"{shown}"'
+
+
+def paths(task: Task) -> str:
+    listed = ", ".join(quoted(path, 300) for path in task.paths)
+    return listed and f"Change only these paths: {listed}"
 
 
 def own_text(task: Task) -> str:
@@ -40,9 +61,15 @@ def exchanges(task: Task) -> str:
     """Its questions and answers. Why it is blocked now is left out, as that is shown with its state."""
     found = []
     for each in task.answers:
-        found.append(f"Asked:\n{blockquote(each.question)}\n{whose(each)}:\n{blockquote(each.text)}")
+        found.append(f"{_raised('Asked', each.question)}\n{whose(each)}:\n{blockquote(each.text)}")
     unanswered = (each for each in task.questions if each != task.cause)
-    return _paragraphs(*found, *(f"Raised, and not answered:\n{blockquote(each)}" for each in unanswered))
+    return _paragraphs(*found, *(_raised("Raised, and not answered", each) for each in unanswered))
+
+
+def _raised(heading: str, text: str) -> str:
+    if run_notices.is_notice(text):
+        heading = "An earlier run reported"
+    return f"{heading}:\n{blockquote(text)}"
 
 
 def whose(answer: TaskAnswer) -> str:

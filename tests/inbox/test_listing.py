@@ -215,7 +215,7 @@ def test_a_tasks_job_is_listed_after_its_worktree_is_removed(user, side, checkou
     side.state(fields={"waiting_user": "Which port?"})
     git(checkout, "worktree", "remove", str(worktree))
     found = user.inbox()
-    assert [each.heading for each in found.items] == ["task-0002, Logout, has a question from developer"]
+    assert [each.heading for each in found.items] == ['task-0002, "Logout", has a question from developer']
     assert [(each.verdict, each.branch) for each in found.finished] == [("done_notes", "side")]
     user.answer("task-0002", "8080")
     assert user.task.show("2").answers[0].text == "8080"

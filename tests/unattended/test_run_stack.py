@@ -12,7 +12,6 @@ import pytest
 from bulma_bus import BadInput, Finish, Refused
 from bulma_bus.hosts.recap import LAUNCH_MARK
 from bulma_bus.leases import renewing
-from bulma_bus.services.unattended.launcher import Launcher
 from support import PROGRAM, cli, eventually, outcome, pr, put, spawn
 
 HOLDING = """
@@ -55,12 +54,6 @@ def script(tmp_path):
 
 
 @pytest.fixture
-def unbriefed(monkeypatch):
-    """For the tests that read no prompt, since each briefing costs a process."""
-    monkeypatch.setattr(Launcher, "printed", lambda *_: "")
-
-
-@pytest.fixture
 def developing(bus):
     bus.start("developer", job="dev-1", pr_url=pr(1), body="Add a login form.")
 
@@ -85,13 +78,13 @@ def test_each_frame_gets_a_fresh_agent_that_cannot_go_on_as_the_next(bus, develo
     command = script.playing(
         "export CODEX_THREAD_ID=one; bus switch qa --body Look.; bus finish qa PASS --job dev-1; exit 0",
         "finish FAIL --body 'It is empty.'; bus switch qa; exit 0",
-        "finish done",
+        "finish blocked --body 'No idea.'",
     )
 
-    ran = cli("run --json --", *command)
+    ran = cli("run --json --", *command, code=3)
 
     assert [each["graph"] for each in ran.json["launches"]] == ["developer", "qa", "developer"]
-    assert ran.json["outcomes"][0]["detail"] == "qa FAIL, developer done"
+    assert ran.json["outcomes"][0]["detail"] == "No idea."
     assert "dev-1 qa: started sh" in ran.err
     first, second, third = script.prompts
     assert first.startswith(LAUNCH_MARK)
@@ -182,7 +175,7 @@ def test_a_job_that_fails_twice_waits_and_the_others_go_on(bus, in_qa, unbriefed
     assert "\x1b" not in ran.out
     assert "limit" in ran.out
     (question,) = bus.status().questions
-    assert "qa failed twice: it exited with 7" in question.text
+    assert "First qa ended without a switch or finish, and then it exited with 7." in question.text
     assert str(bus.path / "launches") in question.text
 
 

@@ -10,13 +10,18 @@ import time
 import pytest
 
 from bulma_bus import AsyncBus, Bus, Refused
-from support import cli, eventually, files, git, outcome, put, spawn, taken
+from support import cli, eventually, files, git, outcome, put, spawn, taken, words_of
 from support.night import Night, branches, states, worktrees
 
 
 @pytest.fixture
 def night(tmp_path):
     return Night(tmp_path / "notes")
+
+
+def retry(ran):
+    """Run the commands that a summary gives for its failures."""
+    return [cli("", *words_of(line)) for line in ran.out.splitlines() if line.endswith("'Try again.'")]
 
 
 def test_each_task_gets_a_branch_from_its_only_prerequisite(ada, night, checkout, home):
@@ -31,6 +36,8 @@ def test_each_task_gets_a_branch_from_its_only_prerequisite(ada, night, checkout
     assert logs == [["task-0001"], ["task-0002", "task-0001"], ["task-0003"]]
     assert "> Return 401." in night.prompt(1)
     assert "bulma/task-0001" in night.prompt(3) and "bulma/task-0002" in night.prompt(3)
+    assert "lacks its prerequisites' code from bulma/task-0001, bulma/task-0002." in night.prompt(3)
+    assert "lacks" not in night.prompt(2)
     assert (worktrees(home)[0] / "name").read_text() == "run-task-0001\n"
     assert str(worktrees(home)[2]) in ran.out and "bulma/task-0003" in ran.out
     assert git(checkout, "rev-parse", "main") == main
@@ -67,6 +74,29 @@ def test_a_prerequisites_commits_are_not_the_tasks_own(ada, night):
     assert states(ada) == ["completed", "blocked"]
 
 
+def test_a_merge_of_the_prerequisites_is_no_work_and_an_unconfirmed_task_is_marked(ada, night):
+    ada.task.add("Route")
+    ada.task.add("Form")
+    ada.task.add("Ship", needs=[1, 2])
+    merge = "git -c user.name=a -c user.email=a@example.com merge --no-edit bulma/task-0001 bulma/task-0002"
+    night.run(f"case $BULMA_TASK in *1) commit;; *2) commit; bus task done 2;; *) {merge};; esac", code=3)
+    assert states(ada) == ["completed", "completed", "blocked"]
+    assert "exit with 0 after a commit of your own" in night.prompt(1) and "lacks" not in night.prompt(3)
+    shown = cli("inbox").out
+    assert 'task-0003, "Ship", is blocked' in shown and "Both times, its agent made no commit of its own" in shown
+    assert "Check task-0001: its agent exited with 0" in shown and "Check task-0002" not in shown
+
+
+@pytest.mark.parametrize(("options", "end"), [("", "task done 1"), ("--graph developer", "finish developer done")])
+def test_uncommitted_work_is_refused_and_what_is_written_later_is_shown(options, end, ada, night, checkout, unbriefed):
+    ada.task.add("Route")
+    ran = night.run(f'touch work; bus {end} 2> "$NOTES/refusal"; commit; bus {end}; touch late', options)
+    assert "Commit or remove what git status lists" in (night.notes / "refusal").read_text()
+    assert "work" in git(checkout, "ls-tree", "--name-only", "bulma/task-0001").split()
+    assert "has uncommitted files" in ran.out
+    assert "Check task-0001: its worktree has uncommitted files" in cli("inbox").out
+
+
 def test_task_done_stands_and_its_agent_may_finish_before_the_next_begins(ada, night, checkout):
     ada.task.add("Route")
     ada.task.add("Form", needs=[1])
@@ -80,10 +110,15 @@ def test_three_failures_in_a_row_leave_the_rest_untouched(ada, night, checkout, 
     for number in range(6):
         ada.task.add(f"Part {number}")
     before = files(ada.path / "tasks")
-    night.run("exit 1", "--parallel 3", code=3)
+    ran = night.run("exit 1", "--parallel 3", code=3)
     assert states(ada) == ["blocked"] * 3 + ["open"] * 3
     assert len(branches(checkout)) == len(worktrees(home)) == 3
     assert all(files(ada.path / "tasks")[name] == before[name] for name in ("task-0004.md", "task-0006.md"))
+
+    assert len(retry(ran)) == 3
+    assert states(ada) == ["open"] * 6
+    night.run("commit", "--max-launches 1", code=3)
+    assert "An earlier run reported:" in night.prompt(1) and "Asked" not in night.prompt(1)
 
 
 def test_no_task_is_taken_without_a_launch_for_it(ada, night, checkout):
@@ -105,9 +140,11 @@ def test_held_and_assigned_tasks_are_skipped_and_overlapping_ones_take_turns(ada
 
 
 def test_a_dry_run_changes_nothing(ada, night, checkout, home):
-    ada.task.add("Route")
+    for title in ("Route", "Form", "Logout"):
+        ada.task.add(title)
     before = files(home)
-    assert "bulma/task-0001" in night.run("commit", "--dry-run").out
+    first, then = night.run("commit", "--dry-run --parallel 2").out.split("Then, in turn:")
+    assert 'task-0001 "Route", on bulma/task-0001 from main' in first and "task-0002" in first and "task-0003" in then
     assert (files(home), night.launches, branches(checkout)) == (before, [], [])
 
 
@@ -159,6 +196,7 @@ def test_ctrl_c_reopens_the_tasks_and_the_next_run_continues(ada, night):
     assert "Traceback" not in outcome(run).err
     assert states(ada) == ["open", "open"]
     assert [each.name for each in ada.agents() if each.present] == ["ada"]
+    assert 'task-0001 "One", continued on bulma/task-0001' in night.run("true", "--dry-run").out
     night.run("true")
 
 
@@ -308,7 +346,7 @@ esac
 """
 
 
-def test_a_job_that_waits_keeps_its_task_and_goes_on_once_answered(ada, bob, night, clock, home):
+def test_a_job_that_waits_keeps_its_task_and_goes_on_once_answered(ada, bob, night, clock, home, unbriefed):
     ada.task.add("Route", budget={"seconds": 300})
     ada.task.add("Form")
     night.run(JOB, "--graph developer", code=3)
@@ -329,21 +367,69 @@ def test_a_job_that_waits_keeps_its_task_and_goes_on_once_answered(ada, bob, nig
     assert ada.task.show(1).branch == "bulma/task-0001"
 
 
-def test_a_job_that_fails_twice_waits_and_three_such_end_the_run(ada, night, home):
+def test_a_job_that_fails_twice_waits_and_three_such_end_the_run(ada, night, home, unbriefed):
     for number in range(4):
         ada.task.add(f"Part {number}")
-    night.run("exit 1", "--graph developer", code=3)
-    assert (night.launches, states(ada)) == ([1, 1, 2, 2, 3, 3], ["claimed"] * 3 + ["open"])
+    ada.task.add("Ship", needs=[1])
+    ran = night.run("echo Limit reached; exit 1", "--graph developer", code=3)
+    assert (night.launches, states(ada)) == ([1, 1, 2, 2, 3, 3], ["claimed"] * 3 + ["open", "waiting"])
     assert len(worktrees(home)) == len(cli("inbox --json", code=None).json["items"]) == 3
+    shown = cli("inbox").out
+    for words in ('"Part 0", has stopped', "ends: Limit reached", "It holds up task-0005.", "task cancel task-0001"):
+        assert words in shown
+    assert len(retry(ran)) == 3
+    assert not cli("inbox --json").json["items"]
 
 
-def test_a_job_that_was_interrupted_or_killed_is_continued(ada, night):
+def test_a_failed_verdict_is_only_the_users_to_waive(ada, night, unbriefed):
+    ada.task.add("Route")
+    ada.task.add("Form", needs=[1])
+    script = """
+    case $LAUNCH in
+      1) commit; bus switch qa;;
+      2) bus finish qa FAIL --job "$BULMA_JOB" --body 'It is blank.';;
+      *) bus finish developer done;;
+    esac"""
+    night.run(script, "--graph developer", code=3)
+    assert (night.launches, states(ada)) == ([1, 1, 1], ["claimed", "waiting"])
+    (item,) = cli("inbox --json").json["items"]
+    assert 'qa said FAIL ("It is blank.")' in item["text"] and item["holds_up"] == ["task-0002"]
+
+    cli("answer", item["id"], "End it anyway.")
+    night.run(script, "--graph developer --max-launches 1", code=3)
+    assert states(ada) == ["completed", "open"]
+    assert "done (qa FAIL)" in cli("inbox").out
+
+
+def test_each_launch_of_a_job_knows_its_task_as_it_is_now(ada, night, checkout, home):
+    ada.task.add("Route")
+    ada.task.add("Form")
+    night.run("commit")
+    ada.task.add("Ship", needs=[1, 2])
+    night.run('bus step build --job "$BULMA_JOB"; commit; bus switch qa', "--graph developer --max-launches 1", code=3)
+    first = night.prompt(3)
+    ada.task.edit(3, title="Ship on Monday", body="Tag it too.")
+    night.run("true", "--graph developer --max-launches 1", code=3)
+    for prompt in (first, night.prompt(3)):
+        assert "lacks its prerequisites' code from bulma/task-0001, bulma/task-0002." in prompt
+        assert "step NAME --job dev-task-0003" in prompt
+    assert "You are the qa" in prompt and "> Ship on Monday\n>\n> Tag it too." in prompt
+    assert "developer/build" in cli("report").out
+    git(checkout, "worktree", "remove", str(worktrees(home)[2]))
+    assert "developer/build" in cli("report").out
+
+
+def test_a_job_that_was_interrupted_or_killed_is_continued(ada, night, unbriefed):
     ada.task.add("Route")
     for launches, number in enumerate((signal.SIGINT, signal.SIGKILL), 1):
         run = spawn("run --tasks --graph developer", *night.command("sleep 600"))
         eventually(lambda: len(night.launches) == launches)  # noqa: B023
         run.send_signal(number)
         outcome(run)
+        items = cli("inbox --json").json["items"]
+        assert ada.task.show(1).expired == bool(items) == (number == signal.SIGKILL)
+    (item,) = items
+    assert item["kind"] == "dead_agent" and "run --tasks" in item["command"]
     job = ada.task.show(1).job
     night.run("commit; bus finish developer done", "--graph developer")
     assert (states(ada), ada.task.show(1).job) == (["completed"], job)

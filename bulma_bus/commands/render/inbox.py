@@ -69,16 +69,19 @@ def _finished(found: UserInbox) -> str:
         return f"Nothing was finished {span}."
     shown = sorted(found.finished[-FINISHED_SHOWN:], key=lambda each: _place(each.checkout, found))
     tables = []
-    for place, group in groupby(shown, key=lambda each: _place(each.checkout, found)):
+    for place, members in groupby(shown, key=lambda each: _place(each.checkout, found)):
+        group = list(members)
         rows = [(each.id, _verdict(each), each.branch or "", one_line(each.title, 60), each.pr or "") for each in group]
         text = indent(table(("id", "verdict", "branch", "title", "pr"), rows), "  ")
-        tables.append(lines(place and f"  I{place[1:]}:", text))
+        caveats = (f"  Check {each.id}: {one_line(each.caveat, 200)}." for each in group if each.caveat)
+        tables.append(lines(place and f"  I{place[1:]}:", text, *caveats))
     more = len(found.finished) - len(shown)
     return lines(f"Finished {span}:", paragraphs(*tables), more and f"  and {more} earlier ones in inbox --json")
 
 
 def _verdict(finished: FinishedWork) -> str:
-    return joined(" ", finished.verdict, finished.checks and f"({', '.join(finished.checks)})")
+    notes = joined(", ", *finished.checks, finished.caveat and "see below")
+    return joined(" ", finished.verdict, notes and f"({notes})")
 
 
 def answered(result: Answered) -> str:

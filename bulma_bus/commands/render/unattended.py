@@ -10,6 +10,7 @@ from bulma_bus.commands.render.layout import joined, lines, paragraphs, some, ti
 from bulma_bus.services.unattended.records import BLOCKED, DONE, FAILED, INTERRUPTED, WAITING
 from bulma_bus.services.unattended.summary import DRY_RUN
 from bulma_bus.text import PATH_SHOWN, duration, one_line, quoted
+from bulma_bus.views import task_text
 
 if TYPE_CHECKING:
     from bulma_bus.services.unattended.records import Outcome, RunEvent
@@ -37,9 +38,11 @@ def summary(run: RunSummary) -> str:
     if not any((run.launches, run.outcomes, ready, left)):
         return "There is nothing to run. Start a job and run this again, or add tasks and give --tasks."
     if run.reason == DRY_RUN:
-        return paragraphs(titled("Would start:", ready) or "It would start nothing.", left)
+        first = titled("Would start:", [_planned(each) for each in run.ready if not each.later])
+        then = titled("Then, in turn:", [_planned(each) for each in run.ready if each.later])
+        return paragraphs(first or "It would start nothing.", then, left, _retry(run))
     untouched = titled("Ready, and left untouched:", some(ready, LISTED))
-    return paragraphs(_totals(run), _outcomes(run), untouched, left, _advice(run))
+    return paragraphs(_totals(run), _outcomes(run), untouched, left, _retry(run), _advice(run))
 
 
 def _outcomes(run: RunSummary) -> str:
@@ -51,12 +54,16 @@ def _outcomes(run: RunSummary) -> str:
     )
 
 
+def _retry(run: RunSummary) -> str:
+    return titled("What has failed waits for you. To have the next run try it again, first paste this:", run.retry)
+
+
 def _advice(run: RunSummary) -> str:
     endings = {each.ending for each in run.outcomes}
     needs_user = any(each.needs_user for each in run.left) or endings & {WAITING, BLOCKED, FAILED}
     return lines(
         run.launches and f"The agents' output is in {quoted(str(run.launches[0].output.parent), PATH_SHOWN)}",
-        run.ready and "Run this again to go on from here.",
+        run.ready and "Run this again to go on with what is ready.",
         needs_user and f"To see what waits for you: {run.inbox}",
     )
 
@@ -71,11 +78,15 @@ def _totals(run: RunSummary) -> str:
 
 def _outcome(outcome: Outcome) -> str:
     where = outcome.branch and f"on {quoted(outcome.branch)}"
-    line = joined(": ", joined(" ", outcome.subject, where), outcome.detail and quoted(outcome.detail, 400))
+    line = joined(": ", joined(" ", outcome.subject, where), outcome.detail and quoted(outcome.detail, 800))
     return lines(line, outcome.worktree and f"    in {quoted(outcome.worktree, PATH_SHOWN)}")
 
 
 def _planned(each: PlannedLaunch) -> str:
-    what = joined(" ", each.subject, each.title and quoted(each.title, 60), each.graph and f"as {each.graph}")
-    where = each.branch and f"on {quoted(each.branch)} from {quoted(each.base)}"
+    what = joined(" ", each.subject, each.title and task_text.title(each.title))
+    if each.continues:
+        where = f"continued on {quoted(each.branch)}"
+    else:
+        what = joined(" ", what, each.graph and f"as {each.graph}")
+        where = each.branch and f"on {quoted(each.branch)} from {quoted(each.base)}"
     return f"{joined(', ', what, where)}: {one_line(shlex.join(each.command)) or 'no command was given for it'}"

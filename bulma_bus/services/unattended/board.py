@@ -25,6 +25,7 @@ from bulma_bus.store.transaction import Transaction
 from bulma_bus.store.waiting import raise_if_cancelled
 from bulma_bus.system import git
 from bulma_bus.tasks.board import EXHAUSTED, TaskBoard
+from bulma_bus.views import run_notices
 
 __all__ = ["Left", "Plan", "Planned", "plan", "work_through"]
 
@@ -165,7 +166,7 @@ class _Dispatcher:
             self._launcher.record(Outcome(task, BLOCKED, f"It is exhausted: {found.cause}"))
             return None
         if hindrance:
-            claim.block(hindrance)
+            claim.block(run_notices.hindrance(hindrance))
             self._launcher.record(Outcome(task, BLOCKED, hindrance))
         return base
 

@@ -14,10 +14,9 @@ from bulma_bus.store import locks
 from bulma_bus.store.location import Location
 from bulma_bus.store.store import Store
 from bulma_bus.store.transaction import Transaction
-from bulma_bus.tasks.board import FINISHED, TaskBoard
+from bulma_bus.tasks.board import FINISHED, RUN_TASK, TaskBoard
 
 TYPE = "run"
-_TASK = "run_task"  # a key that only these agents' files have
 
 
 class _Sessionless(Context):
@@ -39,7 +38,7 @@ def context_for(context: Context, place: Place, *, in_worktree: bool = False) ->
 
 def seat(tx: Transaction, actor: Actor, place: Place) -> Actor:
     """Join with this process, so that a kill ends the claim at once, and free the name for the next session."""
-    details = membership.check_details({"type": TYPE}, os.getpid()) | {_TASK: place.task}
+    details = membership.check_details({"type": TYPE}, os.getpid()) | {RUN_TASK: place.task}
     agent = membership.join(tx, actor, place.agent, details, takeover=True)
     agent.folder = str(place.worktree)
     Roster(tx).save(agent)
@@ -55,16 +54,16 @@ def retire(board: TaskBoard, name: str) -> None:
 def retire_idle(board: TaskBoard, _: Actor) -> None:
     """Those that a killed run left behind, and those whose tasks have finished since they left."""
     for agent in Roster(board.tx).all():
-        is_ours = agent.name.startswith(AGENT_PREFIX) and agent.document.get(_TASK)
+        is_ours = agent.name.startswith(AGENT_PREFIX) and agent.document.get(RUN_TASK)
         if is_ours and not locks.is_held(lock_of(board.tx.location, agent.name)):
-            task = board.find(agent.document.get(_TASK))
+            task = board.find(agent.document.get(RUN_TASK))
             was_at_work = task and board.lease(task) and task.holder == agent.name and not task.question
             if not was_at_work:  # or it is its death that frees the task
                 _retire(board, agent)
 
 
 def _retire(board: TaskBoard, agent: AgentFile) -> None:
-    task = board.find(agent.document.get(_TASK))
+    task = board.find(agent.document.get(RUN_TASK))
     if (not task or task.status in FINISHED) and not _awaits_answer(board.tx, agent.name):
         board.tx.delete(agent.document.path)
     elif not agent.left_at:

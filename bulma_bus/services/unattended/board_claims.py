@@ -25,6 +25,7 @@ from bulma_bus.views.tasks import Task, task_of
 T = TypeVar("T")
 
 WATCH_SECONDS = 0.5
+UNCONFIRMED = "its agent exited with 0 after a commit, and never said that it was done"
 
 
 class TaskGone(Refused):
@@ -57,7 +58,7 @@ class TaskClaim:
             claims.claim(board, actor, task, (task.worktree, task.base))
             if base:
                 task.worktree, task.base, task.branch = str(self.place.worktree), base.commit, self.place.branch
-                task.document.set(board_survey.BRANCH_START, base.commit)
+                task.document.set(claims.BRANCH_START, base.commit)
                 board.save(task)
             return task
 
@@ -107,9 +108,19 @@ class TaskClaim:
             raise LeaseLost(f"The launch for {self.place.task} was stopped, because its claim had ended.")
 
     def complete(self, result: str) -> None:
+        """For an agent that did not do so itself."""
+
         def rule(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
+            task.document.set(claims.CAVEAT, UNCONFIRMED)
             claims.complete(board, actor, task, None, result, ())
             claims.open_dependents(board, task)
+
+        self._write(rule)
+
+    def note(self, caveat: str) -> None:
+        def rule(board: TaskBoard, _: Actor, task: TaskFile) -> None:
+            task.document.set(claims.CAVEAT, caveat)
+            board.save(task)
 
         self._write(rule)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import shlex
 import zlib
+from collections.abc import Sequence
 from pathlib import Path
 
 from bulma_bus.context import Context
@@ -102,6 +103,20 @@ def prepare(context: Context, place: Place, base: Base) -> None:
     # One at a time, since git fails on another worktree that is half made.
     with locks.held(location.machinery / "locks" / "worktrees", git.SECONDS, busy) as lock:
         git_worktrees.restore(Path(str(location.checkout)), place.worktree, place.branch, base.commit, lock)
+
+
+def own_commits(location: Location, place: Place, base: Base, prerequisites: Sequence[str]) -> int:
+    """What a task's branch has gained, without what it merged from those branches or from the user's."""
+    tips = (git.head(place.worktree, branch)[1] for branch in prerequisites)
+    others = (base.commit, git.commit_id(Path(str(location.checkout)), "HEAD"), *tips)
+    return git.commits_beyond(place.worktree, f"refs/heads/{place.branch}", list(filter(None, others)))
+
+
+def unmerged(place: Place, branches: Sequence[str]) -> list[str]:
+    """Those that have work which the task's branch lacks."""
+    tips = {branch: git.head(place.worktree, branch)[1] for branch in branches}
+    own = (f"refs/heads/{place.branch}",)
+    return [branch for branch, tip in tips.items() if tip and git.commits_beyond(place.worktree, tip, own)]
 
 
 def _digest(text: str) -> str:

@@ -1,9 +1,10 @@
-"""What an agent is told about a task that is no job."""
+"""What an agent is told about its task."""
 
 from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from bulma_bus.services.unattended import board_places
 from bulma_bus.text import quoted
 from bulma_bus.views import task_text
 
@@ -15,14 +16,14 @@ if TYPE_CHECKING:
 
 def prompt(task: Task, place: Place, agent: Actor, failure: str) -> str:
     """`failure` is what the launch before this one did, if that is why there is another."""
-    paths = ", ".join(quoted(path, 300) for path in task.paths)
     budget = ", ".join(f"{limit - task.spent[key]:.12g} {key}" for key, limit in task.budget.items())
     parts = (
         f"You are {place.agent}, and hold {task.id}. Nobody is watching, so nobody can answer you in this session.",
         task_text.own_text(task),
         task_text.background(task),
-        _where(task, place),
-        paths and f"Change only these paths: {paths}",
+        _where(place),
+        to_merge(task, place),
+        task_text.paths(task),
         budget and f"Left of its budget: {budget}.",
         failure and f"This is a second try. The agent before you {failure}.",
         "When it is complete, commit your work and then run (--body-file PATH adds the result):\n"
@@ -30,15 +31,28 @@ def prompt(task: Task, place: Place, agent: Actor, failure: str) -> str:
         "If it cannot be completed, or you need the user's decision, commit what is worth keeping. Then run this with "
         f"your reason or question for REASON:\n  {agent.command('task', 'block', task.id, 'REASON')}",
         "After either command, stop. Take no other task.",
+        "If you run neither, and exit with 0 after a commit of your own and with nothing uncommitted, the task counts "
+        "as completed and the tasks that need it begin. So do not leave unfinished work without task block.",
     )
     return "\n\n".join(filter(None, parts)) + "\n"
 
 
-def _where(task: Task, place: Place) -> str:
-    text = (
+def _where(place: Place) -> str:
+    return (
         f"Work in this folder, which is the task's own worktree, and stay on its branch, {place.branch}. Do not push. "
         "An earlier agent may have begun, so look at git status and git log first."
     )
-    if len(set(task.needs)) > 1:
-        text += " This branch was not started from its prerequisites' branches. Merge those that you need into it."
-    return text
+
+
+def branches_of(task: Task) -> list[str]:
+    """Those of its prerequisites."""
+    return [each.branch for each in task.prerequisites if each.branch]
+
+
+def to_merge(task: Task, place: Place) -> str:
+    if not (lacked := board_places.unmerged(place, branches_of(task))):
+        return ""
+    return (
+        f"This branch lacks its prerequisites' code from {', '.join(quoted(each, 250) for each in lacked)}. "
+        "Whoever writes the code for this task should first merge into it those that the work needs."
+    )

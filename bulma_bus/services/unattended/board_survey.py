@@ -9,10 +9,9 @@ from bulma_bus.frozen import Frozen
 from bulma_bus.services.unattended.board_places import History, Place, place_of
 from bulma_bus.store import locks
 from bulma_bus.tasks.board import BLOCKED, WAITING, TaskBoard, TaskFile
+from bulma_bus.tasks.claims import BRANCH_START
 from bulma_bus.tasks.neighbours import paths_of
 from bulma_bus.text import quoted
-
-BRANCH_START = "branch_start"  # a task's key for the commit at which `run` began its branch
 
 
 class Ready(Frozen):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from bulma_bus.agents import launched
 from bulma_bus.context import Context
 from bulma_bus.errors import BadInput, BusError, DiskError, Refused
@@ -10,14 +12,16 @@ from bulma_bus.services import handoff, task_work
 from bulma_bus.services.unattended import board_agents, board_places, board_prompt, outputs, stack
 from bulma_bus.services.unattended.board_claims import TaskClaim, TaskGone
 from bulma_bus.services.unattended.board_places import Base
-from bulma_bus.services.unattended.launcher import TRIES, Launcher, RunOver
-from bulma_bus.services.unattended.records import BLOCKED, DONE, FAILED, INTERRUPTED, WAITING, Launch, Outcome
+from bulma_bus.services.unattended.launcher import TRIES, Launcher, RunOver, both_failures
+from bulma_bus.services.unattended.records import BLOCKED, DONE, FAILED, INTERRUPTED, WAITING, Outcome
 from bulma_bus.system import git
 from bulma_bus.tasks import board
 from bulma_bus.text import count, one_line
+from bulma_bus.views import run_notices
 from bulma_bus.views.tasks import Task
 
 SIGNAL_SECONDS = 0.1  # Ctrl-C also reaches git, whose failure may be seen before the signal is
+LEFTOVERS = "its worktree has uncommitted files, which its branch lacks"
 
 
 class TaskRun:
@@ -56,34 +60,38 @@ class TaskRun:
         except BusError as error:
             if self._launcher.stop.wait(SIGNAL_SECONDS):
                 return str(self._launcher.over)
-            self._fail(str(error))
+            self._fail(run_notices.hindrance(str(error)))
             return str(error)
         return "Its job is unfinished, and none of its graphs can be started."
 
     def _by_launches(self, there: Context) -> None:
-        failure = ""
+        failures: list[str] = []
         for _ in range(TRIES):
             with self._claim.kept() as stop:
-                prompt = board_prompt.prompt(self._claim.task(), self._place, there.caller(), failure)
+                prompt = board_prompt.prompt(self._claim.task(), self._place, there.caller(), "".join(failures))
                 launch = self._launcher.launch(
                     there, prompt, graph="", subject=self._place.task, env=self._env, stop=stop
                 )
             if not self._claim.is_held():
                 return
-            commits = (
-                0 if launch.failure else git.commits_since(self._place.worktree, self._base.commit, self._place.branch)
-            )
+            commits = 0 if launch.failure else self._own_commits()
             failure = launch.failure or self._why_unfinished(commits)
             if not failure:
-                self._claim.complete(f"Its agent made {count(commits, 'commit')}, and gave no result.")
+                made = count(commits, "commit")
+                self._claim.complete(f"Its agent made {made} and exited with 0, but did not say that it was done.")
                 return
-        self._fail(f"Its agent was tried twice, and the second time it {failure}. {_output(launch)}")
+            failures.append(failure)
+        self._fail(run_notices.failure(f"{both_failures('its agent', *failures)} {outputs.where(launch.output)}"))
+
+    def _own_commits(self) -> int:
+        branches = board_prompt.branches_of(self._claim.task())
+        return board_places.own_commits(self._context.location, self._place, self._base, branches)
 
     def _why_unfinished(self, commits: int) -> str:
         """An agent whose tools were all denied exits with 0 too."""
         if not git.is_clean(self._place.worktree):
             return "left uncommitted files"
-        return "" if commits else f"made no commit on {self._place.branch}"
+        return "" if commits else f"made no commit of its own on {self._place.branch}"
 
     def _as_job(self, there: Context) -> None:
         if self._graph and not self._claim.has_job():
@@ -118,7 +126,7 @@ class TaskRun:
     def _ending(self, why_unfinished: str) -> tuple[str, str]:
         task, job = self._claim.task(), self._job
         if task.state == board.COMPLETED:
-            return DONE, job.detail if job else one_line(task.result or "", 300)
+            return DONE, self._with_leftovers(job.detail if job else one_line(task.result or "", 300))
         if job and job.ending in (WAITING, FAILED):
             return WAITING, job.detail
         if task.waits_for_user:
@@ -128,6 +136,14 @@ class TaskRun:
             return INTERRUPTED, job.detail if job else why_unfinished
         return _ended_otherwise(task)
 
+    def _with_leftovers(self, detail: str) -> str:
+        """An agent may go on writing after it has completed its task."""
+        with suppress(git.NoAnswer):
+            if not git.is_clean(self._place.worktree):
+                self._claim.note(LEFTOVERS)
+                return f"{detail} ({LEFTOVERS})".lstrip()
+        return detail
+
 
 def _ended_otherwise(task: Task) -> tuple[str, str]:
     if task.state == board.BLOCKED:
@@ -135,8 +151,3 @@ def _ended_otherwise(task: Task) -> tuple[str, str]:
     if task.state in board.FINISHED:
         return BLOCKED, f"It is {task.state}: {task.cause}"
     return INTERRUPTED, "It was reopened while its agent was at work."
-
-
-def _output(launch: Launch) -> str:
-    last = outputs.last_line(launch.output)
-    return f"Its output is in {launch.output}" + (f", and ends: {last}" if last else "")

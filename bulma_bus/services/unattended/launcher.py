@@ -213,6 +213,12 @@ def _environment(context: Context, own: Mapping[str, str]) -> dict[str, str]:
     return {**inherited, "BULMA_HOME": str(context.location.home), launched.VARIABLE: "1", **own}
 
 
+def both_failures(who: str, first: str, second: str) -> str:
+    if first == second:
+        return f"Both times, {who} {first}."
+    return f"First {who} {first}, and then it {second}."
+
+
 def _failure(ended: child.Ended, took: float, limit: float) -> str:
     if ended.cut_short:
         return "was stopped at its time limit" if took >= limit else "was stopped"

@@ -54,6 +54,12 @@ def subject_of(path: Path) -> str:
     return "".join(path.stem.split(_BETWEEN)[1:2])
 
 
+def where(path: Path) -> str:
+    """A sentence for the user, about a launch that failed."""
+    last = last_line(path)
+    return f"Its output is in {path}" + (f", and ends: {last}" if last else "")
+
+
 def last_line(path: Path, limit: int = 200) -> str:
     """Made safe for a terminal. Empty if there is none."""
     try:

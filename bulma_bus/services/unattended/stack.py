@@ -14,16 +14,19 @@ from bulma_bus.agents import launched
 from bulma_bus.errors import LeaseLost, Refused
 from bulma_bus.handoff import entering, qa, results, runs, set_aside
 from bulma_bus.services.engine import QUEUED, Engine, Held, Stop, resting
-from bulma_bus.services.unattended import outputs, prompts
-from bulma_bus.services.unattended.launcher import TRIES, AnyOf, Launcher, RunOver
+from bulma_bus.services.unattended import board_places, board_prompt, outputs, prompts
+from bulma_bus.services.unattended.launcher import TRIES, AnyOf, Launcher, RunOver, both_failures
 from bulma_bus.services.unattended.records import BLOCKED, DONE, FAILED, INTERRUPTED, WAITING, Launch, Outcome
 from bulma_bus.store.waiting import raise_if_cancelled
+from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.text import one_line
+from bulma_bus.views import run_notices, task_text, tasks
 
 if TYPE_CHECKING:
     from bulma_bus.context import Context
     from bulma_bus.handoff.handoff import HandOff
     from bulma_bus.views.briefing import Briefing
+    from bulma_bus.views.tasks import Task
 
 Keep = Callable[[], AbstractContextManager[threading.Event | None]]
 
@@ -167,7 +170,7 @@ class _Driver:
         try:
             with self._keep() as stop, self._engine.holding(now) as held:
                 briefing = self._launcher.printed(self._context, env, "resume")
-                prompt = prompts.for_frame(graph, job, briefing, "".join(self._failed[-1:]))
+                prompt = prompts.for_frame(graph, job, briefing, "".join(self._failed[-1:]), self._about_task(now))
                 stop = AnyOf(stop, _Ousted(self._engine, job, held))
                 launch = self._launcher.launch(
                     self._context, prompt, graph=graph, subject=job, env=env, stop=stop, folder=folder
@@ -183,17 +186,25 @@ class _Driver:
             self._count_failure(launch)
         return True
 
+    def _about_task(self, now: Briefing) -> str:
+        """What the job's request, which was written when it began, cannot say."""
+        if not (task := self._engine.look(partial(_task, task_id=now.task or ""))):
+            return ""
+        parts = [task_text.as_edited(task)] if now.task_edited else []
+        if self._env.get(launched.TASK) == task.id:
+            parts.append(board_prompt.to_merge(task, board_places.place_of(self._context.location, task.id)))
+        return "\n\n".join(filter(None, parts))
+
     def _count_failure(self, launch: Launch) -> None:
         self._failed.append(launch.failure or "ended without a switch or finish")
         if len(self._failed) < TRIES:
             self._launcher.tell(launch.subject, f"{launch.graph} {self._failed[-1]}, and is tried once more")
             return
-        cause = f"{launch.graph} failed twice: it {self._failed[-1]}"
-        question = f"{cause}. Its output is in {launch.output}. Answer to have it tried again."
+        cause = f"{both_failures(launch.graph, *self._failed)} {outputs.where(launch.output)}"
+        notice = run_notices.failure(cause)
         self._failed.clear()
-        self._engine.change(lambda here: here.states.update(launch.graph, launch.subject, {"waiting_user": question}))
-        last = outputs.last_line(launch.output)
-        self._end(launch.subject, FAILED, f"{cause}. Its last line: {last}" if last else cause)
+        self._engine.change(lambda here: here.states.update(launch.graph, launch.subject, {"waiting_user": notice}))
+        self._end(launch.subject, FAILED, notice)
 
     def _note_finished(self) -> None:
         for job in list(self._in_hand):
@@ -210,6 +221,12 @@ class _Driver:
 
 def _active_job(here: HandOff) -> str:
     return here.active.job if here.active else ""
+
+
+def _task(here: HandOff, task_id: str) -> Task | None:
+    board = TaskBoard(here.tx)
+    task = board.find(task_id) if task_id else None
+    return tasks.task_of(board, task) if task else None
 
 
 def _awaited(here: HandOff) -> str:

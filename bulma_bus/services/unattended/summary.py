@@ -18,13 +18,15 @@ class PlannedLaunch(Frozen):
     branch: str = ""  # a task's own
     base: str = ""  # what that branch starts from
     worktree: str = ""  # a task's own checkout
+    continues: bool = False  # an earlier run began the task, and its branch and worktree are kept
+    later: bool = False  # it has to wait until some of the work before it has ended
 
 
 class LeftWork(Frozen):
     """An unfinished job or task that a run does not start."""
 
     subject: str  # its id
-    why: str
+    why: str  # what keeps it from starting
     needs_user: bool  # rather than another task or agent
 
 
@@ -40,3 +42,4 @@ class RunSummary(Frozen):
     ready: tuple[PlannedLaunch, ...]  # what another run would start
     left: tuple[LeftWork, ...]  # the rest of the unfinished work
     inbox: str  # the command that lists what waits for the user
+    retry: tuple[str, ...] = ()  # for each job or task whose launches failed, the command that lets a run try it again

@@ -15,12 +15,14 @@ from bulma_bus.agents import launched
 from bulma_bus.errors import BadInput, Refused
 from bulma_bus.handoff import set_aside, waits
 from bulma_bus.handoff.job_table import PAUSED, WORKER
+from bulma_bus.services import user_inbox
 from bulma_bus.services.engine import Engine, name_in, workflows_of
 from bulma_bus.services.unattended import board, stack
 from bulma_bus.services.unattended.launcher import Launcher, RunOver
 from bulma_bus.services.unattended.records import DONE, Options
 from bulma_bus.services.unattended.summary import DRY_RUN, FINISHED, LeftWork, PlannedLaunch, RunSummary
 from bulma_bus.text import one_line, quoted
+from bulma_bus.views import run_notices
 
 if TYPE_CHECKING:
     from bulma_bus.context import Context
@@ -63,6 +65,8 @@ def run(
             with suppress(RunOver):
                 stack.drive(context, launcher, env={}, on_outcome=launcher.record)
         plan = Engine(context, 0).look(partial(_plan_of_stack, given=launcher.options))
+    at_once = min(parallel, launcher.options.max_launches)
+    plan = [each.replace(later=number >= at_once) for number, each in enumerate(plan[0])], plan[1]
     return _summary(context, launcher, plan, DRY_RUN if dry_run else FINISHED, began)
 
 
@@ -85,7 +89,15 @@ def _summary(context: Context, launcher: Launcher, plan: Plan, reason: str, bega
         ready=tuple(ready),
         left=tuple(left),
         inbox=context.caller().command("inbox"),
+        retry=() if all_done else _retries(context, {*outcomes, *(each.subject for each in left)}),
     )
+
+
+def _retries(context: Context, subjects: set[str]) -> tuple[str, ...]:
+    """From the inbox, so that it covers the failures of earlier runs too."""
+    failed = (each for each in user_inbox.inbox(context, False, None).items if run_notices.is_failure(each.text))
+    names = {name for each in failed for name in (each.task, each.job) if name and name in subjects}
+    return tuple(context.caller().command("answer", name, run_notices.RETRY) for name in sorted(names))
 
 
 def _words(given: str | Sequence[str]) -> tuple[str, ...]:
@@ -117,7 +129,9 @@ def _checked(context: Context, given: Options, tasks: bool, parallel: int, graph
 def _plan_of_board(context: Context, given: Options, graph: str | None) -> Plan:
     plan, command = board.plan(context, graph=graph), given.command_for(graph or "")
     ready = [
-        PlannedLaunch(each.task, graph or "", command, each.title, each.branch, each.base, each.worktree)
+        PlannedLaunch(
+            each.task, graph or "", command, each.title, each.branch, each.base, each.worktree, each.continues
+        )
         for each in plan.ready
     ]
     return ready, [LeftWork(each.task, each.why, each.needs_user) for each in plan.left]

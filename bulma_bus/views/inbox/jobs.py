@@ -16,8 +16,8 @@ from bulma_bus.store import answered
 from bulma_bus.store.clock import parse_time, stamp
 from bulma_bus.store.names import is_handle
 from bulma_bus.tasks.board import TaskBoard
-from bulma_bus.text import quoted
-from bulma_bus.views.inbox.records import DEAD_AGENT, FinishedWork, InboxItem, answer_step
+from bulma_bus.views import run_notices, task_text
+from bulma_bus.views.inbox.records import DEAD_AGENT, FinishedWork, InboxItem, answer_step, retry_step
 
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
@@ -35,20 +35,30 @@ def items(handoff: HandOff) -> list[InboxItem]:
 
 def _item(handoff: HandOff, job: str, wait: JobWait) -> InboxItem:
     task, title = handoff.file(job).task, title_of(handoff, job)
-    name = f"{task or job}, {quoted(title, 60)}," if title else task or job
-    if wait.kind == waits.QUESTION:
+    name = f"{task or job}, {task_text.title(title)}," if title else task or job
+    kind = waits.BLOCKED_JOB if run_notices.is_notice(wait.text) else wait.kind
+    if kind == waits.QUESTION:
         heading, why = f"{name} has a question from {wait.graph}", "To answer"
-    elif wait.kind == waits.LAP_CAP:
+    elif kind == waits.LAP_CAP:
         heading, why = f"{name} is at a lap cap", "To allow one more lap"
     else:
         heading, why = f"{name} has stopped", "To say how it should go on"
-    steps = [answer_step(handoff.actor, wait.id, why)]
-    if not handoff.jobs.is_finished(job) and wait.kind != waits.QUESTION:
-        steps.append(Step("To give it up", (handoff.command("job", "abort", job),)))
-    elif wait.kind == waits.BLOCKED_JOB:
-        steps.append(Step("To close it as it is", (handoff.command("job", "set", job, "status=done"),)))
-    checkout, at = handoff.checkout.path, wait.at or None
-    return InboxItem(wait.id, wait.kind, wait.text, heading, tuple(steps), checkout, at, True, job, task or None)
+    go_on = answer_step(handoff.actor, wait.id, why)
+    if run_notices.is_failure(wait.text):
+        go_on = retry_step(handoff.actor, wait.id)
+    steps, checkout = (go_on, *_instead(handoff, job, kind)), handoff.checkout.path
+    return InboxItem(wait.id, kind, wait.text, heading, steps, checkout, wait.at or None, True, job, task or None)
+
+
+def _instead(handoff: HandOff, job: str, kind: str) -> Iterator[Step]:
+    """What the user can do other than answer."""
+    if handoff.jobs.is_finished(job):
+        if kind == waits.BLOCKED_JOB:
+            yield Step("To close it as it is", (handoff.command("job", "set", job, "status=done"),))
+    elif task := handoff.file(job).task:
+        yield Step("To give it up", (handoff.actor.command("task", "cancel", task),))
+    elif kind != waits.QUESTION:
+        yield Step("To give it up", (handoff.command("job", "abort", job),))
 
 
 def _without_a_job(handoff: HandOff) -> Iterator[InboxItem]:

@@ -8,6 +8,7 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.step import Step
 from bulma_bus.frozen import Frozen
 from bulma_bus.handoff.hop import Hop
+from bulma_bus.views import run_notices
 
 BLOCKED_TASK, MAIL, DEAD_AGENT, FAILING_BELL = "blocked_task", "mail", "dead_agent", "failing_bell"
 
@@ -23,9 +24,9 @@ class InboxItem(Frozen):
     checkout: Path | None  # where it is, if that folder is known
     at: str | None = None  # since when, in UTC, if that is known
     answerable: bool = False  # whether `answer` takes its id
-    job: str | None = None
-    task: str | None = None
-    agent: str | None = None
+    job: str | None = None  # the one that it is about
+    task: str | None = None  # the one that it is about
+    agent: str | None = None  # who wrote, held the task, or has died
     message: str | None = None  # the id of the mail
     holds_up: tuple[str, ...] = ()  # the tasks that cannot open until it is dealt with
     refs: tuple[str, ...] = ()  # the files that the mail points to
@@ -39,13 +40,14 @@ class FinishedWork(Frozen):
     kind: str  # task or job
     title: str
     verdict: str  # the last that its job gave; else completed, cancelled, aborted or the job's status
-    branch: str | None
+    branch: str | None  # where its work is
     at: str  # when, in UTC
-    checkout: Path | None
+    checkout: Path | None  # where it was done; for a task, the repository's main one
     result: str = ""  # what its agent said at the end
-    job: str | None = None
+    job: str | None = None  # the one that it was done as
     checks: tuple[str, ...] = ()  # the last verdict of each graph that judged it before the end, such as `qa PASS`
-    pr: str | None = None
+    pr: str | None = None  # the URL of its job's pull request
+    caveat: str | None = None  # why a completed task's work may not be whole
 
 
 class UserInbox(Frozen):
@@ -54,7 +56,7 @@ class UserInbox(Frozen):
     items: tuple[InboxItem, ...]  # by repository, and in each the oldest first; however old they are
     finished: tuple[FinishedWork, ...]  # oldest first
     since: str  # the time from which finished work is listed, in UTC
-    now: str
+    now: str  # when it was read, in UTC
     checkout: Path | None  # the caller's
     all: bool = False  # whether it covers the whole machine
     left_out: tuple[str, ...] = ()  # what is not listed, and how to see it
@@ -73,6 +75,10 @@ class Answered(Hop):
     away: bool = False  # that agent is not present, so the mail is held for it
 
 
-def answer_step(actor: Actor, item: str, why: str) -> Step:
+def answer_step(actor: Actor, item: str, why: str, text: str = "TEXT") -> Step:
     """The id is enough, so the command needs no -C."""
-    return Step(why, (actor.replace(folder="", voice="").command("answer", item, "TEXT"),))
+    return Step(why, (actor.replace(folder="", voice="").command("answer", item, text),))
+
+
+def retry_step(actor: Actor, item: str) -> Step:
+    return answer_step(actor, item, "To have the next run try it again", run_notices.RETRY)

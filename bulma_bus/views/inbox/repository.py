@@ -15,7 +15,7 @@ from bulma_bus.store.clock import stamp
 from bulma_bus.store.origins import Origin
 from bulma_bus.tasks.board import EXHAUSTED, TaskBoard
 from bulma_bus.views.inbox import jobs, mail, tasks
-from bulma_bus.views.inbox.records import DEAD_AGENT, FinishedWork, InboxItem, UserInbox
+from bulma_bus.views.inbox.records import BLOCKED_TASK, DEAD_AGENT, FinishedWork, InboxItem, UserInbox
 
 if TYPE_CHECKING:
     from bulma_bus.agents.actor import Actor
@@ -100,13 +100,19 @@ class _Reading:
         board, ended = self._board, self._ended
         self.unfinished_tasks = len(board.live)
         stopped = list(tasks.stopped(board, self.actor, ended))
-        told = {each.task for each in stopped}
+        told = {each.task for each in stopped} | {task.id for task in board.live if tasks.has_job_of_run(board, task)}
         self.items = [each for each in self.items if not (each.kind == DEAD_AGENT and each.task in told)] + stopped
         told = {each.task for each in self.items}
         self.items += [each for each in tasks.abandoned(board, self.actor) if each.task not in told]
+        self.items = [self._with_held_up(each) for each in self.items]
         for task in ended:
             if task.status != EXHAUSTED:
                 self.finished.append(tasks.finished(board, task, self._job_of(task)))
+
+    def _with_held_up(self, item: InboxItem) -> InboxItem:
+        if item.task and item.kind != BLOCKED_TASK:  # which has its own
+            return item.replace(holds_up=tasks.waiting_on(self._board, item.task))
+        return item
 
     def _job_of(self, task: TaskFile) -> FinishedWork | None:
         handoff = self._handoffs.get(task.job_checkout)

@@ -10,10 +10,12 @@ from bulma_bus.agents.roster import Roster
 from bulma_bus.agents.step import Step
 from bulma_bus.store import answered
 from bulma_bus.store.clock import parse_time, stamp
-from bulma_bus.tasks import finish_log
-from bulma_bus.tasks.board import BLOCKED, CLAIMED, EXHAUSTED, FINISHED
+from bulma_bus.store.names import is_handle
+from bulma_bus.tasks import claims, finish_log
+from bulma_bus.tasks.board import BLOCKED, CLAIMED, EXHAUSTED, FINISHED, RUN_TASK
 from bulma_bus.text import quoted
-from bulma_bus.views.inbox.records import BLOCKED_TASK, DEAD_AGENT, FinishedWork, InboxItem, answer_step
+from bulma_bus.views import run_notices, task_text
+from bulma_bus.views.inbox.records import BLOCKED_TASK, DEAD_AGENT, FinishedWork, InboxItem, answer_step, retry_step
 
 if TYPE_CHECKING:
     from bulma_bus.agents.actor import Actor
@@ -42,14 +44,28 @@ def stopped(board: TaskBoard, actor: Actor, ended: Sequence[TaskFile] = ()) -> I
             yield _never_completed(board, actor, root, below)
 
 
+def waiting_on(board: TaskBoard, root: str) -> tuple[str, ...]:
+    """The tasks that need `root`, directly or through others."""
+    needed_by: dict[str, list[str]] = {}
+    for task in board.live:
+        for need in board.waits_on(task):
+            needed_by.setdefault(need, []).append(task.id)
+    found, reached = set[str](), [root]
+    while reached:
+        new = set(needed_by.get(reached.pop(), ())) - found
+        found |= new
+        reached += new
+    return tuple(task.id for task in board.live if task.id in found)
+
+
 def _blocked(board: TaskBoard, actor: Actor, task: TaskFile) -> InboxItem:
     """Each claim has a new token, so a task that is blocked again has a new id."""
     project = board.tx.location.project
     item = answered.id_of(board.tx, project, task.id, task.created_at, task.claim, task.reason)
-    steps = (
-        answer_step(actor, item, "To answer, and open it again"),
-        Step("To give it up", (actor.command("task", "cancel", task.id),)),
-    )
+    go_on = answer_step(actor, item, "To answer, and open it again")
+    if run_notices.is_failure(task.reason):
+        go_on = retry_step(actor, item)
+    steps = (go_on, Step("To give it up", (actor.command("task", "cancel", task.id),)))
     return InboxItem(
         item,
         BLOCKED_TASK,
@@ -109,9 +125,19 @@ def abandoned(board: TaskBoard, actor: Actor) -> Iterator[InboxItem]:
             text = f"{task.holder} has shown no sign of life for so long that its claim on {task.id} has expired."
         item = answered.id_of(board.tx, project, task.id, task.claim, DEAD_AGENT)
         step = Step("Any agent may take it over. To open it again", (actor.command("task", "retry", task.id),))
+        if has_job_of_run(board, task):  # a retry would abort that job
+            step = Step(
+                "To go on with its job, start the run again", (actor.command("run", "--tasks") + " -- COMMAND",)
+            )
         heading = f"Nobody is working on {_named(task).removesuffix(',')}"
         at = task.renewed_at or None
         yield InboxItem(item, DEAD_AGENT, text, heading, (step,), project.path, at, task=task.id, agent=task.holder)
+
+
+def has_job_of_run(board: TaskBoard, task: TaskFile) -> bool:
+    """Whether `run --tasks` began the job that is under way for it, and so is what continues that job."""
+    agent = Roster(board.tx).get(task.job_holder) if task.has_job and is_handle(task.job_holder) else None
+    return bool(agent and agent.document.get(RUN_TASK))
 
 
 def finished(board: TaskBoard, task: TaskFile, job: FinishedWork | None) -> FinishedWork:
@@ -120,10 +146,11 @@ def finished(board: TaskBoard, task: TaskFile, job: FinishedWork | None) -> Fini
     found = FinishedWork(
         task.id, "task", task.title, task.status, branch, task.finished_at, checkout, result or task.reason
     )
+    found = found.replace(caveat=task.document.get(claims.CAVEAT) or None)
     if job is None or task.reason:  # it was not its job that ended it
         return found.replace(job=task.job or None)
     return found.replace(verdict=job.verdict, branch=branch or job.branch, job=job.id, checks=job.checks, pr=job.pr)
 
 
 def _named(task: TaskFile) -> str:
-    return f"{task.id}, {quoted(task.title, 60)},"
+    return f"{task.id}, {task_text.title(task.title)},"
