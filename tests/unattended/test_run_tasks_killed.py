@@ -58,6 +58,7 @@ def marked(mark):
     return found
 
 
+@pytest.mark.faults
 @pytest.mark.parametrize("seed", [14])
 def test_twenty_tasks_each_end_completed_once_or_in_the_inbox(seed, checkout, tmp_path):
     chance, night, mark = random.Random(seed), Night(tmp_path / "notes"), str(tmp_path)
