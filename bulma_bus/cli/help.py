@@ -59,18 +59,23 @@ def listing(commands: Sequence[Command], workflow: Workflow | None = None) -> st
 
 def of_command(command: Command, workflow: Workflow | None = None) -> str:
     command = _following(command, workflow)
-    blocks = [f"Usage: {usage(command)}", f"{_summary(command)}.", _params((*command.params, *GLOBALS))]
+    blocks = [_usage(command), f"{_summary(command)}.", _params((*command.params, *GLOBALS))]
     if any(param.name == "graph" for param in command.params):
         blocks.append(fill(_graphs(workflow), WIDTH))
     return "\n\n".join([*blocks, f"Example: {NAME} {command.example}"])
 
 
-def usage(command: Command) -> str:
-    words = []
+def _usage(command: Command) -> str:
+    """Broken only between arguments."""
+    found = [f"Usage: {NAME} {command.name}"]
     for param in command.params:
         word = f"[{param.usage}]" if param.flag and param.optional else param.usage
-        words.append(word + "..." if param.flag and param.kind in ("list", "pairs") else word)
-    return " ".join((NAME, command.name, *words))
+        if param.flag and param.kind in ("list", "pairs"):
+            word += "..."
+        if len(found[-1]) + len(word) >= WIDTH:
+            found.append(" " * len("Usage:"))
+        found[-1] += f" {word}"
+    return "\n".join(found)
 
 
 def reference() -> str:

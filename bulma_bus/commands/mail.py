@@ -31,6 +31,7 @@ def _send(bus: Bus, wait: float | None = None, **message: Any) -> Iterator[objec
             yield sent.replace(reply=reply)
 
 
+# The renderers of agents are behind a lambda, so that send and read do not load them.
 COMMANDS = (
     Command(
         "join",
@@ -52,7 +53,7 @@ COMMANDS = (
             Param("takeover", "--takeover", "take the name from a present session", "switch"),
         ),
         example_args="ada --role 'builds the API'",
-        render=agents.me,
+        render=lambda result: agents.me(result),
         access=WRITES_AS_AGENT,
     ),
     Command(
@@ -129,7 +130,7 @@ COMMANDS = (
         "whoami",
         "Show your name and your waiting mail",
         method=lambda bus: bus.whoami,
-        render=agents.me,
+        render=lambda result: agents.me(result),
         access=READS_AS_AGENT,
     ),
     Command(
@@ -137,7 +138,7 @@ COMMANDS = (
         "List the agents",
         method=lambda bus: bus.agents,
         params=(ALL.replace(help="those of every repository on this machine, with their addresses"),),
-        render=agents.listing,
+        render=lambda result: agents.listing(result),
         key="agents",
         access=READS,
     ),
@@ -145,7 +146,7 @@ COMMANDS = (
         "leave",
         "Give your name up; its mail is kept",
         method=lambda bus: bus.leave,
-        render=agents.left,
+        render=lambda result: agents.left(result),
         access=WRITES_AS_AGENT,
     ),
 )

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import active_frame, parts
 from bulma_bus.commands.render.layout import lines, paragraphs, steps, table
 from bulma_bus.commands.render.news import news
-from bulma_bus.handoff.active_frame import ActiveFrame
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.hop import Hop
-from bulma_bus.handoff.state import State
 from bulma_bus.text import blockquote, one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.active_frame import ActiveFrame
+    from bulma_bus.handoff.hop import Hop
+    from bulma_bus.handoff.state import State
 
 TEXT_SHOWN = 3000
 VERDICTS_SHOWN = 10

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
-from bulma_bus.agents.step import Step
 from bulma_bus.text import blockquote, one_line
+
+if TYPE_CHECKING:
+    from bulma_bus.agents.step import Step
 
 
 def joined(separator: str, *parts: object) -> str:

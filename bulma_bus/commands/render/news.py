@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from bulma_bus.commands.render.layout import lines
-from bulma_bus.handoff.hop import Hop
 from bulma_bus.text import quoted
+
+if TYPE_CHECKING:
+    from bulma_bus.handoff.hop import Hop
 
 
 def news(hop: Hop) -> str:

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render.layout import excerpt, joined, lines, paragraphs, some
 from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope
-from bulma_bus.hosts.skills import GraphFiles
 from bulma_bus.text import PATH_SHOWN, duration, one_line, quoted
-from bulma_bus.views.status import Slot
 
 if TYPE_CHECKING:
+    from bulma_bus.hosts.skills import GraphFiles
     from bulma_bus.leases.pool import Holding
+    from bulma_bus.views.status import Slot
 
 
 def load(files: GraphFiles | None) -> str:

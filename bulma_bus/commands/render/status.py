@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import parts
 from bulma_bus.commands.render.layout import excerpt, joined, lines, paragraphs, some, steps, table, titled
-from bulma_bus.handoff.job_table import Job
 from bulma_bus.handoff.workflow import MACHINE
 from bulma_bus.text import PATH_SHOWN, count, one_line, quoted
 
 if TYPE_CHECKING:
     from pathlib import Path
 
+    from bulma_bus.handoff.job_table import Job
     from bulma_bus.leases.resources import Claimant, ResourceStatus
     from bulma_bus.views.standing import LapCount
     from bulma_bus.views.status import Status
