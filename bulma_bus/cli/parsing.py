@@ -56,8 +56,6 @@ class Invocation:
             self.json = True
         elif word in ("--help", "-h"):
             self.help = True
-        elif word == "--all" and not self.command and self._asks_for_help():
-            self.everything = True
         elif word == "--version":
             self.version = True
         elif flag == "-C":
@@ -73,7 +71,9 @@ class Invocation:
 
     def _take(self, word: str, following: Iterator[str]) -> None:
         flag, equals, value = word.partition("=")
-        if not self.command:
+        if not self.command and word == "--all" and self._asks_for_help():
+            self.everything = True
+        elif not self.command:
             self._extend_name(word)
         elif not _looks_like_flag(flag):
             self._words.append(word)
@@ -90,11 +90,7 @@ class Invocation:
         if self.group and self._asks_for_help():
             return
         if not self.family:
-            if any(group.name == first for group in GROUPS):
-                raise BadInput(f"{first} is a group, and not part of a command's name. See {NAME} help {first}.")
-            known = [word for group in GROUPS for word in group.first_words.split()]
-            hint = "A command's flags come after it." if first.startswith("-") else did_you_mean(first, known)
-            raise BadInput(f"'{one_line(first, 40)}' is not a command. {hint} See {NAME} --help.")
+            raise _unknown(first)
         by_name = {command.name: command for command in self.family}
         self.command = by_name.get(name)
         if not self.command and len(self._names) > 1:
@@ -107,6 +103,14 @@ class Invocation:
         if self.family and not self.command and not self.help:
             verbs = ", ".join(command.name.split()[1] for command in self.family)
             raise BadInput(f"{self._names[0]} needs one of: {verbs}.")
+
+
+def _unknown(word: str) -> BadInput:
+    if any(group.name == word for group in GROUPS):
+        return BadInput(f"{word} is a group, and not part of a command's name. See {NAME} help {word}.")
+    known = [each for group in GROUPS for each in group.first_words.split()]
+    hint = "A command's flags come after it." if word.startswith("-") else did_you_mean(word, known)
+    return BadInput(f"'{one_line(word, 40)}' is not a command. {hint} See {NAME} --help.")
 
 
 def _own_value(command: Command, flag: str, following: Iterator[str]) -> str | None:

@@ -108,4 +108,4 @@ def test_a_paused_job_that_is_queued_is_listed_once(bus):
     bus.switch("qa")
     bus.job.pause("dev-1")
     out = cli("resume").out
-    assert "Queue: dev-1" in out and "Paused:" not in out
+    assert "Queue: dev-1 (paused)" in out and "Paused:" not in out

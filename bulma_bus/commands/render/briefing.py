@@ -86,8 +86,10 @@ def _is_all_there_is(briefing: Briefing) -> bool:
 
 
 def _others(briefing: Briefing, items: int) -> str:
+    paused = status.paused(briefing)
+    queue = tuple(f"{job} (paused)" if job in paused else job for job in briefing.qa.waiting)
     return lines(
-        briefing.uses_qa and parts.slot(briefing.qa, items, briefing.bus / "JOBS.md"),
+        briefing.uses_qa and parts.slot(briefing.qa.replace(waiting=queue), items, briefing.bus / "JOBS.md"),
         status.in_use(briefing, items),
         _jobs(briefing, items),
         status.worker_news(briefing, items),
@@ -148,8 +150,9 @@ def _paths(briefing: Briefing, items: int) -> str:
 def _jobs(briefing: Briefing, items: int) -> str:
     workers = [f"{job.id} ({quoted(job.kind, 20)}, {quoted(job.status, 30)})" for job in briefing.workers]
     told = {*briefing.qa.waiting, *(job.id for job in briefing.workers)}
-    told |= {each.who for resource in briefing.resources for each in resource.waiting if each.graph}
-    paused = [job.id for job in briefing.jobs if job.status == "paused" and job.id not in told]
+    waiters = (each for resource in briefing.resources for each in resource.waiting)
+    told |= {each.who for each in waiters if each.graph and each.checkout == str(briefing.checkout)}
+    paused = [job for job in status.paused(briefing) if job not in told]  # the queues say so of the others
     lists = (("Workers", workers), ("Paused", paused))
     return lines(
         *(f"{title}: {', '.join(some(found, items, briefing.bus / 'JOBS.md'))}" for title, found in lists if found)

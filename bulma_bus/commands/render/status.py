@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import parts
@@ -83,16 +83,23 @@ def _laps(laps: LapCount) -> str:
     return f"{laps.graph} {laps.used} of {laps.max_laps}"
 
 
+def paused(status: Status) -> list[str]:
+    return [job.id for job in status.jobs if job.status == "paused"]
+
+
 def in_use(status: Status, limit: int) -> str:
     """The resources' holders and queues."""
-    found = [resource_line(each, status.checkout, limit) for each in status.resources]
+    found = [resource_line(each, status.checkout, limit, paused(status)) for each in status.resources]
     return titled("Resources:", some(found, limit, "lock list"))
 
 
-def resource_line(resource: ResourceStatus, here: Path | None, limit: int) -> str:
+def resource_line(resource: ResourceStatus, here: Path | None, limit: int, paused_here: Container[str] = ()) -> str:
     def name(each: Claimant) -> str:
         where = each.checkout != str(here) and f"in {quoted(each.checkout, PATH_SHOWN)}"
-        notes = joined(", ", each.graph and quoted(each.graph, 40), where, each.expired and "expired")
+        is_paused = each.graph and not where and each.who in paused_here
+        notes = joined(
+            ", ", each.graph and quoted(each.graph, 40), where, is_paused and "paused", each.expired and "expired"
+        )
         return quoted(each.who, 60) + (f" ({notes})" if notes else "")
 
     holders, waiting = (", ".join(some(list(map(name, each)), limit)) for each in (resource.holders, resource.waiting))
