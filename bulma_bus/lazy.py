@@ -14,6 +14,10 @@ from __future__ import annotations
 import os
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
 
 class _Module:
     """Stands for a module until it is used. importlib's LazyLoader would do, but is not safe for threads in 3.11."""
@@ -42,12 +46,42 @@ def load_on_use(package: str, exports: dict[str, str] | None = None) -> None:
         for module, names in (exports or {}).items():
             if name in names.split():
                 return getattr(_import(f"{package}.{module}"), name)
-        stem = f"{namespace['__path__'][0]}/{name}"
-        if os.access(f"{stem}.py", os.F_OK) or os.access(f"{stem}/__init__.py", os.F_OK):
+        if _source(f"{namespace['__path__'][0]}/{name}"):
             return namespace.setdefault(name, _Module(f"{package}.{name}"))  # until the import puts the module there
         raise AttributeError(f"module {package!r} has no attribute {name!r}")
 
     namespace["__getattr__"] = find
+
+
+def find_directly() -> None:
+    """Spare our modules the search through every finder and suffix, which is a twentieth of a command.
+
+    This changes how the process imports, so only the command line calls it.
+    """
+    from importlib.machinery import ModuleSpec, SourceFileLoader
+
+    class Finder:
+        def find_spec(self, name: str, path: Sequence[str] | None, target: object = None) -> ModuleSpec | None:
+            if not (path and name.startswith("bulma_bus.")):
+                return None
+            stem = f"{path[0]}/{name.rpartition('.')[2]}"
+            if (file := _source(stem)) is None:
+                return None
+            spec = ModuleSpec(name, SourceFileLoader(name, file), origin=file)
+            spec.has_location = True
+            if file.endswith("/__init__.py"):
+                spec.submodule_search_locations = [stem]
+            return spec
+
+    sys.meta_path.insert(0, Finder())
+
+
+def _source(stem: str) -> str | None:
+    """The file of the module or the package at this path."""
+    for file in (f"{stem}.py", f"{stem}/__init__.py"):
+        if os.access(file, os.F_OK):
+            return file
+    return None
 
 
 def _import(name: str) -> object:

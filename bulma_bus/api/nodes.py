@@ -29,8 +29,10 @@ class Nodes(Group):
     ) -> Iterator[Node]:
         """Enter now, yield the `Node`, and exit when the block ends: with the result `ok`, or `error` if it raised.
 
-        with bus.node("plan"):
-            write_the_plan()
+            with bus.node("plan"):
+                write_the_plan()
+
+        Raises what `enter` raises.
         """
         job, worker = meant(self._context, job, worker)
         entered = self.enter(node, job=job, claim=claim, worker=worker)
