@@ -6,9 +6,11 @@ import re
 GAP = "..."
 _CLAIM = r"\b[cf][0-9a-f]{8}\b"
 _MESSAGE = r"\bmsg-[0-9a-z]{8,}\b"
+_ITEM = r"\bq-[0-9a-z]{7}\b"
 _AMOUNT = r"\d+(\.\d+)? ?(ms|[smhd]|min|(second|minute|hour|day)s?)\b"
 _VARYING = {
     _MESSAGE: "MESSAGE",
+    _ITEM: "ITEM",
     r"\b[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}\b": "UUID",
     r"\b[0-9a-f]{6,64}\b": "HEX",
     r"\b\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|\+00:00)?)?|\b\d\d:\d\d(:\d\d)?\b": "TIME",
@@ -65,13 +67,13 @@ def _steady_lines(text):
 
 
 class Names:
-    """Which real claim or message each one on the page stands for."""
+    """Which real claim, message or inbox item each one on the page stands for."""
 
     def __init__(self):
         self._real, self._latest = {}, {}
 
     def learn(self, shown, real):
-        for kind in (_CLAIM, _MESSAGE):
+        for kind in (_CLAIM, _MESSAGE, _ITEM):
             if printed := re.findall(kind, real):
                 self._real.update(zip(re.findall(kind, shown), printed, strict=False))
                 self._latest[kind] = printed[-1]

@@ -10,8 +10,8 @@ In a block
   `$ command`           is run. It may go on over lines that end in a backslash, or with a here-document.
   `$ command  # exit 3` must exit with that code. Every other command must exit with 0.
   `...`                 alone on a line stands for any lines that are left out. An update keeps it.
-  Other lines are the output, with stderr. Times, durations, commits, claims, message ids and spacing may differ.
-  A claim or a message id in a command (`--claim c1a2b3c4d`, `ack msg-my36hise704f77`) stands for the real one that was
+  Other lines are the output, with stderr. Times, durations, commits, claims, ids and spacing may differ.
+  A claim, a message or an inbox item in a command (c1a2b3c4d, msg-my36hise, q-3r5apt7) stands for the real one that was
   printed where the page shows it. If the page does not show it, it stands for the last one printed.
 
 In comments, which a reader does not see
@@ -29,7 +29,6 @@ A command costs a tenth of a second, so keep a page to about twenty. A ```sh blo
 """
 
 import os
-import zlib
 
 import pytest
 
@@ -38,12 +37,6 @@ from manual.shell import Shell
 from support import ROOT
 
 PAGES = [page for page in pages.ALL if "```console" in page.read_text()]
-# Pages whose blocks were written before they were run, by a checksum of those blocks.
-NOT_CONVERTED = {4280883749, 2681083078, 993533008, 3089741367, 805219257, 917682332, 1728150719}
-
-
-def checksum(text):
-    return zlib.crc32("".join(part.partition("```")[0] for part in text.split("```console")[1:]).encode())
 
 
 @pytest.fixture
@@ -79,8 +72,6 @@ def with_real_outputs(text, shell):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_a_page_shows_real_output(page, shell):
     text = page.read_text()
-    if checksum(text) in NOT_CONVERTED:
-        pytest.skip("its examples are not written to be run yet")
     real = with_real_outputs(text, shell)
     if real == text:
         return
