@@ -65,10 +65,9 @@ class JobFile:
         self._workflow = workflow
         self.folder = folder
         path = self.folder / "job.md"
-        self.document, self._results = tx.read_or_set_aside(path, _parse) or _blank(path)
+        self._data, self.document, self._results = tx.read_or_set_aside(path, _parse) or _blank(path)
         self.parked = self._graphs("parked")  # requests that a worker left for the main thread to send
         self.unapplied = self._graphs("unapplied")  # results that no frame of this job has received
-        self._as_found = self._render()
 
     @property
     def worker_result(self) -> Path:
@@ -141,25 +140,33 @@ class JobFile:
                 self.document.set(key, value)
 
     def save(self) -> None:
-        if (data := self._render()) != self._as_found:
+        for key, graphs in (("parked", self.parked), ("unapplied", self.unapplied)):
+            if graphs != self._graphs(key):
+                self.document.set(key, ",".join(sorted(graphs)))
+        data = _render(self.document, self._results)
+        if data != self._data and data != self._as_found():
             self.tx.write(self.document.path, data)
+
+    def _as_found(self) -> bytes:
+        """What `save` would write if nothing had changed. A file that differs only in its form is left alone."""
+        path = self.document.path
+        _, document, results = _blank(path) if self._data is None else _parse(path, self._data)
+        return _render(document, results)
 
     def _graphs(self, key: str) -> set[str]:
         return {name for name in self.document.names(key) if name in self._workflow()}
 
-    def _render(self) -> bytes:
-        for key, graphs in (("parked", self.parked), ("unapplied", self.unapplied)):
-            if graphs != self._graphs(key):
-                self.document.set(key, ",".join(sorted(graphs)))
-        if self._results.rows:
-            self.document.body = self._results.render()
-        return self.document.to_bytes()
+
+def _blank(path: Path) -> tuple[bytes | None, Document, Table]:
+    return None, Document(path), Table(path, "", _RESULT_COLUMNS)
 
 
-def _blank(path: Path) -> tuple[Document, Table]:
-    return Document(path), Table(path, "", _RESULT_COLUMNS)
-
-
-def _parse(path: Path, data: bytes) -> tuple[Document, Table]:
+def _parse(path: Path, data: bytes) -> tuple[bytes | None, Document, Table]:
     document = Document.parse(path, data)
-    return document, Table(path, document.body, _RESULT_COLUMNS, first=document.body_line)
+    return data, document, Table(path, document.body, _RESULT_COLUMNS, first=document.body_line)
+
+
+def _render(document: Document, results: Table) -> bytes:
+    if results.rows:
+        document.body = results.render()
+    return document.to_bytes()

@@ -161,25 +161,21 @@ class TaskBoard:
     def live(self) -> list[TaskFile]:
         """The unfinished tasks, oldest first. To change one that is open, `get` it first."""
         known, found = _open_tasks(self.records.folder), []
-        paths = self.records.paths()
-        if len(known) > 2 * len(paths):  # most have finished
+        ids = self.records.stems()
+        if len(known) > 2 * len(ids):  # most have finished
             known.clear()
-        for path in paths:
-            task = self._listed(path, known)
+        for task_id in ids:
+            task = self._listed(task_id, known)
             if task and task.status not in FINISHED:
                 found.append(task)
         return found
 
-    def _listed(self, path: Path, known: dict[str, tuple[Signature, TaskFile]]) -> TaskFile | None:
-        task_id = path.stem
+    def _listed(self, task_id: str, known: dict[str, tuple[Signature, TaskFile]]) -> TaskFile | None:
         if task_id in self._files:
             return self._files[task_id]
         earlier, task = known.get(task_id, (None, None))
-        if task:
-            path = task.document.path  # the same, with its text and its hash worked out already
-        current = signature(path)
-        if self.tx.modified(path) == self.tx.now:  # a commit that is under way has its own version
-            current = None
+        path = task.document.path if task else self.records.folder / f"{task_id}.md"  # a new one is slow to make
+        current = None if self.tx.has_changed(path) else signature(path)  # a commit has its own version
         if current is None or current != earlier:
             task = self.read(path)
         if current and task and task.status == OPEN:

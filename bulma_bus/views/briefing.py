@@ -180,10 +180,10 @@ def _about_caller(
 
 
 def _titles(records: Records, is_finished: Callable[[Document], bool]) -> Titles:
-    paths = records.paths()
-    newest = [records.tx.read_or_report(path, Document.parse) for path in paths[::-1][:TITLES_READ]]
-    titles = {each.path.stem: title_of(each) for each in newest if each and not is_finished(each)}
-    return Titles(len(paths) - len(newest) + len(titles), titles)
+    ids = records.stems()[::-1]
+    newest = {key: records.tx.read_or_report(records.folder / f"{key}.md", Document.parse) for key in ids[:TITLES_READ]}
+    titles = {key: title_of(each) for key, each in newest.items() if each and not is_finished(each)}
+    return Titles(len(ids) - len(newest) + len(titles), titles)
 
 
 def _about(handoff: HandOff, frame: Frame | None, state: State | None) -> dict[str, Any]:
