@@ -48,6 +48,13 @@ def test_every_link_leads_to_a_file(page):
         )
 
 
+def test_every_link_to_a_heading_finds_it():
+    for page in (each for each in PAGES if not each.is_relative_to(ROOT / "skills")):
+        for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#([^)]+)\)", page.read_text()):
+            headings = re.findall(r"(?m)^#+ (.+)", (page.parent / (target or page.name)).read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings], page
+
+
 def test_the_command_reference_is_up_to_date():
     assert (ROOT / "docs" / "commands.md").read_text() == help.reference()
 

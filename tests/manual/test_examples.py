@@ -45,6 +45,15 @@ def shell(checkout, tmp_path):
         yield shell
 
 
+def run_patiently(shell, command, person):
+    """`resume` gives git one second, which a busy machine can miss. It only reads, so it can be asked again."""
+    for _ in range(5):
+        code, printed = shell.run(command, person=person)
+        if "git gave no answer in a second" not in printed:
+            break
+    return code, printed
+
+
 def with_real_outputs(text, shell):
     """Run the page. Returns it as it is if every output agrees, and otherwise with the real outputs."""
     names, pieces, agrees = outputs.Names(), [], True
@@ -57,7 +66,7 @@ def with_real_outputs(text, shell):
             names.learn("", printed)
         else:
             command = names.made_real(part.command)
-            code, printed = shell.run(command, person=part.person)
+            code, printed = run_patiently(shell, command, part.person)
             assert code == part.code, f"$ {command}\n{printed}\nIt exited with {code}, not {part.code}."
             real = outputs.abridged(printed, like=part.output)
             names.learn("", printed)
