@@ -97,17 +97,19 @@ class _Reading:
 
     def add_tasks(self) -> None:
         """After the jobs. What a task's job waits for is the task's matter too."""
-        board, ended = self._board, self._ended
-        self.unfinished_tasks = len(board.live)
-        stopped = list(tasks.stopped(board, self.actor, ended))
+        self.unfinished_tasks = len(self._board.live)
+        self._add_task_items(self._board)
+        for task in self._ended:
+            if task.status != EXHAUSTED:
+                self.finished.append(tasks.finished(self._board, task, self._job_of(task)))
+
+    def _add_task_items(self, board: TaskBoard) -> None:
+        stopped = list(tasks.stopped(board, self.actor, self._ended))
         told = {each.task for each in stopped} | {task.id for task in board.live if tasks.has_job_of_run(board, task)}
         self.items = [each for each in self.items if not (each.kind == DEAD_AGENT and each.task in told)] + stopped
         told = {each.task for each in self.items}
         self.items += [each for each in tasks.abandoned(board, self.actor) if each.task not in told]
         self.items = [self._with_held_up(each) for each in self.items]
-        for task in ended:
-            if task.status != EXHAUSTED:
-                self.finished.append(tasks.finished(board, task, self._job_of(task)))
 
     def _with_held_up(self, item: InboxItem) -> InboxItem:
         if item.task and item.kind != BLOCKED_TASK:  # which has its own
