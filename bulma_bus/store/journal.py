@@ -244,16 +244,23 @@ def _is_folder(path: Path) -> bool:
 
 
 def _serialize(location: Location, changes: Sequence[Change]) -> bytes:
-    import json
-
     steps = []
     for change in changes:
-        step: dict[str, object] = {"kind": change.kind, "path": str(change.path.relative_to(location.home))}
+        step: dict[str, str | int] = {"kind": change.kind, "path": str(change.path.relative_to(location.home))}
         if change.source:
             step["source"] = str(change.source.relative_to(location.home))
         if change.before:
             step["before"] = change.before
         if change.kind == "append":
             step |= {"offset": change.offset, "text": change.data.decode()}
-        steps.append(json.dumps(step))
+        steps.append("{" + ", ".join(f'"{key}": {_as_json(value)}' for key, value in step.items()) + "}")
     return ("[\n" + ",\n".join(steps) + "\n]\n").encode()
+
+
+def _as_json(value: str | int) -> str:
+    """Plain text needs no escapes, which spares `read` the import of json."""
+    if isinstance(value, str) and value.isascii() and value.isprintable() and '"' not in value and "\\" not in value:
+        return f'"{value}"'
+    import json
+
+    return json.dumps(value)
