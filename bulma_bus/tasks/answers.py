@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.frozen import Frozen
 from bulma_bus.store.clock import stamp
 from bulma_bus.store.records import Records
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.tasks.board import TaskBoard, TaskFile
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
 
 from bulma_bus.agents.actor import PERSON, USER
 from bulma_bus.frozen import Frozen
@@ -14,7 +13,10 @@ from bulma_bus.tasks import answers
 from bulma_bus.tasks.answers import TaskAnswer
 from bulma_bus.tasks.board import BLOCKED
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.tasks.board import TaskBoard, TaskFile
 
 

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.text import blockquote, quoted
 from bulma_bus.views import run_notices
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.tasks.answers import TaskAnswer
     from bulma_bus.views.task_background import Prerequisite

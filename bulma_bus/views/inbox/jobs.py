@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from bulma_bus.agents import presence
 from bulma_bus.agents.roster import Roster
@@ -19,6 +18,7 @@ from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.views import run_notices, task_text
 from bulma_bus.views.inbox.records import DEAD_AGENT, FinishedWork, InboxItem, answer_step, retry_step
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.handoff import HandOff
     from bulma_bus.handoff.job_table import Job

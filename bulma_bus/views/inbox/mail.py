@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import BUS, USER
 from bulma_bus.agents.roster import Roster
@@ -17,6 +16,7 @@ from bulma_bus.text import count, quoted
 from bulma_bus.views import agents
 from bulma_bus.views.inbox.records import FAILING_BELL, MAIL, InboxItem, answer_step
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.agents.actor import Actor
     from bulma_bus.mail.messages import Message

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from bulma_bus.errors import BusError
 from bulma_bus.handoff.handoff import HandOff
@@ -17,6 +16,7 @@ from bulma_bus.tasks.board import EXHAUSTED, TaskBoard
 from bulma_bus.views.inbox import jobs, mail, tasks
 from bulma_bus.views.inbox.records import BLOCKED_TASK, DEAD_AGENT, FinishedWork, InboxItem, UserInbox
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.agents.actor import Actor
     from bulma_bus.store.location import Checkout

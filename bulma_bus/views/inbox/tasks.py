@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.agents import presence
 from bulma_bus.agents.roster import Roster
@@ -17,6 +16,7 @@ from bulma_bus.text import quoted
 from bulma_bus.views import run_notices, task_text
 from bulma_bus.views.inbox.records import BLOCKED_TASK, DEAD_AGENT, FinishedWork, InboxItem, answer_step, retry_step
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.agents.actor import Actor
     from bulma_bus.tasks.board import TaskBoard, TaskFile
