@@ -11,6 +11,7 @@ import checkouts
 import transcripts
 
 from bulma_bus import Bus
+from bulma_bus.services import pruning
 from bulma_bus.store.clock import stamp
 
 BODY = "x" * 1024
@@ -35,7 +36,7 @@ def aged(folder: Path) -> None:
     for counter in ("tasks", "envelopes"):
         (bus.path / counter / ".last").write_text("10099\n")
     ledger(bus.path / "RUN_LOG.tsv", 1_000_000)
-    bus.doctor(fix=True)  # indexes them
+    pruning.rebuild_events(bus._context)  # as `doctor --fix` would, without reading everything again and again
     project = transcripts.Project(folder)
     project.add_old(5000)
     project.add_last(megabytes=500)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 FAULTS = "tests/faults/test_every_command.py"
-SOAK = "tests/faults/test_soak.py::test_a_short_soak"
 
 # What is removed, from which file, by which replacement, and the tests that have to fail.
 MUTATIONS = [
@@ -56,7 +55,7 @@ MUTATIONS = [
         "leases/pool.py",
         "if not entry.slot and not self._obstacle(entry):",
         "if not entry.slot:",
-        SOAK,
+        "tests/leases",
     ),
     ("a pool's numbering of its slots", "leases/pool.py", " if number not in used", "", "tests/leases"),
 ]
@@ -75,10 +74,9 @@ def caught_by(file: str, old: str, new: str, tests: str) -> str | None:
 
 
 def first_failure(root: Path, tests: str) -> str | None:
-    with tempfile.TemporaryDirectory() as scratch:  # a soak that fails keeps its files
-        command = [sys.executable, "-m", "pytest", "-q", "-x", "-n0", "--tb=no", tests]
-        env = os.environ | {"PYTHONPATH": str(root), "TMPDIR": scratch}
-        lines = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True).stdout.splitlines()
+    command = [sys.executable, "-m", "pytest", "-q", "-x", "-n0", "--tb=no", tests]
+    env = os.environ | {"PYTHONPATH": str(root)}
+    lines = subprocess.run(command, cwd=root, env=env, capture_output=True, text=True).stdout.splitlines()
     return next((line.split(" - ")[0].removeprefix("FAILED ") for line in lines if line.startswith("FAILED")), None)
 
 

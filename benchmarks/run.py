@@ -156,7 +156,7 @@ class Run:
         self._note_target(measure, ratio, f"at least {least:g} ×", holds=ratio >= least)
 
     def _note_target(self, measure: str, ratio: float, target: str, *, holds: bool) -> None:
-        self.targets.append((measure, f"{ratio:.2f} ×", target, "yes" if holds else "**no**"))
+        self.targets.append((measure, f"{ratio:.3f} ×", target, "yes" if holds else "**no**"))
 
     def _sender(self, name: str, folder: object, count: int) -> Words:
         python = (self.peers if name in ("simplebroker", "persist_queue") else self.ours) / "python"
