@@ -4,7 +4,7 @@ import gc
 import sys
 
 from bulma_bus.hooks import entry as hook
-from bulma_bus.lazy import load_on_use
+from bulma_bus.lazy import find_directly, load_on_use
 
 load_on_use(__name__)
 
@@ -16,6 +16,7 @@ def main(argv: list[str] | None = None) -> int:
         return _dispatch(argv)
     # A command is over in a blink, so looking for garbage while it loads and as it exits is a tenth of its time.
     gc.set_threshold(100_000)
+    find_directly()
     try:
         return _dispatch(sys.argv[1:])
     finally:

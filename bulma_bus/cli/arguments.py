@@ -7,13 +7,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Sequence
-from typing import Any
 
 from bulma_bus.commands.declare import GLOBALS, Command, Param
 from bulma_bus.errors import BadInput
 from bulma_bus.store.formats.encoding import MAX_BODY_BYTES, encoding_of
 from bulma_bus.system.program import NAME
 from bulma_bus.text import one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 BODY_FILE = "--body-file"
 _TWO_BODIES = f"The text is given twice. Give it directly or with {BODY_FILE}, not both."

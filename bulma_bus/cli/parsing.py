@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from bulma_bus.cli.arguments import bind, flags_of
 from bulma_bus.commands.declare import Command
@@ -11,6 +10,10 @@ from bulma_bus.commands.registry import GROUPS, Group, commands_for
 from bulma_bus.errors import BadInput
 from bulma_bus.system.program import NAME
 from bulma_bus.text import did_you_mean, one_line
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 class Invocation:

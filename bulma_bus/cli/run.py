@@ -8,13 +8,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, suppress
 from itertools import groupby
-from typing import Any
 
 from bulma_bus import __version__
 from bulma_bus.api.bus import Bus
 from bulma_bus.cli import help, launches, terminal
 from bulma_bus.cli.parsing import Invocation
-from bulma_bus.commands.declare import Command, Server, json_of
+from bulma_bus.commands.declare import Command, Server, Servers, json_of
 from bulma_bus.errors import BadInput, BusError, DiskError
 from bulma_bus.hooks import entry
 from bulma_bus.hosts import sandbox
@@ -22,6 +21,10 @@ from bulma_bus.mcp import server
 from bulma_bus.services import vocabulary
 from bulma_bus.system.program import NAME, NO_MCP
 from bulma_bus.text import printable, printable_json
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
 
 
 def run(argv: list[str]) -> int:
@@ -104,7 +107,7 @@ class _Unprintable(Exception):
     pass
 
 
-class _Servers:
+class _Servers(Servers):
     def __init__(self, invocation: Invocation) -> None:
         self._invocation = invocation
 

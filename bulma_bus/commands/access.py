@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from typing import Literal
-
 from bulma_bus.frozen import Frozen
 
-# Whether install lets a host run the command without asking its user. Only what stays inside the bus may be allowed. A
-# host's rules cannot tell one flag from another, so a command with a flag that reaches further is at most allowed bare.
-Permission = Literal["asks", "without arguments", "allowed"]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Literal
+
+    # Whether install lets a host run the command without asking its user. Only what stays inside the bus may be
+    # allowed. A host's rules cannot tell one flag from another, so a command with a flag that reaches further is at
+    # most allowed bare.
+    Permission = Literal["asks", "without arguments", "allowed"]
 
 
 class Access(Frozen):

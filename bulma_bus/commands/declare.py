@@ -5,18 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from bulma_bus.commands.access import Access
 from bulma_bus.frozen import Frozen, jsonable
 from bulma_bus.handoff import workflow
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any, Literal
+
     from bulma_bus.api.bus import Bus
     from bulma_bus.handoff.workflow import Workflow
 
-# pairs: KEY=VALUE, repeatable. body: --body or --body-file, or a positional if it has no flag. rest: all after `--`.
-Kind = Literal["text", "number", "integer", "switch", "list", "pairs", "body", "rest"]
+    # pairs: KEY=VALUE, repeatable. body: --body or --body-file, or a positional if it has no flag.
+    # rest: all after `--`.
+    Kind = Literal["text", "number", "integer", "switch", "list", "pairs", "body", "rest"]
+
 
 # One idea under two names. A flag is declared, and so taught, by the first; the command line takes the second too.
 OTHER_NAMES = {"--wait": "--timeout", "--status": "--state", "--tags": "--tag"}
@@ -50,12 +54,14 @@ class Param(Frozen):
         return self.usage.startswith("[") or (self.flag is not None and not self.required)
 
 
-class Servers(Protocol):
+class Servers:
     """The other front ends. The command line offers them, since nothing here may import them."""
 
-    def hook(self, wait: bool = False, at_start: bool = False) -> int: ...
+    def hook(self, wait: bool = False, at_start: bool = False) -> int:
+        raise NotImplementedError
 
-    def mcp(self, tools: str = "default", **bell: Any) -> int: ...
+    def mcp(self, tools: str = "default", **bell: Any) -> int:
+        raise NotImplementedError
 
 
 class Server(Frozen):

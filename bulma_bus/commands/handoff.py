@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 from bulma_bus.commands.access import READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, JOB, PR, WORKER, Command, Param
@@ -12,7 +11,10 @@ from bulma_bus.commands.render import briefing, checkout, handoff, ledger, overv
 from bulma_bus.errors import BadInput
 from bulma_bus.services import attention
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.api.bus import Bus
     from bulma_bus.handoff.workflow import Workflow
 

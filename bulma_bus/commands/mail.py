@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
 
 from bulma_bus.commands.access import READS, READS_AS_AGENT, WRITES_AS_AGENT
 from bulma_bus.commands.declare import ALL, KEY, TASK, TEXT, Command, Param
 from bulma_bus.commands.render import agents, mail
 from bulma_bus.store.clock import check_seconds
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.api.bus import Bus
 
 _KIND = Param("kind", "--kind KIND", "note (default), task, question, finding, decision or result")

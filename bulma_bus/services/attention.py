@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
-
 from bulma_bus.services import everywhere, user_inbox
 from bulma_bus.services.transitions import viewing
 from bulma_bus.tasks.board import TaskBoard
 from bulma_bus.views.attention import may_need_person
 from bulma_bus.views.status import Status, problems_of, status_fields, with_shared_slots
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from typing import Any
+
     from bulma_bus.context import Context
     from bulma_bus.handoff.handoff import HandOff
     from bulma_bus.services.everywhere import Overview

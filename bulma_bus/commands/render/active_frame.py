@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.commands.render import parts
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, some
 from bulma_bus.handoff.state import ASKED_TOKEN, State
 from bulma_bus.text import count, one_line, quoted
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.active_frame import ActiveFrame
     from bulma_bus.handoff.answering import Answer

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import ASSERTED, command_line
 from bulma_bus.commands.render.layout import joined, lines, some, table, titled
 from bulma_bus.text import PATH_SHOWN, count, one_line, quoted
 from bulma_bus.views.agents import OPEN_CHECKED, Agent, Me
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.views.colleagues import Colleague
 

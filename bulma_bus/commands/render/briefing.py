@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.agents.actor import USER
 from bulma_bus.commands.render import active_frame, agents, git_facts, last_session, layout, parts, status, tasks
 from bulma_bus.commands.render.layout import lines, paragraphs, some
 from bulma_bus.text import one_line, printable, quoted
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.views.briefing import Briefing, Titles
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.commands.render import agents, attention, parts, tasks
 from bulma_bus.commands.render import status as shared
 from bulma_bus.commands.render.layout import lines, paragraphs, some, steps
 from bulma_bus.text import count, one_line
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.services.attention import PersonsStatus
     from bulma_bus.views.status import Status

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.commands.render.layout import joined, lines
 from bulma_bus.text import count, one_line, quoted
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.views.git_facts import GitFacts
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import active_frame, parts
 from bulma_bus.commands.render.layout import lines, paragraphs, steps, table
@@ -11,6 +10,7 @@ from bulma_bus.commands.render.news import news
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.text import blockquote, one_line
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.active_frame import ActiveFrame
     from bulma_bus.handoff.hop import Hop

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.text import blockquote, one_line
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.agents.step import Step
 

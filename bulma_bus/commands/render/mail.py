@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import ASSERTED, BUS, PERSON, command_line
 from bulma_bus.commands.render.layout import joined, lines, paragraphs, repeat, table
 from bulma_bus.mail.messages import NEEDS_ANSWER, UNREAD, Message, state_of
 from bulma_bus.text import PATH_SHOWN, blockquote, count, one_line
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.mail.reading import Acked, Inbox, Waiting
     from bulma_bus.mail.sending import Sent

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from bulma_bus.commands.render.layout import lines
 from bulma_bus.text import quoted
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.handoff.hop import Hop
 

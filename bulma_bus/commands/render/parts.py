@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render.layout import excerpt, joined, lines, paragraphs, some
 from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope
 from bulma_bus.text import PATH_SHOWN, duration, one_line, quoted
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.hosts.skills import GraphFiles
     from bulma_bus.leases.pool import Holding

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render import parts
 from bulma_bus.commands.render.layout import excerpt, joined, lines, paragraphs, some, steps, table, titled
 from bulma_bus.handoff.workflow import MACHINE
 from bulma_bus.text import PATH_SHOWN, count, one_line, quoted
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathlib import Path
 

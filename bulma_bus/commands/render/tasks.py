@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.agents.actor import BUS
 from bulma_bus.commands.render.layout import excerpt, lines, paragraphs, repeat, some, steps, table, titled
 from bulma_bus.text import blockquote, count, one_line, quoted
 from bulma_bus.views import task_text
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.tasks.adding import Imported
     from bulma_bus.tasks.answers import TaskAnswer
