@@ -37,19 +37,21 @@ class _Run:
 
     def __init__(self, runner: Runner) -> None:
         self._runner = runner
+        self._output = runner.checkout.with_name("last-run")
         self._process: subprocess.Popen | None = None
 
     def goes_on(self) -> bool:
         if self._process and self._process.poll() is None:
             return True
         if self._process and self._process.returncode not in FINE:
-            note("error", f"run --tasks exited with {self._process.returncode}")
+            note("error", f"run --tasks exited with {self._process.returncode}. See {self._output}")
         self._process = None
         if leftovers.tasks_astray(self._runner.bus):
             command = [sys.executable, "-m", "bulma_bus", "run", "--tasks", "--parallel=3", "--", *AGENT]
-            self._process = subprocess.Popen(
-                command, cwd=self._runner.checkout, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL
-            )
+            with self._output.open("a") as output:
+                self._process = subprocess.Popen(
+                    command, cwd=self._runner.checkout, stdin=subprocess.DEVNULL, stdout=output, stderr=output
+                )
         return self._process is not None
 
     def stop(self) -> None:

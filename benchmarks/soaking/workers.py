@@ -155,6 +155,8 @@ class Shipper(Worker):
 
     def use(self, here: Briefing) -> None:
         """A verdict that is accepted shows that the slot was held all the while."""
+        if not here.holds:  # the machine's claim was ended while `resume` was reading
+            return
         (held,) = here.holds
         line = ("using", resource_key(held.resource, self.repository), held.slot, held.claim)
         note(*line)
