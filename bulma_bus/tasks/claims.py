@@ -126,7 +126,7 @@ def next_for(board: TaskBoard, actor: Actor) -> TaskFile:
             return board.get(task.id)
         reasons.append(why)
     more = f"; and {len(reasons) - REASONS_GIVEN} more" if len(reasons) > REASONS_GIVEN else ""
-    cause = "; ".join(reasons[:REASONS_GIVEN]) + more if reasons else "none is unfinished"
+    cause = "; ".join(reasons[:REASONS_GIVEN]) + more if reasons else "the board has no unfinished task"
     raise NothingToClaim(f"No task is open for {actor.name}: {cause}.")
 
 

@@ -41,7 +41,7 @@ def _built_in_hops(handoff: HandOff, frame: Frame, own: tuple[str, ...]) -> Iter
     graph, lack = handoff.graph_of(frame), readiness.lack_of(handoff, frame)
     hand_overs = list(_hand_overs(handoff, frame, own, lack)) if graph.suggests and not handoff.run else []
     endings = tuple(handoff.command("finish", frame.graph, verdict, *own) for verdict in graph.verdicts)
-    choose = "the one that is true (--body-file PATH adds the details)"
+    choose = "run the one that is true (--body-file PATH adds the details)"
     if lack and not handoff.run:
         ending = Step(
             "To end without a pass: as blocked, or as done only if the user has waived the verdict", endings[::-1]

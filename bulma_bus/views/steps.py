@@ -139,7 +139,7 @@ def worker_steps(handoff: HandOff, row: Job) -> tuple[Step, ...]:
     steps = list(_workers_qa(handoff, row, own))
     if row.lane == WORKER or file.worker:
         endings = tuple(handoff.actor.command("finish", graph, each, *own) for each in workers.endings(handoff, row))
-        steps.append(Step("When the work is over, the one that is true", endings))
+        steps.append(Step("When the work is over, run the one that is true", endings))
     return tuple(steps)
 
 

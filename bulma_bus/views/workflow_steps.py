@@ -80,7 +80,9 @@ class Choices:
                 ready.append((not has_passed and target == DONE, self._command(*words)))
                 outcomes.setdefault(self._outcome(target), []).append(verdict)
         if ready:
-            when = f"When {self._graph.name} has its verdict, the one that is true (--body-file PATH adds the details)"
+            when = (
+                f"When {self._graph.name} has its verdict, run the one that is true (--body-file PATH adds the details)"
+            )
             where = "; ".join(f"{' or '.join(verdicts)} {outcome}" for outcome, verdicts in outcomes.items())
             commands = tuple(command for _, command in sorted(ready, key=lambda each: each[0]))
             needs_more = not is_first_ready and steps[0].commands

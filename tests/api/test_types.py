@@ -7,7 +7,7 @@ import pytest
 
 import bulma_bus
 from bulma_bus import BadInput, Bus, Finish, Switch, Wait
-from compatibility.surface import classes, surface
+from compatibility.public import records
 from support import files
 
 RIGHT = {"str": "qa", "int": 1, "float": 1, "Mapping": {}, "Sequence": ["qa"], "os.PathLike": "qa"}
@@ -41,9 +41,7 @@ def test_every_argument_of_the_wrong_type_is_bad_input_and_changes_nothing(ada, 
 
 
 def test_every_public_method_and_record_has_a_docstring(bus):
-    known = classes()
-    names = [line.split()[1].rstrip(":") for line in surface() if line.startswith(("record ", "export "))]
-    public = [*methods(bus), *(each for name in names for each in known[name] if len(known[name]) == 1)]
+    public = [*methods(bus), *records()]
     assert [each.__qualname__ for each in public if not each.__doc__] == []
     assert all(getattr(bulma_bus, name).__doc__ for name in bulma_bus.__all__)
 

@@ -139,6 +139,14 @@ def test_the_night_demo_has_a_run_the_inbox_an_answer_and_the_finished_work():
 def test_the_demo_plays_on_a_home_of_its_own(home):
     out = cli("demo").out
     assert all(
-        each in out for each in ("qa→triage TRIAGE_REQUEST", "position 1", "crashed", "$ cat STACK.md", "no problems")
+        each in out
+        for each in (
+            "[FAILED, exit 1] pytest",
+            "developer→qa",
+            "position 1",
+            "crashed",
+            "$ cat STACK.md",
+            "no problems",
+        )
     )
     assert not home.exists()

@@ -66,12 +66,12 @@ def test_a_transition_says_when_another_branch_is_checked_out(bus, checkout):
 
 def test_the_bus_counts_each_graphs_verdicts_and_knows_which_is_new():
     cli("start developer --job dev-1 --branch main")
-    for graph, number in (("qa", 1), ("reviewer", 1), ("qa", 2)):
+    for graph, times in (("qa", "once"), ("reviewer", "once"), ("qa", "2 times")):
         cli(f"switch {graph}")
-        assert f"FAIL number {number} from {graph}" in cli(f"finish {graph} FAIL --job dev-1").out
+        assert f"{graph} has said FAIL {times}" in cli(f"finish {graph} FAIL --job dev-1").out
         assert cli("resume --json").json["result_is_new"]
         cli("step fix")
-        assert "which is not new" in cli("resume").out
+        assert "Previous result" in cli("resume").out
 
 
 def test_another_jobs_result_does_not_show_the_frame_below_it(bus):

@@ -18,7 +18,8 @@ from bulma_bus.hosts.session import without_identity
 from bulma_bus.store.location import Location
 from bulma_bus.system.program import NAME
 
-_FOREIGN = ("BULMA_", "GIT_", "XDG_")
+_FOREIGN = ("BULMA_", "GIT_", "XDG_", "CLAUDE_", "CODEX_")
+_FOR_AGENTS = ("Next:", "Request:", "The job began with", "STATE (")
 
 
 class Shown(Frozen):
@@ -71,11 +72,11 @@ class Stage:
         session: str = "",
         by_person: bool = False,
     ) -> str:
-        """Run one bus command and show it. `brief` leaves its list of next commands out."""
+        """Run one bus command and show it. `brief` leaves out the request, the STATE and the next commands."""
         self.env["CODEX_SESSION_ID"] = session and f"demo-{session}"
         with _input(by_person) as stdin:
             output = self._execute(_bus_command(line), folder, expect, stdin)
-        shown = _without_next(output) if brief else output
+        shown = _shortened(output) if brief else output
         where = session and f"  # in {session}'s session"
         self.show(f"{NAME} {line}{where}", f"{shown}(exit {expect})" if expect else shown)
         return output
@@ -91,7 +92,7 @@ class Stage:
     def run_and_die(self, line: str) -> None:
         """Run one bus command from a shell that SIGKILL ends as soon as the command has succeeded."""
         output = self._execute(["sh", "-c", '"$@" && kill -KILL $$', "sh", *_bus_command(line)], None, -signal.SIGKILL)
-        self.show(f"{NAME} {line} && kill -KILL $$", _without_next(output))
+        self.show(f"{NAME} {line} && kill -KILL $$", _shortened(output))
 
     def output_of(self, line: str) -> str:
         """Run one bus command without showing it."""
@@ -140,8 +141,10 @@ def _bus_command(line: str) -> list[str]:
     return [sys.executable, "-m", "bulma_bus", *shlex.split(line)]
 
 
-def _without_next(output: str) -> str:
-    return "\n\n".join(part for part in output.split("\n\n") if not part.startswith("Next:"))
+def _shortened(output: str) -> str:
+    """Without what only an agent needs."""
+    parts = (part for part in output.split("\n\n") if not part.startswith(_FOR_AGENTS))
+    return "\n".join(line for line in "\n\n".join(parts).split("\n") if not line.startswith("Load: nothing"))
 
 
 @contextmanager

@@ -45,10 +45,11 @@ def results(frame: ActiveFrame, room: int, items: int) -> str:
 
 def _result(frame: ActiveFrame, result: Envelope, room: int) -> str:
     number = 1 + sum((each.graph, each.status) == (result.sender, result.status) for each in frame.verdicts)
-    tally = f"That is {quoted(result.status, 40)} number {number} from {quoted(result.sender, 40)} in this job."
+    times = "once" if number == 1 else f"{number} times"
+    tally = f"In this job, {quoted(result.sender, 40)} has said {quoted(result.status, 40)} {times}."
     if frame.request and frame.request.is_result and frame.request.id == result.id:  # its verdict led here
         return tally
-    title = "New result" if frame.result_is_new else "This job's latest result, which is not new"
+    title = "New result" if frame.result_is_new else "Previous result"
     return lines(f"{title}: {parts.heading(result)}", parts.content(result, room, frame.request), tally)
 
 

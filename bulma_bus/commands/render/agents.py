@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def me(me: Me, items: int = 20) -> str:
-    unbound = me.trust == ASSERTED and f"This shell is not bound to it, so give --as {me.name} or set BULMA_AGENT."
+    unbound = me.trust == ASSERTED and f"Outside an agent's session, each command needs --as {me.name} or BULMA_AGENT."
     return lines(f"You are {me.name} ({me.trust}) on {me.bus}.", unbound, mail(me, items))
 
 

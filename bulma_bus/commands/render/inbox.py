@@ -100,4 +100,4 @@ def _who_knows(result: Answered) -> str:
         return f"{result.told} has been told."
     if not (result.job or result.task):
         return f"{result.told} is away, and the reply is held for it." if result.told else "Its sender is gone."
-    return "Whoever goes on with it gets the answer from run, resume or task claim."
+    return "The next agent that works on it will be shown the answer."

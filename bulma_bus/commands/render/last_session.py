@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from bulma_bus.commands.render.layout import joined, lines
 from bulma_bus.text import PATH_SHOWN, blockquote, duration, one_line, quoted
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.hosts.recap import CommandRun, LastSession
 
