@@ -92,7 +92,7 @@ class Source:
 
     def _lost(self, token: str) -> LeaseLost:
         return LeaseLost(
-            f"The claim {token} neither holds {self.resource.name} nor waits for it: it was released, lapsed or was "
+            f"The claim {token} neither holds {self.resource.name} nor waits for it: it is mistyped, was released, lapsed or was "
             f"taken over. Stop using the resource, and see:\n  {self._caller.command('lock', 'list')}"
         )
 
