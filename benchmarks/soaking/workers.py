@@ -50,7 +50,7 @@ class Worker:
         with self.bus.read() as inbox:
             for message in inbox.messages:
                 note("seen", message.id)
-                if message.kind == "result":
+                if message.kind == "result" and message.body.startswith(f"{message.task} is completed"):
                     note("result", self.repository, message.task, message.id)
 
     def add_task(self, most: int) -> None:

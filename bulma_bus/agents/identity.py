@@ -164,4 +164,4 @@ def _nameless(roster: Roster, caller: Actor) -> str:
         return elsewhere
     if caller.session:
         return "This session has no name on this bus. Run join NAME, with the name that the user gave you."
-    return "Nothing says who is speaking. Run join NAME once, then give --as NAME or set BULMA_AGENT."
+    return "Nothing says who is speaking. Use a terminal; or run join NAME, then give --as NAME or set BULMA_AGENT."

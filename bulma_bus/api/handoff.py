@@ -8,10 +8,9 @@ from bulma_bus.api.group import Group
 from bulma_bus.handoff import handoff as files
 from bulma_bus.handoff import homes, progress, requests
 from bulma_bus.handoff import state as state_file
-from bulma_bus.services import everywhere, handoff, resuming, transitions
+from bulma_bus.services import attention, handoff, resuming, transitions
 from bulma_bus.store import waiting
 from bulma_bus.store.formats import document
-from bulma_bus.views import status as status_view
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -145,7 +144,7 @@ class HandOffVerbs(Group):
 
     def status(self) -> Status:
         """Return where the work stands. It writes nothing, and lists damaged files under `problems`."""
-        return self._context.read(transitions.viewing(status_view.status_of), who="unchecked")
+        return attention.status(self._context)
 
     def status_live(self) -> Iterator[Status]:
         """Yield the status now, after each commit, and every few seconds, without end."""
@@ -153,8 +152,7 @@ class HandOffVerbs(Group):
 
     def status_all(self) -> Overview:
         """Return the status of every checkout under the home. One that cannot be read is listed as `unreadable`."""
-        overview = everywhere.overview(self._context)
-        return overview.replace(checkouts=status_view.with_shared_slots(overview.checkouts))
+        return attention.overview(self._context)
 
     def envelope(self, envelope_id: str | None = None) -> Envelope | None:
         """Return one envelope by its id or number; or else ENVELOPE.md, which is None before the first hop.

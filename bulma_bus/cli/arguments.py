@@ -49,6 +49,8 @@ def bind(
             raise _misuse(command, f"{param.usage} is missing.")
     if left:
         cure = "Put -- before the command" if "command" in arguments else "Put a text with spaces in quotes"
+        if " " in left[0] and any(param.flag == "--body" for param in command.params):
+            cure = "Give a text with --body"
         raise _misuse(command, f"'{one_line(left[0], 40)}' is one argument too many. {cure}.")
     return arguments
 

@@ -9,7 +9,6 @@ from bulma_bus.commands.access import READS, WRITES_AS_AGENT
 from bulma_bus.commands.declare import ALL, BODY, BRANCH, CLAIM, FIELDS, JOB, PR, WORKER, Command, Param
 from bulma_bus.commands.render import briefing, checkout, handoff, ledger, overview
 from bulma_bus.errors import BadInput
-from bulma_bus.services import attention
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -23,10 +22,8 @@ def _status(bus: Bus, all: bool = False, live: bool = False) -> object:
     if all and live:
         raise BadInput("--live shows one checkout. Leave out --all.")
     if all:
-        return attention.overview(bus._context)
-    if live:
-        return (attention.status(bus._context) for _ in bus.status_live())
-    return attention.status(bus._context)
+        return bus.status_all()
+    return bus.status_live() if live else bus.status()
 
 
 def _status_text(result: Any) -> str:

@@ -8,7 +8,6 @@ from bulma_bus.commands.demo import handoff, mail, night, team
 from bulma_bus.commands.demo import workflow as own_workflow
 from bulma_bus.commands.render import checkout, setup, workflow
 from bulma_bus.errors import BadInput
-from bulma_bus.services import attention
 from bulma_bus.text import did_you_mean, one_line
 
 _STORIES = {"handoff": handoff, "mail": mail, "night": night, "team": team, "workflow": own_workflow}
@@ -33,7 +32,7 @@ COMMANDS = (
     Command(
         "init",
         "Create this checkout's bus now, not at the first write",
-        method=lambda bus: lambda: bus.init() and attention.status(bus._context),
+        method=lambda bus: bus.init,
         render=lambda result: checkout.render(result),
         access=WRITES,
     ),

@@ -92,8 +92,9 @@ class Source:
 
     def _lost(self, token: str) -> LeaseLost:
         return LeaseLost(
-            f"The claim {token} neither holds {self.resource.name} nor waits for it: it is mistyped, was released, lapsed or was "
-            f"taken over. Stop using the resource, and see:\n  {self._caller.command('lock', 'list')}"
+            f"The claim {token} neither holds {self.resource.name} nor waits for it: it is mistyped, or it was "
+            f"released, lapsed or was taken over. "
+            f"Stop using the resource, and see:\n  {self._caller.command('lock', 'list')}"
         )
 
 

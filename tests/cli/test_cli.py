@@ -39,6 +39,7 @@ def test_a_transition_ends_with_the_chat_lines_and_what_to_load(home):
         ("start developer --job --worker", 2, "--job needs a value"),
         ("start developer --job a --job b", 2, "given twice"),
         ("start developer reviewer", 2, "one argument too many"),
+        ("task done 1 'It is in.'", 2, "Give a text with --body"),
         ("status --json=true", 2, "takes no value"),
         ("status --bogus", 2, "(--all, --live)"),
         ("qa run smoke true", 2, "Put -- before the command"),

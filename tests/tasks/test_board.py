@@ -233,6 +233,7 @@ def test_sixteen_processes_claim_one_task_fifty_times_and_each_has_one_winner(ag
     assert sorted(task for won in race(16, claim_each) for task in won) == tasks
 
 
+@pytest.mark.faults
 def test_eight_workers_killed_at_random_complete_each_of_200_tasks_once_and_in_order(agent, checkout):
     chance = random.Random(2)
     needs = {f"t{n}": [f"t{each}" for each in chance.sample(range(n), min(n, 2))] for n in range(200)}

@@ -318,6 +318,7 @@ def test_with_no_work_it_says_so():
     [
         ("", "needs the agent's command"),
         ("-- no-such-agent", "no such program"),
+        ("-- .git/HEAD", "chmod +x"),
         ("--agent qq=true -- true", "Did you mean qa"),
         ('--agent "qa=\'" -- true', "Cannot read the command"),
         ("--agent qa= -- true", "is empty"),

@@ -34,7 +34,7 @@ def render(overview: Overview) -> str:
         ),
         titled("Resources:", some(_resources(overview.checkouts), 2 * RESOURCES_SHOWN, "lock list")),
         lines(
-            overview.finished and f"Finished in the last day: {overview.finished}; inbox --all lists the work.",
+            overview.finished and f"Jobs and tasks finished in a day: {overview.finished}. inbox --all lists them.",
             f"Home: {overview.home}",
         ),
     )

@@ -36,7 +36,7 @@ def summary(run: RunSummary) -> str:
     ready = [_planned(each) for each in run.ready if each.subject not in worked_on]
     left = titled("Not started:", some([f"{each.subject}: {one_line(each.why)}" for each in run.left], LISTED))
     if not any((run.launches, run.outcomes, ready, left)):
-        return "There is nothing to run. Start a job and run this again, or add tasks and give --tasks."
+        return "There is nothing to run. run takes a job from start, and run --tasks takes tasks from task add."
     if run.reason == DRY_RUN:
         first = titled("Would start:", [_planned(each) for each in run.ready if not each.later])
         then = titled("Then, in turn:", [_planned(each) for each in run.ready if each.later])

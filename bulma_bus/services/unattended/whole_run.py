@@ -108,6 +108,8 @@ def _words(given: str | Sequence[str]) -> tuple[str, ...]:
         raise BadInput(f"Cannot read the command {quoted(str(given))}: {error}. Quote it as for a shell.") from None
     if not words:
         raise BadInput("An agent's command is empty. Give one, as in: --agent qa='codex exec -'")
+    if not shutil.which(words[0]) and os.sep in words[0] and os.path.isfile(words[0]):
+        raise BadInput(f"Cannot run {one_line(words[0], 80)}: it is not executable. Make it so with chmod +x.")
     if not shutil.which(words[0]):
         raise BadInput(f"Cannot run {one_line(words[0], 80)}: there is no such program. Check its name and path.")
     return (os.path.abspath(words[0]) if os.sep in words[0] else words[0], *words[1:])
