@@ -48,11 +48,16 @@ def bind(
         elif not param.optional:
             raise _misuse(command, f"{param.usage} is missing.")
     if left:
-        cure = "Put -- before the command" if "command" in arguments else "Put a text with spaces in quotes"
-        if " " in left[0] and any(param.flag == "--body" for param in command.params):
-            cure = "Give a text with --body"
-        raise _misuse(command, f"'{one_line(left[0], 40)}' is one argument too many. {cure}.")
+        raise _misuse(command, f"'{one_line(left[0], 40)}' is one argument too many. {_cure(command, left[0])}.")
     return arguments
+
+
+def _cure(command: Command, extra: str) -> str:
+    if any(param.name == "command" for param in command.params):
+        return "Put -- before the command"
+    if " " in extra and any(param.flag == "--body" for param in command.params):
+        return "Give a text with --body"
+    return "Put a text with spaces in quotes"
 
 
 def _flag_values(command: Command, flagged: Sequence[tuple[str, str | None]]) -> dict[str, list[str]]:

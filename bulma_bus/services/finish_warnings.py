@@ -20,18 +20,23 @@ def about(handoff: HandOff, ending: Envelope) -> list[str]:
     job, workflow = ending.job, handoff.workflow_of(ending.job)
     if not (workflow.is_built_in and _claims_success(workflow[ending.sender], ending)):
         return []
-    file = handoff.file(job)
-    graphs = (workflow[name] for name in dict.fromkeys(verdict.graph for verdict in reversed(file.verdicts())))
-    judges = [graph for graph in graphs if not (graph.delivers or graph.inside)]
-    found = ((judge, handoff.envelopes.read(file.result_path(judge.name))) for judge in judges)
-    latest = [(judge, result) for judge, result in found if result and _same_work(result, ending)]
-    lacks = []
+    latest, lacks = _latest_verdicts(handoff, ending), []
     for judge, result in latest:
         if _is_against(judge, result):
             lacks.append(f"the latest verdict of {judge.name} is {quoted(result.status, 40)}")
         elif judge is latest[0][0]:
             lacks.append(_other_commit(judge, result, ending.get("sha")))
     return [f"{job} ended as done, but {lack}. Tell the user so." for lack in lacks if lack]
+
+
+def _latest_verdicts(handoff: HandOff, ending: Envelope) -> list[tuple[Graph, Envelope]]:
+    """Of each graph that judges work, newest first."""
+    file, workflow, found = handoff.file(ending.job), handoff.workflow_of(ending.job), []
+    for name in dict.fromkeys(verdict.graph for verdict in reversed(file.verdicts())):
+        judge, result = workflow[name], handoff.envelopes.read(file.result_path(name))
+        if result and not (judge.delivers or judge.inside) and _same_work(result, ending):
+            found.append((judge, result))
+    return found
 
 
 def _claims_success(graph: Graph, ending: Envelope) -> bool:

@@ -23,9 +23,8 @@ def resume(context: Context, job: str | None = None, *, worker: bool = False, un
     here = context.location.checkout.path
 
     def look(handoff: HandOff) -> tuple[Briefing, Clues, dict[str, str]]:
-        given = handoff.actor
         found, clues = briefing.with_clues(handoff, job)
-        return found, clues, last_session.others_present(handoff.tx, given)
+        return found, clues, last_session.others_present(handoff.tx, handoff.actor)
 
     with ExitStack() as running:
         git = running.enter_context(closing(git_facts.begin(context, here))) if here else None
@@ -42,8 +41,14 @@ def resume(context: Context, job: str | None = None, *, worker: bool = False, un
         git.list_commits(clues.began_at)
         if not worker:  # the transcripts are the main thread's
             found = found.replace(last_session=last_session.find(context, here, mover=clues.mover, skip=others))
-        facts = git.facts(clues.began_at, found.frame.branch if found.frame else "", found.result)
-    return found.replace(git=facts, warnings=found.warnings + (facts.warnings if facts else ()))
+        return _with_git(found, git, clues)
+
+
+def _with_git(found: Briefing, git: git_facts.Pending, clues: Clues) -> Briefing:
+    facts = git.facts(clues.began_at, found.frame.branch if found.frame else "", found.result)
+    if facts is None:
+        return found
+    return found.replace(git=facts, warnings=found.warnings + facts.warnings)
 
 
 def recorded(context: Context) -> Briefing:
