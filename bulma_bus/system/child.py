@@ -50,8 +50,8 @@ def run(
     They have `grace` seconds between SIGTERM and SIGKILL. With `given`, that is the command's input. Without it, the
     command shares our input and terminal: Ctrl-C interrupts both it and us, and Ctrl-Z suspends both. `on_resume` is
     called before a suspended command goes on, and may raise to prevent that. The files in `inherited` stay open in
-    the command, and in the guard that kills it if we die. A command that is `detached` cannot reach our terminal at
-    all. `strays` finds those of its processes that have left both its group and their parents.
+    the command, and in the guard that kills it if we die. A command that is `detached` needs `given`, and cannot reach
+    our terminal at all. `strays` finds those of its processes that have left both its group and their parents.
 
     Raises BadInput if the command cannot be started.
     """
@@ -66,9 +66,13 @@ def run(
         job = _Job(group, terminal, on_resume)
         if given is None:
             job.begin(wants_terminal=stdout is None)
+        words = command
+        if detached and stdin is not None:
+            inherited = (*inherited, stdin)
+            words, stdin = group.announcing(command, stdin)
         try:
             process = subprocess.Popen(
-                command,
+                words,
                 stdin=stdin,
                 stdout=stdout,
                 stderr=stderr,
@@ -122,7 +126,7 @@ def _group(
 
 
 @contextmanager
-def _input(given: bytes | None) -> Iterator[IO[bytes] | None]:
+def _input(given: bytes | None) -> Iterator[int | None]:
     """A file, since writing to a pipe would wait for a command that reads nothing."""
     if given is None:
         yield None
@@ -132,7 +136,7 @@ def _input(given: bytes | None) -> Iterator[IO[bytes] | None]:
     with tempfile.TemporaryFile() as file:
         file.write(given)
         file.seek(0)
-        yield file
+        yield file.fileno()
 
 
 class _Job:

@@ -20,6 +20,8 @@ trap '' HUP TERM QUIT; echo
 while read line; do [ "$line" ] || exit; others="$others -$line"; done
 kill -s KILL -- $others 0
 """
+# Its input is the guard's, so the guard cannot miss it, however soon we are killed. $0 is the command's own input.
+_ANNOUNCE = 'echo $$ >&0 && exec "$@" <"$0"'
 
 
 class Group:
@@ -63,13 +65,18 @@ class Group:
             self._guard.returncode = os.waitstatus_to_exitcode(status)
         return None
 
+    def announcing(self, command: Sequence[str], stdin: int) -> tuple[list[str], int]:
+        """For a command that gets a group of its own: a command that first names that to the guard, and its input.
+
+        The descriptor `stdin`, which it has to inherit, then becomes the input of `command`.
+        """
+        assert self._guard.stdin
+        return ["/bin/sh", "-c", _ANNOUNCE, f"/dev/fd/{stdin}", *command], self._guard.stdin.fileno()
+
     def adopt(self, pid: int, *, with_its_group: bool = False) -> None:
         """Count a process as a member even if it leaves the group. One in another session has a group of its own."""
         if with_its_group:
             self._ids.add(pid)
-            assert self._guard.stdin
-            with suppress(OSError):
-                self._guard.stdin.write(f"{pid}\n".encode())
         with suppress(psutil.Error):
             self._known.add(psutil.Process(pid))
 

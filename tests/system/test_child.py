@@ -113,3 +113,20 @@ def test_a_command_that_never_had_the_terminal_is_suspended_too_and_stays_off_on
     bus.qa.release("smoke")
     shell.type("fg; echo status-$?\n", "status-3")
     assert state(pid) == "gone"
+
+
+def test_a_detached_command_does_not_outlive_a_kill_just_after_its_start(tmp_path):
+    program = f"""
+import os, pathlib, time
+from bulma_bus.system import child, group
+def die(*_, **__):
+    while not pathlib.Path({str(tmp_path / "pid")!r}).exists():
+        time.sleep(0.01)
+    os.kill(os.getpid(), 9)
+group.Group.adopt = die
+child.run(["sh", "-c", "echo $$ $(cat) > new; mv new pid; exec sleep 600"], given=b"prompt", detached=True)
+"""
+    assert subprocess.run([sys.executable, "-c", program], cwd=tmp_path).returncode == -signal.SIGKILL
+    pid, given = (tmp_path / "pid").read_text().split()
+    assert given == "prompt"
+    eventually(lambda: state(int(pid)) == "gone", 20)
