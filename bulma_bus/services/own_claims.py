@@ -13,7 +13,7 @@ from bulma_bus.hosts.session import same_session
 from bulma_bus.leases import machine, resources
 from bulma_bus.services import transitions
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
-from bulma_bus.tasks import claims
+from bulma_bus.tasks import budgets, claims
 from bulma_bus.tasks.board import TaskBoard
 
 
@@ -29,7 +29,7 @@ def _renew(tx: Transaction, actor: Actor) -> None:
     board = TaskBoard(tx)
     for task in board.held_by(actor.name) if actor.trust == BOUND else ():
         # Overspending is left for the agent's own next call to find, where it is told.
-        with suppress(LeaseLost, claims.Overspent):
+        with suppress(LeaseLost, budgets.Overspent):
             if task.session:  # or it was claimed from outside any session, with --as
                 claims.renew(board, actor, task, None)
     _renew_resources(tx, actor.session)

@@ -11,9 +11,9 @@ from bulma_bus.errors import Refused
 from bulma_bus.mail import sending
 from bulma_bus.services import task_jobs
 from bulma_bus.store.transaction import RecordedRefusal, Transaction
-from bulma_bus.tasks import claims
+from bulma_bus.tasks import budgets, claims
 from bulma_bus.tasks.board import TaskBoard
-from bulma_bus.tasks.claims import Overspent
+from bulma_bus.tasks.budgets import Overspent
 from bulma_bus.text import blockquote
 
 if TYPE_CHECKING:
@@ -72,5 +72,5 @@ def take_turn(tx: Transaction, actor: Actor, given: str) -> str:
     """Charge a task for one message. Returns its id."""
     with on_the_board(tx, actor) as board:
         task = board.get(given)
-        claims.take_turn(board, task)
+        budgets.take_turn(board, task)
         return task.id

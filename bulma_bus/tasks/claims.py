@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from bulma_bus.agents import presence
 from bulma_bus.agents.actor import PERSON, Actor
@@ -29,6 +29,7 @@ from bulma_bus.tasks.board import (
     TaskBoard,
     TaskFile,
 )
+from bulma_bus.tasks.budgets import Overspent, charge, refund, spend
 from bulma_bus.tasks.neighbours import paths_of
 from bulma_bus.tasks.paths import PathIndex
 from bulma_bus.text import blockquote, quoted
@@ -42,14 +43,6 @@ SKEW_SECONDS = 60  # a stamp that is further ahead was written by a wrong clock
 
 class NothingToClaim(Refused):
     pass
-
-
-class Overspent(Exception):
-    """The call is refused, and yet the task has to be recorded as exhausted."""
-
-    def __init__(self, task: str, reason: str, extra: Mapping[str, float]) -> None:
-        self.task, self.reason, self.extra = task, reason, extra
-        self.result = b""  # of a `task done` that came too late, which is kept all the same
 
 
 class _TaskClaim(Claim):
@@ -161,26 +154,10 @@ def check_holder(board: TaskBoard, actor: Actor, task: TaskFile, token: str | No
     _TaskClaim(board, actor, task).check(actor.name, token)
 
 
-def spend(board: TaskBoard, task: TaskFile, extra: Mapping[str, float]) -> None:
-    """Charge the task, which the caller then saves."""
-    for key, used in board.spent(task).items():
-        if key in task.budget and (total := round(used + extra.get(key, 0), 9)) > task.budget[key]:
-            raise Overspent(task.id, f"it used {total:.12g} of its budget of {task.budget[key]:.12g} {key}", extra)
-    _charge(task, extra)
-
-
-def take_turn(board: TaskBoard, task: TaskFile) -> None:
-    if task.status == EXHAUSTED:
-        raise Refused(f"{task.id} is exhausted ({quoted(task.reason, 200)}). Stop, and tell the user.")
-    if task.status not in FINISHED:
-        spend(board, task, {"turns": 1})
-        board.save(task)
-
-
 def exhaust(board: TaskBoard, overspent: Overspent) -> None:
     if (task := board.get(overspent.task)).status not in FINISHED:
         told = dict.fromkeys((task.creator, task.holder if task.status == CLAIMED else ""))
-        _charge(task, overspent.extra)
+        charge(task, overspent.extra)
         _release(board, task, EXHAUSTED, overspent.reason)
         if overspent.result:
             board.tx.write(board.result_path(task.id), overspent.result)
@@ -282,7 +259,7 @@ def retry(board: TaskBoard, actor: Actor, task: TaskFile) -> bool:
     if task.status == CLAIMED:
         _take_back(board, actor, task)
     elif task.status == EXHAUSTED and (ahead := (parse_time(task.finished_at) or 0) - board.tx.now) > SKEW_SECONDS:
-        _refund(task, ahead)
+        refund(task, ahead)
     elif task.status != BLOCKED:
         cure = (
             "Spending more takes a new task, which is for its creator or the user to add"
@@ -310,15 +287,6 @@ def _take_back(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
         text = f"{actor.name} released your claim on {task.id}. Stop working on it."
         board.notices.append(Notice(task.holder, text, task.id))
     task.spent = board.spent(task)
-
-
-def _refund(task: TaskFile, seconds: float) -> None:
-    """For a task that was exhausted by a clock that was `seconds` ahead, if its other budgets still hold."""
-    if not task.reason.endswith(" seconds"):
-        raise Refused(f"{task.id} is exhausted{_in_brackets(task.reason)}. Spending more takes a new task.")
-    task.spent["seconds"] = max(0, int(task.spent["seconds"] - seconds))
-    task.document.set("spent_seconds", str(task.spent["seconds"]))
-    task.finished_at = ""
 
 
 def _check_return(board: TaskBoard, task: TaskFile) -> None:
@@ -350,10 +318,6 @@ def _clash(claimed: PathIndex[TaskFile], task: TaskFile) -> str | None:
     for path, other in filter(None, map(claimed.overlapping, task.paths)):
         return f"{task.id} overlaps {quoted(path, 200)}, which {other.holder} holds for {other.id}"
     return None
-
-
-def _charge(task: TaskFile, extra: Mapping[str, float]) -> None:
-    task.spent = {key: round(used + extra.get(key, 0), 9) for key, used in task.spent.items()}
 
 
 def _release(board: TaskBoard, task: TaskFile, status: str, reason: str = "") -> None:

@@ -8,7 +8,7 @@ from bulma_bus.agents.actor import Actor
 from bulma_bus.errors import BadInput, LeaseLost
 from bulma_bus.masking import refuse_approval_codes
 from bulma_bus.store.keys import once
-from bulma_bus.tasks import adding, claims
+from bulma_bus.tasks import adding, budgets, claims
 from bulma_bus.tasks.board import CLAIMED, TaskBoard, TaskFile
 
 MAX_REASON = 2000
@@ -27,7 +27,7 @@ def add_usage(
 
     def charge() -> str:
         claims.check_holder(board, actor, task, token)
-        claims.spend(board, task, amounts)
+        budgets.spend(board, task, amounts)
         claims.renew(board, actor, task, token)
         return task.id
 

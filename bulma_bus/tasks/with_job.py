@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from bulma_bus.agents.actor import Actor
 from bulma_bus.store.clock import stamp
-from bulma_bus.tasks import claims
+from bulma_bus.tasks import budgets, claims
 from bulma_bus.tasks.board import CLAIMED, TaskBoard, TaskFile
 
 
@@ -42,7 +42,7 @@ def complete(board: TaskBoard, task: TaskFile, result: str) -> None:
     _end(task)
     try:
         claims.record_result(board, task, result, ())
-    except claims.Overspent as overspent:
+    except budgets.Overspent as overspent:
         claims.exhaust(board, overspent)
 
 
