@@ -22,7 +22,7 @@ MUTATIONS = [
     ("the lock's fairness", "core/file_locks.py", "waiter.may_try()", "True", "tests/core/test_locks.py"),
     (
         "the pack script's lock",
-        "handoff/pack_script.py",
+        "handoff/job_table.py",
         "not file_locks.share_until_committed(bus / LOCK)",
         "False",
         "tests/handoff/test_pack_script.py",

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from collections.abc import Sequence
     from typing import Protocol
 
-    from bulma_bus.agents.actor import Actor
     from bulma_bus.agents.context import Context
+    from bulma_bus.agents.identity import Actor
     from bulma_bus.core.location import Checkout
     from bulma_bus.core.transaction import Transaction
     from bulma_bus.handoff.files import HandOff

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from bulma_bus import BadInput, Briefing, Bus, Hop, Refused, RunEvent
-from bulma_bus.core.layout import Step
+from bulma_bus.core.text import Step
 from soaking.history import note
 
 HERE = Path(__file__).resolve().parent

@@ -8,9 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from bulma_bus.agents import identity, roster
-from bulma_bus.agents.actor import Actor
-from bulma_bus.agents.identity import resolve
-from bulma_bus.core import machine
+from bulma_bus.agents.identity import Actor, resolve
 from bulma_bus.core.clock import Clock
 from bulma_bus.core.errors import BusError, DiskError
 from bulma_bus.core.location import Location
@@ -91,6 +89,8 @@ class Context:
 
     def write(self, rule: Callable[[Transaction, Actor], T], *, who: Who = "named", rehearse: bool = False) -> T:
         """Run `rule` under the lock, and commit what it did. A rehearsal is refused alike, and commits nothing."""
+        from bulma_bus.core import machine
+
         caller = self.caller()
 
         def commit(tx: Transaction) -> tuple[Actor, T]:
@@ -125,6 +125,8 @@ class Context:
             roster.mark_seen(self.store, actor.name)
 
     def _recorded(self, refusal: RecordedRefusal) -> BusError:
+        from bulma_bus.core import machine
+
         with suppress(*() if refusal.essential else (DiskError,)):
             machine.write(self.store, refusal.record)
         return refusal.error

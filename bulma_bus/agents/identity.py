@@ -1,4 +1,4 @@
-"""Who is speaking. The bus never guesses."""
+"""Who is calling, which may be one of `run`'s launches. The bus never guesses."""
 
 from __future__ import annotations
 
@@ -8,17 +8,19 @@ from functools import cache
 from pathlib import Path
 
 from bulma_bus.agents import roster
-from bulma_bus.agents.actor import ASSERTED, BOUND, BUS, PERSON, USER, Actor, is_launched
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.core import processes
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import BadInput, BusError, Refused
+from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.names import check_handle
+from bulma_bus.core.repository import REDIRECTING
 from bulma_bus.core.text import did_you_mean, quoted
 from bulma_bus.core.transaction import RecordedRefusal, Transaction
-from bulma_bus.hosts.host import SUBAGENT, Host
 from bulma_bus.hosts.session import (
+    SUBAGENT,
+    Shell,
     at_a_terminal,
     hosts_in,
     innermost,
@@ -28,6 +30,65 @@ from bulma_bus.hosts.session import (
     session_id,
     session_of,
 )
+
+BOUND, ASSERTED, PERSON = "bound", "asserted", "person"
+USER, BUS = "user", "bus"  # the names of the person, and of the bus's own notices
+
+
+class Actor(Frozen):
+    name: str  # empty if it has none
+    session: str
+    program: tuple[str, ...]  # how this caller starts the command line
+    folder: str  # what it must give as -C, if anything
+    voice: str  # what it must give as --as, if anything
+    trust: str = ""
+    joined: bool = False
+    worker: bool = False
+    subagent: bool = False  # it runs inside `session`, and must not pass for it
+
+    def at(self, folder: str) -> Actor:
+        return self.replace(folder=folder)
+
+    def command(self, *words: str) -> str:
+        """A command line that this caller can run as it stands. The hosts' allow rules need the command first."""
+        folder = ("-C", self.folder) if self.folder else ()
+        voice = ("--as", self.voice) if self.voice else ()
+        return shlex.join((*self.program, *words, *folder, *voice))
+
+
+def command_line(program: str, *words: str) -> str:
+    """Put a command into a line that `Actor.command` made without one."""
+    parts = shlex.split(program)
+    at = next((at for at, part in enumerate(parts) if part in ("-C", "--as")), len(parts))
+    return shlex.join((*parts[:at], *words, *parts[at:]))
+
+
+LAUNCH_VARIABLE = "BULMA_LAUNCH"
+JOB_VARIABLE, GRAPH_VARIABLE, TASK_VARIABLE = "BULMA_JOB", "BULMA_GRAPH", "BULMA_TASK"
+# Besides the hosts' own variables: what would tie a launch to other work, or to its starter's checkout or terminal.
+NOT_INHERITED = (
+    JOB_VARIABLE,
+    GRAPH_VARIABLE,
+    TASK_VARIABLE,
+    *REDIRECTING,
+    "GIT_AUTHOR_DATE",  # git gives these two to a hook, and they describe the commit that was being made
+    "GIT_REFLOG_ACTION",
+    "TMUX",
+    "TMUX_PANE",
+    "GPG_TTY",
+    "SSH_TTY",
+)
+
+
+def is_launched() -> bool:
+    return bool(os.environ.get(LAUNCH_VARIABLE))
+
+
+def launched_frame() -> tuple[str, str] | None:
+    """The job and the graph that this launch was started for. A task that is no job has none."""
+    job, graph = os.environ.get(JOB_VARIABLE), os.environ.get(GRAPH_VARIABLE)
+    return (job, graph) if is_launched() and job and graph else None
+
 
 # Cached, because a process keeps its ancestors and looking them up is slow.
 _ancestor = cache(processes.ancestor)
@@ -66,7 +127,7 @@ def with_process(home: Path, host: str, identifier: str) -> str:
     return session_of(host, identifier, process_of(recorded))
 
 
-def _without_launchers(home: Path, hosts: list[Host]) -> list[Host]:
+def _without_launchers(home: Path, hosts: list[Shell]) -> list[Shell]:
     """The hook of a session that another host launched has recorded whose variables it inherited."""
     if len(hosts) < 2:
         return hosts
@@ -75,11 +136,11 @@ def _without_launchers(home: Path, hosts: list[Host]) -> list[Host]:
     return [host for host in hosts if ids[host] not in launchers] or hosts
 
 
-def _session_in(home: Path, host: Host) -> str:
+def _session_in(home: Path, host: Shell) -> str:
     identifier = host.session_id(os.environ)
     if not identifier:
         return ""
-    session, pid = with_process(home, host.name, identifier), os.environ.get(host.pid_variable, "")
+    session, pid = with_process(home, host.name, identifier), os.environ.get(host.pid, "")
     process = process_of(session)
     if pid and not (process and str(process.pid) == pid):  # no hook has run for this process
         session = session_of(host.name, identifier, _ancestor(pid))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from bulma_bus.agents import identity
 from bulma_bus.agents import roster as agent_roster
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import Document, check_title

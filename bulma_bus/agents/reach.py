@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from bulma_bus.agents.actor import is_launched
-from bulma_bus.agents.identity import running_session
+from bulma_bus.agents.identity import is_launched, running_session
 from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.location import Location

@@ -7,11 +7,21 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bulma_bus import seam
-from bulma_bus.core import origins, repository
+from bulma_bus.core import repository
 from bulma_bus.core.document import Document
 from bulma_bus.core.errors import DamagedFile, Refused
-from bulma_bus.core.location import Checkout, Location, in_home
-from bulma_bus.core.origins import Origin
+from bulma_bus.core.location import (
+    Checkout,
+    Location,
+    Origin,
+    escaped,
+    every_origin,
+    in_home,
+    marks_to_record,
+    path_in,
+    slugs_in,
+    worktree_mark,
+)
 from bulma_bus.core.repository import BUS, Layout
 from bulma_bus.core.transaction import Transaction
 
@@ -80,7 +90,7 @@ def _check(document: Document, checkout: Checkout) -> None:
             document.path, document.line("format"), "format is not a number", "Correct it, or delete the file."
         )
     check_format(document, checkout)
-    owner = origins.path_in(document, "checkout")
+    owner = path_in(document, "checkout")
     if checkout.path and owner != str(checkout.path) and _is_another_folder(owner, checkout):
         raise Refused(
             f"{checkout.path} and {owner} have the same slug, and {checkout.bus} belongs to the latter. "
@@ -95,16 +105,16 @@ def _is_another_folder(owner: str, checkout: Checkout) -> bool:
 
 
 def _is_out_of_date(location: Location, document: Document, checkout: Checkout) -> bool:
-    if origins.path_in(document, "checkout") != str(checkout.path):
+    if path_in(document, "checkout") != str(checkout.path):
         return True
     if location.layout is None:
         return False
-    if "marks" not in document or origins.path_in(document, "project") != str(location.project.path):
+    if "marks" not in document or path_in(document, "project") != str(location.project.path):
         return True
     if checkout is not location.checkout or not (location.layout.common and location.layout.worktree):
         return False
     # The worktree may have been removed, and another added in its place.
-    return origins.worktree_mark(location.layout.common, location.layout.worktree) not in document.names("marks")
+    return worktree_mark(location.layout.common, location.layout.worktree) not in document.names("marks")
 
 
 # Writing BUS.md
@@ -133,9 +143,9 @@ def note_adoption(tx: Transaction, old: Checkout, heir: Checkout) -> None:
     write_bus_file(tx, heir)
     document = _document(tx, heir)
     earlier = Origin(old.root).slugs("adopted")  # so that a reply finds a repository that has moved twice
-    _set_slugs(document, "adopted", [*origins.slugs_in(document, "adopted"), *earlier, old.root.name])
+    _set_slugs(document, "adopted", [*slugs_in(document, "adopted"), *earlier, old.root.name])
     tx.save(document)
-    for each in origins.every_origin(tx.location.home):
+    for each in every_origin(tx.location.home):
         if each.project == str(old) and not each.is_project and not each.is_abandoned():
             write_bus_file(tx, Checkout(each.root, Path(each.checkout)))
 
@@ -155,21 +165,21 @@ def _describe(tx: Transaction, document: Document, checkout: Checkout, layout: L
         )
     elif checkout.root != tx.location.checkout.root:
         layout = Layout.of(str(checkout))
-    document.set("marks", ",".join(origins.marks_to_record(layout)))
+    document.set("marks", ",".join(marks_to_record(layout)))
     if layout.worktree:
-        document.set("worktree", origins.escaped(layout.worktree))
+        document.set("worktree", escaped(layout.worktree))
     _set_slugs(document, "earlier", [each.root.name for each in search(tx.location)])
 
 
 def _set_path(document: Document, key: str, path: str) -> None:
     document.set(key, readable := os.fsencode(path).decode(errors="replace"))
     if readable != path or f"{key}_escaped" in document:
-        document.set(f"{key}_escaped", origins.escaped(path))
+        document.set(f"{key}_escaped", escaped(path))
 
 
 def _set_slugs(document: Document, key: str, names: list[str]) -> None:
     if names or key in document:
-        document.set(key, ",".join(map(origins.escaped, sorted(set(names)))))
+        document.set(key, ",".join(map(escaped, sorted(set(names)))))
 
 
 # The project's list of worktrees
@@ -187,13 +197,13 @@ def keep_in_sight(tx: Transaction, checkout: Checkout) -> None:
     """List a worktree that the project's BUS.md has lost as removed."""
     document, name = _document(tx, tx.location.project), checkout.root.name
     if "format" in document and name not in (*_listed(document), *(each.root.name for each in tx.location.worktrees())):
-        _set_slugs(document, "removed", [*origins.slugs_in(document, "removed"), name])
+        _set_slugs(document, "removed", [*slugs_in(document, "removed"), name])
         tx.save(document)
 
 
 def forget_removed(tx: Transaction, is_settled: Callable[[Checkout], bool]) -> None:
     home, document = tx.location.home, _document(tx, tx.location.project)
-    names = origins.slugs_in(document, "removed")
+    names = slugs_in(document, "removed")
     kept = [name for name in names if not is_settled(location_of(home, Origin(home / name)).checkout)]
     if kept != names:
         _set_slugs(document, "removed", kept)
@@ -218,7 +228,7 @@ def _set_worktrees(document: Document, names: list[str]) -> None:
 
 
 def _listed(document: Document) -> list[str]:
-    return [*origins.slugs_in(document, "worktrees"), *origins.slugs_in(document, "removed")]
+    return [*slugs_in(document, "worktrees"), *slugs_in(document, "removed")]
 
 
 # Finding buses in the home, such as that of a checkout which has moved
@@ -226,7 +236,7 @@ def _listed(document: Document) -> list[str]:
 
 def every_location(home: Path) -> list[Location]:
     """Every bus under the home."""
-    return [location_of(home, each) for each in origins.every_origin(home)]
+    return [location_of(home, each) for each in every_origin(home)]
 
 
 def location_of(home: Path, origin: Origin) -> Location:
@@ -251,7 +261,7 @@ def heir(location: Location, old: Origin) -> Checkout | None:
 
 def search(location: Location) -> list[Origin]:
     """The abandoned buses of this checkout and of its project. This lists the whole home."""
-    return [old for old in origins.every_origin(location.home) if _is_ours(location, old)]
+    return [old for old in every_origin(location.home) if _is_ours(location, old)]
 
 
 def known(location: Location) -> list[Origin]:

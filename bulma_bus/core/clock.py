@@ -20,6 +20,10 @@ def stamp(moment: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(moment))
 
 
+def stamp_or_blank(moment: float | None) -> str:
+    return "" if moment is None else stamp(moment)
+
+
 def parse_time(text: str) -> float | None:
     """Any ISO 8601 time, or None. One without an offset is UTC."""
     if not text:

@@ -7,6 +7,7 @@ import fcntl
 import os
 import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from bulma_bus.core.errors import DamagedFile, DiskError
@@ -82,6 +83,21 @@ def open_to_lock(path: Path) -> int:
         os.close(descriptor)
         raise _not_a_file(path)
     return descriptor
+
+
+def try_flock(descriptor: int, kind: int) -> bool:
+    try:
+        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def is_locked(path: Path) -> bool:
+    if (file := open_to_read(path)) is None:
+        return False
+    with file:
+        return not try_flock(file.fileno(), fcntl.LOCK_SH)
 
 
 def mode_of(path: Path | str) -> int | None:
@@ -203,3 +219,35 @@ def _write(path: Path, flags: int, data: bytes, *, sync: bool) -> None:
 
 def _not_a_file(path: Path) -> DamagedFile:
     return DamagedFile(path, 0, "it is not a regular file", "Put a real file in its place, or remove it.")
+
+
+# Folders that other programs have filled. Some, such as Go's module cache, are read-only
+
+
+def delete_tree(path: Path) -> None:
+    """Whatever is there, if anything. It follows no link."""
+    import shutil
+
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        open_up(path)
+        shutil.rmtree(path)
+
+
+def open_up(top: Path) -> None:
+    """Let the owner change every folder from `top` down."""
+    _let_owner_change(top)
+    for folder, below, _ in os.walk(top):
+        for name in below:
+            _let_owner_change(Path(folder, name))
+
+
+def _let_owner_change(folder: Path) -> None:
+    with suppress(OSError):
+        mode = folder.lstat().st_mode
+        if stat.S_ISDIR(mode) and ~mode & stat.S_IRWXU:
+            folder.chmod(mode | stat.S_IRWXU)

@@ -7,10 +7,9 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from bulma_bus.core.encoding import decode, encode, refuse_conflict, shared_text
 from bulma_bus.core.errors import BadInput, DamagedFile
 from bulma_bus.core.header import Entry, index_entries, key_of, parse_entries, written_values
-from bulma_bus.core.text import one_line, undecorated
+from bulma_bus.core.text import decode, encode, one_line, refuse_conflict, shared_text, undecorated
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -18,6 +18,7 @@ from functools import cache
 from pathlib import Path
 
 from bulma_bus.core import disk
+from bulma_bus.core.disk import is_locked, try_flock
 from bulma_bus.core.errors import BusError, TimedOut
 from bulma_bus.core.waiting import raise_if_cancelled
 
@@ -131,14 +132,7 @@ def share_until_committed(path: Path, seconds: float = 0) -> bool:
     if files := _commit.get():
         files.append(_File(path))
         return _share(files[-1].descriptor, seconds)
-    return not is_held(path)
-
-
-def is_held(path: Path) -> bool:
-    if (file := disk.open_to_read(path)) is None:
-        return False
-    with file:
-        return not _try_sharing(file.fileno())
+    return not is_locked(path)
 
 
 @contextmanager
@@ -181,19 +175,11 @@ def _try_with_filelock(descriptor: int) -> bool:
 
 def _try_taking(descriptor: int) -> bool:
     """The very call that filelock makes, so the two exclude each other."""
-    return _try_flock(descriptor, fcntl.LOCK_EX)
+    return try_flock(descriptor, fcntl.LOCK_EX)
 
 
 def _try_sharing(descriptor: int) -> bool:
-    return _try_flock(descriptor, fcntl.LOCK_SH)
-
-
-def _try_flock(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
+    return try_flock(descriptor, fcntl.LOCK_SH)
 
 
 def _note_holder(descriptor: int) -> None:

@@ -14,9 +14,9 @@ from pathlib import Path
 
 from bulma_bus.core import repository
 from bulma_bus.core.errors import Refused
-from bulma_bus.core.journal import digest
 from bulma_bus.core.repository import REDIRECTING
 from bulma_bus.core.text import quoted
+from bulma_bus.core.transaction import digest
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -10,10 +10,9 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from threading import Event
 
-from bulma_bus.core import folders, git, repository
-from bulma_bus.core.encoding import decode
+from bulma_bus.core import disk, git, repository
 from bulma_bus.core.errors import BusError
-from bulma_bus.core.text import quoted
+from bulma_bus.core.text import decode, quoted
 
 FILE = ".worktreeinclude"
 _STAGING = ".bulma-copying"  # in the worktree, since only there a rename is sure to work
@@ -71,7 +70,7 @@ def _copy_all(checkout: Path, target: Path, paths: list[str], warn: Callable[[st
             except OSError as error:
                 failed[path] = "it is a repository of its own" if path.endswith("/") else error.strerror or str(error)
 
-    folders.delete(staging)
+    disk.delete_tree(staging)
     try:
         staging.mkdir(0o700)
         (staging / ".gitignore").write_bytes(b"*\n")
@@ -79,7 +78,7 @@ def _copy_all(checkout: Path, target: Path, paths: list[str], warn: Callable[[st
         ignored = _ignored(target, paths)
         copy_each(ignored)
     finally:
-        folders.delete(staging)
+        disk.delete_tree(staging)
     failed |= dict.fromkeys(sorted(set(paths) - set(ignored)), "git does not ignore it on that branch")
     for path, cause in list(failed.items())[:1]:
         more = f" Nor were {len(failed) - 1} more." if len(failed) > 1 else ""

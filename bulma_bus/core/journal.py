@@ -13,13 +13,7 @@ from pathlib import Path
 from bulma_bus.core import disk, logs
 from bulma_bus.core.errors import DamagedFile
 from bulma_bus.core.location import Location
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Literal
-
-    Kind = Literal["folder", "write", "move", "delete", "append"]
-
+from bulma_bus.core.transaction import Change
 
 _KINDS = ("folder", "write", "move", "delete", "append")
 Warn = Callable[[str], None]
@@ -27,50 +21,12 @@ Warn = Callable[[str], None]
 CONFLICTS = "conflicts"
 
 
-class Change:
-    """One step of a commit. Applying it twice is the same as applying it once."""
-
-    def __init__(
-        self,
-        kind: Kind,
-        path: Path,
-        *,
-        data: bytes = b"",
-        source: Path | None = None,
-        before: str = "",
-        offset: int = 0,
-    ) -> None:
-        self.kind = kind
-        self.path = path
-        self.data = data
-        self.source = source  # the staged file of a write, or where a move starts
-        self.before = before  # the digest of what the transaction found at `path`
-        self.offset = offset
-
-    def edited_since(self) -> bool:
-        """Whether someone who takes no lock has changed the file that this would replace or delete."""
-        if self.kind not in ("write", "delete"):
-            return False
-        try:
-            return digest(disk.read(self.path)) != self.before
-        except DamagedFile:
-            return True
-
-
 class EditedMeanwhile(Exception):
     """A file changed between being read and being committed. Nothing was written, so the transaction can run again."""
 
 
-def digest(data: bytes | None) -> str:
-    if data is None:
-        return ""
-    import hashlib
-
-    return hashlib.sha256(data).hexdigest()
-
-
-def commit(location: Location, changes: Sequence[Change], warn: Warn) -> None:
-    """Call with the lock held."""
+def commit(location: Location, changes: Sequence[Change], warn: Warn, *, fully: bool) -> None:
+    """Call with the lock held. `fully` also waits for the drive's own cache."""
     try:
         _check_writable(changes)
         for change in changes:
@@ -88,6 +44,11 @@ def commit(location: Location, changes: Sequence[Change], warn: Warn) -> None:
             raise disk.refusal(error, disk.UNCHANGED, location.project.bus) from None
         raise
     _wake_waiters(location)
+    if fully:
+        try:
+            disk.empty_drive_cache(location.staging)
+        except OSError as error:
+            raise disk.refusal(error, disk.UNSYNCED, location.project.bus) from None
 
 
 def recover(location: Location, warn: Warn) -> None:

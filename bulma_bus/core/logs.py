@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from bulma_bus.core import disk
-from bulma_bus.core.file_locks import locked
 from bulma_bus.core.location import Location
 
 TYPE_CHECKING = False
@@ -123,6 +122,8 @@ def lines(path: Path) -> Iterator[str]:
 
 def append_unless(path: Path, line: str, is_there: Callable[[Iterator[str]], bool]) -> bool:
     """Whether the line was added."""
+    from bulma_bus.core.file_locks import locked
+
     try:
         disk.make_folder(path.parent)
         with locked(path, notes=False) as descriptor:

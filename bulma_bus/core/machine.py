@@ -14,7 +14,7 @@ from pathlib import Path
 from bulma_bus.core.disk import UNCHANGED
 from bulma_bus.core.errors import BusError, DiskError
 from bulma_bus.core.location import Checkout, Location
-from bulma_bus.core.repository import BUS, RESOURCES
+from bulma_bus.core.repository import BUS, MACHINE_FOLDER, RESOURCES
 from bulma_bus.core.store import Store
 from bulma_bus.core.transaction import Transaction
 
@@ -25,24 +25,22 @@ if TYPE_CHECKING:
     T = TypeVar("T")
 
 
-_FOLDER = "machine"  # of the home
-
 Key = tuple[str, ...]
 Step = Callable[[Transaction], object]
 
 
 def location_in(home: Path) -> Location:
-    shared = Checkout(home / _FOLDER, None)
+    shared = Checkout(home / MACHINE_FOLDER, None)
     shared.bus = shared.root  # so that it is not taken for a checkout's bus
     return Location(home, shared, shared)
 
 
 def is_in_use(home: Path) -> bool:
-    return (home / _FOLDER).is_dir()
+    return (home / MACHINE_FOLDER).is_dir()
 
 
 def is_own(location: Location) -> bool:
-    return location.project.bus == location.home / _FOLDER
+    return location.project.bus == location.home / MACHINE_FOLDER
 
 
 def other_scope(location: Location, name: str) -> list[Location]:

@@ -7,8 +7,8 @@ from functools import cached_property, lru_cache, partial
 from itertools import count
 from pathlib import Path
 
-from bulma_bus.core import disk, holding, machine
-from bulma_bus.core.clock import parse_time, stamp
+from bulma_bus.core import disk, keepalive, machine
+from bulma_bus.core.clock import parse_time, stamp_or_blank
 from bulma_bus.core.document import Document
 from bulma_bus.core.errors import BusError, DamagedFile
 from bulma_bus.core.frozen import Frozen
@@ -56,7 +56,7 @@ class Pool(Queue):
             cure = f"Undo that in your editor, or delete the file once nobody uses {name}."
             raise DamagedFile(path, 0, "it is empty or cut short, so it does not say who holds the resource", cure)
         self._rows: dict[str, tuple[Row, Claim]] = {}
-        self._clocks = partial(holding.clocks, tx.location)
+        self._clocks = partial(keepalive.clocks, tx.location)
         super().__init__(map(self._read, self._table.rows), tx.now)
         if not alone and any(map(self.has_expired, self.claims)) and self._held_in_other_scope:
             self.claims = [claim for claim in self.claims if not self.has_expired(claim)]  # they were taken over
@@ -162,7 +162,7 @@ class Pool(Queue):
             ) from None
         if claim.token in self._rows:
             raise DamagedFile(self._path, row.number, "this claim is listed twice", "Delete one of the rows.")
-        is_abandoned = claim.kind == RUN and not holding.is_alive(self._tx.location, claim.token)
+        is_abandoned = claim.kind == RUN and not keepalive.is_alive(self._tx.location, claim.token)
         claim = claim.replace(is_abandoned=is_abandoned, clocks=self._clocks)
         self._rows[claim.token] = row, claim
         return claim
@@ -222,10 +222,6 @@ def is_behind(path: Path, token: str) -> bool:
         return False
     cells = cells_of(data[start : data.find(b"\n", start + 1)].decode(errors="replace"))
     return dict(zip(_COLUMNS, cells, strict=False)).get("turn_at") == ""
-
-
-def stamp_or_blank(moment: float | None) -> str:
-    return "" if moment is None else stamp(moment)
 
 
 def _is_number(text: str, least: int) -> bool:

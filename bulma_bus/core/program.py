@@ -88,7 +88,8 @@ def _is_executable(path: str) -> bool:
     return os.path.isfile(path) and os.access(path, os.X_OK)
 
 
-NO_MCP = f"The MCP server needs the SDK. {how_to_add('mcp>=2.4,<3')}"
+def how_to_add_mcp() -> str:
+    return f"The MCP server needs the SDK. {how_to_add('mcp>=2.4,<3')}"
 
 
 def is_notice(prompt: str) -> bool:

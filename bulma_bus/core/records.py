@@ -10,11 +10,10 @@ from pathlib import Path
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import Document
 from bulma_bus.core.errors import BadInput, DamagedFile, Refused
-from bulma_bus.core.journal import digest
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.names import check_name, is_name
 from bulma_bus.core.text import did_you_mean, one_line, undecorated
-from bulma_bus.core.transaction import Transaction
+from bulma_bus.core.transaction import Transaction, digest
 
 INDEX = "INDEX.md"
 

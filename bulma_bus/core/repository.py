@@ -10,6 +10,7 @@ import os
 BUS = ".bulma-bus"
 BUS_FILE = "BUS.md"
 MACHINERY = ".store"
+MACHINE_FOLDER = "machine"  # of the home, with the resources that all its repositories share
 RESOURCES = "resources"  # the folder of a bus that has a file for each resource
 # Inside a git hook these would point git at another checkout than the one that is asked about.
 REDIRECTING = (

@@ -11,10 +11,9 @@ from pathlib import Path
 from bulma_bus.core import disk
 from bulma_bus.core.clock import DAY, parse_span
 from bulma_bus.core.document import Document
-from bulma_bus.core.encoding import decode
 from bulma_bus.core.errors import DamagedFile
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.text import did_you_mean, one_line
+from bulma_bus.core.text import decode, did_you_mean, one_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

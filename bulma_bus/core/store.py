@@ -1,20 +1,23 @@
-"""The two ways into a bus: `read`, which takes no lock and writes nothing, and `write`, which is one commit."""
+"""The two ways into a bus: `read`, which takes no lock and writes nothing, and `write`, which is one commit.
+
+The locks and the journal are imported where they are used, so that a look loads neither.
+"""
 
 from __future__ import annotations
 
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from bulma_bus.core import disk, file_locks, journal, logs, waiting
+from bulma_bus.core import disk, logs
 from bulma_bus.core.bus_file import is_first_write, open_buses, write_bus_file
 from bulma_bus.core.clock import Clock
 from bulma_bus.core.errors import BusError, TimedOut
 from bulma_bus.core.location import Checkout, Location
 from bulma_bus.core.repository import MACHINERY
-from bulma_bus.core.transaction import Transaction
+from bulma_bus.core.transaction import Change, Transaction
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,7 +40,7 @@ class Store:
     The functions given to `read` and `write` may run more than once, so they must touch nothing but their transaction.
     """
 
-    def __init__(self, location: Location, clock: Clock, warn: journal.Warn) -> None:
+    def __init__(self, location: Location, clock: Clock, warn: Callable[[str], None]) -> None:
         self.location = location
         self.clock = clock
         self.warn = warn
@@ -62,7 +65,7 @@ class Store:
                     tx.close()
                 time.sleep(0.0005 * attempt)
             # Writers are committing back to back. Queue with them rather than starve.
-            with file_locks.locked(self.location.lock, self.lock_seconds):
+            with self._locked():
                 tx, result = self._look(look, disk.read(self.location.journal))
             return self._report(tx, result)
         except OSError as error:
@@ -88,7 +91,7 @@ class Store:
         """`entries` is called under the lock."""
         self.make_folder(self.location.staging)
         try:
-            with file_locks.locked(self.location.lock, self.lock_seconds):
+            with self._locked():
                 disk.create(
                     draft := self.location.staging / disk.unique(), logs.EVENTS_HEADER + logs.event_lines(entries())
                 )
@@ -109,7 +112,7 @@ class Store:
                     if not os.path.isdir(self.location.staging):
                         raise
                 disk.make_folder(self.location.staging)
-            with file_locks.locked(self.location.lock, self.lock_seconds):
+            with self._locked():
                 tx, result = self._commit(change, create)
             return self._report(tx, result)
         except OSError as error:
@@ -127,6 +130,9 @@ class Store:
         brief: bool = False,
     ) -> Iterator[None]:
         """A lock of its own, for work that outlasts a transaction. It ends with its process."""
+
+        from bulma_bus.core import file_locks
+
         folder = (scope or self.location.project).bus / MACHINERY / "locks"
         self.make_folder(folder)
         with file_locks.held(folder / name, seconds, busy, nests=nests, brief=brief):
@@ -139,10 +145,29 @@ class Store:
         except OSError as error:
             raise disk.refusal(error, disk.UNCHANGED, folder) from None
 
+    def remove_empty(self, folders: Iterable[Path]) -> None:
+        """Commits remove only files. An empty folder does no harm, so errors are passed over."""
+        with suppress(OSError, TimedOut), self._locked():
+            if os.path.lexists(self.location.journal):
+                return
+            for top, _, _ in (each for folder in folders for each in os.walk(folder, topdown=False)):
+                with suppress(OSError):
+                    os.rmdir(top)
+
+    def _locked(self) -> AbstractContextManager[int]:
+
+        from bulma_bus.core import file_locks
+
+        return file_locks.locked(self.location.lock, self.lock_seconds)
+
     def _look(
         self, look: Callable[[Transaction], T], pending: bytes | None, caching: bool = True
     ) -> tuple[Transaction, T]:
-        changes = [] if pending is None else journal.parse(self.location, pending)
+        changes = []
+        if pending is not None:
+            from bulma_bus.core import journal
+
+            changes = journal.parse(self.location, pending)
         tx = Transaction(self.location, self.clock(), writing=False, pending=changes)
         tx.caching = caching
         open_buses(tx)
@@ -151,7 +176,7 @@ class Store:
     def _undisturbed(self, token: bytes | None, pending: bytes | None) -> bool:
         return disk.read(self.location.journal) == pending and disk.read(self.location.token) == token
 
-    def _prepare(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T, list[journal.Change]]:
+    def _prepare(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T, list[Change]]:
         tx = Transaction(self.location, self.clock(), writing=True)
         stale = open_buses(tx)
         if (layout := self.location.layout) and layout.is_cut_off:
@@ -163,6 +188,9 @@ class Store:
         return tx, result, tx.changes()
 
     def _commit(self, change: Callable[[Transaction], T], create: bool) -> tuple[Transaction, T]:
+
+        from bulma_bus.core import journal, waiting
+
         waiting.begin_commit()  # the lock may have been long in coming
         warnings: list[str] = []
         journal.recover(self.location, warnings.append)
@@ -170,24 +198,16 @@ class Store:
             tx, result, changes = self._prepare(change, create)
             try:
                 if changes:
-                    self._store(tx, changes, warnings.append)
+                    tx.seal()  # damaged settings stop only the rules that go by them
+                    fully = disk.IS_MACOS and tx.settings.full_sync
+                    self._write_hints(tx)
+                    journal.commit(self.location, changes, warnings.append, fully=fully)
             except journal.EditedMeanwhile as edit:
                 path = edit.args[0]
                 continue
             tx.warnings += warnings
             return tx, result
         raise TimedOut(f"{path} keeps changing under another program. Nothing was changed. Try again when it is done.")
-
-    def _store(self, tx: Transaction, changes: list[journal.Change], warn: journal.Warn) -> None:
-        tx.seal()  # damaged settings stop only the rules that go by them
-        fully = disk.IS_MACOS and tx.settings.full_sync
-        self._write_hints(tx)
-        journal.commit(self.location, changes, warn)
-        if fully:
-            try:
-                disk.empty_drive_cache(self.location.staging)
-            except OSError as error:
-                raise disk.refusal(error, disk.UNSYNCED, self.location.project.bus) from None
 
     def _write_hints(self, tx: Transaction) -> None:
         for path, line in tx.hints.items():
@@ -202,13 +222,3 @@ class Store:
         for warning in dict.fromkeys(tx.warnings):
             self.warn(warning)
         return result
-
-
-def remove_empty(location: Location, folders: Iterable[Path]) -> None:
-    """Commits remove only files. An empty folder does no harm, so errors are passed over."""
-    with suppress(OSError, TimedOut), file_locks.locked(location.lock):
-        if os.path.lexists(location.journal):
-            return
-        for top, _, _ in (each for folder in folders for each in os.walk(folder, topdown=False)):
-            with suppress(OSError):
-                os.rmdir(top)

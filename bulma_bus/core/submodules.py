@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from threading import Event
 
-from bulma_bus.core import folders, git, repository
+from bulma_bus.core import disk, git, repository
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.text import quoted
@@ -83,9 +83,9 @@ def _fill_one(users: Path, worktree: Path, submodule: Submodule, stop: Event | N
 
     folder, own, commit = worktree / submodule.path, _kept(worktree) / submodule.name, submodule.commit
     if own.is_dir() and not (own / "index").exists():  # git was killed before it had checked anything out
-        folders.delete(folder)
+        disk.delete_tree(folder)
         folder.mkdir()
-        folders.delete(own)
+        disk.delete_tree(own)
     if not (_is_filled(folder) and repository.commit_of(str(folder)) == commit):
         source: tuple[str, ...] = ()
         if _is_filled(users) and git.commit_id(users, commit):
@@ -112,7 +112,7 @@ def _drop_others(worktree: Path, wanted: Sequence[Submodule]) -> None:
             continue
         is_tracked = git.listed(worktree, "--literal-pathspecs", "ls-files", "-z", str(folder))
         if not (is_tracked or git.listed(folder, "status", "--porcelain", "-z", "--untracked-files=all")):
-            folders.delete(folder)
+            disk.delete_tree(folder)
 
 
 def _repositories(folder: Path) -> Iterator[Path]:

@@ -7,9 +7,8 @@ from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from bulma_bus.core.encoding import with_lf
 from bulma_bus.core.errors import DamagedFile
-from bulma_bus.core.text import folded, printable, undecorated
+from bulma_bus.core.text import folded, printable, undecorated, with_lf
 
 
 class Row:

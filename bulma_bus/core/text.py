@@ -1,12 +1,15 @@
-"""Keeping text as text: quoting it for files and terminals, and seeing through the ways people decorate it."""
+"""Keeping text as text: reading it from bytes, quoting it, seeing through decoration, and laying it out."""
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
+from pathlib import Path
 
-from bulma_bus.core.errors import BadInput
+from bulma_bus.core.errors import BadInput, DamagedFile
+from bulma_bus.core.frozen import Frozen
 
 # Controls, line separators, direction overrides, the byte-order mark, surrogates and non-characters.
 _UNSAFE = (
@@ -145,3 +148,138 @@ def _escapes(reader: str) -> dict[int, str]:
     if reader == "yaml":
         return escapes | {9: "\\t", 10: "\\n", 13: "\\r", 34: '\\"', 92: "\\\\"}
     return {code: escape for code, escape in escapes.items() if code not in (9, 10)}
+
+
+# What is printed
+
+
+class Step(Frozen):
+    """When to act, and the commands to choose from."""
+
+    why: str  # the case in which to take this step
+    commands: tuple[str, ...]  # each can be run as it stands
+
+
+def joined(separator: str, *parts: object) -> str:
+    """Join the parts that are there, so that a caller can write `thing and f"{thing}"`."""
+    return separator.join(str(part) for part in parts if part)
+
+
+def lines(*parts: object) -> str:
+    return joined("\n", *parts)
+
+
+def paragraphs(*parts: object) -> str:
+    return joined("\n\n", *parts)
+
+
+def titled(title: str, items: Iterable[object]) -> str:
+    """The items indented under their title. Nothing if there are none."""
+    shown = lines(*(f"  {item}" for item in items if item))
+    return shown and lines(title, shown)
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[object]], *, width: int = 100) -> str:
+    """Aligned columns, without those that are empty. Nothing if there are no rows."""
+    cells = [[one_line(str(cell), width) for cell in row] for row in rows]
+    used = [at for at in range(len(titles)) if any(row[at] for row in cells)]
+    cells.insert(0, [one_line(title, width) for title in titles])
+    widths = {at: max(len(row[at]) for row in cells) for at in used}
+    return lines(*("  ".join(row[at].ljust(widths[at]) for at in used).rstrip() for row in cells))
+
+
+def some(items: Sequence[str], limit: int, where: object = None) -> list[str]:
+    """The first `limit` items, and how many more there are."""
+    if len(items) <= limit:
+        return list(items)
+    return [*items[:limit], f"and {len(items) - limit} more" + (f" in {where}" if where else "")]
+
+
+def excerpt(text: str, limit: int, where: object) -> str:
+    """Quoted text of at most about `limit` characters, pointing to where the rest is."""
+    quoted = blockquote(text[: limit + 1]) if text.strip() else ""
+    if len(quoted) <= limit and len(text) <= limit + 1:
+        return quoted
+    return lines(quoted[:limit].rstrip("\n> "), f"(cut; the whole text is in {where})")
+
+
+def repeat(already_done: bool, text: str) -> str:
+    return f"Already done. {text}" if already_done else text
+
+
+def steps(choices: Sequence[Step]) -> str:
+    if not choices:
+        return ""
+    parts = [
+        lines(f"  {step.why}{':' if step.commands else '.'}", *(f"    {each}" for each in step.commands))
+        for step in choices
+    ]
+    return lines("Next:", *parts)
+
+
+# Bytes and text, for files that any editor has saved or a merge has left its marks in
+
+
+MAX_BODY_BYTES = 16 * 1024 * 1024
+CONFLICT = "it has the markers of a merge conflict"
+CONFLICT_CURE = "Keep one side, and delete the markers."
+
+
+_latest = b"", ""
+
+
+def decode(path: Path, data: bytes) -> str:
+    """The text of a file. Line ends become LF only if its first line shows that the whole file has others."""
+    try:
+        text = data.decode(json.detect_encoding(data)).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        line, cause = error.object.count(b"\n", 0, error.start) + 1, f"this is not valid {error.encoding.upper()}"
+        raise DamagedFile(path, line, cause, "Save the file as UTF-8.") from None
+    return with_lf(text) if "\r" in text.partition("\n")[0] else text
+
+
+def shared_text(data: memoryview) -> str | None:
+    """UTF-8 as text, or None. The latest is kept, so that reading a long body again and again makes no copies."""
+    import hashlib
+
+    global _latest
+    digest, (known, text) = hashlib.sha256(data).digest(), _latest
+    if digest != known:
+        try:
+            _latest = digest, (text := str(data, "utf-8"))
+        except UnicodeDecodeError:
+            return None
+    return text
+
+
+def with_lf(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def encode(text: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError:
+        raise BadInput("An argument holds bytes that are not UTF-8 text. Convert it to UTF-8.") from None
+
+
+def check_body(body: str) -> bytes:
+    if len(data := encode(body)) > MAX_BODY_BYTES:
+        raise BadInput(f"The body is over {MAX_BODY_BYTES >> 20} MiB. Keep it in a file, and send the file's path.")
+    return data
+
+
+def conflict_line(lines: list[str], *, in_code: bool = False) -> int:
+    """The number of the first marker, or 0. Unless `in_code`, one in a fenced code block is taken for a quotation."""
+    fenced = False
+    for number, line in enumerate(lines, 1):
+        if line.startswith(("```", "~~~")) and not in_code:
+            fenced = not fenced
+        elif not fenced and line.startswith(("<" * 7, ">" * 7)) and not line[7:8].strip():
+            return number
+    return 0
+
+
+def refuse_conflict(path: Path, lines: list[str], *, in_code: bool = False) -> None:
+    if number := conflict_line(lines, in_code=in_code):
+        raise DamagedFile(path, number, CONFLICT, CONFLICT_CURE)

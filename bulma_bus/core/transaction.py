@@ -13,26 +13,64 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from bulma_bus.core import disk, journal, logs
+from bulma_bus.core import disk, logs
 from bulma_bus.core import names as core_names
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import LONG_BYTES, Document
-from bulma_bus.core.encoding import decode, encode
 from bulma_bus.core.errors import BusError, DamagedFile
 from bulma_bus.core.location import Location
 from bulma_bus.core.settings import Settings, read_settings
+from bulma_bus.core.text import decode, encode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import TypeVar
+    from typing import Literal, TypeVar
 
-    from bulma_bus.core.journal import Change, Kind
     from bulma_bus.core.logs import Log
 
     T = TypeVar("T")
+    Kind = Literal["folder", "write", "move", "delete", "append"]
 
 
 SET_ASIDE = "set-aside"
+
+
+class Change:
+    """One step of a commit. Applying it twice is the same as applying it once."""
+
+    def __init__(
+        self,
+        kind: Kind,
+        path: Path,
+        *,
+        data: bytes = b"",
+        source: Path | None = None,
+        before: str = "",
+        offset: int = 0,
+    ) -> None:
+        self.kind = kind
+        self.path = path
+        self.data = data
+        self.source = source  # the staged file of a write, or where a move starts
+        self.before = before  # the digest of what the transaction found at `path`
+        self.offset = offset
+
+    def edited_since(self) -> bool:
+        """Whether someone who takes no lock has changed the file that this would replace or delete."""
+        if self.kind not in ("write", "delete"):
+            return False
+        try:
+            return digest(disk.read(self.path)) != self.before
+        except DamagedFile:
+            return True
+
+
+def digest(data: bytes | None) -> str:
+    if data is None:
+        return ""
+    import hashlib
+
+    return hashlib.sha256(data).hexdigest()
 
 
 class RecordedRefusal(Exception):
@@ -116,7 +154,7 @@ class Transaction:
     def move_unread(self, source: Path, target: Path) -> None:
         """Move a file of any kind or size. The rest of this transaction does not see that."""
         self.make_folder(target.parent)
-        self._moved_unread.append(journal.Change("move", target, source=source))
+        self._moved_unread.append(Change("move", target, source=source))
 
     def complain(self, error: DamagedFile) -> None:
         """Damage that stops a writer, and that a reader reports while showing the rest."""
@@ -223,13 +261,12 @@ class Transaction:
 
     def changes(self) -> list[Change]:
         """What a commit has to do, in order."""
-        folders = [journal.Change("folder", path) for path in self._new_folders]
+        folders = [Change("folder", path) for path in self._new_folders]
         files = self._file_changes()
         if self._urgent:
             files.sort(key=lambda change: change.path not in self._urgent)
         appends = [
-            journal.Change("append", path, data=data, offset=self.log(path).size)
-            for path, data in self._appended.items()
+            Change("append", path, data=data, offset=self.log(path).size) for path, data in self._appended.items()
         ]
         return [*folders, *files, *appends]
 
@@ -239,11 +276,11 @@ class Transaction:
         for target, source in self._moved_from.items():
             untouched = self._found[str(target)] is None and files.get(target) == self._found[str(source)]
             if untouched and target in files and files.get(source, b"") is None:
-                changes.append(journal.Change("move", target, source=source))
+                changes.append(Change("move", target, source=source))
                 del files[target], files[source]
         for path, data in files.items():
             kind: Kind = "delete" if data is None else "write"
-            changes.append(journal.Change(kind, path, data=data or b"", before=journal.digest(self._found[str(path)])))
+            changes.append(Change(kind, path, data=data or b"", before=digest(self._found[str(path)])))
         return changes
 
     def _report_damage(self, error: DamagedFile) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bulma_bus.core import folders, git, repository
+from bulma_bus.core import disk, git, repository
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.text import quoted
 
@@ -121,9 +121,9 @@ def tidy(target: Path, branch: str, commit: str, inherited: Sequence[int] = ()) 
         return
     clear_locks(target, branch)
     for name in _BEGUN:
-        folders.delete(Path(own, name))
+        disk.delete_tree(Path(own, name))
     if _put_back(target, branch, commit, inherited):
-        folders.open_up(target)
+        disk.open_up(target)
         if complaint := _put_back(target, branch, commit, inherited):
             raise Refused(f"git could not put {target} back to {commit[:12]}: {git.last_line(complaint)}.")
 
@@ -169,13 +169,13 @@ def remove(checkout: Path, target: Path) -> None:
         raise Refused(f"{target} is not a worktree of this repository, so it is left as it is.")
     aside = target.with_name(f".{target.name}.removed")
     try:
-        folders.delete(aside)
+        disk.delete_tree(aside)
         with suppress(FileNotFoundError):
             target.rename(aside)  # at once, so that a kill leaves no worktree with files missing
         for record in records:
             (record / "gitdir").unlink(missing_ok=True)  # from here on git overlooks the rest
-            folders.delete(record)
-        folders.delete(aside)
+            disk.delete_tree(record)
+        disk.delete_tree(aside)
     except OSError as error:
         raise Refused(
             f"{target} could not be removed: {quoted(str(error), 300)}. Remove what is left by hand."
@@ -230,7 +230,7 @@ def set_aside_ignored(worktree: Path) -> list[Path]:
     holding = {parent for each in known for parent in each.parents}
     for name in map(Path, _ignored(worktree)):
         if known.isdisjoint((name, *name.parents)) and name not in holding and os.path.lexists(worktree / name):
-            folders.delete(aside := own / _ASIDE / name)
+            disk.delete_tree(aside := own / _ASIDE / name)
             aside.parent.mkdir(parents=True, exist_ok=True)
             moved.append(Path(shutil.move(worktree / name, aside)))
     return moved

@@ -13,10 +13,9 @@ from typing import Any
 
 import yaml
 
-from bulma_bus.core.encoding import refuse_conflict
 from bulma_bus.core.errors import DamagedFile
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.text import one_line
+from bulma_bus.core.text import one_line, refuse_conflict
 
 MAX_CHARACTERS = 64 * 1024
 MAX_DEPTH = 16

@@ -10,10 +10,9 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from bulma_bus.agents.reach import Reach
-from bulma_bus.core.encoding import MAX_BODY_BYTES
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.program import NAME
-from bulma_bus.core.text import did_you_mean, one_line
+from bulma_bus.core.text import MAX_BODY_BYTES, did_you_mean, one_line
 from bulma_bus.front.registry import FEATURES, SECTIONS, Section, commands_for
 from bulma_bus.verbs import GLOBALS, Command, Param
 

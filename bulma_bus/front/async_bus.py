@@ -10,10 +10,10 @@ from functools import partial
 from typing import Any
 
 from bulma_bus.core.clock import Clock
-from bulma_bus.core.typecheck import check_types
 from bulma_bus.front.async_calls import Call
 from bulma_bus.front.async_verbs import AsyncVerbs
 from bulma_bus.front.bus import Bus
+from bulma_bus.verbs import check_types
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

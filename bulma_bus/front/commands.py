@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bulma_bus.core.errors import BadInput
-from bulma_bus.core.program import NO_MCP
+from bulma_bus.core.program import how_to_add_mcp
 from bulma_bus.verbs import BELL, READS, Param, command
 
 TYPE_CHECKING = False
@@ -41,5 +41,5 @@ def mcp(invocation: Invocation, tools: str = "default", **ringing: Any) -> None:
     try:
         from bulma_bus.front.mcp import serve  # the SDK is an extra
     except ImportError:
-        raise BadInput(NO_MCP) from None
+        raise BadInput(how_to_add_mcp()) from None
     serve(invocation.folder, invocation.agent, ringing if "bell" in ringing else {}, tools)

@@ -13,14 +13,13 @@ from itertools import pairwise, takewhile
 from pathlib import Path
 
 from bulma_bus.agents import identity
-from bulma_bus.agents.actor import is_launched
+from bulma_bus.agents.identity import is_launched
 from bulma_bus.agents.sessions import SessionRecord
 from bulma_bus.core import processes
 from bulma_bus.core.errors import BusError
-from bulma_bus.core.layout import lines
 from bulma_bus.core.program import NAME, absolute_program, is_notice
 from bulma_bus.core.repository import default_home
-from bulma_bus.core.text import printable
+from bulma_bus.core.text import lines, printable
 from bulma_bus.front.registry import all_commands
 from bulma_bus.hosts.host import BEFORE_TOOL, END, NAMES, PROMPT, START, STOP, TOOL, Event, Host
 from bulma_bus.hosts.known import HOSTS

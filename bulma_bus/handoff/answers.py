@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-from bulma_bus.agents.actor import PERSON
-from bulma_bus.agents.identity import require_person
+from bulma_bus.agents.identity import PERSON, require_person
 from bulma_bus.core import records
 from bulma_bus.core.clock import stamp
-from bulma_bus.core.encoding import check_body
 from bulma_bus.core.errors import BadInput, Refused
 from bulma_bus.core.records import Records
-from bulma_bus.core.text import folded, one_line
+from bulma_bus.core.text import check_body, folded, one_line
 from bulma_bus.handoff import lap_caps, requests, verdicts
 from bulma_bus.handoff import records as handoff_records
 from bulma_bus.handoff.files import HandOff

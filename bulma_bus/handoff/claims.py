@@ -9,96 +9,17 @@ from itertools import takewhile
 
 from bulma_bus.core import machine
 from bulma_bus.core.clock import stamp
-from bulma_bus.core.errors import BusError, LeaseLost
-from bulma_bus.core.lease import EXPIRED, FRAME, HELD, MACHINE
+from bulma_bus.core.errors import LeaseLost
+from bulma_bus.core.lease import EXPIRED, FRAME, MACHINE
 from bulma_bus.core.pool import Holding
-from bulma_bus.handoff import ledger, ownership, pack_script, records, requests
+from bulma_bus.handoff import ledger, ownership, records, requests
 from bulma_bus.handoff.files import HandOff
-from bulma_bus.handoff.graph import QA_SLOT, Graph, Resource
+from bulma_bus.handoff.graph import QA_SLOT
 from bulma_bus.handoff.resources import FileClaim, MachineFileClaim
-from bulma_bus.handoff.slot import ABORTED, DEAD, FRAMELESS, NO_SLOT, RELEASED, WHY, StackKeys, token_of_run
+from bulma_bus.handoff.slot import ABORTED, DEAD, FRAMELESS, NO_SLOT, RELEASED, WHY, StackKeys
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.workflow import Workflow, built_in
+from bulma_bus.handoff.waits import graph_for, live_elsewhere, machine_wide, obstacle, on_machine, workflow_with_qa
 from bulma_bus.hosts.session import same_session
-
-
-def live_elsewhere(handoff: HandOff) -> HandOff | None:
-    """All worktrees of a repository share one browser."""
-    return next((other for other in handoff.neighbours() if other.slot.condition() == HELD), None)
-
-
-def next_waits_for(handoff: HandOff) -> str | None:
-    """What keeps `qa next` from starting the head of the queue."""
-    waiting = handoff.slot.queue()
-    if not waiting:
-        return None
-    keys = handoff.slot.keys(waiting[0])
-    frameless = f"{waiting[0]} to claim its own turn" if keys.asked_at or keys.claim_for else None
-    return obstacle(handoff, waiting[0], framed=not frameless) or frameless
-
-
-def obstacle(handoff: HandOff, job: str, *, framed: bool) -> str | None:
-    """What keeps `job` from starting now. Dead claims do not, as starting clears them."""
-    found = _someone_before(handoff, job)
-    if not found and framed:
-        found = frame_in_the_way(handoff, job)
-    # Only a writer asks, since a look must not make the script find its lock taken.
-    if not found and handoff.tx.writing and not handoff.slot.holds(job):
-        found = _running_script(handoff)
-    if not found and not handoff.slot.holds(job) and (shared := _machine_wide(handoff, job)):
-        found = shared.foresee().waits_for
-    return found
-
-
-def _someone_before(handoff: HandOff, job: str) -> str | None:
-    if (first := handoff.whole_queue().first_before(job)) is None:
-        return None
-    where = "" if first.line == handoff.slot.line else f" in {first.checkout}"
-    if not first.slot:
-        return f"{first.who}, which is ahead in the queue{where and where + ' and has two minutes to take its turn'}"
-    if first.doubt(handoff.tx.now) is not None:
-        where += f" (its claim is dated {stamp(first.renewed_at or 0)}, so check the clock)"
-    return f"{first.who}, which holds the slot{where}"
-
-
-def frame_in_the_way(handoff: HandOff, job: str) -> str | None:
-    below = list(takewhile(lambda frame: not handoff.graph_of(frame).is_qa, handoff.frames))
-    if not below:
-        return None
-    top, workflow = below[-1], workflow_with_qa(handoff, job)
-    may_call = workflow.calls_slot_graph(top.graph)
-    if top.job != job:
-        may_call &= may_share(handoff, workflow, below)
-    elif not may_call:  # it may have asked for a verdict that it lacks
-        may_call = (request := requests.parked_request(handoff, job)) is not None and request.sender == top.graph
-    return None if may_call and len(below) < workflow.max_depth else f"{top.graph} to finish"
-
-
-def may_share(handoff: HandOff, workflow: Workflow, frames: list[Frame]) -> bool:
-    """Whether a job that follows `workflow` may have a frame above those of other jobs."""
-    return workflow.shares_stack and all(
-        each.graph in workflow and handoff.workflow_of(each.job).shares_stack for each in frames
-    )
-
-
-def workflow_with_qa(handoff: HandOff, job: str) -> Workflow:
-    """The job's workflow if that has a QA graph, or else the built-in one. Any job, or none, may use the slot."""
-    workflow = handoff.workflow_of(job) if job in handoff.job_ids() else built_in()
-    return workflow if workflow.qa_graph else built_in()
-
-
-def graph_for(handoff: HandOff, job: str) -> Graph:
-    """The graph under whose name a job uses the slot."""
-    graph = workflow_with_qa(handoff, job).qa_graph
-    assert graph
-    return graph
-
-
-def _running_script(handoff: HandOff) -> str | None:
-    for each in (handoff, *handoff.neighbours()):
-        if pack_script.has_a_bus(each.bus) and pack_script.is_running(each.bus):
-            return f"the skill pack's QA script, which runs in {each.checkout}"
-    return None
 
 
 def tend_queue(handoff: HandOff) -> None:
@@ -110,7 +31,7 @@ def tend_queue(handoff: HandOff) -> None:
 
 def take(handoff: HandOff, job: str, kind: str) -> tuple[records.Eviction, ...]:
     """Give `job` a new claim, ending whatever is dead here and in the other worktrees. Check `obstacle` first."""
-    if shared := _machine_wide(handoff, job):
+    if shared := machine_wide(handoff, job):
         shared.take()
     claimed = [other for other in handoff.all_neighbours() if other.slot.holder]
     evicted = tuple(each for where in (handoff, *claimed) for each in clear_dead(where))
@@ -128,7 +49,7 @@ def renew(handoff: HandOff, job: str, token: str | None) -> None:
     handoff.slot.check(job, token)
     if cause := successor(handoff):
         raise _overtaken(handoff, cause)
-    if (shared := _machine_wide(handoff, job)) and not shared.foresee().waits_for:
+    if (shared := machine_wide(handoff, job)) and not shared.foresee().waits_for:
         shared.take()  # which a run that began before the scope was declared does not have yet
     handoff.slot.renew(job, token, handoff.actor.session)
 
@@ -144,7 +65,7 @@ def successor(handoff: HandOff) -> str | None:
 
 
 def _successor_on_machine(handoff: HandOff) -> str | None:
-    shared = _machine_wide(handoff, handoff.slot.holder) if handoff.slot.condition() == EXPIRED else None
+    shared = machine_wide(handoff, handoff.slot.holder) if handoff.slot.condition() == EXPIRED else None
     waits_for = shared.foresee().waits_for if shared else None
     return waits_for and f"it would now have to wait for {waits_for}"
 
@@ -233,26 +154,13 @@ def machine_follow(handoff: HandOff) -> None:
     """Have the machine's file follow what this commit does to the checkout's slot and queue."""
     slot = handoff.slot
     for job in slot.left():
-        if machine.is_in_use(handoff.tx.location.home) and (claim := _on_machine(handoff, job)).state():
+        if machine.is_in_use(handoff.tx.location.home) and (claim := on_machine(handoff, job)).state():
             claim.release()
     for job in slot.queue():
-        if shared := _machine_wide(handoff, job):
+        if shared := machine_wide(handoff, job):
             asked_at = slot.keys(job).asked_at
             if asked_at == stamp(slot.now) or shared.state() is None:
                 shared.join(lapses=bool(asked_at))
-
-
-def _machine_wide(handoff: HandOff, job: str) -> MachineFileClaim | None:
-    """The job's claim in the machine's file, if its workflow shares the slot among all repositories."""
-    try:
-        workflow = handoff.workflow_of(job)
-    except BusError:  # a faulty file stops only new jobs
-        workflow = handoff.workflow
-    return _on_machine(handoff, job) if workflow.resources[QA_SLOT].scope == MACHINE else None
-
-
-def _on_machine(handoff: HandOff, job: str) -> MachineFileClaim:
-    return MachineFileClaim(handoff, Resource(QA_SLOT, 1, MACHINE), job, QA_SLOT, token_of_run(job))
 
 
 class SlotClaim:

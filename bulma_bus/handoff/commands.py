@@ -10,6 +10,7 @@ from bulma_bus.core.errors import BadInput, BusError
 from bulma_bus.handoff import (
     files,
     jobs,
+    lookup,
     outline,
     ownership,
     progress,
@@ -20,9 +21,9 @@ from bulma_bus.handoff import (
     transitions,
     workflow,
 )
-from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.job_table import Job
-from bulma_bus.handoff.reading import meant, named, viewing
+from bulma_bus.handoff.lookup import meant, named
 from bulma_bus.handoff.records import Hop
 from bulma_bus.handoff.requests import Request
 from bulma_bus.handoff.transitions import change, saving, transition
@@ -300,13 +301,13 @@ class HandOffVerbs(Group):
 
         Raises BadInput if there is no such envelope, and DamagedFile if it cannot be read.
         """
-        view = viewing(lambda here: files.home_of(here, None).envelopes.find(envelope_id))
+        view = viewing(lambda here: lookup.home_of(here, None).envelopes.find(envelope_id))
         return self._context.read(view, who="unchecked")
 
     def envelopes(self) -> tuple[Envelope, ...]:
         """Return every envelope, oldest first. A damaged one is left out, with a warning."""
         return self._context.read(
-            lambda tx, actor: tuple(files.home_of(files.HandOff(tx, actor), None).envelopes.all()), who="unchecked"
+            lambda tx, actor: tuple(lookup.home_of(files.HandOff(tx, actor), None).envelopes.all()), who="unchecked"
         )
 
     @command(

@@ -11,13 +11,12 @@ from pathlib import Path
 from bulma_bus.core import disk
 from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.document import Document
-from bulma_bus.core.encoding import check_body
 from bulma_bus.core.errors import BadInput, DamagedFile
 from bulma_bus.core.frozen import Frozen, jsonable
 from bulma_bus.core.names import is_name
 from bulma_bus.core.records import Records
 from bulma_bus.core.repository import BUS
-from bulma_bus.core.text import did_you_mean, folded, one_line, quoted, undecorated
+from bulma_bus.core.text import check_body, did_you_mean, folded, one_line, quoted, undecorated
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.handoff.graph import Graph, graph_name
 from bulma_bus.handoff.workflow import Workflow, built_in

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core import repository
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import BadInput, DamagedFile
@@ -29,6 +28,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, TypeVar
 
+    from bulma_bus.agents.identity import Actor
+    from bulma_bus.core.transaction import Transaction
     from bulma_bus.handoff.state import State
 
     T = TypeVar("T")
@@ -204,12 +205,16 @@ class HandOff:
             self._files[job] = JobFile(self.tx, job_folder(self.bus, job), lambda: self._followed_by(job))
         return self._files[job]
 
-    def laps(self, job: str, graph: str) -> ledger.Laps:
-        return ledger.Laps(self.tx, self.bus, self.file(job).folder, graph)
+    def nodes(self, job: str, graph: str) -> ledger.NodeTable:
+        return ledger.NodeTable(self.tx, self.bus, self.file(job).folder, graph)
 
     def own_state_path(self, frame: Frame) -> Path:
         """Where the caller keeps the STATE of the frame that it works in."""
         return self.states.worker_path(frame.job) if self.actor.worker else self.states.path(frame.graph)
+
+    def parked_request(self, job: str) -> Envelope | None:
+        """The job's latest request for QA."""
+        return self.envelopes.read(self.qa_request_path(job))
 
     def qa_request_path(self, job: str) -> Path:
         return self.file(job).request_path(self._qa_name(job))
@@ -293,7 +298,7 @@ class HandOff:
                 file = self.file(frame.job)
                 file.frame, file.frame_request = frame.graph, frame.request
             if not paused:
-                self.laps(frame.job, frame.graph).close_run()
+                self.nodes(frame.job, frame.graph).close_run()
             self._moved = True
 
     def relative(self, path: Path) -> str:
@@ -416,43 +421,15 @@ class HandOff:
         return row.status if in_hand else outcome or PAUSED
 
 
-def admitted(here: HandOff, job: str | None, *, finished_too: bool = False) -> tuple[HandOff, Job] | None:
-    """The hand-off and the row of the job whose worktree this is, unless the caller means work of this bus's own."""
-    if here.checkout.root == here.tx.location.project.root or _is_own_work(here, job):
-        return None
-    for other, row in sorted(_rows_of_this_worktree(here), key=lambda each: each[1].finished):
-        if (job or row.id).lower() == row.id.lower() and (job or finished_too or not row.finished):
-            return other, row
-    return None
+def viewing(view: Callable[[HandOff], T], *, worker: bool = False) -> Callable[[Transaction, Actor], T]:
+    """A view of the hand-off, for `Context.read`. It shows damaged files itself, so they are not warned of too."""
 
+    def look(tx: Transaction, actor: Actor) -> T:
+        result = view(HandOff(tx, actor.replace(worker=worker)))
+        tx.damage.clear()
+        return result
 
-def home_of(here: HandOff, job: str | None) -> HandOff:
-    found = admitted(here, job)
-    return found[0] if found else here
-
-
-def meant(here: HandOff, job: str | None, worker: bool, *, finished_too: bool = False) -> tuple[str | None, bool]:
-    """`--job` and `--worker`, with what the folder implies filled in."""
-    found = admitted(here, job, finished_too=finished_too)
-    if not found:
-        return job, worker
-    home, row = found
-    worker = worker or (row.lane == WORKER and not home.has_frame(row.id))
-    if not worker and home.active and home.active.job == row.id:
-        return job, False
-    return row.id, worker
-
-
-def _rows_of_this_worktree(here: HandOff) -> list[tuple[HandOff, Job]]:
-    rows = [(other, row) for other in here.neighbours() for row in other.jobs.all() if row.worktree]
-    return [(other, row) for other, row in rows if os.path.realpath(row.worktree) == str(here.checkout)]
-
-
-def _is_own_work(here: HandOff, job: str | None) -> bool:
-    if job:
-        return job.lower() in map(str.lower, here.job_ids())
-    unfinished = any(not row.finished for row in here.jobs.all())
-    return bool(here.frames or here.slot.holder or here.slot.waiting or unfinished)
+    return look
 
 
 def is_in_hand(handoff: HandOff, job: Job) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from bulma_bus.core.errors import BadInput, Refused
-from bulma_bus.handoff import claims, entering, lap_caps, ownership, requests, verdicts
-from bulma_bus.handoff.envelopes import Envelope, Work, pull_facts, same_commit
+from bulma_bus.handoff import claims, hops, lap_caps, ownership, requests, verdicts
+from bulma_bus.handoff.envelopes import Envelope, Work, pull_facts, same_commit, summary_of
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import BLOCKED, DONE, RETURN
+from bulma_bus.handoff.hops import endings, is_over, stale, waiting_hop
+from bulma_bus.handoff.job_file import Ending
 from bulma_bus.handoff.records import Hop
 from bulma_bus.handoff.requests import Request, is_repeat
 from bulma_bus.handoff.results import deliver, hand_over
@@ -20,7 +22,7 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     if graph.is_qa and not request.job:
         why = "so that a run that lost the slot cannot end another's"
         raise BadInput(f"finish {graph.name} needs --job, {why}. resume shows the id.")
-    if repeat := entering.repeated_finish(handoff, request, status):
+    if repeat := _repeated_finish(handoff, request, status):
         return repeat
     if active is None:
         return _repeat_or_refuse(handoff, request, status)
@@ -28,7 +30,7 @@ def finish(handoff: HandOff, request: Request, status: str) -> Hop:
     if graph.is_qa:
         claims.check_for_verdict(handoff, active.job, request.claim)
     else:
-        entering.fence(handoff, active, request.job, request.claim)
+        hops.fence(handoff, active, request.job, request.claim)
     if request.pull and not active.sender:
         handoff.row(active.job, active.graph)
         handoff.jobs.put(active.job, pr=request.pull.url)
@@ -71,25 +73,52 @@ def _follow_verdict(handoff: HandOff, request: Request, frame: Frame, status: st
         return hop
     result = hop.envelope
     onward = Frame(to, job, frame.sender, handoff.relative(result.path))
-    return entering.enter(handoff, onward, {key: result.get(key) for key in result.fields}) or hop
+    return hops.enter(handoff, onward, {key: result.get(key) for key in result.fields}) or hop
 
 
 def _close(handoff: HandOff, frame: Frame, to: str, now: Work, giving: verdicts.Given, body: lap_caps.Body) -> None:
     """Check that the job may go where its verdict leads, and give up what the frame holds or waits for."""
     job = frame.job
     if to == DONE:
-        verdicts.check_ending(handoff, job, now, giving)
+        hops.check_ending(handoff, job, now, giving)
     if to != RETURN:
-        entering.drop_parked(handoff, job)
+        hops.drop_parked(handoff, job)
     if to in (DONE, BLOCKED):
-        entering.give_up(handoff, job)
+        hops.give_up(handoff, job)
         return
-    entering.withdraw(handoff, job)
+    hops.withdraw(handoff, job)
     if to != RETURN:
-        entering.admit(handoff, job, to, now, giving, body=body)
+        hops.admit(handoff, job, to, now, giving, body=body)
     if handoff.file(job).capped_in == frame.graph:
         lap_caps.forget_cap(handoff, job)
-    entering.let_go(handoff, [frame])
+    hops.let_go(handoff, [frame])
+
+
+def _repeated_finish(handoff: HandOff, request: Request, status: str) -> Hop | None:
+    """For the token of a frame that is over, the result that it gave. Anything but a repeat is refused."""
+    if not is_over(handoff, request.claim):
+        return None
+    for job, ending in endings(handoff, request):
+        if (ending.token, ending.graph, ending.status) == (request.claim, request.graph, status):
+            result = _result(handoff, job, ending)
+            if result and is_repeat(handoff, request, result):
+                return _repeat_of(handoff, job, result)
+    raise stale(handoff, request.claim or "")
+
+
+def _repeat_of(handoff: HandOff, job: str, result: Envelope) -> Hop:
+    """What a repeated `finish` reports. The graph that it led to may still be queued."""
+    waiting = waiting_hop(handoff, job)
+    if waiting and waiting.envelope and waiting.envelope.id == result.id:
+        return waiting.replace(already_done=True)
+    return Hop(summary_of(result, result.sender), job, result, already_done=True)
+
+
+def _result(handoff: HandOff, job: str, ending: Ending) -> Envelope | None:
+    records = handoff.envelopes.records
+    if records.number(ending.envelope):
+        return handoff.envelopes.read(records.path(ending.envelope))
+    return handoff.envelopes.read(handoff.file(job).result_path(ending.graph))
 
 
 def _repeat_or_refuse(handoff: HandOff, request: Request, status: str) -> Hop:
@@ -104,10 +133,10 @@ def _repeat_or_refuse(handoff: HandOff, request: Request, status: str) -> Hop:
     for job in filter(None, candidates):
         result = _standing_result(handoff, graph.name, job)
         if result and result.status == status and is_repeat(handoff, request, result):
-            return entering.repeat_of(handoff, job, result)
+            return _repeat_of(handoff, job, result)
     in_run = graph.is_qa or graph.inside
     if in_run and request.job and handoff.slot.keys(candidates[0]).claim_end in WHY:
-        handoff.slot.check(candidates[0], entering.slot_token(request.claim))
+        handoff.slot.check(candidates[0], hops.slot_token(request.claim))
     raise Refused(f"Cannot finish {subject}: {now}. See what can come next:\n  {handoff.resume}")
 
 

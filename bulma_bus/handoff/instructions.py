@@ -9,11 +9,10 @@ from bulma_bus.agents import reach
 from bulma_bus.core.text import PATH_SHOWN, quoted
 from bulma_bus.handoff import ownership
 from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff.graph import FOLDER
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.workflow import built_in
 from bulma_bus.hosts.known import GraphFiles, graph_files
-
-FOLDER = ".bulma"
 
 
 def load_of(handoff: HandOff, frame: Frame) -> GraphFiles | None:

@@ -6,18 +6,17 @@ import math
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from bulma_bus.core import names
+from bulma_bus.core import disk, names
 from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.document import Document
-from bulma_bus.core.encoding import with_lf
 from bulma_bus.core.errors import DamagedFile
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import in_home
+from bulma_bus.core.names import PACK_SCRIPT_PREFIX
 from bulma_bus.core.settings import positive_number
 from bulma_bus.core.table import Row, Table, cell_for, table_line, value_in
-from bulma_bus.core.text import folded, one_line, undecorated
+from bulma_bus.core.text import folded, one_line, undecorated, with_lf
 from bulma_bus.core.transaction import Transaction
-from bulma_bus.handoff import pack_script
 from bulma_bus.handoff.envelopes import find_pull
 from bulma_bus.handoff.graph import FINISHED, graph_name
 
@@ -156,7 +155,7 @@ class JobTable:
     def save(self, waits: Callable[[str], bool]) -> None:
         """A job that `waits` for the user is never archived."""
         if self.changed or self.slot_changed():
-            pack_script.let_it_settle(self.path.parent, self.holder, self.tx.now - self.claimed_at)
+            _let_script_settle(self.path.parent, self.holder, self.tx.now - self.claimed_at)
             self._archive_old_rows(waits)
             self._document.set("updated_at", stamp(self.tx.now))
             self.tx.write(self.path, self.normalised(), urgent=True)
@@ -181,7 +180,7 @@ class JobTable:
             document.set(_LEASE, document.name(_LEASE))
             if document.name(_COPIED_LEASE):
                 document.set(_COPIED_LEASE, "")
-        elif document.name(_LEASE) or self.lease_minutes != pack_script.DEFAULT_LEASE_MINUTES:
+        elif document.name(_LEASE) or self.lease_minutes != SCRIPT_LEASE_MINUTES:
             document.update(dict.fromkeys((_LEASE, _COPIED_LEASE), str(math.ceil(self.lease_minutes))))
 
     def _slot(self) -> dict[str, str]:
@@ -203,7 +202,7 @@ class JobTable:
             self._table.rows = [other for other in self._table.rows if other is not row]
 
     def _ids(self, key: str) -> list[str]:
-        if pack_script.is_its_job(text := self._document.get(key)) and names.is_name(text):
+        if is_script_job(text := self._document.get(key)) and names.is_name(text):
             return [text]  # a last '_' is part of it, and no emphasis
         ids = [undecorated(word) for name in self._document.names(key) for word in name.split()]
         for job in ids:
@@ -231,3 +230,36 @@ class JobTable:
     def archived(self) -> list[Job]:
         text = "\n".join(self.tx.log(self.archive).lines())
         return [Job.of(row) for row in Table(self.archive, text, COLUMNS).rows]
+
+
+# Sharing the file with the skill pack's QA script. For its whole run, that holds an exclusive `flock` on a file beside
+# JOBS.md, and it gives up if it cannot have it. We take the same lock shared, so it keeps out the script, and shows us
+# the script, but never holds up one of us.
+
+
+SCRIPT_LOCK = "thread-qa.lock"
+SCRIPT_LEASE_MINUTES = 90  # what it assumes if JOBS.md names none
+SCRIPT_CLAIM_SECONDS = 1  # in this time it has claimed the slot, or has given up or failed
+
+
+def is_script_job(job: str) -> bool:
+    return job.lower().startswith(PACK_SCRIPT_PREFIX)
+
+
+def script_is_running(bus: Path) -> bool:
+    """If it is not, it cannot start until the caller's commit is complete."""
+    from bulma_bus.core import file_locks
+
+    return not file_locks.share_until_committed(bus / SCRIPT_LOCK)
+
+
+def _let_script_settle(bus: Path, holder: str, claim_age: float) -> None:
+    """Call before changing JOBS.md, which a script that has just begun will replace. Our rule then runs again.
+
+    Later in its run we must write beside it, since it may keep its lock for hours.
+    """
+    has_settled = is_script_job(holder) and abs(claim_age) > 2 * SCRIPT_CLAIM_SECONDS
+    if disk.mode_of(bus / SCRIPT_LOCK) is not None and not has_settled:
+        from bulma_bus.core import file_locks
+
+        file_locks.share_until_committed(bus / SCRIPT_LOCK, SCRIPT_CLAIM_SECONDS)

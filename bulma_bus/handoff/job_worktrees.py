@@ -10,11 +10,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bulma_bus.core import git, worktrees
-from bulma_bus.core.encoding import decode
 from bulma_bus.core.errors import BadInput, DamagedFile, Refused
 from bulma_bus.core.location import WORKSPACES
 from bulma_bus.core.store import Store
-from bulma_bus.core.text import folded, quoted, undecorated
+from bulma_bus.core.text import decode, folded, quoted, undecorated
 from bulma_bus.core.transaction import Transaction
 
 ASKING_SECONDS = 20  # for a remote to say whether it has a branch

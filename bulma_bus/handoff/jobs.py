@@ -10,13 +10,25 @@ from collections.abc import Mapping
 
 from bulma_bus.core.errors import BadInput, Refused
 from bulma_bus.core.text import did_you_mean, folded, one_line
-from bulma_bus.handoff import claims, entering, files, lap_caps, ownership, requests, slot, switching, verdicts, workers
+from bulma_bus.handoff import (
+    claims,
+    files,
+    hops,
+    lap_caps,
+    ownership,
+    requests,
+    slot,
+    switching,
+    verdicts,
+    waits,
+    workers,
+)
 from bulma_bus.handoff.envelopes import Envelope, check_pull, pull_facts
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import DONE_STATUSES, FINISHED, Graph
 from bulma_bus.handoff.job_table import ALIASES, FOREGROUND, PARKED, PAUSED, QUEUED, STOPPED, UNAPPLIED, WORKER, Job
 from bulma_bus.handoff.records import Eviction, Hop
-from bulma_bus.handoff.requests import Request, is_repeat, parked_request, pull_of
+from bulma_bus.handoff.requests import Request, is_repeat, pull_of
 from bulma_bus.handoff.stack import Frame, is_bus_path
 from bulma_bus.handoff.workflow import Workflow
 
@@ -57,9 +69,9 @@ def put_aside(handoff: HandOff) -> None:
     if file.queued:
         claims.of_graph(handoff, job, file.queued.graph).release()
     elif job in handoff.slot.waiting:
-        listed.append(Frame(claims.graph_for(handoff, job).name, job))
+        listed.append(Frame(waits.graph_for(handoff, job).name, job))
         handoff.dequeue(job)
-    entering.let_go(handoff, frames)
+    hops.let_go(handoff, frames)
     if handoff.run in frames and handoff.slot.holder == job:
         handoff.vacate(slot.RELEASED)
     handoff.drop(frames, paused=True)
@@ -94,7 +106,7 @@ def bring_back(handoff: HandOff, job: str) -> Hop:
         if handoff.graph_of(frame).is_qa:
             handoff.enqueue(job)
             break
-        if queued := entering.enter(handoff, frame, {}, was_working=True):
+        if queued := hops.enter(handoff, frame, {}, was_working=True):
             return queued
         _move_question(handoff, job, frame.graph)
     return Hop(f"{job} continued", job, taken_up=True)
@@ -160,7 +172,7 @@ def _repeat_or_refuse(handoff: HandOff, request: Request, row: Job, worktree: st
         raise Refused(f"The job {row.id} exists, with another request. Choose a new id, or abort that job first.")
     if row.lane == WORKER:
         return Hop(f"{row.kind} worker admitted", row.id, opening, already_done=True, brief=workers.brief(handoff, row))
-    waiting = entering.waiting_hop(handoff, row.id)
+    waiting = hops.waiting_hop(handoff, row.id)
     if waiting and not handoff.has_frame(row.id):
         return waiting.replace(already_done=True)
     return Hop(f"{row.kind} started", row.id, opening, already_done=True)
@@ -218,7 +230,7 @@ def _continue(handoff: HandOff, job: str, pending: Envelope | None) -> Hop:
     facts = pull_facts(pull_of(handoff, job))
     if frame.request:
         facts["sha"] = file.sha
-    queued = entering.enter(handoff, frame, facts, was_working=was_working)
+    queued = hops.enter(handoff, frame, facts, was_working=was_working)
     if queued:
         handoff.jobs.put(job, status=QUEUED, lane=FOREGROUND)
     file.unapplied = set()
@@ -261,7 +273,7 @@ def _check_free(handoff: HandOff, job: str) -> None:
 def _home_graph(handoff: HandOff, job: str) -> str:
     """The graph that a job continues in: its sender, or else the one that it left."""
     workflow, row = handoff.workflow_of(job), handoff.jobs.get(job)
-    queued = parked_request(handoff, job) if job in handoff.slot.waiting else None
+    queued = handoff.parked_request(job) if job in handoff.slot.waiting else None
     for graph in (*_senders(handoff, job, queued), handoff.file(job).frame, row.kind if row else ""):
         if graph in workflow and not workflow[graph].is_qa:
             return graph
@@ -370,7 +382,7 @@ def _new_status(handoff: HandOff, job: str, word: str) -> str:
     _check_holds_nothing(handoff, job)
     if status in DONE_STATUSES and not (row and row.status == file.outcome == status and not file.marked):
         now = requests.present(handoff, job)
-        verdicts.check_ending(handoff, job, now)
+        hops.check_ending(handoff, job, now)
         if called := [each.graph for each in handoff.frames if each.job == job and each.sender]:
             cause = f"{called[-1]} is still at work on {job}, and its verdict would come after the ending"
             raise Refused(f"{cause}. Finish {called[-1]} first; see:\n  {handoff.resume}")
@@ -405,7 +417,7 @@ def _checked(workflow: Workflow, column: str, value: str) -> str:
 def _pause(handoff: HandOff, job: str) -> None:
     """A paused frame gives up its resource, and asks for it again when it continues."""
     frames = [frame for frame in handoff.frames if frame.job == job]
-    entering.let_go(handoff, frames)
+    hops.let_go(handoff, frames)
     handoff.drop(frames, paused=True)
     _row(handoff, job)
     handoff.jobs.put(job, status=PAUSED)

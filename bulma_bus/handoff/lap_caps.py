@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import partial
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.frozen import Frozen

@@ -6,12 +6,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from bulma_bus.core.clock import parse_time, stamp
-from bulma_bus.core.encoding import decode, encode
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.logs import Log
 from bulma_bus.core.table import Row, Table, cell_text
-from bulma_bus.core.text import folded, one_line, quoted
+from bulma_bus.core.text import decode, encode, folded, one_line, quoted
 from bulma_bus.core.transaction import Transaction
 
 FILE = "RUN_LOG.tsv"
@@ -149,7 +148,7 @@ class Node(Frozen):
     already_done: bool = False
 
 
-class Laps:
+class NodeTable:
     """The rows are in the order of their last entry."""
 
     def __init__(self, tx: Transaction, bus: Path, folder: Path, graph: str) -> None:

@@ -7,14 +7,13 @@ import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor, launched_frame
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import Actor, launched_frame
 from bulma_bus.core.errors import BadInput, BusError
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.layout import lines, paragraphs, table, titled
-from bulma_bus.core.text import count, one_line
+from bulma_bus.core.text import count, lines, one_line, paragraphs, table, titled
 from bulma_bus.core.transaction import Transaction
-from bulma_bus.handoff import files
+from bulma_bus.handoff import lookup
 from bulma_bus.handoff import workflow as handoff_workflow
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import DONE, ENDINGS, QA_SLOT, RETURN, Graph, Resource
@@ -61,7 +60,7 @@ def outline(context: Context, yaml: bool, mermaid: bool) -> Outline:
 def _applying(tx: Transaction, actor: Actor) -> Workflow:
     """A launch is shown that of its job, whose worktree may lack the file."""
     if own := launched_frame():
-        handoff = files.home_of(HandOff(tx, actor), own[0])
+        handoff = lookup.home_of(HandOff(tx, actor), own[0])
         if own[0] in handoff.job_ids():
             return handoff.workflow_of(own[0])
     return handoff_workflow.in_force(tx, tx.location.checkout)

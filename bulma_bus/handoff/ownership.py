@@ -5,11 +5,11 @@ from __future__ import annotations
 import shlex
 
 from bulma_bus.agents import roster
-from bulma_bus.agents.actor import USER, is_launched, launched_frame
+from bulma_bus.agents.identity import USER, is_launched, launched_frame
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.core.errors import Refused
-from bulma_bus.core.layout import Step
 from bulma_bus.core.names import is_handle
+from bulma_bus.core.text import Step
 from bulma_bus.handoff.files import HandOff
 
 TYPE_CHECKING = False

@@ -8,12 +8,12 @@ from bulma_bus.core.document import Document
 from bulma_bus.core.errors import BadInput, Refused
 from bulma_bus.core.lease import HELD
 from bulma_bus.core.text import folded
-from bulma_bus.handoff import claims, entering, files, ownership, results, workers
+from bulma_bus.handoff import claims, files, hops, ownership, results, workers
 from bulma_bus.handoff.envelopes import find_pull
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import Graph
 from bulma_bus.handoff.ledger import Node
-from bulma_bus.handoff.reading import find_worker
+from bulma_bus.handoff.lookup import find_worker
 from bulma_bus.handoff.stack import Frame, is_frame_token
 from bulma_bus.handoff.state import State, status_in
 
@@ -46,7 +46,7 @@ def update_state(
 def step(here: HandOff, node: str, job: str | None, token: str | None, fields: Mapping[str, str]) -> Node:
     """End the open step and begin `node`. STATE's status then names it, unless `fields` has a status."""
     handoff, frame = _frame_with_state(here, None, job, token)
-    entered = handoff.laps(frame.job, frame.graph).step(node, handoff.file(frame.job).sha)
+    entered = handoff.nodes(frame.job, frame.graph).step(node, handoff.file(frame.job).sha)
     if entered.already_done:  # `node enter` may have opened it
         handoff.states.leave_init(frame.graph, frame.job, handoff.own_state_path(frame))
     elif "status" not in map(folded, fields):
@@ -75,13 +75,13 @@ def _update(handoff: HandOff, frame: Frame, fields: Mapping[str, str]) -> State:
 def enter(here: HandOff, node: str, job: str | None, token: str | None) -> Node:
     handoff, frame = _own_frame(here, job, token)
     results.note_begun(handoff, frame)
-    return handoff.laps(frame.job, frame.graph).enter(node, handoff.file(frame.job).sha)
+    return handoff.nodes(frame.job, frame.graph).enter(node, handoff.file(frame.job).sha)
 
 
 def leave(here: HandOff, node: str, job: str | None, token: str | None, result: str) -> Node:
     handoff, frame = _own_frame(here, job, token)
     results.note_begun(handoff, frame)
-    return handoff.laps(frame.job, frame.graph).exit(node, handoff.file(frame.job).sha, result)
+    return handoff.nodes(frame.job, frame.graph).exit(node, handoff.file(frame.job).sha, result)
 
 
 def leave_entered(here: HandOff, entered: Node, result: str) -> Node:
@@ -90,15 +90,15 @@ def leave_entered(here: HandOff, entered: Node, result: str) -> Node:
     if handoff.slot.holder == entered.job and handoff.slot.condition() == HELD:
         claims.renew(handoff, entered.job, None)
     for frame in handoff.frames:
-        if frame.job == entered.job and entering.needs_resource(handoff, frame):
+        if frame.job == entered.job and hops.needs_resource(handoff, frame):
             claims.of_graph(handoff, frame.job, frame.graph).renew()
-    return handoff.laps(entered.job, entered.graph).exit(entered.node, handoff.file(entered.job).sha, result)
+    return handoff.nodes(entered.job, entered.graph).exit(entered.node, handoff.file(entered.job).sha, result)
 
 
 def keep_alive(handoff: HandOff, frame: Frame) -> None:
     """Renew the resources of `frame` and of those below it. Raises as `state` does if it may no longer act."""
     _refuse_ended_frame(handoff, frame.token)
-    entering.fence(handoff, _frame(handoff, frame.graph, frame.job), frame.job, frame.token)
+    hops.fence(handoff, _frame(handoff, frame.graph, frame.job), frame.job, frame.token)
 
 
 def _graph(handoff: HandOff, name: str, job: str | None) -> Graph:
@@ -121,11 +121,11 @@ def _worker_frame(here: HandOff, job: str | None) -> tuple[HandOff, Frame]:
 
 def _fenced_frame(handoff: HandOff, graph: str | None, job: str | None, token: str | None) -> Frame:
     _refuse_ended_frame(handoff, token)
-    if job and token and entering.is_slot_token(handoff, handoff.spelling(job), token):
+    if job and token and hops.is_slot_token(handoff, handoff.spelling(job), token):
         handoff.slot.check(handoff.spelling(job), token)
     frame = _frame(handoff, graph, job)
     ownership.check(handoff, job)
-    entering.fence(handoff, frame, job, token)
+    hops.fence(handoff, frame, job, token)
     ownership.take_if_free(handoff)
     handoff.stack.adopt(handoff.frames, handoff.actor.session)
     return frame
@@ -133,7 +133,7 @@ def _fenced_frame(handoff: HandOff, graph: str | None, job: str | None, token: s
 
 def _refuse_ended_frame(handoff: HandOff, token: str | None) -> None:
     if token and is_frame_token(token) and all(frame.token != token for frame in handoff.frames):
-        raise entering.stale(handoff, token)
+        raise hops.stale(handoff, token)
 
 
 def _frame(handoff: HandOff, graph: str | None, job: str | None) -> Frame:

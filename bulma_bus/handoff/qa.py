@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.lease import FRAME
-from bulma_bus.handoff import claims, entering, ownership, requests, slot
+from bulma_bus.handoff import claims, hops, ownership, requests, slot, waits
 from bulma_bus.handoff.envelopes import Envelope, find_pull, pull_facts, summary_of
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.records import Eviction, Hop
-from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of
+from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, pull_of
 from bulma_bus.handoff.results import latest_result
 from bulma_bus.handoff.stack import Frame
 
@@ -27,7 +27,7 @@ def job_for(handoff: HandOff, request: Request) -> str:
     if request.job or not (request.pull or request.branch):
         return job_or_new(handoff, request)
     for job in filter(None, (handoff.slot.holder, *handoff.slot.queue())):
-        if _same_subject(request, parked_request(handoff, job)):
+        if _same_subject(request, handoff.parked_request(job)):
             return job
     if handoff.active and not handoff.run:
         own = pull_of(handoff, handoff.active.job)
@@ -51,11 +51,11 @@ def submit(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
     if handoff.slot.holds(job) and run and run.job == job:
         return _repeat_or_refuse(handoff, request, job, handoff.request_of(run))
     if handoff.slot.holds(job) and handoff.actor.worker:
-        return _repeat_or_refuse(handoff, request, job, parked_request(handoff, job))
+        return _repeat_or_refuse(handoff, request, job, handoff.parked_request(job))
     ownership.check_launch(handoff, handoff.active)
     evicted = _clear_own_abandoned(handoff, job)
     _park(handoff, request, job, sender)
-    waits_for = claims.obstacle(handoff, job, framed=True)
+    waits_for = waits.obstacle(handoff, job, framed=True)
     if handoff.slot.holds(job):  # claimed with no frame, and now asking for one
         if waits_for:
             raise Refused(f"{job} holds the slot, but its frame must wait for {waits_for}.")
@@ -72,15 +72,15 @@ def start_next(handoff: HandOff) -> Hop:
     evicted = claims.clear_dead(handoff)
     _drop_those_without_qa(handoff)
     claims.tend_queue(handoff)
-    waiting, waits_for = handoff.slot.queue(), claims.next_waits_for(handoff)
+    waiting, waits_for = handoff.slot.queue(), waits.next_waits_for(handoff)
     if waiting and not waits_for:
         return _begin(handoff, waiting[0], evicted).replace(taken_up=True)
-    if started := entering.start_queued(handoff):
+    if started := hops.start_queued(handoff):
         return started.replace(evicted=evicted)
-    others = entering.awaiting_resources(handoff)
-    if waits_for and (not others or entering.in_the_way(handoff, others[0])):
+    others = hops.awaiting_resources(handoff)
+    if waits_for and (not others or hops.in_the_way(handoff, others[0])):
         return _queued(handoff, waiting[0], waits_for, evicted)
-    hop = entering.waiting_hop(handoff, others[0].job) if others else None
+    hop = hops.waiting_hop(handoff, others[0].job) if others else None
     nobody = "qa has nobody waiting" if handoff.workflow.qa_graph else "no hop is queued"
     return (hop or Hop(nobody)).replace(evicted=evicted)
 
@@ -100,11 +100,11 @@ def claim(handoff: HandOff, job: str) -> Hop:
         claims.renew(handoff, job, None)
         return Hop(f"qa claimed by {job}", job, already_done=True)
     evicted = _clear_own_abandoned(handoff, job)
-    waits_for = claims.obstacle(handoff, job, framed=False)
+    waits_for = waits.obstacle(handoff, job, framed=False)
     if not waits_for:
         return Hop(f"qa claimed by {job}", job, evicted=evicted + claims.take(handoff, job, slot.FRAMELESS))
     keys = handoff.slot.keys(job)
-    has_request = job in handoff.slot.waiting and not keys.asked_at and parked_request(handoff, job)
+    has_request = job in handoff.slot.waiting and not keys.asked_at and handoff.parked_request(job)
     handoff.enqueue(job)
     if not has_request:  # or the place that its request holds would begin to lapse
         handoff.slot.note_ask(job)
@@ -151,7 +151,7 @@ def _repeat_or_refuse(handoff: HandOff, request: Request, job: str, running: Env
 
 def _park(handoff: HandOff, request: Request, job: str, sender: str) -> None:
     file, facts = handoff.file(job), requests.facts_for(handoff, request, job, sender)
-    parked, last = parked_request(handoff, job), latest_result(handoff, job)
+    parked, last = handoff.parked_request(job), latest_result(handoff, job)
     waiting = job in handoff.slot.waiting
     requests.remember(handoff, request, job, facts)
     file.unapplied.discard(request.graph)  # the next result replaces it
@@ -169,7 +169,7 @@ def _park(handoff: HandOff, request: Request, job: str, sender: str) -> None:
 
 
 def _begin(handoff: HandOff, job: str, evicted: tuple[Eviction, ...]) -> Hop:
-    graph = claims.graph_for(handoff, job).name
+    graph = waits.graph_for(handoff, job).name
     if handoff.slot.holds(job):
         claims.renew(handoff, job, None)
         handoff.slot.keys(job).claim_kind = FRAME
@@ -190,12 +190,12 @@ def _begin(handoff: HandOff, job: str, evicted: tuple[Eviction, ...]) -> Hop:
 
 def _starting_request(handoff: HandOff, job: str) -> Envelope:
     """The parked request as envelopes/ holds it, completed if it was written by hand, or else a stub."""
-    parked, row = parked_request(handoff, job), handoff.jobs.get(job)
+    parked, row = handoff.parked_request(job), handoff.jobs.get(job)
     if parked and parked.get("origin") == "start":
         return parked
     if parked and handoff.envelopes.is_kept(parked):
         return parked.replace(path=handoff.envelopes.records.path(parked.id))
-    workflow, graph = claims.workflow_with_qa(handoff, job), claims.graph_for(handoff, job)
+    workflow, graph = waits.workflow_with_qa(handoff, job), waits.graph_for(handoff, job)
     likely = (parked.sender if parked else "", row.kind if row else "")
     sender = next(filter(workflow.calls_slot_graph, likely), workflow.default_sender)
     fields = {"from": sender, "to": graph.name, "type": graph.request, "job_id": job}
@@ -207,6 +207,6 @@ def _starting_request(handoff: HandOff, job: str) -> Envelope:
 def _queued(handoff: HandOff, job: str, waits_for: str, evicted: tuple[Eviction, ...], kind: type[Hop] = Hop) -> Hop:
     claims.tend_queue(handoff)
     position = handoff.whole_queue().position_of(job)
-    parked = None if handoff.slot.keys(job).asked_at else parked_request(handoff, job)
+    parked = None if handoff.slot.keys(job).asked_at else handoff.parked_request(job)
     summary = f"qa queued {job} position {position}"
     return kind(summary, job, parked, queued=True, position=position, waits_for=waits_for, evicted=evicted)

@@ -8,11 +8,10 @@ from pathlib import Path
 
 from bulma_bus.core import repository
 from bulma_bus.core.document import check_fields
-from bulma_bus.core.encoding import check_body
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.names import check_name, name_from
-from bulma_bus.core.text import one_line, quoted
+from bulma_bus.core.text import check_body, one_line, quoted
 from bulma_bus.handoff import workflow
 from bulma_bus.handoff.envelopes import (
     FACTS,
@@ -174,13 +173,8 @@ def _links(handoff: HandOff, job: str) -> Iterator[str]:
     for frame in own:
         if state := handoff.states.read(frame.graph):
             yield state.get("pr_url")
-    if parked := parked_request(handoff, job):
+    if parked := handoff.parked_request(job):
         yield parked.pr_url
-
-
-def parked_request(handoff: HandOff, job: str) -> Envelope | None:
-    """The job's latest request for QA."""
-    return handoff.envelopes.read(handoff.qa_request_path(job))
 
 
 def job_or_new(handoff: HandOff, request: Request) -> str:

@@ -139,7 +139,7 @@ def note_begun(handoff: HandOff, frame: Frame) -> None:
 
 def hand_over(handoff: HandOff, frame: Frame, status: str = "") -> None:
     """`frame` switches, or finishes with `status`. That ends the step that `step` opened."""
-    handoff.laps(frame.job, frame.graph).end_step(handoff.file(frame.job).sha, status)
+    handoff.nodes(frame.job, frame.graph).end_step(handoff.file(frame.job).sha, status)
     note_begun(handoff, frame)
     verdicts.forget(handoff, frame.job)
     handoff.states.leave_init(frame.graph, frame.job, handoff.own_state_path(frame))
@@ -165,7 +165,7 @@ def _has_worked_since(handoff: HandOff, frame: Frame, result: Envelope) -> bool:
         state = handoff.states.read(frame.graph, handoff.states.worker_path(frame.job))
     else:
         state = handoff.states.of_job(frame.graph, frame.job)
-    times = [handoff.laps(frame.job, frame.graph).last_entered(), parse_time(state.get("updated_at") if state else "")]
+    times = [handoff.nodes(frame.job, frame.graph).last_entered(), parse_time(state.get("updated_at") if state else "")]
     arrived = parse_time(result.get("created_at"))
     return arrived is not None and any(time > arrived for time in filter(None, times))
 

@@ -7,16 +7,14 @@ job.md has the rest of its claim or place, and FRAMES.md has the session whose r
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
 
-from bulma_bus.core import holding, lease
-from bulma_bus.core.clock import DAY, parse_time, stamp
+from bulma_bus.core import lease
+from bulma_bus.core.clock import DAY, parse_time, stamp, stamp_or_blank
 from bulma_bus.core.document import Document, Key
 from bulma_bus.core.errors import LeaseLost
 from bulma_bus.core.lease import ABANDONED, EXPIRED, FRAME, FREE, HELD, RUN, TAKE, Claim, Lease, Leased, Queue
-from bulma_bus.core.pool import stamp_or_blank
-from bulma_bus.handoff import pack_script
+from bulma_bus.handoff import job_table
 from bulma_bus.handoff.job_file import JobFile
 from bulma_bus.handoff.job_table import JobTable
 from bulma_bus.handoff.workflow import job_folder
@@ -104,8 +102,7 @@ class QaSlot(Leased):
 
     def request(self, job: str) -> Claim:
         """The claim of a job that has only just come."""
-        clocks = partial(holding.clocks, self._jobs.tx.location)
-        return Claim(job, self._checkout, RUN if token_of_run(job) else FRAME, line=self.line, clocks=clocks)
+        return Claim(job, self._checkout, RUN if token_of_run(job) else FRAME, line=self.line, clocks=self._clocks)
 
     def write(self, claim: Claim) -> None:
         """Keep what the queue has worked out."""
@@ -187,7 +184,7 @@ class QaSlot(Leased):
     def _held_or_kept_by_script(self) -> Claim:
         """The skill pack's script never renews, so its claim lasts for as long as it runs."""
         claim, bus = self._held(), self._jobs.path.parent
-        if claim.state(self.now) != HELD and pack_script.is_its_job(claim.who) and pack_script.is_running(bus):
+        if claim.state(self.now) != HELD and job_table.is_script_job(claim.who) and job_table.script_is_running(bus):
             return claim.replace(kind=RUN, is_abandoned=False)
         return claim
 
@@ -203,9 +200,17 @@ class QaSlot(Leased):
             turn_at=parse_time(keys.turn_at),
         )
 
+    def _clocks(self, names: Iterable[str], seconds: float) -> Iterable[float]:
+        from bulma_bus.core import keepalive
+
+        return keepalive.clocks(self._jobs.tx.location, names, seconds)
+
     def _has_died(self, job: str) -> bool:
-        token = token_of_run(job)
-        return token is not None and not holding.is_alive(self._jobs.tx.location, token)
+        if (token := token_of_run(job)) is None:
+            return False
+        from bulma_bus.core import keepalive
+
+        return not keepalive.is_alive(self._jobs.tx.location, token)
 
     def _record_claim(self, holder: str, token: str, session: str) -> None:
         self._jobs.holder = holder

@@ -14,12 +14,11 @@ from pathlib import Path
 
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import Document, Key
-from bulma_bus.core.encoding import decode, encode, with_lf
 from bulma_bus.core.errors import DamagedFile
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.names import is_name
 from bulma_bus.core.table import Row, Table
-from bulma_bus.core.text import did_you_mean, one_line
+from bulma_bus.core.text import decode, did_you_mean, encode, one_line, with_lf
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.handoff.envelopes import Envelope, Envelopes
 from bulma_bus.handoff.graph import graph_name

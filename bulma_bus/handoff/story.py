@@ -12,9 +12,19 @@ from pathlib import Path
 from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.layout import excerpt, joined, lines, paragraphs
 from bulma_bus.core.names import check_name
-from bulma_bus.core.text import PATH_SHOWN, count, did_you_mean, duration, one_line, quoted
+from bulma_bus.core.text import (
+    PATH_SHOWN,
+    count,
+    did_you_mean,
+    duration,
+    excerpt,
+    joined,
+    lines,
+    one_line,
+    paragraphs,
+    quoted,
+)
 from bulma_bus.handoff import answers, verdicts
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.files import HandOff

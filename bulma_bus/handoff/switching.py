@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from bulma_bus.agents.actor import launched_frame
+from bulma_bus.agents.identity import launched_frame
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.text import quoted
-from bulma_bus.handoff import claims, entering, lap_caps, ownership, qa, requests, results, verdicts
+from bulma_bus.handoff import hops, lap_caps, ownership, qa, requests, results, verdicts, waits
 from bulma_bus.handoff.envelopes import FACTS, Envelope, Pull, summary_of
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import Graph
+from bulma_bus.handoff.hops import endings, is_over, stale
 from bulma_bus.handoff.job_table import RESTING, WORKER
 from bulma_bus.handoff.records import Hop
-from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, parked_request, pull_of
-from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.requests import Request, is_repeat, job_or_new, pull_of
+from bulma_bus.handoff.stack import Frame, is_bus_path
 from bulma_bus.handoff.workflow import Workflow
 
 
@@ -36,8 +37,8 @@ def start(handoff: HandOff, request: Request) -> Hop:
         raise worker_has_it(handoff, job)
     body = lap_caps.body_of(handoff, job, "", request.graph, request.body)
     opening, facts = open_job(handoff, request.replace(body=body.text), job)
-    entering.admit(handoff, job, request.graph, requests.present(handoff, job), body=body)
-    queued = entering.enter(handoff, handoff.first_frame(request.graph, job), facts)
+    hops.admit(handoff, job, request.graph, requests.present(handoff, job), body=body)
+    queued = hops.enter(handoff, handoff.first_frame(request.graph, job), facts)
     return queued or Hop(f"{request.graph} started", job, opening)
 
 
@@ -47,7 +48,7 @@ def _start_through_slot(handoff: HandOff, request: Request) -> Hop | None:
         return submit_qa(handoff, request, qa.job_for(handoff, request), "")
     if request.job:
         job = handoff.spelling(request.job)
-        earlier = parked_request(handoff, job)
+        earlier = handoff.parked_request(job)
         if earlier and not earlier.sender:
             return submit_qa(handoff, request, job, "")
     return None
@@ -66,17 +67,17 @@ def _repeated_start(handoff: HandOff, request: Request) -> Hop | None:
 def _repeated_queueing(handoff: HandOff, request: Request, sender: str) -> Hop | None:
     """A hop that waits for a resource keeps its place when it is repeated, and starts if its turn has come."""
     job = handoff.spelling(request.job) if request.job else ""
-    for frame in entering.queued(handoff):
+    for frame in hops.queued(handoff):
         is_same = (frame.graph, frame.sender) == (request.graph, sender) and job in ("", frame.job)
         if not is_same or (sender and not handoff.has_frame(frame.job)):
             continue
         if is_repeat(handoff, request, handoff.request_of(frame)) or (job and not request.has_text):
-            return entering.start_queued(handoff, frame.job) or _still_waiting(handoff, frame.job)
+            return hops.start_queued(handoff, frame.job) or _still_waiting(handoff, frame.job)
     return None
 
 
 def _still_waiting(handoff: HandOff, job: str) -> Hop | None:
-    waiting = entering.waiting_hop(handoff, job)
+    waiting = hops.waiting_hop(handoff, job)
     return waiting.replace(already_done=True) if waiting else None
 
 
@@ -84,10 +85,10 @@ def submit_qa(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
     """Ask for a graph with `qa_rules`. Asking again is no new lap."""
     now = requests.present(handoff, ownership.own(handoff, job), request.branch)
     if handoff.slot.lists(job):
-        verdicts.check_can_be_judged(handoff, job, request.graph, now)
+        hops.check_can_be_judged(handoff, job, request.graph, now)
     else:
         requests.pin(handoff, request, job)
-        entering.admit(handoff, job, request.graph, now)
+        hops.admit(handoff, job, request.graph, now)
     return qa.submit(handoff, request, job, sender)
 
 
@@ -121,13 +122,13 @@ def open_job(handoff: HandOff, request: Request, job: str) -> tuple[Envelope, di
 
 def switch(handoff: HandOff, request: Request) -> Hop:
     graph = request.workflow[request.graph]
-    if hop := _handed_anew(handoff, request) or entering.repeated_switch(handoff, request):
+    if hop := _handed_anew(handoff, request) or _repeated_switch(handoff, request):
         return hop
     if graph.is_qa:
         return _switch_through_slot(handoff, request, graph)
     ownership.check(handoff, request.job)
     if graph.inside and request.job:
-        handoff.slot.check(handoff.spelling(request.job), entering.slot_token(request.claim))
+        handoff.slot.check(handoff.spelling(request.job), hops.slot_token(request.claim))
     if repeat := _repeated_call(handoff, request, graph):
         return repeat
 
@@ -135,7 +136,7 @@ def switch(handoff: HandOff, request: Request) -> Hop:
     _check_same_stack(handoff, request, job)
     sender = _permitted_sender(handoff, request, graph, job)
     if handoff.active:
-        entering.fence(handoff, handoff.active, request.job, request.claim)
+        hops.fence(handoff, handoff.active, request.job, request.claim)
     if graph.inside and request.pull:
         _check_same_pull(handoff, request.pull, job)
     return _repeated_queueing(handoff, request, sender) or _call(handoff, request, graph, job, sender)
@@ -153,8 +154,8 @@ def _handed_anew(handoff: HandOff, request: Request) -> Hop | None:
     if launched_frame():
         raise Refused(f"A launch judges only the work that it was handed. See:\n  {handoff.resume}")
     ownership.check(handoff, request.job)
-    entering.fence(handoff, frame, request.job, request.claim)
-    entering.admit(handoff, frame.job, frame.graph, now)
+    hops.fence(handoff, frame, request.job, request.claim)
+    hops.admit(handoff, frame.job, frame.graph, now)
     fields = {key: opening.get(key) for key in (*FACTS, "from", "to", "job_id")} | now.facts
     fields |= {"type": request.workflow[frame.graph].request, "anew": "yes"}
     envelopes, text = handoff.envelopes, handoff.envelopes.text(opening)
@@ -163,6 +164,18 @@ def _handed_anew(handoff: HandOff, request: Request) -> Hop | None:
     handoff.renew_frame(envelope)
     handoff.log(f"hand anew {frame.job} {frame.graph} {now.sha}")
     return Hop(summary, frame.job, envelope, taken_up=True)
+
+
+def _repeated_switch(handoff: HandOff, request: Request) -> Hop | None:
+    """For the token of a frame that is over, the call that it made. Anything but a repeat is refused."""
+    if not is_over(handoff, request.claim):
+        return None
+    for job, ending in endings(handoff, request):
+        if (ending.caller, ending.graph) == (request.claim, request.graph) and is_bus_path(ending.request):
+            sent = handoff.envelopes.read(handoff.bus / ending.request)
+            if sent and not sent.is_result and is_repeat(handoff, request, sent):
+                return Hop(summary_of(sent, request.graph), job, sent, already_done=True)
+    raise stale(handoff, request.claim or "")
 
 
 def _repeated_call(handoff: HandOff, request: Request, graph: Graph) -> Hop | None:
@@ -182,7 +195,7 @@ def _check_same_pull(handoff: HandOff, pull: Pull, job: str) -> None:
 
 def _check_same_stack(handoff: HandOff, request: Request, job: str) -> None:
     active = handoff.active
-    if active and active.job != job and not claims.may_share(handoff, request.workflow, handoff.frames):
+    if active and active.job != job and not waits.may_share(handoff, request.workflow, handoff.frames):
         raise Refused(f"{active.graph} is working on {active.job}, not on {job}. See:\n  {handoff.resume}")
 
 
@@ -224,7 +237,7 @@ def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: st
     for_verdict = _is_for_verdict(handoff, request, job, sender)
     requests.pin(handoff, request, job)
     now = requests.present(handoff, job, request.branch)
-    verdicts.check_can_be_judged(handoff, job, graph.name, now)  # before the job takes --branch for its own
+    hops.check_can_be_judged(handoff, job, graph.name, now)  # before the job takes --branch for its own
     # A QA run may have begun from a stub, and must still be able to reach the graphs inside it.
     facts, file = requests.facts_for(handoff, request, job, sender, required=not graph.inside), handoff.file(job)
     parked = handoff.envelopes.read(file.request_path(graph.name)) if graph.name in file.parked else None
@@ -242,11 +255,11 @@ def _call(handoff: HandOff, request: Request, graph: Graph, job: str, sender: st
         if _left_in(handoff, request, job) == sender:
             first = first.replace(request=file.frame_request or first.request)
         else:
-            entering.admit(handoff, job, sender, now)
+            hops.admit(handoff, job, sender, now)
         handoff.push(first, facts, was_working=True)
-    entering.admit(handoff, job, graph.name, now, body=body)
+    hops.admit(handoff, job, graph.name, now, body=body)
     frame = Frame(graph.name, job, sender, handoff.relative(envelope.path), for_verdict=for_verdict)
-    return entering.enter(handoff, frame, facts) or Hop(summary_of(envelope, graph.name), job, envelope)
+    return hops.enter(handoff, frame, facts) or Hop(summary_of(envelope, graph.name), job, envelope)
 
 
 def check_call(handoff: HandOff, sender: str, graph: Graph, workflow: Workflow | None = None) -> None:
@@ -292,7 +305,7 @@ def _hand_over_to_qa(handoff: HandOff, request: Request, job: str, sender: str, 
 def _end_other_step(handoff: HandOff, caller: Frame | None, job: str) -> None:
     """A frame that calls on behalf of another job stops its own work too."""
     if caller and caller.job != job:
-        handoff.laps(caller.job, caller.graph).end_step(handoff.file(caller.job).sha)
+        handoff.nodes(caller.job, caller.graph).end_step(handoff.file(caller.job).sha)
 
 
 def named_frame(handoff: HandOff, request: Request) -> Frame | None:

@@ -4,9 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from bulma_bus.agents.actor import is_launched
-from bulma_bus.core.layout import excerpt, joined, lines, paragraphs, repeat, some, steps, table
-from bulma_bus.core.text import PATH_SHOWN, blockquote, count, one_line, quoted
+from bulma_bus.agents.identity import is_launched
+from bulma_bus.core.text import (
+    PATH_SHOWN,
+    blockquote,
+    count,
+    excerpt,
+    joined,
+    lines,
+    one_line,
+    paragraphs,
+    quoted,
+    repeat,
+    some,
+    steps,
+    table,
+)
 from bulma_bus.handoff.envelopes import FACTS, RESERVED, Envelope, same_commit
 from bulma_bus.handoff.ledger import Node
 from bulma_bus.handoff.state import ASKED_TOKEN, State

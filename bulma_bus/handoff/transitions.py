@@ -14,31 +14,31 @@ from bulma_bus.core.lease import ABANDONED
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.transaction import RecordedRefusal
 from bulma_bus.handoff import (
+    active_frame,
     claims,
-    files,
     finishing,
     jobs,
+    lookup,
     ownership,
     progress,
     records,
     requests,
-    standing,
     state,
     switching,
     waits,
     workers,
 )
 from bulma_bus.handoff.claims import evict, tend_queue
-from bulma_bus.handoff.files import GitNeeded, HandOff
+from bulma_bus.handoff.files import GitNeeded, HandOff, viewing
 from bulma_bus.handoff.job_table import PAUSED
-from bulma_bus.handoff.reading import find_worker, meant, viewing
+from bulma_bus.handoff.lookup import find_worker, meant
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any, TypeVar
 
-    from bulma_bus.agents.actor import Actor
     from bulma_bus.agents.context import Context
+    from bulma_bus.agents.identity import Actor
     from bulma_bus.core.transaction import Transaction
     from bulma_bus.handoff.records import Eviction, Hop
     from bulma_bus.handoff.requests import Request
@@ -121,7 +121,7 @@ def set_state(
 
 def read_state(context: Context, graph: str | None, job: str | None, worker: bool) -> State:
     job, worker = meant(context, job, worker)
-    view = viewing(lambda here: progress.read_state(files.home_of(here, job), graph, job), worker=worker)
+    view = viewing(lambda here: progress.read_state(lookup.home_of(here, job), graph, job), worker=worker)
     return context.read(view, who="unchecked")
 
 
@@ -176,7 +176,7 @@ def transition(
     def commit(handoff: HandOff) -> Hop:
         if worker:
             hop = _saved(handoff, rule(handoff))
-            return standing.completed(find_worker(handoff, hop.job)[0], hop)
+            return active_frame.completed(find_worker(handoff, hop.job)[0], hop)
         return _without_frame(handoff, rule) if frameless else _on_the_stack(handoff, rule, job)
 
     opening = partial(_for_writing, job=job, worker=worker, frameless=frameless)
@@ -225,7 +225,7 @@ def _for_writing(tx: Transaction, actor: Actor, job: str | None, worker: bool, f
     here = HandOff(tx, actor.replace(worker=worker))
     if worker or (frameless and not job):
         return here
-    home = files.home_of(here, job)
+    home = lookup.home_of(here, job)
     home.from_git = here.from_git
     return home
 
@@ -240,15 +240,15 @@ def _on_the_stack(handoff: HandOff, rule: Callable[[HandOff], Hop], job: str | N
     moved = handoff.frames != before
     if moved:
         ownership.take_if_free(handoff)
-    hop = standing.completed(handoff, _saved(handoff, hop), moved=moved or hop.already_done)
-    return standing.noted(handoff, hop, [frame.job for frame in before], paused)
+    hop = active_frame.completed(handoff, _saved(handoff, hop), moved=moved or hop.already_done)
+    return active_frame.noted(handoff, hop, [frame.job for frame in before], paused)
 
 
 def _without_frame(handoff: HandOff, rule: Callable[[HandOff], Hop]) -> Hop:
     """Such a rule need not read the stack first, since it pops a frame only by ending its run."""
-    hop = standing.completed(handoff, _saved(handoff, rule(handoff)))
+    hop = active_frame.completed(handoff, _saved(handoff, rule(handoff)))
     popped = [each.job for each in hop.evicted if each.again and not each.elsewhere]
-    hop = standing.noted(handoff, hop, [*(frame.job for frame in handoff.frames), *popped], ())
+    hop = active_frame.noted(handoff, hop, [*(frame.job for frame in handoff.frames), *popped], ())
     return hop.replace(claim=handoff.slot.token_of(hop.job))  # its job may have a frame as well, with another token
 
 

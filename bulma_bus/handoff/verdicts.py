@@ -3,41 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from contextlib import suppress
-from pathlib import Path
 
-from bulma_bus.agents.actor import is_launched, launched_frame
-from bulma_bus.core.clock import stamp
-from bulma_bus.core.errors import BadInput, Refused
+from bulma_bus.agents.identity import is_launched, launched_frame
+from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.names import is_name
 from bulma_bus.core.text import folded, one_line, quoted
-from bulma_bus.core.transaction import RecordedRefusal, Transaction
-from bulma_bus.handoff import requests
 from bulma_bus.handoff.envelopes import Work
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import BLOCKED, DONE, DONE_STATUSES, RETURN, Graph
 from bulma_bus.handoff.job_table import Job
 from bulma_bus.handoff.stack import Frame
-
-
-def _refuse_ending(handoff: HandOff, job: str, refused: Work, why: str, lines: list[str]) -> RecordedRefusal:
-    """The job notes which work was refused, so that a waiver is for that and no other."""
-
-    def record(tx: Transaction) -> None:
-        there = HandOff(tx, handoff.actor, handoff.checkout)
-        file = there.file(job)
-        if (file.refused, file.refused_work, file.refused_why) != (DONE, refused.mark, why) or not file.refused_at:
-            file.refused, file.refused_work, file.refused_why, file.refused_at = DONE, refused.mark, why, stamp(tx.now)
-            there.log(f"refused ending {job}")
-            there.save()
-
-    if is_launched():
-        waiver = "Only the user can waive that. If you think that they should, leave them a question, and stop."
-    else:
-        command = handoff.actor.replace(voice="").command("answer", job, "TEXT", "--allow")
-        waiver = f"Only the user can waive that, at their own terminal: {command}"
-    return RecordedRefusal(Refused("\n".join([*lines, waiver])), record, essential=False)
 
 
 def ending_refusal(handoff: HandOff, job: str) -> str:
@@ -217,57 +193,7 @@ def may_be_handed_anew(handoff: HandOff, frame: Frame, now: Work) -> bool:
     return not now.is_lost and bool(now.how_moved(verdict_of(handoff, frame, "", now).work))
 
 
-def check_entry(handoff: HandOff, job: str, graph: str, now: Work, giving: Given | None = None) -> None:
-    """Raise Refused, with the commands that get what is missing."""
-    check_can_be_judged(handoff, job, graph, now)
-    if missing := unmet(handoff, job, graph, now, giving):
-        raise Refused("\n".join([*_causes(graph, missing), *_cures(handoff, job, missing, now)]))
-
-
-def check_can_be_judged(handoff: HandOff, job: str, graph: str, now: Work) -> None:
-    workflow, file, frame = handoff.workflow_of(job), handoff.file(job), handoff.active
-    if not workflow.is_judging(graph):
-        return
-    if now.is_lost:
-        cause = f"git knows no branch {quoted(now.branch)} here, so {graph} would have no commit to judge"
-        raise Refused(f"{cause}. Fetch or make that branch, or name the right one with --branch.")
-    if file.unattended and launched_frame() and frame and not workflow.is_judging(frame.graph):
-        _check_is_committed(handoff, job, now)
-
-
-def _check_is_committed(handoff: HandOff, job: str, now: Work) -> None:
-    """`run` accepts only what is committed on the task's branch, so a verdict on anything else would be wasted."""
-    from bulma_bus.core import worktrees
-
-    branch, folder = handoff.file(job).branch, handoff.checkout.path
-    if not (folder and branch):
-        return
-    here = handoff.ask_git(requests.look_at, folder, "")
-    if now.branch != branch or (here.uncommitted is not None and here.branch != branch):
-        raise Refused(f"Only {branch} is passed on. Check that out, bring the work there, and leave out --branch.")
-    if handoff.ask_git(_has_leftovers, folder):
-        raise Refused(f"Only commits are passed on. {handoff.ask_git(worktrees.how_to_clean, folder)}")
-
-
-def _has_leftovers(folder: Path) -> bool:
-    from bulma_bus.core import git, worktrees
-
-    with suppress(git.NoAnswer):  # as in a sandbox; `run` looks in any case
-        return not worktrees.is_clean(folder)
-    return False
-
-
-def check_ending(handoff: HandOff, job: str, now: Work, giving: Given | None = None) -> None:
-    """The one check before a job ends as done. With no verdict for `giving`, it ends by having its row set."""
-    file, (causes, missing) = handoff.file(job), _against_ending(handoff, job, now, giving)
-    if not causes:
-        file.waived = ""
-    elif not is_waived(handoff, job, now):
-        raise _refuse_ending(handoff, job, now, " ".join(causes), [*causes, *_cures(handoff, job, missing, now)])
-    file.marked = ""
-
-
-def _against_ending(handoff: HandOff, job: str, now: Work, giving: Given | None) -> tuple[list[str], list[Unmet]]:
+def against_ending(handoff: HandOff, job: str, now: Work, giving: Given | None) -> tuple[list[str], list[Unmet]]:
     """To set a job's row to done is to give that ending in the name of the graph that the job is in."""
     causes, workflow, row = [], handoff.workflow_of(job), handoff.jobs.get(job)
     names = (*(each.graph for each in handoff.frames if each.job == job), handoff.file(job).frame, row and row.kind)
@@ -278,7 +204,7 @@ def _against_ending(handoff: HandOff, job: str, now: Work, giving: Given | None)
         elif not workflow.is_judging(graph.name):
             giving = Given(graph.name, DONE, now)
     missing = unmet(handoff, job, DONE, now, giving)
-    return causes + _causes(f"Ending {job} as done", missing), missing
+    return causes + causes_of(f"Ending {job} as done", missing), missing
 
 
 def is_waived(handoff: HandOff, job: str, now: Work) -> bool:
@@ -294,10 +220,12 @@ def doubt(handoff: HandOff, row: Job) -> str:
     if file.outcome == row.status and not file.marked:
         return ""
     # Git does not say when the row was marked, so later commits count only while the job is still in hand.
-    in_hand = handoff.has_frame(row.id) or (file.task and file.laps)
-    causes, _ = _against_ending(
-        handoff, row.id, requests.present(handoff, row.id, ask=False) if in_hand else Work(), None
-    )
+    now = Work()
+    if handoff.has_frame(row.id) or (file.task and file.laps):
+        from bulma_bus.handoff import requests
+
+        now = requests.present(handoff, row.id, ask=False)
+    causes, _ = against_ending(handoff, row.id, now, None)
     return " ".join([f"{row.id} was marked {row.status} by hand.", *causes]) if causes else ""
 
 
@@ -319,54 +247,5 @@ def with_caveats(handoff: HandOff, rows: Iterable[Job]) -> tuple[Job, ...]:
     )
 
 
-def _causes(subject: str, missing: list[Unmet]) -> list[str]:
+def causes_of(subject: str, missing: list[Unmet]) -> list[str]:
     return [f"{subject} requires {each.verdict} from {each.graph}, but {each.why}." for each in missing]
-
-
-def _cures(handoff: HandOff, job: str, missing: list[Unmet], now: Work) -> list[str]:
-    names = [each.graph for each in missing]
-    if handoff.actor.worker:  # which runs no other graph
-        row = handoff.jobs.get(job)
-        commands = [
-            handoff.actor.command("switch", name, "--worker", "--job", job)
-            for name in names
-            if row and name != row.kind
-        ]
-        if not commands:
-            return ["Give a verdict that does not pass, and say why."]
-        return [
-            "Ask for that, and then stop; the main thread takes the job from there:",
-            *(f"  {each}" for each in commands),
-        ]
-    lines, commands, qa = [], [], handoff.workflow_of(job).qa_graph
-    for name in names:
-        frame = next((each for each in handoff.frames if (each.job, each.graph) == (job, name)), None)
-        if frame and not (frame == handoff.active and may_be_handed_anew(handoff, frame, now)):
-            lines.append(f"{name} is at work, and gives its verdict with finish.")
-        elif frame and launched_frame():
-            lines.append(f"If {name} has changed the work, undo that. Otherwise give a verdict that does not pass.")
-        elif not frame and qa and name == qa.name and awaits_qa(handoff, job):
-            commands.append(handoff.command("qa", "next"))
-        elif handoff.active and handoff.active.job != job:
-            lines.append(f"{name} can be asked once {job} is the active job.")
-        elif not frame and handoff.active and (why := handoff.no_room(handoff.workflow_of(job)[name], "")):
-            lines.append(why)
-        else:
-            commands.append(_command_for(handoff, job, name, now))
-    if commands:
-        lines += ["Get that first, and then try again:", *(f"  {each}" for each in commands)]
-    return lines
-
-
-def _command_for(handoff: HandOff, job: str, graph: str, now: Work) -> str:
-    frame, row, workflow = handoff.active, handoff.jobs.get(job), handoff.workflow_of(job)
-    has_subject = not workflow.needs_subject or handoff.file(job).branch or (row and (row.pr or row.worktree))
-    branch = ("--branch", "NAME" if now.is_lost else now.branch or "NAME") if now.is_lost or not has_subject else ()
-    if frame is None or frame.job != job:
-        if row and graph != row.kind and graph in workflow.graphs.get(row.kind, workflow[graph]).calls:
-            return handoff.command("switch", graph, "--job", job, "--from", row.kind, *branch)
-        return handoff.command("start", graph, "--job", job, *branch)
-    if not handoff.stack.graphs:  # the refused command itself pushed this frame
-        return handoff.command("switch", graph, "--job", job, "--from", frame.graph, *branch)
-    claim = ("--claim", frame.token) if frame.token else ()
-    return handoff.command("switch", graph, "--job", job, *claim, *branch)

@@ -1,24 +1,32 @@
-"""What a job waits for the user to decide, as its files say."""
+"""What a job waits for, as its files say: a decision of the user's, or the QA slot."""
 
 from __future__ import annotations
 
+from itertools import takewhile
 from pathlib import Path
 
-from bulma_bus.core import records
-from bulma_bus.core.errors import DamagedFile
+from bulma_bus.core import disk, records
+from bulma_bus.core.clock import stamp
+from bulma_bus.core.errors import BusError, DamagedFile
 from bulma_bus.core.frozen import Frozen
+from bulma_bus.core.lease import HELD, MACHINE
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.names import is_name
 from bulma_bus.core.text import folded, quoted
 from bulma_bus.core.transaction import Transaction
-from bulma_bus.handoff import lap_caps, verdicts
+from bulma_bus.handoff import job_table, lap_caps, verdicts
 from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.files import HandOff, states_of
+from bulma_bus.handoff.graph import QA_SLOT, Graph, Resource
 from bulma_bus.handoff.job_table import COLUMNS, RESTING, RUNNING, STOPPED, Job
+from bulma_bus.handoff.slot import token_of_run
+from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import ASKED_AT, ASKED_TOKEN, State
+from bulma_bus.handoff.workflow import Workflow, built_in
 
-QUESTION, LAP_CAP, BLOCKED_JOB, REFUSED_ENDING = "question", "lap_cap", "blocked_job", "refused_ending"
-
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bulma_bus.handoff.resources import MachineFileClaim
 
 QUESTION, LAP_CAP, BLOCKED_JOB, REFUSED_ENDING = "question", "lap_cap", "blocked_job", "refused_ending"
 
@@ -153,3 +161,105 @@ def put_back(handoff: HandOff, row: Job) -> Job:
 def _looking(here: HandOff, checkout: Checkout) -> HandOff:
     """Apart from the caller's transaction, so that it changes nothing, and damage stops nobody."""
     return HandOff(Transaction(here.tx.location, here.tx.now, writing=False), here.actor, checkout)
+
+
+# The QA slot. If that is machine-wide, its holder and waiters also stand in the machine's file, and a run needs both
+
+
+def live_elsewhere(handoff: HandOff) -> HandOff | None:
+    """All worktrees of a repository share one browser."""
+    return next((other for other in handoff.neighbours() if other.slot.condition() == HELD), None)
+
+
+def next_waits_for(handoff: HandOff) -> str | None:
+    """What keeps `qa next` from starting the head of the queue."""
+    waiting = handoff.slot.queue()
+    if not waiting:
+        return None
+    keys = handoff.slot.keys(waiting[0])
+    frameless = f"{waiting[0]} to claim its own turn" if keys.asked_at or keys.claim_for else None
+    return obstacle(handoff, waiting[0], framed=not frameless) or frameless
+
+
+def obstacle(handoff: HandOff, job: str, *, framed: bool) -> str | None:
+    """What keeps `job` from starting now. Dead claims do not, as starting clears them."""
+    found = _someone_before(handoff, job)
+    if not found and framed:
+        found = frame_in_the_way(handoff, job)
+    # Only a writer asks, since a look must not make the script find its lock taken.
+    if not found and handoff.tx.writing and not handoff.slot.holds(job):
+        found = _running_script(handoff)
+    if not found and not handoff.slot.holds(job) and (shared := machine_wide(handoff, job)):
+        found = shared.foresee().waits_for
+    return found
+
+
+def _someone_before(handoff: HandOff, job: str) -> str | None:
+    if (first := handoff.whole_queue().first_before(job)) is None:
+        return None
+    where = "" if first.line == handoff.slot.line else f" in {first.checkout}"
+    if not first.slot:
+        return f"{first.who}, which is ahead in the queue{where and where + ' and has two minutes to take its turn'}"
+    if first.doubt(handoff.tx.now) is not None:
+        where += f" (its claim is dated {stamp(first.renewed_at or 0)}, so check the clock)"
+    return f"{first.who}, which holds the slot{where}"
+
+
+def frame_in_the_way(handoff: HandOff, job: str) -> str | None:
+    below = list(takewhile(lambda frame: not handoff.graph_of(frame).is_qa, handoff.frames))
+    if not below:
+        return None
+    top, workflow = below[-1], workflow_with_qa(handoff, job)
+    may_call = workflow.calls_slot_graph(top.graph)
+    if top.job != job:
+        may_call &= may_share(handoff, workflow, below)
+    elif not may_call:  # it may have asked for a verdict that it lacks
+        may_call = (request := handoff.parked_request(job)) is not None and request.sender == top.graph
+    return None if may_call and len(below) < workflow.max_depth else f"{top.graph} to finish"
+
+
+def may_share(handoff: HandOff, workflow: Workflow, frames: list[Frame]) -> bool:
+    """Whether a job that follows `workflow` may have a frame above those of other jobs."""
+    return workflow.shares_stack and all(
+        each.graph in workflow and handoff.workflow_of(each.job).shares_stack for each in frames
+    )
+
+
+def workflow_with_qa(handoff: HandOff, job: str) -> Workflow:
+    """The job's workflow if that has a QA graph, or else the built-in one. Any job, or none, may use the slot."""
+    workflow = handoff.workflow_of(job) if job in handoff.job_ids() else built_in()
+    return workflow if workflow.qa_graph else built_in()
+
+
+def graph_for(handoff: HandOff, job: str) -> Graph:
+    """The graph under whose name a job uses the slot."""
+    graph = workflow_with_qa(handoff, job).qa_graph
+    assert graph
+    return graph
+
+
+def _running_script(handoff: HandOff) -> str | None:
+    for each in (handoff, *handoff.neighbours()):
+        if _has_a_bus(each.bus) and job_table.script_is_running(each.bus):
+            return f"the skill pack's QA script, which runs in {each.checkout}"
+    return None
+
+
+def _has_a_bus(bus: Path) -> bool:
+    """Where there is none, a lock file that a failed commit left behind would pass for one."""
+    return any(not name.startswith(".") for name in disk.names_in(bus))
+
+
+def machine_wide(handoff: HandOff, job: str) -> MachineFileClaim | None:
+    """The job's claim in the machine's file, if its workflow shares the slot among all repositories."""
+    try:
+        workflow = handoff.workflow_of(job)
+    except BusError:  # a faulty file stops only new jobs
+        workflow = handoff.workflow
+    return on_machine(handoff, job) if workflow.resources[QA_SLOT].scope == MACHINE else None
+
+
+def on_machine(handoff: HandOff, job: str) -> MachineFileClaim:
+    from bulma_bus.handoff.resources import MachineFileClaim
+
+    return MachineFileClaim(handoff, Resource(QA_SLOT, 1, MACHINE), job, QA_SLOT, token_of_run(job))

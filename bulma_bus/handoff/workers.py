@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.text import PATH_SHOWN, folded, quoted
-from bulma_bus.handoff import entering, files, finishing, lap_caps, requests, switching, verdicts
+from bulma_bus.handoff import files, finishing, hops, lap_caps, requests, switching, verdicts
 from bulma_bus.handoff.envelopes import FACTS, Envelope, pull_facts, summary_of
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import BLOCKED, DONE
 from bulma_bus.handoff.instructions import own_file
 from bulma_bus.handoff.job_table import PAUSED, RUNNING, WORKER, Job
-from bulma_bus.handoff.reading import find_worker
+from bulma_bus.handoff.lookup import find_worker
 from bulma_bus.handoff.records import Hop
 from bulma_bus.handoff.requests import Request, facts_for, is_repeat, remember
 from bulma_bus.handoff.results import hand_over
@@ -19,7 +19,7 @@ from bulma_bus.handoff.stack import Frame
 
 def admit(handoff: HandOff, request: Request, job: str) -> Envelope:
     opening, facts = switching.open_job(handoff, request, job)
-    entering.admit(handoff, job, request.graph, requests.present(handoff, job))
+    hops.admit(handoff, job, request.graph, requests.present(handoff, job))
     handoff.jobs.put(job, lane=WORKER, status=RUNNING)
     file = handoff.file(job)
     file.worker, file.outcome, file.parked, file.unapplied = "yes", "", set(), set()
@@ -81,7 +81,7 @@ def switch(handoff: HandOff, request: Request) -> Hop:
     earlier = handoff.envelopes.read(file.request_path(graph.name)) if graph.name in file.parked else None
     if earlier and is_repeat(handoff, request, earlier):
         return Hop(summary, row.id, earlier, already_done=True)
-    verdicts.check_can_be_judged(handoff, row.id, graph.name, now)
+    hops.check_can_be_judged(handoff, row.id, graph.name, now)
     facts = facts_for(handoff, request, row.id, sender)
     remember(handoff, request, row.id, facts)
     envelope = handoff.envelopes.issue(facts, request.body)
@@ -151,11 +151,11 @@ def _follow_verdict(
     body = lap_caps.body_of(handoff, job, worker.graph, to, request.body)
     is_handed_in = to == DONE and verdicts.has_asked(handoff, job)
     if to == DONE and not is_handed_in:
-        verdicts.check_ending(handoff, job, now, given)
+        hops.check_ending(handoff, job, now, given)
     elif to not in (DONE, BLOCKED):
-        entering.admit(handoff, job, to, now, given, body=body)
+        hops.admit(handoff, job, to, now, given, body=body)
     if not is_handed_in:
-        entering.drop_parked(handoff, job)
+        hops.drop_parked(handoff, job)
     lap_caps.forget_cap(handoff, job)
     facts = {key: value for key, value in facts.items() if key in (*FACTS, "uncommitted")} | dict(request.fields)
     facts |= {"from": worker.graph, "type": request.workflow[worker.graph].result, "job_id": job, "status": status}

@@ -16,12 +16,11 @@ from pathlib import Path
 
 from bulma_bus.agents import reach
 from bulma_bus.core import disk
-from bulma_bus.core.encoding import decode, encode
 from bulma_bus.core.errors import BadInput, BusError, DamagedFile
 from bulma_bus.core.frozen import Frozen, jsonable
 from bulma_bus.core.location import Checkout, under
 from bulma_bus.core.names import check_name
-from bulma_bus.core.text import did_you_mean, folded, is_one_typo_from, one_line, printable_json
+from bulma_bus.core.text import decode, did_you_mean, encode, folded, is_one_typo_from, one_line, printable_json
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.handoff.graph import DONE, FOLDER, QA_SLOT, UNLIMITED, Graph, Resource, graph_from, graph_name, keys_of
 

@@ -11,6 +11,7 @@ from bulma_bus.core import processes
 from bulma_bus.core.program import NAME, runs_server
 from bulma_bus.hosts import host
 from bulma_bus.hosts.host import BEFORE_TOOL, START, STOP, TOOL, Event, Host, Launch
+from bulma_bus.hosts.session import CLAUDE
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,7 +31,6 @@ class Claude(Host):
     sandbox_setting = "sandbox.filesystem.allowWrite in ~/.claude/settings.json"
     skill_header = 'argument-hint: "[resume | status | read | any bus command]"'
     first_prompt = f"type /{NAME}"
-    pid_variable = "CLAUDE_PID"
     wakes_on_exit = True
     editing_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 
@@ -60,7 +60,7 @@ class Claude(Host):
         attended = env.get("CLAUDE_CODE_SESSION_ATTENDED", "0" if headless else "1") != "0"
         # A host that only copies the form of the hooks may have inherited the variables of another session.
         own = env.get("CLAUDE_CODE_SESSION_ID", event.session_id) == event.session_id or event.source == "clear"
-        process = processes.ancestor(env.get(self.pid_variable, "")) if own else None
+        process = processes.ancestor(env.get(CLAUDE.pid, "")) if own else None
         return Launch(process, env.get("BULMA_AGENT", ""), attended=own and attended)
 
     def sessions(self) -> Sessions:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from bulma_bus.core.program import NAME, runs_server
 from bulma_bus.hosts import host
-from bulma_bus.hosts.host import SUBAGENT, CannotWake, Event, Host, Launch
+from bulma_bus.hosts.host import CannotWake, Event, Host, Launch
+from bulma_bus.hosts.session import CODEX, SUBAGENT
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -33,12 +34,8 @@ class Codex(Host):
     folder_variable = "CODEX_HOME"
     sandbox_setting = "writable_roots under [sandbox_workspace_write] in ~/.codex/config.toml"
     first_prompt = f"type ${NAME}"
-    sandbox_program = "codex-linux-sandbox"
     takes_prompts = True
     editing_tools = ("apply_patch",)
-
-    def in_subagent(self, env: Mapping[str, str]) -> bool:
-        return env.get("CODEX_THREAD_ID", "") not in ("", self.session_id(env))
 
     def session_of_call(self, meta: Mapping[str, object]) -> str:
         own, root = meta.get("threadId"), meta.get("sessionId")
@@ -50,7 +47,7 @@ class Codex(Host):
         event = Event(fields)
         transcript = os.path.basename(event.text("transcript_path"))
         unrecorded = fields.get("transcript_path", "") is None  # an ephemeral session
-        own_variable = event.session_id == self.session_id(os.environ)
+        own_variable = event.session_id == CODEX.session_id(os.environ)
         return event if "turn_id" in fields or transcript.startswith("rollout-") or unrecorded or own_variable else None
 
     def launch(self, event: Event, in_use: Mapping[str, Process]) -> Launch:

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.program import NAME
-from bulma_bus.hosts import variables
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,8 +36,6 @@ SANDBOX = "sandbox"
 MCP = "mcp"
 PERMISSIONS = "permissions"
 MCP_PERMISSIONS = "mcp permissions"
-
-SUBAGENT = "#subagent"  # follows the session of its parent
 
 
 class Event:
@@ -168,17 +165,6 @@ class Host:
     name: str
     title: str
 
-    # In its agent's shell, besides what variables.py lists
-
-    pid_variable = ""  # holds the pid of the host itself
-    sandbox_program = ""  # the name of the first process inside its sandbox
-
-    def session_id(self, env: Mapping[str, str]) -> str:
-        return next(filter(None, map(env.get, variables.SESSION.get(self.name, ()))), "")
-
-    def in_subagent(self, env: Mapping[str, str]) -> bool:
-        return False
-
     # In its MCP server
 
     shares_server = False  # whether one server takes the calls of all its sessions, with nothing to tell them apart
@@ -194,7 +180,7 @@ class Host:
     # In its hooks
 
     wakes_on_exit = False  # whether it starts the waiter itself, and wakes the session when that exits 2
-    editing_tools: tuple[str, ...] = ()  # agents/quiet.py and scripts/bulma-bus-hook must list them too
+    editing_tools: tuple[str, ...] = ()  # agents/sessions.py and scripts/bulma-bus-hook must list them too
 
     def read_event(self, fields: dict[str, object]) -> Event | None:
         """None if this input is not from this host."""

@@ -6,19 +6,69 @@ A session is written `host:id`, followed by `@process` where the host's own proc
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 
 from bulma_bus.core import processes
 from bulma_bus.core.errors import BusError, DiskError
+from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.processes import Process
 from bulma_bus.core.repository import default_home
-from bulma_bus.hosts import variables
-from bulma_bus.hosts.known import HOSTS
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Mapping
 
-    from bulma_bus.hosts.host import Host
+    from bulma_bus.core.processes import Process
+
+
+SUBAGENT = "#subagent"  # follows the session of its parent
+
+
+class Shell(Frozen):
+    """The variables by which a host shows itself to its agent's commands. Those need not load its `Host`."""
+
+    name: str  # the host's
+    ids: tuple[str, ...] = ()  # the first that is set holds the session's id
+    marks: tuple[str, ...] = ()  # further ones that show that its agent runs the command
+    pid: str = ""  # holds the pid of the host itself
+    thread: str = ""  # holds another id than the session's in a subagent
+    sandbox_program: str = ""  # no variable, but the name of the first process inside its sandbox
+
+    def session_id(self, env: Mapping[str, str]) -> str:
+        return next(filter(None, map(env.get, self.ids)), "")
+
+    def in_subagent(self, env: Mapping[str, str]) -> bool:
+        return env.get(self.thread, "") not in ("", self.session_id(env))
+
+    def set_in(self, env: Mapping[str, str]) -> dict[str, str]:
+        return {name: env[name] for name in (*self.ids, *self.marks) if env.get(name)}
+
+
+SHELLS = (
+    # Not CLAUDECODE, which is set in people's IDE terminals too.
+    CLAUDE := Shell("claude", ("CLAUDE_CODE_SESSION_ID",), ("CLAUDE_CODE_CHILD_SESSION",), pid="CLAUDE_PID"),
+    CODEX := Shell(
+        "codex",
+        ("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
+        thread="CODEX_THREAD_ID",
+        sandbox_program="codex-linux-sandbox",
+    ),
+    Shell("cursor", ("CURSOR_CONVERSATION_ID",), ("CURSOR_AGENT",)),
+    Shell("gemini", marks=("GEMINI_CLI",)),
+    Shell("copilot", ("COPILOT_AGENT_SESSION_ID",)),
+    Shell("opencode", marks=("OPENCODE",)),
+    Shell("grok", ("GROK_SESSION_ID",)),
+)
+# What else a host sets for the commands and hooks of one session. They are named one by one, since a user's settings
+# and keys begin with the same words.
+_OTHER_VARIABLES = (
+    *("AI_AGENT", "CLAUDECODE", "CLAUDE_CODE_ENTRYPOINT", "CLAUDE_CODE_EXECPATH", "CLAUDE_CODE_SSE_PORT"),
+    *("CLAUDE_CODE_SESSION_ATTENDED", "CLAUDE_CODE_HOST_SESSION_ID", "CLAUDE_CODE_CHILD_NOTES_DIR", "CLAUDE_JOB_DIR"),
+    *("CLAUDE_CODE_MESSAGING_SOCKET", "CLAUDE_CODE_MESSAGING_TOKEN", "CLAUDE_CODE_PERSONS_COREDUMP_FILTER"),
+    *("CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS", "CLAUDE_EFFORT", "CLAUDE_PROJECT_DIR", "CLAUDE_ENV_FILE"),
+    *("CODEX_CI", "CODEX_VERSION", "CODEX_TOOL_CALL_ID", "CODEX_SANDBOX", "CODEX_SANDBOX_NETWORK_DISABLED"),
+    *("CODEX_MANAGED_BY_NPM", "CODEX_MANAGED_PACKAGE_ROOT", "CODEX_APPLY_PATCH_PRESERVE_LINE_ENDINGS"),
+)
 
 
 def session_of(host: str, identifier: str, process: Process | None = None) -> str:
@@ -55,12 +105,12 @@ def has_died(session: str) -> bool:
     return process is not None and process.has_ended()
 
 
-def hosts_in(env: Mapping[str, str]) -> list[Host]:
+def hosts_in(env: Mapping[str, str]) -> list[Shell]:
     """The hosts whose variables are set. There are several where one host has launched another."""
-    return [HOSTS[name] for name in HOSTS if any(map(env.get, variables.of(name)))]
+    return [each for each in SHELLS if each.set_in(env)]
 
 
-def innermost(hosts: list[Host]) -> tuple[Host | None, Process | None]:
+def innermost(hosts: list[Shell]) -> tuple[Shell | None, Process | None]:
     """Of several hosts whose variables are set, the one that runs this process, as far as that can be seen.
 
     A host sets its variables for its children only, so it is the first ancestor that lacks them.
@@ -72,7 +122,7 @@ def innermost(hosts: list[Host]) -> tuple[Host | None, Process | None]:
             env, words = process.environ(), process.cmdline()
         except psutil.Error:
             break
-        if setters := [host for host in hosts if _variables(host, env) != _variables(host, os.environ)]:
+        if setters := [host for host in hosts if host.set_in(env) != host.set_in(os.environ)]:
             return (setters[0], processes.describe(process)) if len(setters) == 1 else (None, None)
         for host in hosts:  # nothing beyond a sandbox's first process can be seen
             if host.sandbox_program and words[:1] == [host.sandbox_program]:
@@ -95,20 +145,17 @@ def at_a_terminal() -> bool:
 
 def without_identity(env: Mapping[str, str]) -> dict[str, str]:
     """The environment for a program that is not this agent. What the user set to configure a host stays."""
-    personal = {"BULMA_AGENT", *variables.OTHERS}
-    for host in HOSTS.values():
-        personal.update(variables.of(host.name), [host.pid_variable])
+    personal = {"BULMA_AGENT", *_OTHER_VARIABLES}
+    personal.update(name for each in SHELLS for name in (*each.ids, *each.marks, each.pid))
     return {name: value for name, value in env.items() if name not in personal}
-
-
-def _variables(host: Host, env: Mapping[str, str]) -> dict[str, str]:
-    return {name: env[name] for name in variables.of(host.name) if env.get(name)}
 
 
 def explained(error: BusError) -> str:
     """The message, and for a write that was denied, the setting that allows it."""
     if not (isinstance(error, DiskError) and error.denied):
         return str(error)
+    from bulma_bus.hosts.known import HOSTS
+
     settings = {name: host.sandbox_setting for name, host in HOSTS.items() if host.sandbox_setting}
     setting = settings.get(current_session().partition(":")[0]) or ", or ".join(settings.values())
     return f"{error}\n  If a sandbox refused, the user can run install, or add {default_home()} to {setting}."

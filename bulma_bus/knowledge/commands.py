@@ -6,8 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from bulma_bus.core.clock import stamp
-from bulma_bus.core.layout import repeat
-from bulma_bus.core.text import as_tuple
+from bulma_bus.core.text import as_tuple, repeat
 from bulma_bus.knowledge import history, insights, text
 from bulma_bus.knowledge import memory as knowledge_memory
 from bulma_bus.knowledge.decisions import Decision, Decisions, Register

@@ -5,15 +5,14 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core import masking, records
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import Document, check_title, title_of
-from bulma_bus.core.encoding import check_body
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.records import Records
-from bulma_bus.core.text import check_limit, did_you_mean, folded, one_line
+from bulma_bus.core.text import check_body, check_limit, did_you_mean, folded, one_line
 from bulma_bus.core.transaction import Transaction
 
 OPEN, RESOLVED = STATUSES = "open", "resolved"

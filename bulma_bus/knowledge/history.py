@@ -8,18 +8,17 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from bulma_bus.agents.actor import USER, Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import USER, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core import logs
 from bulma_bus.core.clock import check_seconds, check_time, parse_time, stamp
 from bulma_bus.core.file_locks import LOCK_SECONDS
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.layout import excerpt, joined, lines, some
 from bulma_bus.core.location import Location, containing
 from bulma_bus.core.masking import learn_secrets, masked
 from bulma_bus.core.names import is_handle
-from bulma_bus.core.text import check_limit, count, one_line
+from bulma_bus.core.text import check_limit, count, excerpt, joined, lines, one_line, some
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.core.waiting import commits
 from bulma_bus.handoff import envelopes

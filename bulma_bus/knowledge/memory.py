@@ -9,16 +9,15 @@ from functools import lru_cache
 from pathlib import Path
 from unicodedata import normalize
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core import masking, records
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import Document, check_title, title_of
-from bulma_bus.core.encoding import encode
 from bulma_bus.core.errors import BadInput, Refused
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.records import INDEX, Records, revision
 from bulma_bus.core.table import table_line
-from bulma_bus.core.text import as_tuple, folded, one_line
+from bulma_bus.core.text import as_tuple, encode, folded, one_line
 from bulma_bus.core.transaction import Transaction
 
 ALIKE = 0.6

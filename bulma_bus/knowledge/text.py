@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bulma_bus.core.layout import excerpt, joined, lines, paragraphs, repeat, table
-from bulma_bus.core.text import blockquote, count, one_line
+from bulma_bus.core.text import blockquote, count, excerpt, joined, lines, one_line, paragraphs, repeat, table
 from bulma_bus.knowledge.decisions import Decision, Decisions
 from bulma_bus.knowledge.insights import Lookback
 from bulma_bus.knowledge.memory import Change, Memory

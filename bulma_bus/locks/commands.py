@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import IO
 
 from bulma_bus.core.errors import TimedOut
-from bulma_bus.handoff.reading import named
+from bulma_bus.handoff.lookup import named
 from bulma_bus.handoff.text import hop
 from bulma_bus.locks import qa, rules, text
 from bulma_bus.verbs import CLAIM, JOB_ID, READS, WRITES, WRITES_AS_AGENT, Group, Param, command

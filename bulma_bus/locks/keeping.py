@@ -8,7 +8,7 @@ from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any, Protocol, TypeVar
 
-from bulma_bus.core import holding, machine, waiting
+from bulma_bus.core import keepalive, machine, waiting
 from bulma_bus.core.clock import check_seconds
 from bulma_bus.core.errors import BadInput, BusError, LeaseLost, TimedOut
 from bulma_bus.core.lease import PLACE_SECONDS
@@ -66,12 +66,12 @@ def until_held(
 
     # Neither another repository's commit nor the death of a `lock run` wakes a waiter here, so it also asks by the
     # clock. Those further back do so less often, since the first to find a free slot records whose turn it is.
-    seconds = holding.RECHECK_SECONDS if machine.is_in_use(store.location.home) else waiting.RECHECK_SECONDS
+    seconds = keepalive.RECHECK_SECONDS if machine.is_in_use(store.location.home) else waiting.RECHECK_SECONDS
 
     def pause(answer: A) -> float:
         return min(seconds * (answer.position or 1), max(seconds, PLACE_SECONDS / 4))
 
-    with holding.through_sleep(store, *names) if check_seconds(wait or 0) else nullcontext():
+    with keepalive.through_sleep(store, *names) if check_seconds(wait or 0) else nullcontext():
         answer = waiting.wait_for(
             store.location, again, lambda answer: not answer.queued, wait or 0, pause=pause, unless=is_behind
         )
@@ -95,7 +95,7 @@ def released_on(kind: type[BaseException], release: Action) -> Iterator[None]:
 @contextmanager
 def kept(renew: Action, release: Action, lease_seconds: float) -> Iterator[threading.Event]:
     """Renew while the block runs, and release however it ends. The event is set if the claim is lost."""
-    with released_on(BaseException, release), holding.renewing(renew, lease_seconds) as lost:
+    with released_on(BaseException, release), keepalive.renewing(renew, lease_seconds) as lost:
         yield lost
     release()
 

@@ -10,17 +10,15 @@ from functools import partial
 from typing import IO
 
 from bulma_bus.agents.context import Context
-from bulma_bus.core import disk, file_locks, holding
+from bulma_bus.core import disk, file_locks, keepalive
 from bulma_bus.core.errors import TimedOut
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.lease import places_in
 from bulma_bus.core.names import check_name
 from bulma_bus.core.waiting import Cancelled, cleaning_up, undo_if_cancelled
-from bulma_bus.handoff import files as handoff_files
-from bulma_bus.handoff import pack_script, qa
-from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff import job_table, lookup, qa
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.graph import QA_SLOT
-from bulma_bus.handoff.reading import viewing
 from bulma_bus.handoff.records import Eviction, Hop
 from bulma_bus.handoff.transitions import saving, transition
 from bulma_bus.locks import keeping
@@ -48,7 +46,7 @@ def start_next(context: Context, wait: float | None) -> Hop:
 
 def _home_checkout(context: Context) -> str:
     """Whose stack a command here moves. In a job's own worktree, that is another checkout."""
-    return context.read(viewing(lambda here: str(handoff_files.home_of(here, None).checkout)), who="unchecked")
+    return context.read(viewing(lambda here: str(lookup.home_of(here, None).checkout)), who="unchecked")
 
 
 def claim(context: Context, job: str, wait: float | None) -> Hop:
@@ -71,7 +69,7 @@ def release(context: Context, job: str, token: str | None) -> Hop:
 
 def keep_claim(context: Context, job: str, token: str | None) -> AbstractContextManager[threading.Event]:
     """Renew in the background while the block runs. The event is set if the claim is lost."""
-    return holding.renewing(partial(_renew_quietly, context, job, token), _lease_seconds(context, job))
+    return keepalive.renewing(partial(_renew_quietly, context, job, token), _lease_seconds(context, job))
 
 
 def _renew_quietly(context: Context, job: str, token: str | None) -> None:
@@ -79,7 +77,7 @@ def _renew_quietly(context: Context, job: str, token: str | None) -> None:
 
 
 def _lease_seconds(context: Context, job: str) -> float:
-    return context.read(viewing(lambda here: handoff_files.home_of(here, job).jobs.lease_minutes * 60), who="unchecked")
+    return context.read(viewing(lambda here: lookup.home_of(here, job).jobs.lease_minutes * 60), who="unchecked")
 
 
 @contextmanager
@@ -88,7 +86,7 @@ def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
     # The slot knows only jobs, so it would let two holds of one job run together.
     busy = TimedOut(f"Another process or block still runs QA as {job}. Wait for it, or use another job id.")
     name = check_name(job, "job id").lower()
-    with context.store.exclusive(f"qa-{name}", wait, busy), holding.through_sleep(context.store, name):
+    with context.store.exclusive(f"qa-{name}", wait, busy), keepalive.through_sleep(context.store, name):
         seconds = _lease_seconds(context, job)
         with keeping.released_on(BaseException, partial(release, context, job, None)):
             hop = claim(context, job, max(0.0, deadline - time.monotonic()))
@@ -102,7 +100,7 @@ def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
 
 def _has_qa_frame(context: Context, job: str) -> bool:
     def look(here: HandOff) -> bool:
-        home = handoff_files.home_of(here, job)
+        home = lookup.home_of(here, job)
         return home.run is not None or bool(home.slot.keys(home.spelling(job)).claim_for)
 
     return context.read(viewing(look), who="unchecked")
@@ -120,10 +118,10 @@ def without_pack_script(context: Context, deadline: float) -> Iterator[None]:
     """That script sees only its own checkout's JOBS.md, so in the others only its lock can keep it from starting."""
     with ExitStack() as stack:
         for checkout in context.location.worktrees():
-            seconds = max(pack_script.CLAIM_SECONDS, deadline - time.monotonic())
+            seconds = max(job_table.SCRIPT_CLAIM_SECONDS, deadline - time.monotonic())
             try:
                 if checkout.bus.is_dir() and not stack.enter_context(
-                    file_locks.shared(checkout.bus / pack_script.LOCK, seconds)
+                    file_locks.shared(checkout.bus / job_table.SCRIPT_LOCK, seconds)
                 ):
                     raise TimedOut(f"The skill pack's QA script still runs in {checkout}. Try again when it is done.")
             except OSError as error:

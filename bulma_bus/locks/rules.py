@@ -11,7 +11,7 @@ from functools import partial
 from typing import IO, TypeVar
 
 from bulma_bus.agents.context import Context
-from bulma_bus.core import disk, holding, machine, pool, store
+from bulma_bus.core import disk, keepalive, machine, pool
 from bulma_bus.core.clock import check_seconds
 from bulma_bus.core.disk import UNCHANGED
 from bulma_bus.core.document import Document
@@ -25,9 +25,8 @@ from bulma_bus.core.table import cell_text
 from bulma_bus.core.waiting import cleaning_up, undo_if_cancelled
 from bulma_bus.handoff import qa, slot
 from bulma_bus.handoff import workflow as handoff_workflow
-from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.graph import QA_SLOT, Resource
-from bulma_bus.handoff.reading import viewing
 from bulma_bus.handoff.records import Hop
 from bulma_bus.handoff.transitions import saving
 from bulma_bus.locks import keeping
@@ -239,7 +238,7 @@ class _QaLock(_Lock):
         folder = self.context.location.checkout.bus / "jobs" / job
         with suppress(BusError):
             self.context.store.write(lambda tx: tx.delete(folder / "job.md"))
-            store.remove_empty(self.context.location, [folder])
+            self.context.store.remove_empty([folder])
 
     def _commit(self, rule: Callable[[HandOff], Hop]) -> Hop:
         hop = self.context.write(saving(rule, frameless=True), who="anyone")
@@ -296,7 +295,7 @@ def run(
     program = os.fsencode(os.path.basename(str(command[0]))).decode(errors="replace")[:60]
     lock = _open(context, name, slots, machine, RUN, lambda agent: f"{agent or program} (process {os.getpid()})")
     with _held(lock, wait) as (held, mark):
-        env = {**os.environ, **holding.environment(held.claim), "BULMA_SLOT": str(held.slot)}
+        env = {**os.environ, **keepalive.environment(held.claim), "BULMA_SLOT": str(held.slot)}
         status = keeping.run(command, held.resource, held.lost, lock.renew, stdout=stdout, env=env, inherited=(mark,))
     return LockRan(held.resource, held.slot, status)
 
@@ -305,7 +304,7 @@ def run(
 def _held(lock: _Lock, wait: float) -> Iterator[tuple[LockHold, int]]:
     """Also yields the file that keeps the claim alive."""
     deadline = time.monotonic() + check_seconds(wait)
-    with holding.marked(lock.keeper().store, lock.token) as mark:
+    with keepalive.marked(lock.keeper().store, lock.token) as mark:
         taken = _request(lock, wait)
         assert taken.slot
         with keeping.kept(lock.renew, lock.release, taken.lease_seconds) as lost, lock.undisturbed(deadline):

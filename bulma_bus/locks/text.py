@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bulma_bus.core.layout import Step, joined, lines, paragraphs, repeat, steps, table
+from bulma_bus.core.text import Step, joined, lines, paragraphs, repeat, steps, table
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

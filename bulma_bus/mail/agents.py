@@ -6,18 +6,16 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from bulma_bus.agents import identity, roster, sessions
-from bulma_bus.agents.actor import BOUND, Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import BOUND, Actor
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import BusError, DamagedFile
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import under
-from bulma_bus.core.projects import Projects
 from bulma_bus.core.store import Store
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.mail.files import NEEDS_ANSWER, OPEN, UNREAD, Mailbox, Message, address
-from bulma_bus.mail.topics import Topics
 
 UNREAD_CHECKED, OPEN_CHECKED = 20, 50
 WAKING_CURE = "Type a prompt in its session, or send it mail from your own terminal. The setting is wake_limit."
@@ -121,6 +119,8 @@ def leave(context: Context) -> Agent:
 
 def everyone(context: Context) -> tuple[Agent, ...]:
     """A bus that cannot be read is warned of, and does not hide the others."""
+    from bulma_bus.mail.repositories import Projects
+
     projects, found = Projects(context.location), list[Agent]()
     for location in projects.all():
         there = Context(Store(location, context.store.clock, context.store.warn), context.caller())
@@ -183,6 +183,8 @@ def unread_count(tx: Transaction, name: str, state: str = UNREAD) -> int | None:
 
 
 def me_of(tx: Transaction, actor: Actor) -> Me:
+    from bulma_bus.mail.topics import Topics
+
     box, count = Mailbox(tx, actor.name), unread_count(tx, actor.name)
     unread = box.messages(UNREAD, UNREAD_CHECKED) if count else []
     opened = box.messages(OPEN, OPEN_CHECKED) if count is not None else []

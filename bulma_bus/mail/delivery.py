@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bulma_bus.agents import roster, sessions
-from bulma_bus.agents.actor import BUS, PERSON, USER, Actor
+from bulma_bus.agents.identity import BUS, PERSON, USER, Actor
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.core import disk
 from bulma_bus.core.clock import stamp

@@ -9,25 +9,23 @@ from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
-from bulma_bus.agents.actor import ASSERTED, BOUND, BUS, PERSON
-from bulma_bus.core import origins
+from bulma_bus.agents.identity import ASSERTED, BOUND, BUS, PERSON
+from bulma_bus.core import location
 from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.document import Document
-from bulma_bus.core.encoding import check_body, decode, encode
 from bulma_bus.core.errors import BadInput, DamagedFile, Refused
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.location import Checkout, under
+from bulma_bus.core.location import Checkout, under, unescaped
 from bulma_bus.core.names import TAG_LENGTH, check_handle, check_name, is_handle, is_name
-from bulma_bus.core.origins import unescaped
 from bulma_bus.core.table import Table
-from bulma_bus.core.text import did_you_mean, folded, one_line
+from bulma_bus.core.text import check_body, decode, did_you_mean, encode, folded, one_line
 from bulma_bus.core.transaction import Transaction
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-_TAGGED = re.compile(rf"(msg-[0-9a-z]{{8,9}}|.+\.)[0-9a-f]{{{TAG_LENGTH}}}")
+_TAGGED = rf"(msg-[0-9a-z]{{8,9}}|.+\.)[0-9a-f]{{{TAG_LENGTH}}}"
 
 EVENT = "message"
 EVERYONE = "*"
@@ -113,7 +111,7 @@ def _sender(document: Document) -> str:
 def _copy(message: Message, document: Document) -> Message:
     """What the sender keeps of a message to another repository."""
     to = tuple(map(tidied, document.get("to").split(",")))
-    return message.replace(to=to, to_repository=origins.unescaped(document.get("to_repository")))
+    return message.replace(to=to, to_repository=location.unescaped(document.get("to_repository")))
 
 
 def _received(message: Message, document: Document) -> Message:
@@ -121,7 +119,7 @@ def _received(message: Message, document: Document) -> Message:
     message_id = document.name("id")
     if is_name(message_id) and untagged(message_id) == message.id:
         message = message.replace(id=message_id, thread=message.thread if document.name("thread") else message_id)
-    return message.replace(repository=origins.unescaped(document.get("from_repository")))
+    return message.replace(repository=location.unescaped(document.get("from_repository")))
 
 
 def state_of(message: Message) -> str:
@@ -304,7 +302,7 @@ def untagged(message_id: str) -> str:
 
 def exported(record: str, project: Checkout) -> str:
     """The id by which other repositories know a message or a task of this one."""
-    if not record or _TAGGED.fullmatch(record):
+    if not record or re.fullmatch(_TAGGED, record):
         return record
     return f"{record}.{tag(project)}"
 

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 
 from bulma_bus.agents import identity
-from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core.errors import DamagedFile, Refused, TimedOut
 from bulma_bus.core.file_locks import LOCK_SECONDS
 from bulma_bus.core.frozen import Frozen

@@ -10,15 +10,13 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bulma_bus import seam
-from bulma_bus.agents.actor import BOUND, BUS, PERSON, USER, Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import BOUND, BUS, PERSON, USER, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core.errors import BadInput, BusError, Refused
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.location import Checkout, Location
+from bulma_bus.core.location import Checkout, Location, escaped
 from bulma_bus.core.masking import refuse_approval_codes
-from bulma_bus.core.origins import escaped
-from bulma_bus.core.projects import Projects
 from bulma_bus.core.records import once
 from bulma_bus.core.store import Store
 from bulma_bus.core.text import one_line
@@ -38,6 +36,7 @@ from bulma_bus.mail.files import (
     state_in,
     untagged,
 )
+from bulma_bus.mail.repositories import Projects
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

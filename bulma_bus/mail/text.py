@@ -5,9 +5,21 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
-from bulma_bus.agents.actor import ASSERTED, BUS, PERSON, command_line
-from bulma_bus.core.layout import joined, lines, paragraphs, repeat, some, table, titled
-from bulma_bus.core.text import PATH_SHOWN, blockquote, count, one_line, quoted
+from bulma_bus.agents.identity import ASSERTED, BUS, PERSON, command_line
+from bulma_bus.core.text import (
+    PATH_SHOWN,
+    blockquote,
+    count,
+    joined,
+    lines,
+    one_line,
+    paragraphs,
+    quoted,
+    repeat,
+    some,
+    table,
+    titled,
+)
 from bulma_bus.mail.agents import OPEN_CHECKED, Agent, Me
 from bulma_bus.mail.files import NEEDS_ANSWER, UNREAD, Message, state_of
 

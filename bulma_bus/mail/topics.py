@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core import disk, records
 from bulma_bus.core.clock import DAY, parse_time, stamp

@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from bulma_bus.agents import identity, roster, sessions
-from bulma_bus.agents.actor import BUS, PERSON, USER, is_launched
+from bulma_bus.agents.identity import BUS, PERSON, USER, is_launched
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core import records
 from bulma_bus.core.errors import BadInput, BusError, Refused
-from bulma_bus.core.layout import Step
 from bulma_bus.core.location import Location
 from bulma_bus.core.masking import refuse_approval_codes
 from bulma_bus.core.names import check_name, is_handle
-from bulma_bus.core.text import PATH_SHOWN, blockquote, one_line, quoted
-from bulma_bus.handoff import answers, waits
-from bulma_bus.handoff import files as handoff_files
-from bulma_bus.handoff.files import HandOff
-from bulma_bus.handoff.reading import viewing
+from bulma_bus.core.text import PATH_SHOWN, Step, blockquote, one_line, quoted
+from bulma_bus.handoff import answers, lookup, waits
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.records import Hop
 from bulma_bus.handoff.transitions import transition
 from bulma_bus.mail import delivery, sending
@@ -31,8 +28,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from pathlib import Path
 
-    from bulma_bus.agents.actor import Actor
     from bulma_bus.agents.context import Context
+    from bulma_bus.agents.identity import Actor
     from bulma_bus.core.document import Document
     from bulma_bus.core.transaction import Transaction
     from bulma_bus.mail.files import Message
@@ -76,7 +73,7 @@ def answer(context: Context, given: str, text: str, allow: bool = False) -> Answ
     is_item = records.is_item_id(given.lower())
     if is_item and (done := _by_inbox_id(context, given.lower(), text, allow)):
         return done
-    if context.read(viewing(lambda here: _has(handoff_files.home_of(here, given), given)), who="unchecked"):
+    if context.read(viewing(lambda here: _has(lookup.home_of(here, given), given)), who="unchecked"):
         return _by_job(context, given, text, allow)
     if done := _by_task(context, given, text, allow) or _by_message(context, given, text, allow):
         return done
@@ -219,7 +216,7 @@ def _task_of(context: Context, job: str) -> tuple[str, bool]:
     """A job's task, and whether the job has ended."""
 
     def look(here: HandOff) -> tuple[str, bool]:
-        handoff = handoff_files.home_of(here, job)
+        handoff = lookup.home_of(here, job)
         return handoff.file(handoff.spelling(job)).task, handoff.jobs.is_finished(job)
 
     return context.read(viewing(look), who="unchecked")

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bulma_bus.core import waiting
 from bulma_bus.core.errors import BadInput
 from bulma_bus.overview import status, status_text
 from bulma_bus.verbs import ALL, JOB, READS, SINCE, TEXT, WORKER, WRITES_AS_AGENT, Group, Param, command
@@ -111,6 +110,8 @@ class OverviewVerbs(Group):
 
     def status_live(self) -> Iterator[Status]:
         """Yield the status now, after each commit, and every few seconds, without end."""
+        from bulma_bus.core import waiting
+
         return (self.status() for _ in waiting.commits(self._context.location, float("inf")))
 
     def status_all(self) -> Overview:

@@ -7,8 +7,7 @@ from functools import cached_property
 
 from bulma_bus.core import git, git_queries, repository
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.layout import joined, lines
-from bulma_bus.core.text import count, one_line, quoted
+from bulma_bus.core.text import count, joined, lines, one_line, quoted
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

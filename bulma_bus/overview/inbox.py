@@ -14,13 +14,12 @@ from bulma_bus.core import repository as core_repository
 from bulma_bus.core.clock import check_time, parse_time, stamp
 from bulma_bus.core.errors import BusError
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.layout import Step
+from bulma_bus.core.text import Step
 from bulma_bus.handoff import verdicts, waits
 from bulma_bus.handoff.envelopes import same_commit
-from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.graph import DONE, DONE_STATUSES
 from bulma_bus.handoff.job_table import KEEP_FINISHED, STOPPED, Job
-from bulma_bus.handoff.reading import viewing
 from bulma_bus.overview import needs, repositories
 from bulma_bus.overview.needs import InboxItem
 from bulma_bus.overview.repositories import Repository
@@ -32,7 +31,7 @@ from bulma_bus.tasks.story import TaskStep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.agents.actor import Actor
+    from bulma_bus.agents.identity import Actor
     from bulma_bus.tasks.files import TaskFile
 
 

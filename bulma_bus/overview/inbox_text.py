@@ -6,8 +6,21 @@ from itertools import groupby
 from textwrap import indent
 
 from bulma_bus.core.clock import parse_time
-from bulma_bus.core.layout import excerpt, joined, lines, paragraphs, some, steps, table, titled
-from bulma_bus.core.text import PATH_SHOWN, count, duration, one_line, quoted
+from bulma_bus.core.text import (
+    PATH_SHOWN,
+    count,
+    duration,
+    excerpt,
+    joined,
+    lines,
+    one_line,
+    paragraphs,
+    quoted,
+    some,
+    steps,
+    table,
+    titled,
+)
 from bulma_bus.handoff import text as handoff_text
 from bulma_bus.tasks import text as task_text
 

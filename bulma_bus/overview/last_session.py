@@ -8,14 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from bulma_bus.agents import roster
-from bulma_bus.agents.actor import is_launched
+from bulma_bus.agents.identity import is_launched
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core.errors import BusError
-from bulma_bus.core.layout import joined, lines
 from bulma_bus.core.masking import learn_secrets
 from bulma_bus.core.repository import Layout
 from bulma_bus.core.settings import read_settings
-from bulma_bus.core.text import PATH_SHOWN, blockquote, duration, one_line, printable, quoted
+from bulma_bus.core.text import PATH_SHOWN, blockquote, duration, joined, lines, one_line, printable, quoted
 from bulma_bus.hosts import recap
 from bulma_bus.hosts.known import HOSTS
 from bulma_bus.hosts.recap import latest
@@ -23,8 +22,8 @@ from bulma_bus.hosts.session import hosts_in, session_id, session_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.agents.actor import Actor
     from bulma_bus.agents.context import Context
+    from bulma_bus.agents.identity import Actor
     from bulma_bus.core.transaction import Transaction
     from bulma_bus.hosts.readers import Sessions
     from bulma_bus.hosts.recap import CommandRun, LastSession, Reading

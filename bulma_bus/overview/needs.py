@@ -7,17 +7,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from bulma_bus.agents import roster
-from bulma_bus.agents.actor import BUS, USER, Actor
+from bulma_bus.agents.identity import BUS, USER, Actor
 from bulma_bus.agents.roster import Roster
-from bulma_bus.core import holding, records
+from bulma_bus.core import records
 from bulma_bus.core.bus_file import location_of, removed_worktrees
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import BusError
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.layout import Step
+from bulma_bus.core.location import Origin
 from bulma_bus.core.names import is_handle
-from bulma_bus.core.origins import Origin
-from bulma_bus.core.text import count, quoted
+from bulma_bus.core.text import Step, count, quoted
 from bulma_bus.handoff import slot, verdicts, waits
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import DONE
@@ -151,7 +150,7 @@ def _removed_checkouts(here: HandOff, known: Collection[Checkout], tasks: Sequen
 def _job_items(handoff: HandOff) -> list[InboxItem]:
     found = [_job_item(handoff, job, wait) for job in handoff.job_ids() for wait in waits.waits_of(handoff, job)]
     is_refused = any(each.kind == waits.REFUSED_ENDING for each in found)
-    if is_refused and holding.is_driven(handoff.tx.location, handoff.checkout):
+    if is_refused and _is_driven(handoff):
         found = [each for each in found if each.kind != waits.REFUSED_ENDING]  # the next launch may put it right
     waiting = {each.job for each in found}
     # An agent that has asked the user may well have ended, and the answer is what gets that job moving.
@@ -245,13 +244,19 @@ def _has_ended(handoff: HandOff, name: str) -> bool:
 
 def _is_between_agents(handoff: HandOff, frame: Frame) -> bool:
     """`run` starts one agent after another. And one that asks the user and then ends has not died at work."""
-    if holding.is_driven(handoff.tx.location, handoff.checkout):
+    if _is_driven(handoff):
         return True
     from bulma_bus.handoff import answers
 
     given, state = answers.answers(handoff, frame.job), handoff.states.read(frame.graph)
     last_work = max(handoff.stack.moved_at, state.get("updated_at") if state else "")
     return bool(given) and given[-1].at >= last_work
+
+
+def _is_driven(handoff: HandOff) -> bool:
+    from bulma_bus.core import keepalive
+
+    return keepalive.is_driven(handoff.tx.location, handoff.checkout)
 
 
 def _left_behind(handoff: HandOff, job: str, agent: str, text: str) -> InboxItem:

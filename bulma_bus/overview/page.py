@@ -9,8 +9,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bulma_bus.core.clock import stamp
-from bulma_bus.core.layout import joined
-from bulma_bus.core.text import count, duration, one_line
+from bulma_bus.core.text import count, duration, joined, one_line
 from bulma_bus.overview import report_text, timeline
 from bulma_bus.overview.night import Night
 from bulma_bus.overview.report import NodeTime, Report

@@ -13,16 +13,15 @@ from bulma_bus.core.bus_file import every_location, location_of
 from bulma_bus.core.clock import check_time, stamp
 from bulma_bus.core.errors import BadInput, BusError
 from bulma_bus.core.frozen import Frozen
+from bulma_bus.core.location import Origin
 from bulma_bus.core.logs import Log
-from bulma_bus.core.origins import Origin
 from bulma_bus.core.store import Store
 from bulma_bus.core.text import count
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.handoff import ledger
 from bulma_bus.handoff.envelopes import Envelope, Envelopes
-from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.ledger import LedgerRows, Span, Spans
-from bulma_bus.handoff.reading import viewing
 from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.overview import timeline
 from bulma_bus.overview.night import Night, night_of

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bulma_bus.core.layout import joined, lines, paragraphs, some, table, titled
-from bulma_bus.core.text import duration, quoted
+from bulma_bus.core.text import duration, joined, lines, paragraphs, quoted, some, table, titled
 from bulma_bus.overview import status_text
 from bulma_bus.tasks import text as task_text
 

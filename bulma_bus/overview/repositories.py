@@ -12,14 +12,8 @@ from bulma_bus.core.errors import BusError
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import Checkout, Location
 from bulma_bus.core.store import Store
-from bulma_bus.handoff.files import HandOff
-from bulma_bus.handoff.reading import viewing
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.overview.needs import InboxItem, needs_of
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    pass
-
 
 T = TypeVar("T")
 

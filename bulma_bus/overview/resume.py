@@ -6,29 +6,27 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 
-from bulma_bus.agents.actor import USER, Actor
-from bulma_bus.agents.identity import whoever, why_nameless
+from bulma_bus.agents.identity import USER, Actor, whoever, why_nameless
 from bulma_bus.agents.sessions import has_ended
 from bulma_bus.core.clock import parse_time
 from bulma_bus.core.document import Document, title_of
-from bulma_bus.core.encoding import decode
 from bulma_bus.core.errors import BadInput, DamagedFile
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.records import Records
-from bulma_bus.core.text import duration, folded, one_line, quoted, undecorated
+from bulma_bus.core.text import decode, duration, folded, one_line, quoted, undecorated
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.handoff import files as handoff_files
-from bulma_bus.handoff import ownership, results, standing
+from bulma_bus.handoff import lookup, ownership, results
+from bulma_bus.handoff.active_frame import active_frame, results_of, worktree_of
 from bulma_bus.handoff.advice import worker_steps
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.instructions import load_of
 from bulma_bus.handoff.job_file import Verdict
 from bulma_bus.handoff.job_table import WORKER, Job
 from bulma_bus.handoff.ledger import Node
-from bulma_bus.handoff.reading import find_worker, meant, named, viewing
+from bulma_bus.handoff.lookup import find_worker, meant, named
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.standing import active_frame, worktree_of
 from bulma_bus.handoff.state import State
 from bulma_bus.handoff.text import is_outdated
 from bulma_bus.hosts.known import GraphFiles
@@ -173,7 +171,7 @@ def _briefing(here: HandOff, job: str | None) -> tuple[Briefing, Clues]:
         fields = _for_worker(handoff, row, board)
         caller = whoever(here.tx, given)
     else:
-        caller, handoff = whoever(here.tx, given), handoff_files.home_of(here, None)
+        caller, handoff = whoever(here.tx, given), lookup.home_of(here, None)
         handoff.actor = caller
         state = handoff.states.read(handoff.active.graph) if handoff.active else None
         fields = vars(status_of(handoff, board)) | _about_frame(handoff, handoff.active, state)
@@ -218,7 +216,7 @@ def _about_frame(handoff: HandOff, frame: Frame | None, state: State | None) -> 
         "task": handoff.file(frame.job).task or None,
         "load": None if handoff.actor.worker else load_of(handoff, frame),
         "worktree": worktree_of(handoff, frame.job),
-        "result_paths": tuple(standing.results_of(handoff, frame.job).items()),
+        "result_paths": tuple(results_of(handoff, frame.job).items()),
     }
 
 

@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bulma_bus.agents.actor import USER
-from bulma_bus.core import layout
-from bulma_bus.core.layout import joined, lines, paragraphs, some, titled
-from bulma_bus.core.text import PATH_SHOWN, one_line, printable, quoted
+from bulma_bus.agents.identity import USER
+from bulma_bus.core import text as core_text
+from bulma_bus.core.text import PATH_SHOWN, joined, lines, one_line, paragraphs, printable, quoted, some, titled
 from bulma_bus.handoff import text as handoff_text
 from bulma_bus.mail import text as mail_text
 from bulma_bus.overview import git_facts, last_session, status_text
@@ -66,7 +65,7 @@ def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
         frame and handoff_text.progress(frame, room),
         _happened(briefing, room, items),
         None if briefing.worker else _others(briefing, items),
-        lines(layout.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
+        lines(core_text.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
         _shared(briefing, room, items),
     )
 
@@ -171,7 +170,7 @@ def _head(briefing: Briefing) -> str:
 def _paths(briefing: Briefing, items: int) -> str:
     """On a later lap the request is a review's findings, and the plan is only in one of these files."""
     results = [f"{graph}: {path}" for graph, path in briefing.result_paths]
-    return layout.titled("Each graph's latest result:", some(results, items, f"job show {briefing.job}"))
+    return core_text.titled("Each graph's latest result:", some(results, items, f"job show {briefing.job}"))
 
 
 def _jobs(briefing: Briefing, items: int) -> str:

@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import json
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bulma_bus.agents.actor import USER, Actor
-from bulma_bus.core import bus_file, pool
-from bulma_bus.core.clock import parse_time
-from bulma_bus.core.errors import DamagedFile
+from bulma_bus.agents.identity import USER, Actor
+from bulma_bus.core import bus_file, disk
+from bulma_bus.core.clock import parse_time, stamp
+from bulma_bus.core.errors import BusError, DamagedFile, Refused
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.layout import Step
 from bulma_bus.core.lease import HELD
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.names import is_name
 from bulma_bus.core.program import shortest_program
-from bulma_bus.core.repository import BUS_FILE
-from bulma_bus.core.text import PATH_SHOWN, quoted
+from bulma_bus.core.repository import BUS_FILE, MACHINE_FOLDER, RESOURCES
+from bulma_bus.core.text import PATH_SHOWN, Step, duration, folded, quoted
 from bulma_bus.core.transaction import Transaction
-from bulma_bus.handoff import claims, slot, verdicts
+from bulma_bus.handoff import files, slot, verdicts, waits
 from bulma_bus.handoff import files as handoff_files
 from bulma_bus.handoff.envelopes import Envelope, summary_of
-from bulma_bus.handoff.files import HandOff
-from bulma_bus.handoff.job_table import EMPTIED, PAUSED, Job
-from bulma_bus.handoff.reading import viewing
+from bulma_bus.handoff.files import HandOff, viewing
+from bulma_bus.handoff.job_table import EMPTIED, PAUSED, STOPPED, WORKER, Job
 from bulma_bus.handoff.stack import Frame
+from bulma_bus.handoff.state import State
 from bulma_bus.handoff.workflow import BUILT_IN
 from bulma_bus.mail.agents import Agent, agents_of, open_count, unread_count
-from bulma_bus.overview import runs, workers
 from bulma_bus.overview.needs import InboxItem, Needs, needs_of
-from bulma_bus.overview.runs import Running
 from bulma_bus.tasks.files import TaskBoard
 from bulma_bus.tasks.records import TaskSummary, task_summary
 
@@ -38,7 +38,10 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bulma_bus.agents.context import Context
+    from bulma_bus.core.location import Location
     from bulma_bus.core.pool import Holding, ResourceStatus
+    from bulma_bus.core.store import Store
+    from bulma_bus.core.transaction import Transaction
 
 
 STALLED_SECONDS = 24 * 3600
@@ -170,7 +173,7 @@ def status_of(
     """`items` are the needs that count for it, if the caller has them. Otherwise its repository's are read."""
     tx, board, active = handoff.tx, board or TaskBoard(handoff.tx), handoff.active
     unfinished = [job for job in handoff.jobs.all() if not job.finished]
-    qa, latest, agents, resources = slot_of(handoff), handoff.envelopes.latest(), agents_of(tx), pool.listing(tx)
+    qa, latest, agents, resources = slot_of(handoff), handoff.envelopes.latest(), agents_of(tx), _resources(tx)
     exists, stranded, stuck = bool(tx.names(handoff.bus)), stranded_buses(tx, handoff.actor), _is_stuck(handoff, qa)
     at_work = any((active, qa.active, qa.waiting, *(job.status != PAUSED for job in unfinished)))
     found = Status(
@@ -192,12 +195,12 @@ def status_of(
         jobs=tuple(verdicts.with_caveats(handoff, [job])[0] if job.finished else job for job in handoff.jobs.all()),
         parked=tuple(each for job in unfinished for each in handoff_files.parked(handoff, job.id)),
         unapplied=tuple(each for job in unfinished for each in handoff_files.unapplied(handoff, job.id)),
-        worker_news=() if handoff.actor.worker else workers.news_of(handoff),
+        worker_news=() if handoff.actor.worker else worker_news(handoff),
         agents=agents,
         unread_for_user=unread_count(tx, USER),
         open_for_user=open_count(tx, USER),
         board=task_summary(board),
-        runs=runs.running(tx),
+        runs=running(tx),
         workflow_fault=handoff.workflows.fault or None,
         stalled=at_work and _has_stalled(handoff),
         stuck=stuck,
@@ -211,6 +214,14 @@ def status_of(
     return _with_needs(found.replace(problems=problems_of(handoff)), needs)
 
 
+def _resources(tx: Transaction) -> tuple[ResourceStatus, ...]:
+    if not any(map(os.path.lexists, (tx.location.project.bus / RESOURCES, tx.location.home / MACHINE_FOLDER))):
+        return ()
+    from bulma_bus.core import pool
+
+    return pool.listing(tx)
+
+
 def about_job(found: Status, handoff: HandOff, job: str | None) -> Status:
     """With `job` as the one whose workflow, laps and resources are shown."""
     workflow = handoff.workflow_of(job) if job else handoff.workflow
@@ -220,9 +231,9 @@ def about_job(found: Status, handoff: HandOff, job: str | None) -> Status:
     used, graphs = handoff.file(job).laps, workflow.graphs.values()
     laps = tuple(LapCount(each.name, used.get(each.name, 0), each.max_laps) for each in graphs if each.max_laps)
     if found.resources:
-        from bulma_bus.handoff import standing
+        from bulma_bus.handoff import active_frame
 
-        found = found.replace(holds=standing.held_by(handoff, job))
+        found = found.replace(holds=active_frame.held_by(handoff, job))
     return found.replace(laps=laps)
 
 
@@ -253,9 +264,9 @@ def _is_stuck(handoff: HandOff, qa: Slot) -> bool:
     depends_on_others = file.capped or file.queued or (graph.holds and not graph.is_qa)
     if not depends_on_others:
         return False
-    from bulma_bus.handoff import choices
+    from bulma_bus.handoff import advice
 
-    return bool(choices.interruption(handoff, active))
+    return bool(advice.interruption(handoff, active))
 
 
 def _next(handoff: HandOff, stranded: tuple[Stranded, ...], exists: bool) -> tuple[Step, ...]:
@@ -293,7 +304,7 @@ def _has_stalled(handoff: HandOff) -> bool:
     states = filter(None, (handoff.states.read(frame.graph) for frame in frames))
     written = [handoff.jobs.updated_at, parse_time(handoff.stack.moved_at)]
     written += [parse_time(state.get("updated_at")) for state in states]
-    written += [handoff.laps(frame.job, frame.graph).last_entered() for frame in frames]
+    written += [handoff.nodes(frame.job, frame.graph).last_entered() for frame in frames]
     return max(filter(None, written), default=tx.now) < limit
 
 
@@ -302,7 +313,7 @@ def problems_of(handoff: HandOff) -> tuple[Problem, ...]:
 
 
 def slot_of(handoff: HandOff) -> Slot:
-    lease, other = handoff.slot.lease(), claims.live_elsewhere(handoff)
+    lease, other = handoff.slot.lease(), waits.live_elsewhere(handoff)
     return Slot(
         handoff.slot.holder or None,
         handoff.slot.condition(),
@@ -310,7 +321,7 @@ def slot_of(handoff: HandOff) -> Slot:
         tuple(handoff.slot.queue()),
         handoff.jobs.lease_minutes,
         handoff.slot.token_of(handoff.slot.holder),
-        claims.next_waits_for(handoff),
+        waits.next_waits_for(handoff),
         _held_in(other.slot.holder, other.checkout) if other else None,
     )
 
@@ -342,3 +353,145 @@ def stranded_buses(tx: Transaction, actor: Actor | None = None) -> tuple[Strande
 
 def stranded(old: Checkout, actor: Actor) -> Stranded:
     return Stranded(Path(str(old)), old.bus, actor.command("relink", str(old)))
+
+
+# News of the workers that have finished or are stuck, with the commands for each
+
+
+NEWS_SECONDS = 24 * 3600  # how long a worker that left nothing pending is mentioned
+
+
+def worker_news(handoff: HandOff) -> tuple[Step, ...]:
+    """The unfinished jobs come first, and then the newest."""
+    rows = [row for row in reversed(handoff.jobs.all()) if row.lane == WORKER and not handoff.has_frame(row.id)]
+    rows.sort(key=lambda row: row.finished)
+    found = (_ended(handoff, row) if row.finished else _unfinished(handoff, row) for row in rows)
+    return tuple(filter(None, found))
+
+
+def _ended(handoff: HandOff, row: Job) -> Step | None:
+    file = handoff.file(row.id)
+    path = file.worker_result
+    if handoff.tx.now - (handoff.tx.modified(path) or 0) > NEWS_SECONDS or file.document.get("aborted"):
+        return None
+    result = handoff.envelopes.read(path)
+    if result is None or (row.status in STOPPED) != (folded(result.status) != "done"):  # someone has dealt with it
+        return None
+    graph, show = files.worker_graph(handoff, row), handoff.command("job", "show", row.id)
+    finished = f"The worker of {row.id} has finished as {quoted(result.get('verdict') or result.status, 40)}"
+    if row.status in STOPPED:
+        why = f"{finished}. To see why, and then to try again"
+        return Step(why, (show, handoff.command("job", "add", row.id, graph)))
+    from bulma_bus.handoff import claims, requests
+
+    workflow = handoff.workflow_of(row.id)
+    is_untested = workflow.calls_slot_graph(graph) and verdicts.caveat(handoff, row.id) == verdicts.NOT_TESTED
+    if is_untested and requests.has_subject(handoff, row.id):
+        why = f"{finished}, with no QA. To see its result, and then to queue it"
+        return Step(why, (show, claims.again(handoff, row.id, graph)))
+    return Step(f"{finished}. To see its result", (show,))
+
+
+def _unfinished(handoff: HandOff, row: Job) -> Step | None:
+    file, worker = handoff.file(row.id), f"The worker of {row.id}"
+    state = handoff.states.read(files.worker_graph(handoff, row), handoff.states.worker_path(row.id))
+    if file.capped:
+        why = f"{worker} is at a lap cap. Only the user can lift it, at their own terminal"
+        return Step(why, (handoff.command("answer", row.id, "TEXT", "--allow"),))
+    if state and state.question:
+        why = f"{worker} waits on the user. Once they have answered, with their words as TEXT"
+        return Step(why, (handoff.command("answer", row.id, "TEXT"),))
+    has_finished = handoff.tx.exists(file.worker_result)
+    if file.unapplied or file.parked:
+        what = "has finished" if has_finished else "has handed over"
+        return Step(
+            f"{worker} {what}. To take the job on{_when(handoff)}", (handoff.command("job", "continue", row.id),)
+        )
+    if has_finished and row.id in handoff.slot.waiting:
+        # The next steps offer qa next at the right time. Offered here, it could end a run that should go on.
+        why = f"{worker} has finished, and its QA is queued; qa next starts it in its turn. To see its result"
+        return Step(why, (handoff.command("job", "show", row.id),))
+    if has_finished or row.status == PAUSED or not files.is_in_hand(handoff, row):
+        return None
+    return _stuck(handoff, row, state)
+
+
+def _stuck(handoff: HandOff, row: Job, state: State | None) -> Step | None:
+    if state and folded(state.get("status")) in STOPPED:
+        return _take_over(handoff, row, f"has stopped as {folded(state.get('status'))}. To take the job over")
+    signs = (parse_time(state.get("updated_at") if state else ""), handoff.nodes(row.id, row.kind).last_entered())
+    silence = handoff.tx.now - max(filter(None, signs), default=handoff.tx.now)
+    if silence > handoff.jobs.lease_minutes * 60:
+        return _take_over(handoff, row, f"has noted nothing for {duration(silence)}. If it has died, take the job over")
+    return None
+
+
+def _take_over(handoff: HandOff, row: Job, why: str) -> Step:
+    commands = (handoff.command("job", "pause", row.id), handoff.command("job", "continue", row.id))
+    return Step(f"The worker of {row.id} {why}{_when(handoff)}", commands)
+
+
+def _when(handoff: HandOff) -> str:
+    return "" if files.can_swap(handoff) else " when this hand-off is over"
+
+
+# What the runs that are alive are doing. Each keeps a hint for as long as it holds a lock of the same name
+
+
+_HINT = ".json"
+
+
+class Running(Frozen):
+    """A `run` or `land` that is under way in the repository."""
+
+    pid: int
+    stages: Mapping[str, str] = {}  # what each of its tasks or jobs is at, such as `check`
+    waits_because: str | None = None  # why no agent can be started, such as a usage limit
+    waits_until: str | None = None  # in UTC
+
+
+def running(tx: Transaction) -> tuple[Running, ...]:
+    found = []
+    for hint in _hints(tx.location):
+        with suppress(OSError, ValueError, TypeError, AttributeError):  # it may be changing as it is read
+            if disk.is_locked(hint.with_suffix("")):
+                run = Running(**json.loads((disk.read(hint) or b"").partition(b"\n")[0]))
+                run = run.replace(stages={name: str(stage) for name, stage in run.stages.items()})
+                is_waiting = (run.waits_until or "") >= stamp(tx.now)
+                found.append(run if is_waiting else run.replace(waits_because=None, waits_until=None))
+    return tuple(found)
+
+
+@contextmanager
+def showing_run(store: Store) -> Iterator[Callable[[Running], None]]:
+    """Yields the function with which a run says what it is doing."""
+    from bulma_bus.core import file_locks
+
+    for hint in _hints(store.location):
+        with suppress(OSError, BusError):
+            if not disk.is_locked(hint.with_suffix("")):  # its run was killed
+                _drop_hint(store, hint)
+    hint = _runs_folder(store.location) / f"{disk.unique()}{_HINT}"
+    store.make_folder(hint.parent)
+    try:
+        with file_locks.held(hint.with_suffix(""), 1, Refused("Another run has taken this one's name. Try again.")):
+            yield lambda now: store.write_hint(hint, json.dumps(now.to_json()))
+    finally:
+        _drop_hint(store, hint)
+
+
+def _drop_hint(store: Store, hint: Path) -> None:
+    store.drop_hint(hint.with_suffix(""))
+    store.drop_hint(hint)
+
+
+def _runs_folder(location: Location) -> Path:
+    return location.machinery / "runs"
+
+
+def _hints(location: Location) -> list[Path]:
+    with suppress(OSError):
+        return [
+            _runs_folder(location) / name for name in sorted(os.listdir(_runs_folder(location))) if name.endswith(_HINT)
+        ]
+    return []

@@ -6,9 +6,22 @@ import time
 from collections.abc import Container, Sequence
 
 from bulma_bus.core.clock import local_time, parse_time
-from bulma_bus.core.layout import excerpt, joined, lines, paragraphs, some, steps, table, titled
 from bulma_bus.core.lease import MACHINE
-from bulma_bus.core.text import PATH_SHOWN, count, duration, one_line, quoted
+from bulma_bus.core.text import (
+    PATH_SHOWN,
+    count,
+    duration,
+    excerpt,
+    joined,
+    lines,
+    one_line,
+    paragraphs,
+    quoted,
+    some,
+    steps,
+    table,
+    titled,
+)
 from bulma_bus.handoff import text as handoff_text
 from bulma_bus.mail import text as mail_text
 from bulma_bus.tasks import text as task_text
@@ -20,8 +33,7 @@ if TYPE_CHECKING:
     from bulma_bus.core.pool import Claimant, ResourceStatus
     from bulma_bus.overview.inbox import Overview
     from bulma_bus.overview.needs import InboxItem
-    from bulma_bus.overview.runs import Running
-    from bulma_bus.overview.status import LapCount, Slot, Status
+    from bulma_bus.overview.status import LapCount, Running, Slot, Status
 
 
 ITEMS_SHOWN = 5

@@ -14,7 +14,7 @@ from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.names import is_name
 from bulma_bus.core.transaction import Transaction
-from bulma_bus.overview import repositories, runs
+from bulma_bus.overview import repositories, status
 from bulma_bus.overview.repositories import Repository
 from bulma_bus.tasks import story
 from bulma_bus.tasks.files import FINISHED, START, TaskBoard
@@ -75,7 +75,7 @@ def stories_of(context: Context, everywhere: bool, skipped: list[str]) -> list[S
 
 def _in_repository(repository: Repository) -> list[Story]:
     def look(tx: Transaction) -> list[Story]:
-        stages = {name: stage for run in runs.running(tx) for name, stage in run.stages.items()}
+        stages = {name: stage for run in status.running(tx) for name, stage in run.stages.items()}
         found = [*_of_tasks(TaskBoard(tx), repository.checkouts, stages)]
         found += (job for checkout in repository.checkouts for job in _of_jobs(tx, checkout, stages))
         tx.damage.clear()  # the count of the tasks reports it

@@ -8,8 +8,8 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core import file_locks, git, repository
 from bulma_bus.core.errors import BusError, DiskError, Refused
 from bulma_bus.core.text import one_line, quoted

@@ -9,10 +9,10 @@ from contextlib import contextmanager, suppress
 from typing import TypeVar
 
 from bulma_bus.agents import sessions
-from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core.errors import BusError, LeaseLost, Refused
-from bulma_bus.core.holding import LONGEST_PAUSE_SECONDS
+from bulma_bus.core.keepalive import LONGEST_PAUSE_SECONDS
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.runner import places
 from bulma_bus.runner.places import Base, Place

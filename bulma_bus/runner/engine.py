@@ -9,24 +9,22 @@ from functools import partial
 from typing import TypeVar
 
 from bulma_bus.agents.context import Context
-from bulma_bus.core import holding
+from bulma_bus.core import keepalive
 from bulma_bus.core.errors import BadInput, BusError, DamagedFile, LeaseLost, Refused, TimedOut
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.lease import ABANDONED
-from bulma_bus.core.typecheck import check_types
 from bulma_bus.core.waiting import Cancelled, cleaning_up
-from bulma_bus.handoff import claims, entering, jobs, lap_caps, ownership, progress, transitions
-from bulma_bus.handoff import files as handoff_files
-from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff import hops, jobs, lap_caps, lookup, ownership, progress, transitions, waits
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.graph import Graph, graph_name
 from bulma_bus.handoff.job_table import PAUSED
-from bulma_bus.handoff.reading import viewing
 from bulma_bus.handoff.requests import Request
 from bulma_bus.handoff.transitions import saving, transition
 from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.locks import qa
 from bulma_bus.overview import resume
 from bulma_bus.overview.resume import Briefing
+from bulma_bus.verbs import check_types
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -60,8 +58,8 @@ class Engine:
         busy = Refused("Another runner is driving this stack. Wait for it to stop.")
         store, checkout = self._context.store, self._context.location.checkout
         with (
-            store.exclusive(holding.RUNNER, 0, busy, scope=checkout),
-            holding.through_sleep(store, str(checkout), self.look(lambda here: str(here.checkout))),
+            store.exclusive(keepalive.RUNNER, 0, busy, scope=checkout),
+            keepalive.through_sleep(store, str(checkout), self.look(lambda here: str(here.checkout))),
         ):
             try:
                 yield
@@ -70,7 +68,7 @@ class Engine:
                 raise
 
     def look(self, view: Callable[[HandOff], T]) -> T:
-        return self._context.read(viewing(lambda here: view(handoff_files.home_of(here, None))), who="unchecked")
+        return self._context.read(viewing(lambda here: view(lookup.home_of(here, None))), who="unchecked")
 
     def change(self, rule: Callable[[HandOff], T], job: str | None = None) -> T:
         """Naming a job renews the claim on its task."""
@@ -114,7 +112,7 @@ class Engine:
             if seconds := self.look(_lease_seconds):
                 renew = partial(self._keep_alive, frame)
                 renew()
-                lost.append(held.enter_context(holding.renewing(renew, seconds)))
+                lost.append(held.enter_context(keepalive.renewing(renew, seconds)))
             yield Held(frame.token or claim, tuple(lost))
 
     def _keep_alive(self, frame: Frame) -> None:
@@ -166,7 +164,7 @@ def graph_in(workflows: list[Workflow], name: str) -> Graph:
 def _lease_seconds(here: HandOff) -> float | None:
     """The shortest lease that the engine renews; None if it has none to renew."""
     minutes = []
-    if any(entering.needs_resource(here, frame) for frame in here.frames):
+    if any(hops.needs_resource(here, frame) for frame in here.frames):
         minutes.append(here.jobs.lease_minutes)
     if here.active and here.file(here.active.job).task:
         minutes.append(here.tx.settings.task_lease_minutes)
@@ -180,13 +178,13 @@ def _take_up(here: HandOff, job: str) -> Hop:
 def _must_wait(here: HandOff) -> bool:
     """Whether the next move is that of `qa next`, and not the active graph's."""
     active, waiting = here.active, here.slot.queue()
-    if any(not entering.in_the_way(here, frame) for frame in entering.awaiting_resources(here)):
+    if any(not hops.in_the_way(here, frame) for frame in hops.awaiting_resources(here)):
         return True
     if active is None:
         return bool(waiting)
-    if entering.has_lost(here, active):
+    if hops.has_lost(here, active):
         return True
-    return active.job in waiting and not claims.frame_in_the_way(here, active.job)
+    return active.job in waiting and not waits.frame_in_the_way(here, active.job)
 
 
 class Switch(Frozen):

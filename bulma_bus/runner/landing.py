@@ -7,13 +7,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core import git, repository, worktrees
 from bulma_bus.core.errors import BadInput, Refused
-from bulma_bus.core.layout import lines, paragraphs
 from bulma_bus.core.names import is_name
-from bulma_bus.core.text import PATH_SHOWN, one_line, quoted
+from bulma_bus.core.text import PATH_SHOWN, lines, one_line, paragraphs, quoted
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.runner import places, worktree
 from bulma_bus.runner.claim import HeldUp, TaskClaim

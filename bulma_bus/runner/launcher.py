@@ -14,17 +14,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TypeVar
 
-from bulma_bus.agents import actor
-from bulma_bus.core import child, file_locks, git, holding, masking
+from bulma_bus.agents import identity
+from bulma_bus.core import child, file_locks, git, keepalive, masking
 from bulma_bus.core.clock import local_time, parse_time, stamp
 from bulma_bus.core.errors import BusError, LeaseLost, Refused, TimedOut
-from bulma_bus.core.layout import joined, paragraphs
 from bulma_bus.core.program import LAUNCH_MARK, absolute_program
-from bulma_bus.core.text import count, duration, one_line, quoted
+from bulma_bus.core.text import count, duration, joined, one_line, paragraphs, quoted
 from bulma_bus.core.waiting import raise_if_cancelled
 from bulma_bus.hosts import headless
 from bulma_bus.hosts.session import without_identity
-from bulma_bus.overview import last_session, runs
+from bulma_bus.overview import last_session, status
 from bulma_bus.runner import outputs, records
 from bulma_bus.runner.fallbacks import Command, Fallbacks, MustWait
 from bulma_bus.runner.records import (
@@ -106,7 +105,7 @@ class Launcher:
         self.tried: dict[str, str] = {}  # why each commit of no task's fails the check; empty if it passes
         self.rewritten: set[str] = set()  # the tracked files that the check changes on such a commit
         self._store, self._fallbacks = context.store, Fallbacks(options, context.store.clock)
-        self._now, self._show = runs.Running(os.getpid()), list[Callable[[runs.Running], None]]()
+        self._now, self._show = status.Running(os.getpid()), list[Callable[[status.Running], None]]()
         self._begun = 0
         self._on_event = on_event
         self._lock = threading.RLock()
@@ -142,7 +141,7 @@ class Launcher:
     @contextmanager
     def shown(self) -> Iterator[None]:
         """Have `status` show this run while the block runs."""
-        with runs.shown(self._store) as show:
+        with status.showing_run(self._store) as show:
             self._show.append(show)
             self.stage("", "")
             try:
@@ -177,7 +176,7 @@ class Launcher:
         """By the clock, which goes on while the machine sleeps. It returns early if the run is over."""
         while self._store.clock() < until and not self.over:
             raise_if_cancelled()
-            self.stop.wait(holding.RECHECK_SECONDS)
+            self.stop.wait(keepalive.RECHECK_SECONDS)
 
     def check(self) -> None:
         if over := self.over:
@@ -198,7 +197,7 @@ class Launcher:
                 if stop and stop.is_set():
                     raise LeaseLost("Its claim ended while it waited for its turn.")
                 with suppress(TimedOut):
-                    descriptor = held.enter_context(file_locks.held(lock, holding.RECHECK_SECONDS, TimedOut("Busy.")))
+                    descriptor = held.enter_context(file_locks.held(lock, keepalive.RECHECK_SECONDS, TimedOut("Busy.")))
                     break
             yield descriptor
 
@@ -238,13 +237,13 @@ class Launcher:
         with self._lock:
             self.check()
             self._begun += 1
-        where, task = Path(folder or str(context.location.checkout)), env.get(actor.TASK_VARIABLE, task)
+        where, task = Path(folder or str(context.location.checkout)), env.get(identity.TASK_VARIABLE, task)
         mark = "" if prompt.startswith(LAUNCH_MARK) else LAUNCH_MARK
         prompt = paragraphs(mark, prompt.rstrip(), self._last_launch(context, subject, env, task, where)) + "\n"
         began = time.time()
         with ExitStack() as files:
             # A task's worktree is checked for a real file that this would hide, and in a sandbox none can be made.
-            if actor.TASK_VARIABLE in env or headless.is_bare(command):
+            if identity.TASK_VARIABLE in env or headless.is_bare(command):
                 env = {**env, **files.enter_context(git.ignoring_placeholders(where))}
             step = TaskStep(story.LAUNCH, graph=graph, command=shlex.join(command))
             words, stop = headless.sandboxed(command, where, context.location.home), AnyOf(stop, _Lingering(has_ended))
@@ -265,7 +264,7 @@ class Launcher:
     def _last_launch(self, context: Context, job: str, env: Mapping[str, str], task: str, folder: Path) -> str:
         """What the work's last launch did. Outside a task's own worktree, those for other work are left out."""
         since = 0.0
-        if actor.TASK_VARIABLE not in env:
+        if identity.TASK_VARIABLE not in env:
             steps = context.read(lambda tx, _: story.read(tx, _story_of(tx, job, task)), who="unchecked")
             if not (first := next((each for each in steps if each.step == story.LAUNCH), None)):
                 return ""
@@ -293,7 +292,11 @@ class Launcher:
             self.check_not_stopped()
             done, ended = self._run(context, step, words, "", subject, env, stop, folder)
             self._note(
-                context, done, subject, env.get(actor.TASK_VARIABLE, task), f"the {step.step} {done.text or 'passed'}"
+                context,
+                done,
+                subject,
+                env.get(identity.TASK_VARIABLE, task),
+                f"the {step.step} {done.text or 'passed'}",
             )
             if ended.cut_short or ended.status not in _KILLED:
                 break
@@ -313,17 +316,17 @@ class Launcher:
         folder: str,
     ) -> tuple[TaskStep, child.Ended]:
         is_launch, limit, began = step.step == story.LAUNCH, self.options.launch_seconds, time.monotonic()
-        token = holding.launch_token(context.location.checkout)
+        token = keepalive.launch_token(context.location.checkout)
         if not os.path.isdir(folder):
             raise Refused(f"The folder {folder} is gone.")
         masking.learn_secrets(context.location.worktrees())
         with (
-            holding.marked(context.store, token) as mark,
+            keepalive.marked(context.store, token) as mark,
             outputs.created(context, subject, step.graph or ("" if is_launch else step.step)) as (path, output),
         ):
             what = os.path.basename(words[0]) if is_launch else f"the {step.step}"
             stage = f"{what} is at work" if is_launch else f"{what} is running"
-            self.stage(env.get(actor.TASK_VARIABLE, subject), joined(" as ", stage, step.graph))
+            self.stage(env.get(identity.TASK_VARIABLE, subject), joined(" as ", stage, step.graph))
             self._emit(RunEvent(STARTED, subject, f"started {what}", step.graph, path))
             ended = child.run(
                 words,
@@ -332,11 +335,11 @@ class Launcher:
                 given=given.encode(errors="replace"),
                 stdout=output,
                 stderr=output,
-                env=_environment(context, env) | holding.environment(token) | {"PWD": folder},
+                env=_environment(context, env) | keepalive.environment(token) | {"PWD": folder},
                 cwd=folder,
                 inherited=(mark,),
                 detached=True,
-                strays=lambda: holding.processes(token),
+                strays=lambda: keepalive.processes(token),
             )
         took = time.monotonic() - began
         step = step.replace(at=stamp(context.store.clock()), seconds=round(took, 1), exit_status=ended.status)
@@ -344,7 +347,7 @@ class Launcher:
         return step, ended
 
     def _note(self, context: Context, step: TaskStep, subject: str, task: str, ending: str) -> None:
-        def rule(tx: Transaction, _: actor.Actor) -> None:
+        def rule(tx: Transaction, _: identity.Actor) -> None:
             board = TaskBoard(tx)
             story.append(tx, _story_of(tx, subject, task), step)
             if (step.tokens or step.cost) and task and board.find(task):
@@ -361,16 +364,16 @@ class Launcher:
 
     def await_earlier(self, context: Context, subject: str) -> None:
         """Wait while anything is alive of a launch that a killed run left in this checkout."""
-        token = holding.launch_token(context.location.checkout)
-        if not holding.is_alive(context.location, token):
+        token = keepalive.launch_token(context.location.checkout)
+        if not keepalive.is_alive(context.location, token):
             return
-        pids = holding.processes(token)
+        pids = keepalive.processes(token)
         which = f"{count(len(pids), 'pid')}: {', '.join(map(str, pids))}" if pids else "its processes cannot be seen"
         self.tell(subject, f"waits for an earlier launch that is still alive ({which})")
         deadline = time.monotonic() + self.options.launch_seconds
-        while holding.is_alive(context.location, token):
+        while keepalive.is_alive(context.location, token):
             raise_if_cancelled()
-            if self.stop.wait(holding.RECHECK_SECONDS):
+            if self.stop.wait(keepalive.RECHECK_SECONDS):
                 self.check()
             if time.monotonic() > deadline:
                 where = context.location.checkout
@@ -400,12 +403,14 @@ class Launcher:
 
 
 def _environment(context: Context, own: Mapping[str, str]) -> dict[str, str]:
-    inherited = {name: value for name, value in without_identity(os.environ).items() if name not in actor.NOT_INHERITED}
+    inherited = {
+        name: value for name, value in without_identity(os.environ).items() if name not in identity.NOT_INHERITED
+    }
     inherited.pop(SLOT_VARIABLE, None)
     return {
         **inherited,
         "BULMA_HOME": str(context.location.home),
-        actor.LAUNCH_VARIABLE: "1",
+        identity.LAUNCH_VARIABLE: "1",
         LANE_VARIABLE: "1",
         **own,
     }

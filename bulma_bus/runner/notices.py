@@ -10,7 +10,7 @@ from contextlib import suppress
 from bulma_bus.agents.context import Context
 from bulma_bus.core import child
 from bulma_bus.core.errors import BusError
-from bulma_bus.handoff.reading import viewing
+from bulma_bus.handoff.files import viewing
 from bulma_bus.overview.needs import InboxItem, needs_of
 from bulma_bus.runner import outputs
 

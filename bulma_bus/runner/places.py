@@ -12,10 +12,10 @@ from itertools import count
 from pathlib import Path
 
 from bulma_bus.agents import membership
-from bulma_bus.agents.actor import ASSERTED, USER, Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import ASSERTED, USER, Actor
 from bulma_bus.agents.roster import AgentFile, Roster
-from bulma_bus.core import bus_file, file_locks, folders, git, repository, worktrees
+from bulma_bus.core import bus_file, disk, file_locks, git, repository, worktrees
 from bulma_bus.core.errors import Refused, TimedOut
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import Checkout, Location
@@ -201,7 +201,7 @@ def remove(context: Context, folder: Path, branch: str = "") -> None:
         bus = Checkout.of(context.location.home, str(folder))
         worktrees.remove(checkout, folder)
         if not any(bus.bus.glob("jobs/*")):  # or it has something to tell, until `prune` removes it
-            folders.delete(bus.root)
+            disk.delete_tree(bus.root)
         if branch:
             git.to_the_end(checkout, "branch", "--delete", "--force", "--", branch, inherited=[lock])
 
@@ -267,7 +267,7 @@ def retire_idle(board: TaskBoard, actor: Actor) -> None:
     bus_file.forget_removed(board.tx, lambda checkout: not waits.any_in(here, checkout))
     for agent in Roster(board.tx).all():
         is_ours = agent.name.startswith(RUN_PREFIX) and agent.document.get(RUN_TASK)
-        if is_ours and not file_locks.is_held(run_lock(board.tx.location, agent.name)):
+        if is_ours and not disk.is_locked(run_lock(board.tx.location, agent.name)):
             task = board.find(agent.document.get(RUN_TASK))
             was_at_work = task and board.lease(task) and task.holder == agent.name and not task.question
             if not was_at_work:  # or it is its death that frees the task
@@ -318,7 +318,7 @@ def survey(board: TaskBoard, checks: bool, limit: int | None = None, without: Co
         if task.id in without:
             continue
         place = place_of(board.tx.location, task, prefix)
-        if file_locks.is_held(place.lock):
+        if disk.is_locked(place.lock):
             left.append(Left(task.id, task.title, "a run is working on it", False))
         elif found := obstacle(board, task, place, taken):
             left.append(found)

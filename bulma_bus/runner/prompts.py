@@ -6,14 +6,13 @@ import shlex
 from collections.abc import Sequence
 from textwrap import indent
 
-from bulma_bus.core.layout import excerpt, paragraphs
 from bulma_bus.core.program import LAUNCH_MARK, shortest_program
-from bulma_bus.core.text import PATH_SHOWN, blockquote, quoted
+from bulma_bus.core.text import PATH_SHOWN, blockquote, excerpt, paragraphs, quoted
 from bulma_bus.tasks import text as task_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.agents.actor import Actor
+    from bulma_bus.agents.identity import Actor
     from bulma_bus.runner.places import Place
     from bulma_bus.tasks.records import Task
 

@@ -11,9 +11,8 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
-from bulma_bus.agents.actor import is_launched
 from bulma_bus.agents.context import Context
-from bulma_bus.agents.identity import refuse_subagent
+from bulma_bus.agents.identity import is_launched, refuse_subagent
 from bulma_bus.core import git, masking
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import BadInput, BusError, Refused
@@ -21,8 +20,8 @@ from bulma_bus.core.text import PATH_SHOWN, one_line, quoted
 from bulma_bus.core.waiting import cleaning_up
 from bulma_bus.handoff import outline
 from bulma_bus.handoff import workflow as handoff_workflow
+from bulma_bus.handoff.files import viewing
 from bulma_bus.handoff.job_table import PAUSED, WORKER
-from bulma_bus.handoff.reading import viewing
 from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.hosts import headless
 from bulma_bus.overview.needs import needs_of

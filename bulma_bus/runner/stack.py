@@ -11,15 +11,15 @@ from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property, partial
 from pathlib import Path
 
-from bulma_bus.agents import actor
+from bulma_bus.agents import identity
 from bulma_bus.core import repository, worktrees
 from bulma_bus.core.errors import BusError, LeaseLost, Refused
-from bulma_bus.core.layout import paragraphs
-from bulma_bus.core.text import one_line
+from bulma_bus.core.text import one_line, paragraphs
 from bulma_bus.core.waiting import raise_if_cancelled
-from bulma_bus.handoff import claims, entering, jobs, results
+from bulma_bus.handoff import claims, jobs, results, waits
 from bulma_bus.handoff import verdicts as handoff_verdicts
 from bulma_bus.handoff.graph import DONE_STATUSES
+from bulma_bus.handoff.hops import awaiting_resources, waiting_hop
 from bulma_bus.runner import outputs, prompts
 from bulma_bus.runner.engine import QUEUED, Engine, Held, Stop, resting
 from bulma_bus.runner.fallbacks import MustWait
@@ -116,7 +116,7 @@ class _Driver:
             except (RunOver, KeyboardInterrupt, SystemExit) as end:
                 # At a limit of the run's, the user's own stack stays as it is. A task's would hold up the others.
                 at_a_limit = isinstance(end, RunOver) and not (self._launcher.stop.is_set() or self._launcher.ended)
-                if actor.TASK_VARIABLE in self._setting.env or not at_a_limit:
+                if identity.TASK_VARIABLE in self._setting.env or not at_a_limit:
                     self._engine.give_up_claims()
                 self._note_finished()
                 for job in list(self._in_hand):
@@ -142,7 +142,7 @@ class _Driver:
             return stop.args[0] == QUEUED and self._wait_in_queue(job)
         except MustWait as wait:
             self._engine.give_up_claims()
-            if actor.TASK_VARIABLE in self._setting.env:
+            if identity.TASK_VARIABLE in self._setting.env:
                 raise
             self._launcher.sit_out(wait.until)
         except Refused:
@@ -173,7 +173,7 @@ class _Driver:
         if self._queued_since is None:
             self._queued_since = time.monotonic()
             self._launcher.tell(job, awaited)
-            self._launcher.stage(self._setting.env.get(actor.TASK_VARIABLE, job), awaited)
+            self._launcher.stage(self._setting.env.get(identity.TASK_VARIABLE, job), awaited)
         if time.monotonic() - self._queued_since > RESOURCE_SECONDS:
             self._engine.give_up_claims()
             if job:
@@ -206,7 +206,7 @@ class _Driver:
         self._engine.change(_forget_mover)
         try:
             with self._setting.launching(), self._engine.holding(now) as held:
-                env = {**self._setting.env, actor.JOB_VARIABLE: job, actor.GRAPH_VARIABLE: graph}
+                env = {**self._setting.env, identity.JOB_VARIABLE: job, identity.GRAPH_VARIABLE: graph}
                 env |= self._engine.look(_slot)
                 stop = AnyOf(self._setting.lost, _Ousted(self._engine, job, held))
                 if graph in options.judges:
@@ -325,8 +325,8 @@ def _slot(here: HandOff) -> dict[str, str]:
 
 
 def _awaited(here: HandOff) -> str:
-    hops = filter(None, (entering.waiting_hop(here, frame.job) for frame in entering.awaiting_resources(here)))
-    return claims.next_waits_for(here) or next((hop.waits_for for hop in hops), None) or "its turn"
+    hops = filter(None, (waiting_hop(here, frame.job) for frame in awaiting_resources(here)))
+    return waits.next_waits_for(here) or next((hop.waits_for for hop in hops), None) or "its turn"
 
 
 def _position(here: HandOff) -> object:

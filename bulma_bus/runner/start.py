@@ -8,8 +8,7 @@ from textwrap import indent
 
 from bulma_bus.agents.context import Context
 from bulma_bus.core import git, worktrees
-from bulma_bus.core.layout import lines
-from bulma_bus.core.text import blockquote, quoted
+from bulma_bus.core.text import blockquote, lines, quoted
 from bulma_bus.runner import outputs, places
 from bulma_bus.runner.launcher import LANE_VARIABLE, Launcher
 from bulma_bus.runner.places import Base

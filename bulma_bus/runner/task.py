@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from bulma_bus.agents import actor
+from bulma_bus.agents import identity
 from bulma_bus.agents.context import Context
 from bulma_bus.core import disk
 from bulma_bus.core.errors import BadInput, BusError, DiskError, Refused
@@ -35,7 +35,11 @@ class TaskRun(stack.Setting):
     def __init__(self, context: Context, launcher: Launcher, claim: TaskClaim, workflow: Workflow, lane: int) -> None:
         self._context, self._launcher, self._claim, self._workflow = context, launcher, claim, workflow
         self._place, self._options, self.lost = claim.place, launcher.options, claim.lost
-        self.env = {"BULMA_AGENT": claim.place.agent, actor.TASK_VARIABLE: claim.place.task, LANE_VARIABLE: str(lane)}
+        self.env = {
+            "BULMA_AGENT": claim.place.agent,
+            identity.TASK_VARIABLE: claim.place.task,
+            LANE_VARIABLE: str(lane),
+        }
         self.task = claim.place.task
         self._tree = worktree.Worktree(context, launcher, claim, self.env)
         self._ending: tuple[str, str] | None = None  # if the task's state does not tell it

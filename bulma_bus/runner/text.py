@@ -5,8 +5,7 @@ from __future__ import annotations
 import shlex
 from collections import Counter
 
-from bulma_bus.core.layout import joined, lines, paragraphs, some, titled
-from bulma_bus.core.text import PATH_SHOWN, count, duration, one_line, quoted
+from bulma_bus.core.text import PATH_SHOWN, count, duration, joined, lines, one_line, paragraphs, quoted, some, titled
 from bulma_bus.runner.records import BLOCKED, CANCELLED, DONE, DRY_RUN, EXHAUSTED, INTERRUPTED, SENT_BACK, WAITING
 from bulma_bus.tasks import text as task_text
 

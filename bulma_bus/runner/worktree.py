@@ -11,8 +11,7 @@ from pathlib import Path
 from bulma_bus.agents.context import Context
 from bulma_bus.core import git, masking, repository, worktrees
 from bulma_bus.core.errors import Refused
-from bulma_bus.core.layout import lines
-from bulma_bus.core.text import quoted
+from bulma_bus.core.text import lines, quoted
 from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.runner import outputs, places, prompts, start
 from bulma_bus.runner.claim import HeldUp, SentBack, TaskClaim

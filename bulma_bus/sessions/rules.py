@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from bulma_bus.agents import actor, identity, membership, roster, sessions
-from bulma_bus.agents.actor import BOUND, Actor, is_launched
+from bulma_bus.agents import identity, membership, roster, sessions
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import BOUND, Actor, is_launched
 from bulma_bus.agents.roster import Roster
 from bulma_bus.agents.sessions import BEFORE_FIRST_TURN, ENDED, IDLE, IN_TURN, SessionRecord, SessionState
 from bulma_bus.core import disk, machine
@@ -22,8 +22,7 @@ from bulma_bus.core.store import Store
 from bulma_bus.core.transaction import RecordedRefusal, Transaction
 from bulma_bus.handoff import claims as handoff_claims
 from bulma_bus.handoff import ownership, transitions
-from bulma_bus.handoff.files import HandOff
-from bulma_bus.handoff.reading import viewing
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.hosts.host import Event, Host, Launch
 from bulma_bus.hosts.session import has_died, hosts_in, label, process_of, same_session, session_id, session_of
 from bulma_bus.mail import agents
@@ -250,7 +249,7 @@ class HostSession:
 
     def _part_is_over(self, *, holds_task: bool) -> bool:
         """Whether what `run` launched this session for has been handed on, handed in or blocked."""
-        if os.environ.get(actor.TASK_VARIABLE) and not holds_task:
+        if os.environ.get(identity.TASK_VARIABLE) and not holds_task:
             return True
         return self.context.read(viewing(ownership.launch_is_over), who="unchecked")
 

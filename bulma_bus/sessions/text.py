@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bulma_bus.core.layout import joined, lines, some
 from bulma_bus.core.program import AUTOMATIC
-from bulma_bus.core.text import count, one_line, quoted
+from bulma_bus.core.text import count, joined, lines, one_line, quoted, some
 from bulma_bus.overview import resume_text
 
 TYPE_CHECKING = False

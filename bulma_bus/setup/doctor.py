@@ -7,26 +7,24 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import combinations
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import Actor
 from bulma_bus.agents.roster import Roster
-from bulma_bus.core import bus_file, encoding, git, journal, logs, origins, pool, repository
+from bulma_bus.core import bus_file, git, journal, logs, pool, repository
 from bulma_bus.core import names as core_names
 from bulma_bus.core.document import Document
-from bulma_bus.core.encoding import decode
 from bulma_bus.core.errors import DamagedFile
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.journal import CONFLICTS
 from bulma_bus.core.lease import ABANDONED, HELD
-from bulma_bus.core.location import Checkout, in_home
+from bulma_bus.core.location import Checkout, every_origin, in_home
 from bulma_bus.core.names import is_name
 from bulma_bus.core.records import KEYS_FOLDER, Records
 from bulma_bus.core.repository import BUS_FILE, MACHINERY
-from bulma_bus.core.text import count, one_line
+from bulma_bus.core.text import CONFLICT, CONFLICT_CURE, conflict_line, count, decode, one_line
 from bulma_bus.core.transaction import SET_ASIDE, Transaction
-from bulma_bus.handoff import answers, claims, entering, job_table, job_worktrees, ledger, slot, waits
-from bulma_bus.handoff.files import HandOff
-from bulma_bus.handoff.reading import viewing
+from bulma_bus.handoff import answers, hops, job_table, job_worktrees, ledger, slot, waits
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.knowledge import history
 from bulma_bus.knowledge.decisions import Register, is_resolved
@@ -82,7 +80,7 @@ def _buses(tx: Transaction, actor: Actor) -> tuple[list[Problem], list[Problem]]
         if tx.exists(each.bus / BUS_FILE)
     }
     notes = []
-    for origin in origins.every_origin(location.home):
+    for origin in every_origin(location.home):
         if origin.bus in problems or not origin.is_abandoned() or not tx.exists(origin.bus / BUS_FILE):
             continue
         old = Checkout(origin.root, Path(origin.checkout))
@@ -115,12 +113,12 @@ def _conflict(tx: Transaction, path: Path) -> list[Problem]:
     """One in the front matter is damage, which reading finds. This finds one in the body."""
     try:
         data = tx.read(path) or b""
-        line = encoding.conflict_line(decode(path, data).split("\n"))
+        line = conflict_line(decode(path, data).split("\n"))
         if line:
             Document.parse(path, data)
     except DamagedFile:
         return []
-    return [Problem(str(path), line, encoding.CONFLICT, encoding.CONFLICT_CURE)] if line else []
+    return [Problem(str(path), line, CONFLICT, CONFLICT_CURE)] if line else []
 
 
 MISFILED = "its front matter belongs in another folder"
@@ -387,7 +385,7 @@ def _workflow_problems(handoff: HandOff) -> Iterator[Problem]:
 
 def _resource_notes(handoff: HandOff) -> Iterator[Problem]:
     for at, frame in enumerate(handoff.frames, 1):
-        if entering.has_lost(handoff, frame):
+        if hops.has_lost(handoff, frame):
             cause = f"the {frame.graph} frame of {frame.job} has lost {handoff.graph_of(frame).holds}"
             yield Problem(str(handoff.stack.path), at, cause, f"Once it is active, run {handoff.command('qa', 'next')}")
 
@@ -398,7 +396,7 @@ def _jobs_problems(handoff: HandOff) -> Iterator[Problem]:
         yield Problem(path, row.number, f"'{one_line(row['id'], 40)}' is not a job id", "Correct or delete the row.")
     if handoff.jobs.repeats:
         yield Problem(path, 0, f"{', '.join(handoff.jobs.repeats)} is in the slot or the queue twice", FIX, True)
-    if handoff.slot.condition() == HELD and (other := claims.live_elsewhere(handoff)):
+    if handoff.slot.condition() == HELD and (other := waits.live_elsewhere(handoff)):
         cause = f"two QA claims are live: {handoff.slot.holder} here, and {other.slot.holder} in {other.checkout}"
         yield Problem(path, 0, cause, "Release one of them.")
     if handoff.slot.condition() == ABANDONED and not slot.token_of_run(handoff.slot.holder):
@@ -459,7 +457,7 @@ def _read_everything(handoff: HandOff) -> None:
     pool.listing(handoff.tx)
     for job in handoff.job_ids():
         workflow = handoff.workflow_of(job)
-        handoff.laps(job, workflow.default_sender)  # one file has the laps of all its graphs
+        handoff.nodes(job, workflow.default_sender)  # one file has the laps of all its graphs
         handoff.states.read(workflow.default_sender, handoff.states.worker_path(job))
         answers.answers(handoff, job)
         for graph in workflow.graphs:

@@ -17,7 +17,7 @@ from typing import Any
 from bulma_bus.core import disk, git, repository
 from bulma_bus.core.errors import DamagedFile
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.journal import digest
+from bulma_bus.core.transaction import digest
 
 BUS_SKILL = "bulma-bus"
 _REFERENCE = ("PROTOCOL.md", "JOBS.md", "LEDGER.md", "DISK.md", "INSIGHTS.md")

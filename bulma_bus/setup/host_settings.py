@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
-from bulma_bus.core.journal import digest
 from bulma_bus.core.program import HOOK_SCRIPT, program_length, runs_server
 from bulma_bus.core.text import count, one_line
+from bulma_bus.core.transaction import digest
 from bulma_bus.hosts.host import HOOKS, MCP, MCP_PERMISSIONS, PERMISSIONS, SANDBOX, Addition, value_at
 from bulma_bus.setup.host_files import Change, Site, Unusable
 

@@ -14,19 +14,18 @@ from pathlib import Path
 
 from bulma_bus.core import disk
 from bulma_bus.core.document import Document
-from bulma_bus.core.encoding import decode, encode
 from bulma_bus.core.errors import BadInput, DamagedFile, Refused
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.program import (
     HOOK_SCRIPT,
     NAME,
-    NO_MCP,
     absolute_program,
     hook_script,
+    how_to_add_mcp,
     is_in_a_cache,
     shortest_program,
 )
-from bulma_bus.core.text import did_you_mean, one_line
+from bulma_bus.core.text import decode, did_you_mean, encode, one_line
 from bulma_bus.hosts.host import (
     HOOKS,
     MCP,
@@ -126,7 +125,7 @@ def install(
     site.save()
     site.missing += _missing_from_path(setup)
     if mcp and not find_spec("mcp"):
-        site.missing.append(NO_MCP)
+        site.missing.append(how_to_add_mcp())
     if site.changes:
         to_do += [f"Start a new {host.title} session, and {host.first_prompt}." for host in hosts]
     return _result(site, hosts, to_do, list(dict.fromkeys(explanations)))

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.context import Context
-from bulma_bus.core import bus_file, file_locks, folders, git
+from bulma_bus.agents.identity import Actor
+from bulma_bus.core import bus_file, disk, file_locks, git
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.text import quoted
@@ -91,11 +91,11 @@ def remove_buses(context: Context, cutoff: float | None, dry_run: bool) -> int:
         return [each for each in gone if is_due(tx, actor, each)]
 
     if (gone := context.read(due, who="unchecked", scan=True)) and not dry_run:
-        folders.delete(going)
+        disk.delete_tree(going)
         context.store.make_folder(going)
         with file_locks.locked(location.lock, context.store.lock_seconds):  # which every writer of those buses holds
             for each in (gone := context.read(due, who="unchecked", scan=True)):
                 each.root.rename(going / each.root.name)
     if not dry_run:
-        folders.delete(going)
+        disk.delete_tree(going)
     return len(gone)

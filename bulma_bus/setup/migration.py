@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from bulma_bus.agents.actor import BUS, USER, Actor
+from bulma_bus.agents.identity import BUS, USER, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core import bus_file
 from bulma_bus.core.errors import DamagedFile

@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.context import Context
-from bulma_bus.core import logs, records, store
+from bulma_bus.agents.identity import Actor
+from bulma_bus.core import logs, records
 from bulma_bus.core import names as core_names
 from bulma_bus.core.clock import DAY, parse_span, parse_time, stamp
 from bulma_bus.core.document import Document
@@ -306,7 +306,7 @@ def _carry_out(context: Context, plan: list[_Unit]) -> list[_Unit]:
         spared |= {unit.record for unit in batch if unit not in gone}
         removed += gone
     if folders := [context.location.checkout.bus / "jobs" / unit.job for unit in removed if unit.job]:
-        store.remove_empty(context.location, folders)
+        context.store.remove_empty(folders)
     if removed:
         rebuild_events(context)
     return removed

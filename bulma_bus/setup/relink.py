@@ -9,17 +9,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import Actor
 from bulma_bus.agents.roster import AgentFile, Roster
-from bulma_bus.core import bus_file, disk, file_locks, journal, origins
+from bulma_bus.core import bus_file, disk, file_locks, journal
 from bulma_bus.core.bus_file import SHARED
 from bulma_bus.core.errors import BadInput, BusError, Refused
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.location import Checkout, Location
-from bulma_bus.core.origins import Origin
+from bulma_bus.core.location import Checkout, Location, Origin, every_origin, slugs_in
 from bulma_bus.core.repository import BUS, BUS_FILE, MACHINERY
-from bulma_bus.core.store import remove_empty
+from bulma_bus.core.store import Store
 from bulma_bus.core.text import one_line
 from bulma_bus.core.transaction import SET_ASIDE, Transaction
 from bulma_bus.setup.prune import rebuild_events
@@ -55,7 +54,7 @@ def relink(context: Context, given: os.PathLike[str] | str) -> Relinked:
     with _settled(bus_file.location_of(location.home, origin), location, context.store.warn):
         done = context.write(rule, who="unchecked")
     if not is_in_use:
-        _remove_remains(location, old)
+        _remove_remains(context.store, old)
     try:
         context.store.write(lambda _: None)  # which migrates what was adopted
         rebuild_events(context)
@@ -111,11 +110,11 @@ def _heir(location: Location, origin: Origin) -> Checkout:
 def _already_done(tx: Transaction, old: Checkout, is_in_use: bool) -> Relinked:
     for checkout in tx.location.worktrees():
         document = tx.document(checkout.bus / BUS_FILE)
-        if document and old.root.name in origins.slugs_in(document, "adopted"):
+        if document and old.root.name in slugs_in(document, "adopted"):
             return Relinked(Path(str(old)), checkout.bus, 0, already_done=True)
     if is_in_use:
         raise BadInput(f"{old} is a checkout of this repository now. Give the path that it had before it was moved.")
-    left = [each.checkout for each in origins.every_origin(tx.location.home) if each.is_abandoned()]
+    left = [each.checkout for each in every_origin(tx.location.home) if each.is_abandoned()]
     choices = f"These paths have one, and are gone: {', '.join(left[:10])}." if left else "doctor names those it finds."
     raise BadInput(f"There is no bus for {one_line(str(old), 300)} in {tx.location.home}. {choices}")
 
@@ -183,12 +182,12 @@ def _move_agent(tx: Transaction, source: Path, target: Path, old: Checkout, heir
     tx.write(target, agent.document.to_bytes())
 
 
-def _remove_remains(location: Location, old: Checkout) -> None:
+def _remove_remains(store: Store, old: Checkout) -> None:
     """What is left of a bus whose every file has been adopted."""
     with suppress(OSError):
         if not os.path.lexists(old.bus / BUS_FILE) and not _files(old.root):
             shutil.rmtree(old.bus / MACHINERY, ignore_errors=True)
-            remove_empty(location, [old.root])
+            store.remove_empty([old.root])
 
 
 def _check_one_disk(location: Location, old: Checkout, heir: Checkout) -> None:

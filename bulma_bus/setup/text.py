@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from bulma_bus.core.layout import lines, paragraphs, some, titled
-from bulma_bus.core.text import count, one_line
+from bulma_bus.core.text import count, lines, one_line, paragraphs, some, titled
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

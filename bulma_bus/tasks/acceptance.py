@@ -25,7 +25,7 @@ from bulma_bus.tasks.story import TaskStep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.agents.actor import Actor
+    from bulma_bus.agents.identity import Actor
     from bulma_bus.core.transaction import Transaction
 
 

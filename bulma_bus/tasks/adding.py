@@ -5,16 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import check_title, joined
-from bulma_bus.core.encoding import check_body
 from bulma_bus.core.errors import BadInput, Refused
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.masking import refuse_approval_codes
 from bulma_bus.core.records import once
-from bulma_bus.core.text import quoted
+from bulma_bus.core.text import check_body, quoted
 from bulma_bus.tasks import claims
 from bulma_bus.tasks.claims import check_amounts, tell_if_open
 from bulma_bus.tasks.files import CLAIMED, COMPLETED, FINISHED, OPEN, Notice, TaskBoard, TaskFile

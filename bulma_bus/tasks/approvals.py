@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import os
 
-from bulma_bus.agents.actor import Actor
-from bulma_bus.agents.identity import require_person
+from bulma_bus.agents.identity import Actor, require_person
 from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.document import Document
 from bulma_bus.core.errors import BadInput, Refused
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.journal import digest
 from bulma_bus.core.lease import Lease
 from bulma_bus.core.masking import APPROVAL_PREFIX
 from bulma_bus.core.records import Records
 from bulma_bus.core.text import did_you_mean, one_line, quoted
-from bulma_bus.core.transaction import Transaction
+from bulma_bus.core.transaction import Transaction, digest
 from bulma_bus.tasks import claims
 from bulma_bus.tasks.files import FINISHED, TaskBoard, TaskFile
 

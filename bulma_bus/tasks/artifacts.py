@@ -5,16 +5,15 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core import disk, git
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import Document
 from bulma_bus.core.errors import BadInput, BusError
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.journal import digest
 from bulma_bus.core.records import Records, once
 from bulma_bus.core.text import did_you_mean, one_line
-from bulma_bus.core.transaction import Transaction
+from bulma_bus.core.transaction import Transaction, digest
 from bulma_bus.tasks.files import TaskBoard
 
 COMMIT = "commit"

@@ -7,8 +7,8 @@ import re
 from pathlib import Path
 
 from bulma_bus.core import disk
-from bulma_bus.core.encoding import decode
 from bulma_bus.core.errors import BadInput, DamagedFile
+from bulma_bus.core.text import decode
 from bulma_bus.tasks import backlog_json, backlog_markdown, backlog_yaml
 from bulma_bus.tasks.importing import Backlog
 

@@ -9,10 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bulma_bus.core.encoding import refuse_conflict, with_lf
 from bulma_bus.core.errors import BadInput
-from bulma_bus.core.layout import joined, paragraphs
-from bulma_bus.core.text import blockquote, one_line, quoted
+from bulma_bus.core.text import blockquote, joined, one_line, paragraphs, quoted, refuse_conflict, with_lf
 from bulma_bus.tasks import backlog_yaml
 from bulma_bus.tasks.importing import FINISHED, Backlog, Item, marks_of, plan_of
 

@@ -7,9 +7,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from bulma_bus.core.encoding import refuse_conflict, with_lf
 from bulma_bus.core.errors import BadInput
-from bulma_bus.core.text import quoted
+from bulma_bus.core.text import quoted, refuse_conflict, with_lf
 from bulma_bus.tasks.importing import FINISHED, Backlog, Item, marks_of, plan_of
 
 MAX_LINES = 200_000

@@ -8,17 +8,16 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from bulma_bus.agents import roster
-from bulma_bus.agents.actor import PERSON, USER, Actor
+from bulma_bus.agents.identity import PERSON, USER, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core import repository
 from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.document import MAX_TITLE
-from bulma_bus.core.encoding import check_body, encode
 from bulma_bus.core.errors import BadInput, LeaseLost, Refused
 from bulma_bus.core.lease import Lease, Leased
 from bulma_bus.core.masking import refuse_approval_codes
 from bulma_bus.core.records import once
-from bulma_bus.core.text import blockquote, did_you_mean, one_line, quoted
+from bulma_bus.core.text import blockquote, check_body, did_you_mean, encode, one_line, quoted
 from bulma_bus.tasks import files
 from bulma_bus.tasks.files import (
     BLOCKED,

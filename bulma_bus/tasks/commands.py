@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from bulma_bus.agents import identity, membership
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.agents.membership import working_folder
-from bulma_bus.core.encoding import check_body
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.masking import refuse_approval_codes
-from bulma_bus.core.text import as_tuple
+from bulma_bus.core.text import as_tuple, check_body
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.mail.agents import Agent, Progress, agent_of
 from bulma_bus.tasks import adding, approvals, artifacts, claims, importing, reopening, text, work

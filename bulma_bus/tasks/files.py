@@ -8,9 +8,9 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 
 from bulma_bus.agents import roster
-from bulma_bus.agents.actor import BUS
+from bulma_bus.agents.identity import BUS
 from bulma_bus.agents.roster import AgentFile, Roster
-from bulma_bus.core import file_locks
+from bulma_bus.core import disk
 from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.document import Document, Key
 from bulma_bus.core.errors import DamagedFile
@@ -275,7 +275,7 @@ class TaskBoard:
 
     def is_held(self, task: TaskFile) -> bool:
         lease = self.lease(task)
-        if lease and task.is_with_run and file_locks.is_held(run_lock(self.tx.location, task.holder)):
+        if lease and task.is_with_run and disk.is_locked(run_lock(self.tx.location, task.holder)):
             return True  # whatever the clock says, as after the machine has slept
         if lease and task.has_job:  # a job outlasts the sessions that work on it
             return bool(task.question) or not (lease.expired(self.tx.now) or self._run_was_killed(task))

@@ -8,15 +8,13 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core.document import MAX_TITLE
-from bulma_bus.core.encoding import decode
 from bulma_bus.core.errors import BadInput, DamagedFile, Refused
 from bulma_bus.core.frozen import Frozen, jsonable
-from bulma_bus.core.journal import digest
-from bulma_bus.core.layout import joined, lines, repeat, some, table, titled
 from bulma_bus.core.records import once
-from bulma_bus.core.text import count, did_you_mean, quoted
+from bulma_bus.core.text import count, decode, did_you_mean, joined, lines, quoted, repeat, some, table, titled
+from bulma_bus.core.transaction import digest
 from bulma_bus.tasks import adding
 from bulma_bus.tasks.adding import Plan
 from bulma_bus.tasks.files import COMPLETED, TaskBoard

@@ -10,15 +10,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from pathlib import Path
 
-from bulma_bus.agents.actor import PERSON, Actor
+from bulma_bus.agents.identity import PERSON, Actor
 from bulma_bus.core import repository
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import DamagedFile
 from bulma_bus.core.lease import HELD
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.text import one_line, quoted
-from bulma_bus.handoff import answers, jobs, lap_caps, transitions, verdicts
-from bulma_bus.handoff import claims as handoff_claims
+from bulma_bus.handoff import answers, jobs, lap_caps, transitions, verdicts, waits
 from bulma_bus.handoff.files import HandOff, states_of
 from bulma_bus.handoff.graph import DONE_STATUSES
 from bulma_bus.handoff.job_table import PAUSED, RUNNING, WORKER, Job
@@ -245,9 +244,7 @@ def _copy_verdicts(board: TaskBoard, task: TaskFile, handoff: HandOff, job: str)
 
 def _keep_in_queue(board: TaskBoard, handoff: HandOff, task: TaskFile) -> None:
     """A job that waits for the QA slot behind a live claim cannot move, so its silence proves nothing."""
-    is_behind = task.job in handoff.slot.waiting and (
-        handoff.slot.condition() == HELD or handoff_claims.live_elsewhere(handoff)
-    )
+    is_behind = task.job in handoff.slot.waiting and (handoff.slot.condition() == HELD or waits.live_elsewhere(handoff))
     if is_behind and task.status == CLAIMED:
         extend(board, task)
 

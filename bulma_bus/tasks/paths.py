@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Generic, TypeVar
 from unicodedata import normalize
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core.clock import parse_time
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen

@@ -5,17 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
-from bulma_bus.agents.actor import PERSON, USER, Actor
+from bulma_bus.agents.identity import PERSON, USER, Actor
 from bulma_bus.core.clock import parse_time
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.layout import Step
 from bulma_bus.core.names import is_name
-from bulma_bus.core.text import did_you_mean, one_line
+from bulma_bus.core.text import Step, did_you_mean, one_line
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.mail import files as mail_files
 from bulma_bus.mail.files import Mailbox, Message
-from bulma_bus.tasks import files, story
+from bulma_bus.tasks import files
 from bulma_bus.tasks.files import (
     BLOCKED,
     CLAIMED,
@@ -28,11 +27,12 @@ from bulma_bus.tasks.files import (
     TaskBoard,
     TaskFile,
 )
-from bulma_bus.tasks.story import TaskStep
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
+
+    from bulma_bus.tasks.story import TaskStep
 
 SHOWN = 8
 
@@ -181,6 +181,8 @@ def _from_own_file(board: TaskBoard, task: TaskFile) -> Task:
 
 def _from_other_files(board: TaskBoard, task: TaskFile) -> dict[str, Any]:
     """The fields of `Task` that take other files than its own."""
+    from bulma_bus.tasks import story
+
     given = list(files.answers_of(board, task))
     asked = files.earlier_reasons(board, task)
     for question, replies in _mail_for_user(board, task):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bulma_bus.agents.actor import PERSON, Actor, is_launched
+from bulma_bus.agents.identity import PERSON, Actor, is_launched
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.text import quoted
 from bulma_bus.tasks import acceptance, claims, files, story

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
-from bulma_bus.agents.actor import BUS, USER, Actor
+from bulma_bus.agents.identity import BUS, USER, Actor
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.text import blockquote
 from bulma_bus.core.transaction import RecordedRefusal, Transaction

@@ -11,8 +11,8 @@ from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.text import one_line
-from bulma_bus.core.typecheck import check_types
 from bulma_bus.handoff.workflow import job_folder
+from bulma_bus.verbs import check_types
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -4,9 +4,24 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from bulma_bus.agents.actor import BUS
-from bulma_bus.core.layout import excerpt, joined, lines, paragraphs, repeat, some, steps, table, titled
-from bulma_bus.core.text import PATH_SHOWN, blockquote, count, duration, one_line, quoted
+from bulma_bus.agents.identity import BUS
+from bulma_bus.core.text import (
+    PATH_SHOWN,
+    blockquote,
+    count,
+    duration,
+    excerpt,
+    joined,
+    lines,
+    one_line,
+    paragraphs,
+    quoted,
+    repeat,
+    some,
+    steps,
+    table,
+    titled,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -7,21 +7,19 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from bulma_bus.agents import membership, sessions
-from bulma_bus.agents.actor import BUS, Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import BUS, Actor
 from bulma_bus.agents.membership import working_folder
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.core import git, repository
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import check_title
-from bulma_bus.core.encoding import check_body
 from bulma_bus.core.errors import BadInput, Refused, TimedOut
-from bulma_bus.core.journal import digest
 from bulma_bus.core.location import Location
 from bulma_bus.core.masking import refuse_approval_codes
 from bulma_bus.core.records import once
-from bulma_bus.core.text import did_you_mean, one_line, quoted
-from bulma_bus.core.transaction import Transaction
+from bulma_bus.core.text import check_body, did_you_mean, one_line, quoted
+from bulma_bus.core.transaction import Transaction, digest
 from bulma_bus.core.waiting import RECHECK_SECONDS, undo_if_cancelled, wait_for
 from bulma_bus.handoff import requests, switching, verdicts
 from bulma_bus.handoff.graph import graph_name

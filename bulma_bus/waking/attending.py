@@ -11,8 +11,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 
 from bulma_bus.agents import membership, roster, sessions
-from bulma_bus.agents.actor import Actor
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import Actor
 from bulma_bus.agents.roster import AgentFile
 from bulma_bus.core.errors import BadInput, Refused
 from bulma_bus.core.frozen import Frozen

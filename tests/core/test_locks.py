@@ -9,7 +9,7 @@ import pytest
 from filelock import FileLock, lock_descriptor
 
 from bulma_bus import TimedOut
-from bulma_bus.core import file_locks
+from bulma_bus.core import disk, file_locks
 from bulma_bus.mail import reading as mail_reading
 from support import eventually, taken
 from support.processes import FORK, background
@@ -138,7 +138,7 @@ def test_a_reader_whom_senders_disturb_does_not_keep_its_inbox_through_many_trie
     batch, looks = mail_reading._batch, []
 
     def disturbed(*arguments):
-        looks.append(file_locks.is_held(bob.path / ".store" / "lock"))
+        looks.append(disk.is_locked(bob.path / ".store" / "lock"))
         if not looks[-1]:
             ada.send("bob", "More.")
         return batch(*arguments)

@@ -3,11 +3,11 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
 
 from bulma_bus import BadInput, Bus, BusWarning, Refused
-from bulma_bus.core import origins
 from bulma_bus.overview.status import stranded_buses
 from support import cli, files, follow, git, pr, put, taken
 
@@ -170,7 +170,8 @@ def test_a_removed_worktree_holds_no_slot_and_doctor_names_its_work(bus, side, w
 
 def test_everyday_commands_do_not_list_the_home(bus, side, monkeypatch):
     side.start("developer")
-    monkeypatch.setattr(origins, "every_origin", lambda home: pytest.fail("the home was listed"))
+    listing = Path.iterdir
+    monkeypatch.setattr(Path, "iterdir", lambda at: pytest.fail("it was listed") if at == bus.home else listing(at))
     for each in (bus, side):
         each.qa.claim(each.checkout.name)
         assert each.resume().exists and not stranded(each)

@@ -6,7 +6,7 @@ import pytest
 
 from bulma_bus import Bus, DamagedFile, DiskError
 from bulma_bus.core.clock import stamp
-from bulma_bus.core.holding import renewing
+from bulma_bus.core.keepalive import renewing
 from bulma_bus.core.lease import ABANDONED, EXPIRED, FRAME, HELD, RUN, TAKE, WAITING, Claim, Queue
 from bulma_bus.sessions.rules import renew_own_leases
 from support import edit, git, pr, put

@@ -318,7 +318,7 @@ async def test_what_an_async_graph_raises_is_passed_on_and_the_next_run_continue
 
 @in_a_loop
 async def test_the_slot_is_renewed_while_an_async_graph_blocks_the_loop(clock, monkeypatch):
-    monkeypatch.setattr("bulma_bus.core.holding.LONGEST_PAUSE_SECONDS", 0.01)
+    monkeypatch.setattr("bulma_bus.core.keepalive.LONGEST_PAUSE_SECONDS", 0.01)
     bus = AsyncBus(clock=clock)
 
     async def qa(briefing):

@@ -106,7 +106,7 @@ def test_of_racers_in_both_scopes_one_wins():
 @pytest.mark.parametrize("name", ["db", "qa"])
 def test_each_release_wakes_the_next_waiter_without_the_clock(name, bus, monkeypatch):
     monkeypatch.setattr("bulma_bus.core.waiting.RECHECK_SECONDS", 1000)
-    monkeypatch.setattr("bulma_bus.core.holding.RECHECK_SECONDS", 1000)
+    monkeypatch.setattr("bulma_bus.core.keepalive.RECHECK_SECONDS", 1000)
     first, served = bus.lock.take(name), []
 
     def wait(number):

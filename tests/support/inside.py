@@ -14,7 +14,7 @@ LIMITS = {
     "GRACE_SECONDS": "runner.launcher",
     "JOB_LAUNCHES": "runner.stack",
     "KEEP_FINISHED": "handoff.job_table",
-    "LONGEST_PAUSE_SECONDS": "core.holding",
+    "LONGEST_PAUSE_SECONDS": "core.keepalive",
     "LOOK_AGAIN_SECONDS": "waking.attending",
     "LOOK_SECONDS": "runner.launcher",
     "MOST_READ": "handoff.story",

@@ -1,4 +1,4 @@
-"""Entering a graph, and letting a frame act only while it lives and has its resource.
+"""What every hop goes through: the checks that admit it, its wait for a resource, and the token of the frame that acts.
 
 A hop that waits for a resource is kept in its job's file, and `start_queued` starts it. A job has at most one.
 """
@@ -6,22 +6,35 @@ A hop that waits for a resource is kept in its job's file, and `start_queued` st
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from itertools import takewhile
+from pathlib import Path
 
-from bulma_bus.agents.actor import Actor
+from bulma_bus.agents.identity import Actor, is_launched, launched_frame
+from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import LeaseLost, Refused
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.text import quoted
 from bulma_bus.core.transaction import RecordedRefusal, Transaction
-from bulma_bus.handoff import claims, lap_caps, ownership, records, results, verdicts
-from bulma_bus.handoff.envelopes import Envelope, Work, summary_of
+from bulma_bus.handoff import claims, lap_caps, ownership, records, requests, results, verdicts
+from bulma_bus.handoff.envelopes import Work, summary_of
 from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff.graph import DONE
 from bulma_bus.handoff.job_file import Ending
 from bulma_bus.handoff.job_table import PAUSED
-from bulma_bus.handoff.records import Hop
-from bulma_bus.handoff.requests import Request, is_repeat
-from bulma_bus.handoff.stack import Frame, is_bus_path, is_frame_token
+from bulma_bus.handoff.requests import Request
+from bulma_bus.handoff.stack import Frame, is_frame_token
+from bulma_bus.handoff.verdicts import (
+    Given,
+    Unmet,
+    against_ending,
+    awaits_qa,
+    causes_of,
+    is_waived,
+    may_be_handed_anew,
+    unmet,
+)
 
 
 def admit(
@@ -38,7 +51,7 @@ def admit(
     `now` is the work that is handed on, and `giving` the verdict that leads here, if any.
     """
     withdraw(handoff, job)
-    verdicts.check_entry(handoff, job, graph, now, giving)
+    check_entry(handoff, job, graph, now, giving)
     lap_caps.count_lap(handoff, job, graph, body)
     verdicts.forget(handoff, job)
 
@@ -233,52 +246,13 @@ def stale(handoff: HandOff, token: str) -> Refused:
     return LeaseLost(f"{cause} Stop that work, and see:\n  {handoff.resume}")
 
 
-def repeated_finish(handoff: HandOff, request: Request, status: str) -> Hop | None:
-    """For the token of a frame that is over, the result that it gave. Anything but a repeat is refused."""
-    if not _is_over(handoff, request.claim):
-        return None
-    for job, ending in _endings(handoff, request):
-        if (ending.token, ending.graph, ending.status) == (request.claim, request.graph, status):
-            result = _result(handoff, job, ending)
-            if result and is_repeat(handoff, request, result):
-                return repeat_of(handoff, job, result)
-    raise stale(handoff, request.claim or "")
-
-
-def repeated_switch(handoff: HandOff, request: Request) -> Hop | None:
-    """For the token of a frame that is over, the call that it made. Anything but a repeat is refused."""
-    if not _is_over(handoff, request.claim):
-        return None
-    for job, ending in _endings(handoff, request):
-        if (ending.caller, ending.graph) == (request.claim, request.graph) and is_bus_path(ending.request):
-            sent = handoff.envelopes.read(handoff.bus / ending.request)
-            if sent and not sent.is_result and is_repeat(handoff, request, sent):
-                return Hop(summary_of(sent, request.graph), job, sent, already_done=True)
-    raise stale(handoff, request.claim or "")
-
-
-def repeat_of(handoff: HandOff, job: str, result: Envelope) -> Hop:
-    """What a repeated `finish` reports. The graph that it led to may still be queued."""
-    waiting = waiting_hop(handoff, job)
-    if waiting and waiting.envelope and waiting.envelope.id == result.id:
-        return waiting.replace(already_done=True)
-    return Hop(summary_of(result, result.sender), job, result, already_done=True)
-
-
-def _is_over(handoff: HandOff, token: str | None) -> bool:
+def is_over(handoff: HandOff, token: str | None) -> bool:
     return bool(token and is_frame_token(token)) and all(frame.token != token for frame in handoff.frames)
 
 
-def _endings(handoff: HandOff, request: Request) -> list[tuple[str, Ending]]:
+def endings(handoff: HandOff, request: Request) -> list[tuple[str, Ending]]:
     jobs = [handoff.spelling(request.job)] if request.job else handoff.job_ids()
     return [(job, ending) for job in jobs for ending in handoff.file(job).endings()]
-
-
-def _result(handoff: HandOff, job: str, ending: Ending) -> Envelope | None:
-    records = handoff.envelopes.records
-    if records.number(ending.envelope):
-        return handoff.envelopes.read(records.path(ending.envelope))
-    return handoff.envelopes.read(handoff.file(job).result_path(ending.graph))
 
 
 def awaiting_resources(handoff: HandOff) -> list[Frame]:
@@ -286,3 +260,124 @@ def awaiting_resources(handoff: HandOff) -> list[Frame]:
     paused = {row.id for row in handoff.jobs.all() if row.status == PAUSED}
     frames = [frame for frame in queued(handoff) if frame.job not in paused]
     return sorted(frames, key=lambda frame: bool(in_the_way(handoff, frame)))
+
+
+# The verdicts that a hop requires
+
+
+def _refuse_ending(handoff: HandOff, job: str, refused: Work, why: str, lines: list[str]) -> RecordedRefusal:
+    """The job notes which work was refused, so that a waiver is for that and no other."""
+
+    def record(tx: Transaction) -> None:
+        there = HandOff(tx, handoff.actor, handoff.checkout)
+        file = there.file(job)
+        if (file.refused, file.refused_work, file.refused_why) != (DONE, refused.mark, why) or not file.refused_at:
+            file.refused, file.refused_work, file.refused_why, file.refused_at = DONE, refused.mark, why, stamp(tx.now)
+            there.log(f"refused ending {job}")
+            there.save()
+
+    if is_launched():
+        waiver = "Only the user can waive that. If you think that they should, leave them a question, and stop."
+    else:
+        command = handoff.actor.replace(voice="").command("answer", job, "TEXT", "--allow")
+        waiver = f"Only the user can waive that, at their own terminal: {command}"
+    return RecordedRefusal(Refused("\n".join([*lines, waiver])), record, essential=False)
+
+
+def check_entry(handoff: HandOff, job: str, graph: str, now: Work, giving: Given | None = None) -> None:
+    """Raise Refused, with the commands that get what is missing."""
+    check_can_be_judged(handoff, job, graph, now)
+    if missing := unmet(handoff, job, graph, now, giving):
+        raise Refused("\n".join([*causes_of(graph, missing), *_cures(handoff, job, missing, now)]))
+
+
+def check_can_be_judged(handoff: HandOff, job: str, graph: str, now: Work) -> None:
+    workflow, file, frame = handoff.workflow_of(job), handoff.file(job), handoff.active
+    if not workflow.is_judging(graph):
+        return
+    if now.is_lost:
+        cause = f"git knows no branch {quoted(now.branch)} here, so {graph} would have no commit to judge"
+        raise Refused(f"{cause}. Fetch or make that branch, or name the right one with --branch.")
+    if file.unattended and launched_frame() and frame and not workflow.is_judging(frame.graph):
+        _check_is_committed(handoff, job, now)
+
+
+def _check_is_committed(handoff: HandOff, job: str, now: Work) -> None:
+    """`run` accepts only what is committed on the task's branch, so a verdict on anything else would be wasted."""
+    from bulma_bus.core import worktrees
+
+    branch, folder = handoff.file(job).branch, handoff.checkout.path
+    if not (folder and branch):
+        return
+    here = handoff.ask_git(requests.look_at, folder, "")
+    if now.branch != branch or (here.uncommitted is not None and here.branch != branch):
+        raise Refused(f"Only {branch} is passed on. Check that out, bring the work there, and leave out --branch.")
+    if handoff.ask_git(_has_leftovers, folder):
+        raise Refused(f"Only commits are passed on. {handoff.ask_git(worktrees.how_to_clean, folder)}")
+
+
+def _has_leftovers(folder: Path) -> bool:
+    from bulma_bus.core import git, worktrees
+
+    with suppress(git.NoAnswer):  # as in a sandbox; `run` looks in any case
+        return not worktrees.is_clean(folder)
+    return False
+
+
+def check_ending(handoff: HandOff, job: str, now: Work, giving: Given | None = None) -> None:
+    """The one check before a job ends as done. With no verdict for `giving`, it ends by having its row set."""
+    file, (causes, missing) = handoff.file(job), against_ending(handoff, job, now, giving)
+    if not causes:
+        file.waived = ""
+    elif not is_waived(handoff, job, now):
+        raise _refuse_ending(handoff, job, now, " ".join(causes), [*causes, *_cures(handoff, job, missing, now)])
+    file.marked = ""
+
+
+def _cures(handoff: HandOff, job: str, missing: list[Unmet], now: Work) -> list[str]:
+    names = [each.graph for each in missing]
+    if handoff.actor.worker:  # which runs no other graph
+        row = handoff.jobs.get(job)
+        commands = [
+            handoff.actor.command("switch", name, "--worker", "--job", job)
+            for name in names
+            if row and name != row.kind
+        ]
+        if not commands:
+            return ["Give a verdict that does not pass, and say why."]
+        return [
+            "Ask for that, and then stop; the main thread takes the job from there:",
+            *(f"  {each}" for each in commands),
+        ]
+    lines, commands, qa = [], [], handoff.workflow_of(job).qa_graph
+    for name in names:
+        frame = next((each for each in handoff.frames if (each.job, each.graph) == (job, name)), None)
+        if frame and not (frame == handoff.active and may_be_handed_anew(handoff, frame, now)):
+            lines.append(f"{name} is at work, and gives its verdict with finish.")
+        elif frame and launched_frame():
+            lines.append(f"If {name} has changed the work, undo that. Otherwise give a verdict that does not pass.")
+        elif not frame and qa and name == qa.name and awaits_qa(handoff, job):
+            commands.append(handoff.command("qa", "next"))
+        elif handoff.active and handoff.active.job != job:
+            lines.append(f"{name} can be asked once {job} is the active job.")
+        elif not frame and handoff.active and (why := handoff.no_room(handoff.workflow_of(job)[name], "")):
+            lines.append(why)
+        else:
+            commands.append(_command_for(handoff, job, name, now))
+    if commands:
+        lines += ["Get that first, and then try again:", *(f"  {each}" for each in commands)]
+    return lines
+
+
+def _command_for(handoff: HandOff, job: str, graph: str, now: Work) -> str:
+    frame, row, workflow = handoff.active, handoff.jobs.get(job), handoff.workflow_of(job)
+    has_subject = not workflow.needs_subject or handoff.file(job).branch or (row and (row.pr or row.worktree))
+    branch = ("--branch", "NAME" if now.is_lost else now.branch or "NAME") if now.is_lost or not has_subject else ()
+    if frame is None or frame.job != job:
+        if row and graph != row.kind and graph in workflow.graphs.get(row.kind, workflow[graph]).calls:
+            return handoff.command("switch", graph, "--job", job, "--from", row.kind, *branch)
+        return handoff.command("start", graph, "--job", job, *branch)
+    if not handoff.stack.graphs:  # the refused command itself pushed this frame
+        return handoff.command("switch", graph, "--job", job, "--from", frame.graph, *branch)
+    claim = ("--claim", frame.token) if frame.token else ()
+    return handoff.command("switch", graph, "--job", job, *claim, *branch)

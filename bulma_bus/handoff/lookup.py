@@ -1,55 +1,74 @@
-"""Looking at the hand-off through a `Context`, and finding the job that a caller means.
-
-It stands apart from transitions.py, which loads every rule.
-"""
+"""Finding the job that a caller means, and the checkout that has it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
 
 from bulma_bus import seam
 from bulma_bus.agents.context import Context
 from bulma_bus.core.bus_file import location_of
 from bulma_bus.core.errors import BadInput, Refused
-from bulma_bus.core.location import Checkout, Location
+from bulma_bus.core.location import Checkout, Location, Origin
 from bulma_bus.core.names import check_name
-from bulma_bus.core.origins import Origin
 from bulma_bus.core.store import Store
 from bulma_bus.core.text import PATH_SHOWN, did_you_mean, quoted
-from bulma_bus.handoff import files
-from bulma_bus.handoff.files import HandOff
+from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.job_table import WORKER, Job
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Literal, TypeVar
 
-    from bulma_bus.agents.actor import Actor
-    from bulma_bus.core.transaction import Transaction
-
-    T = TypeVar("T")
     Given = TypeVar("Given", str, str | None)
     # What the command does with the job. One that `may begin` a job takes an id that leads to none for a new one's.
     Use = Literal["changes", "reads", "may begin"]
-
-
-def viewing(view: Callable[[HandOff], T], *, worker: bool = False) -> Callable[[Transaction, Actor], T]:
-    """A view of the hand-off, for `Context.read`. It shows damaged files itself, so they are not warned of too."""
-
-    def look(tx: Transaction, actor: Actor) -> T:
-        result = view(HandOff(tx, actor.replace(worker=worker)))
-        tx.damage.clear()
-        return result
-
-    return look
 
 
 def meant(context: Context, job: str | None, worker: bool, *, finished_too: bool = False) -> tuple[str | None, bool]:
     """A caller's `job` and `worker`. In a job's own worktree, they default to that job and its lane."""
     if context.location.checkout.root == context.location.project.root:
         return job, worker
-    view = viewing(lambda here: files.meant(here, job, worker, finished_too=finished_too))
+    view = viewing(lambda here: _implied(here, job, worker, finished_too=finished_too))
     return context.read(view, who="unchecked")
+
+
+def admitted(here: HandOff, job: str | None, *, finished_too: bool = False) -> tuple[HandOff, Job] | None:
+    """The hand-off and the row of the job whose worktree this is, unless the caller means work of this bus's own."""
+    if here.checkout.root == here.tx.location.project.root or _is_own_work(here, job):
+        return None
+    for other, row in sorted(_rows_of_this_worktree(here), key=lambda each: each[1].finished):
+        if (job or row.id).lower() == row.id.lower() and (job or finished_too or not row.finished):
+            return other, row
+    return None
+
+
+def home_of(here: HandOff, job: str | None) -> HandOff:
+    found = admitted(here, job)
+    return found[0] if found else here
+
+
+def _implied(here: HandOff, job: str | None, worker: bool, *, finished_too: bool = False) -> tuple[str | None, bool]:
+    """`--job` and `--worker`, with what the folder implies filled in."""
+    found = admitted(here, job, finished_too=finished_too)
+    if not found:
+        return job, worker
+    home, row = found
+    worker = worker or (row.lane == WORKER and not home.has_frame(row.id))
+    if not worker and home.active and home.active.job == row.id:
+        return job, False
+    return row.id, worker
+
+
+def _rows_of_this_worktree(here: HandOff) -> list[tuple[HandOff, Job]]:
+    rows = [(other, row) for other in here.neighbours() for row in other.jobs.all() if row.worktree]
+    return [(other, row) for other, row in rows if os.path.realpath(row.worktree) == str(here.checkout)]
+
+
+def _is_own_work(here: HandOff, job: str | None) -> bool:
+    if job:
+        return job.lower() in map(str.lower, here.job_ids())
+    unfinished = any(not row.finished for row in here.jobs.all())
+    return bool(here.frames or here.slot.holder or here.slot.waiting or unfinished)
 
 
 def find_worker(here: HandOff, job: str | None) -> tuple[HandOff, Job]:
@@ -92,7 +111,7 @@ def _job_of_task(here: HandOff, given: str, use: Use) -> tuple[str, Location | N
         return None
     task, job, checkout = found
     is_kept = bool(job) and _has_job(HandOff(here.tx, here.actor, checkout), job)
-    if is_kept and (checkout.root == here.checkout.root or files.admitted(here, job)):
+    if is_kept and (checkout.root == here.checkout.root or admitted(here, job)):
         return job, None
     if is_kept and ((there := _location(here.tx.location, checkout)).layout or use == "reads"):
         return job, there

@@ -5,10 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from bulma_bus.core import origins, repository
+from bulma_bus.core import location, repository
 from bulma_bus.core.errors import BadInput
-from bulma_bus.core.location import Checkout, Location
-from bulma_bus.core.origins import Origin
+from bulma_bus.core.location import Checkout, Location, Origin
 from bulma_bus.core.repository import Layout
 from bulma_bus.core.text import PATH_SHOWN, did_you_mean, one_line
 
@@ -20,7 +19,7 @@ class Projects:
         self._here = here
         self._live: dict[str, Origin] = {}
         self._gone: dict[str, Origin] = {}
-        for origin in origins.every_origin(here.home):
+        for origin in location.every_origin(here.home):
             if origin.is_project and origin.root.name == repository.slug(origin.checkout):
                 known = self._gone if origin.is_abandoned() else self._live
                 known[origin.checkout] = origin
@@ -37,7 +36,7 @@ class Projects:
 
     def find(self, given: str) -> Location:
         """By a folder's name or a path, in which `%XX` may stand for any byte."""
-        spellings = [each for each in (origins.unescaped(given), given) if "\0" not in each]
+        spellings = [each for each in (location.unescaped(given), given) if "\0" not in each]
         for spelling in spellings:
             paths = self._by_path(spelling) if _is_path(spelling) else self._by_name(spelling)
             if len(paths) > 1:
@@ -65,7 +64,7 @@ class Projects:
         folder = os.path.join(self._here.start, os.path.expanduser(given))
         if not os.path.isdir(folder):
             return self._once_at(os.path.normpath(folder))
-        project = origins.project_of(self._here.home, Layout.of(folder))
+        project = location.project_of(self._here.home, Layout.of(folder))
         return [project] if project in self._live else []
 
     def _by_name(self, name: str) -> list[str]:
@@ -79,7 +78,7 @@ class Projects:
     def _worktrees(self) -> dict[str, str]:
         """The repository of each."""
         home = self._here.home
-        return {each: path for path in self._live for each in origins.worktrees(home, _layout_of(path), path)}
+        return {each: path for path in self._live for each in location.worktree_paths(home, _layout_of(path), path)}
 
     def _location(self, path: str) -> Location:
         project = Checkout.of(self._here.home, path)

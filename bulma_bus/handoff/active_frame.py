@@ -1,4 +1,4 @@
-"""Where a job stands after a hop: its frame, its laps, what it holds, and what to load."""
+"""What an agent is told of the active frame: its request, its results, what it holds, and what to load."""
 
 from __future__ import annotations
 
@@ -55,7 +55,7 @@ def active_frame(handoff: HandOff, frame: Frame, state: State | None) -> ActiveF
         verdicts=tuple(verdicts),
         answers=tuple(answers.answers(handoff, frame.job)),
         state=state,
-        node=handoff.laps(frame.job, frame.graph).open_node(),
+        node=handoff.nodes(frame.job, frame.graph).open_node(),
         ticket=None if _is_opening(request) else _ticket(handoff, frame.job),
         branch=handoff.file(frame.job).branch or _branch_of_latest(request, result),
         checked_out=repository.branch_of(str(folder)) if folder else "",

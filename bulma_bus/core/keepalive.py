@@ -64,7 +64,7 @@ def environment(token: str) -> dict[str, str]:
 
 def is_alive(location: Location, token: str) -> bool:
     mark = _mark(location.home, token)
-    return mark in _own or file_locks.is_held(mark) or bool(processes(token))
+    return mark in _own or disk.is_locked(mark) or bool(processes(token))
 
 
 def launch_token(checkout: Checkout) -> str:
@@ -76,7 +76,7 @@ def launch_token(checkout: Checkout) -> str:
 
 def is_driven(location: Location, checkout: Checkout) -> bool:
     """Whether a runner drives the checkout's stack, or one of its launches is alive."""
-    return file_locks.is_held(checkout.bus / MACHINERY / "locks" / RUNNER) or is_alive(location, launch_token(checkout))
+    return disk.is_locked(checkout.bus / MACHINERY / "locks" / RUNNER) or is_alive(location, launch_token(checkout))
 
 
 @lru_cache(maxsize=1024)  # each look at a queue asks for every waiter's, and a path is slow to make
@@ -107,7 +107,7 @@ def _sweep(store: Store, folder: Path) -> None:
     with suppress(OSError, BusError):
         for entry in list(os.scandir(folder)):
             age = time.time() - entry.stat(follow_symlinks=False).st_mtime
-            if age > _SETTLED_SECONDS and not file_locks.is_held(path := Path(entry)):
+            if age > _SETTLED_SECONDS and not disk.is_locked(path := Path(entry)):
                 store.drop_hint(path)
 
 
@@ -153,7 +153,7 @@ def clocks(location: Location, names: Iterable[str], seconds: float) -> Iterator
         for path in _keepers(location).iterdir():
             with suppress(OSError, BusError, ValueError, TypeError):  # it is being made, or is gone
                 kept, readings = json.loads(disk.read_hint(path))
-                if wanted.intersection(kept) and file_locks.is_held(path):
+                if wanted.intersection(kept) and disk.is_locked(path):
                     now = time.monotonic()
                     yield from (shown + now - awake for awake, shown in readings if 0 <= now - awake <= seconds)
 
