@@ -23,7 +23,7 @@ MUTATIONS = [
     (
         "the pack script's lock",
         "handoff/job_table.py",
-        "not file_locks.share_until_committed(bus / LOCK)",
+        "not file_locks.share_until_committed(bus / SCRIPT_LOCK)",
         "False",
         "tests/handoff/test_pack_script.py",
     ),

@@ -59,7 +59,8 @@ class Document:
         if len(data) > LONG_BYTES and (document := cls._parse_long(path, data)):
             return document
         text = decode(path, data)
-        _refuse_conflict(path, text)
+        if "<<<<<<<" in text or ">>>>>>>" in text:
+            _refuse_conflict(path, text)
         header_text, fence, rest = text.partition("\n---\n\n")
         if fence and len(header_text) < 4096 and (values := written_values(header_text)) is not None:
             document = cls(path, body=rest)
@@ -230,8 +231,6 @@ def check_fields(fields: Mapping[str, object] | None, reserved: Iterable[str] = 
 
 def _refuse_conflict(path: Path, text: str) -> None:
     """Without fences round the front matter, a marker may stand where it hides the keys that follow."""
-    if "<<<<<<<" not in text and ">>>>>>>" not in text:
-        return
     span = _find_header(path, lines := text.split("\n"))
     if span and span[2] > span[1] and path.name not in _WITH_TABLES:
         refuse_conflict(path, lines[: span[1]], in_code=True)

@@ -162,6 +162,21 @@ class Claim(Frozen):
         return now if self.doubted_at is None or is_far(self.doubted_at, now) else self.doubted_at
 
 
+class Holding(Frozen):
+    """Where one request for a resource stands."""
+
+    resource: str  # its name
+    claim: str  # the request's token
+    slot: int | None = None  # the one that it holds, from 1
+    position: int | None = None  # in the queue, from 1
+    waits_for: str | None = None  # what keeps it there; None if it holds a slot, or may take one now
+
+    @property
+    def held(self) -> bool:
+        """Whether it has a slot."""
+        return self.slot is not None
+
+
 class Queue:
     """A resource's holders and waiters, first come first served. A storage adds `_write`.
 

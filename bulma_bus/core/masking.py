@@ -84,8 +84,9 @@ _REFERENCE = r"[a-z][\w+]*://.*|arn:.*|(?:~|\.\.?)/.*"
 _PATH = r"/.*|[\w./-]+/[\w.-]+\.[a-z]{1,5}(?::.*)?"
 _COMMON_KEYS = {"token": 12, "pass": 6}  # too common to go by alone, so the value has to be this long
 
-_SECRET_NAME = (
-    r"(?i)(?:PASSWORD|PASSWD|PASSPHRASE|SECRET|TOKEN|KEY|KEY_BASE|CREDENTIALS|_(?:PASS|PWD?|PAT|AUTH|SK))_?\d*$"
+_SECRET_ENDINGS = (
+    *("PASSWORD", "PASSWD", "PASSPHRASE", "SECRET", "TOKEN", "KEY", "KEY_BASE", "CREDENTIALS"),
+    *("_PASS", "_PW", "_PWD", "_PAT", "_AUTH", "_SK"),
 )
 _ENV_FILES = (".env*", "*.env", "*/.env", "*/.env.local", "apps/*/.env*", "packages/*/.env*")
 _ENV_LINE = r"""(?m)^[ \t]*+(?:export +)?([\w.]++)[ \t]*+=[ \t]*+(?:"((?:[^"\\]|\\.)*+)"|'([^']*+)'|(.*))"""
@@ -101,9 +102,11 @@ def learn_secrets(checkouts: Iterable[object]) -> None:
     values: list[str] = []
     for name, value in (*os.environ.items(), *(pair for each in checkouts for pair in _env_files(str(each)))):
         values += [value[start:end] for start, end, _ in _url_passwords(value)]
-        if name.upper().endswith("DSN"):
+        name = name.upper()
+        if name.endswith("DSN"):
             values += re.findall(r"^https?://(\w+)[:@](?=[^/]*@|(?<=@))", value)
-        if re.search(_SECRET_NAME, name) and not re.search("PUBLI|GIT_CONFIG_KEY", name.upper()):
+        is_secret = name.rstrip("0123456789").removesuffix("_").endswith(_SECRET_ENDINGS)
+        if is_secret and "PUBLI" not in name and "GIT_CONFIG_KEY" not in name:
             values += [line.strip() for line in value.splitlines() if not line.startswith("-----")]
     # A short word or number, such as the password `postgres`, also stands in ordinary text.
     telling = [each for each in values if not re.fullmatch(r".{0,5}|[a-z_-]{0,11}|\d{0,7}", each) and _is_literal(each)]
@@ -200,12 +203,12 @@ def _url_passwords(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _named_values(text: str) -> Iterator[tuple[int, int, str]]:
-    pair, rest, at = re.compile(_PAIR), re.compile(f"{_BARE}*+"), 0
+    pair, at = re.compile(_PAIR), 0
     while found := pair.search(text, at):
         at = found.end(1)  # a harmless value may hold the next name
         before = text[max(0, found.start() - 30) : found.start()]
         if _is_secret(before, *found.groups()):
-            more = len(found[3]) >= 200 and rest.match(text, found.end())
+            more = len(found[3]) >= 200 and re.compile(f"{_BARE}*+").match(text, found.end())
             at = more.end() if more else found.end()
             yield found.start(3), at, "password"
 

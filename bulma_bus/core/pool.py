@@ -12,7 +12,7 @@ from bulma_bus.core.clock import parse_time, stamp_or_blank
 from bulma_bus.core.document import Document
 from bulma_bus.core.errors import BusError, DamagedFile
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.lease import FRAME, MACHINE, REPOSITORY, RUN, TAKE, Claim, Queue
+from bulma_bus.core.lease import FRAME, MACHINE, REPOSITORY, RUN, TAKE, Claim, Holding, Queue
 from bulma_bus.core.location import Location
 from bulma_bus.core.names import is_handle, is_name
 from bulma_bus.core.repository import RESOURCES
@@ -26,21 +26,6 @@ _TEXTS = ("kind", "who", "graph", "checkout", "session")
 _NUMBERS = ("slot", "slots", "lease_seconds")
 _TIMES = ("renewed_at", "turn_at", "doubted_at")
 _COLUMNS = ("claim", "slot", "who", "graph", "checkout", "kind", "slots", "lease_seconds", *_TIMES, "session")
-
-
-class Holding(Frozen):
-    """Where one request for a resource stands."""
-
-    resource: str  # its name
-    claim: str  # the request's token
-    slot: int | None = None  # the one that it holds, from 1
-    position: int | None = None  # in the queue, from 1
-    waits_for: str | None = None  # what keeps it there; None if it holds a slot, or may take one now
-
-    @property
-    def held(self) -> bool:
-        """Whether it has a slot."""
-        return self.slot is not None
 
 
 class Pool(Queue):

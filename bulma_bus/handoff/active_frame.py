@@ -17,7 +17,7 @@ from bulma_bus.handoff.stack import Frame
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.core.pool import Holding
+    from bulma_bus.core.lease import Holding
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.state import State
 

@@ -1,25 +1,22 @@
-"""A job's claim on the QA slot: who may have it next, and how it begins, stays alive and is cut short.
-
-If the slot is machine-wide, its holder and waiters also stand in the machine's file for `qa`, and a run needs both.
-"""
+"""A job's claim on the QA slot, or on its graph's resource: how it begins, stays alive and is cut short."""
 
 from __future__ import annotations
 
 from itertools import takewhile
 
-from bulma_bus.core import machine
-from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import LeaseLost
-from bulma_bus.core.lease import EXPIRED, FRAME, MACHINE
-from bulma_bus.core.pool import Holding
+from bulma_bus.core.lease import EXPIRED, FRAME, MACHINE, Holding
 from bulma_bus.handoff import ledger, ownership, records, requests
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import QA_SLOT
-from bulma_bus.handoff.resources import FileClaim, MachineFileClaim
 from bulma_bus.handoff.slot import ABORTED, DEAD, FRAMELESS, NO_SLOT, RELEASED, WHY, StackKeys
 from bulma_bus.handoff.stack import Frame
-from bulma_bus.handoff.waits import graph_for, live_elsewhere, machine_wide, obstacle, on_machine, workflow_with_qa
+from bulma_bus.handoff.waits import graph_for, live_elsewhere, machine_wide, obstacle, workflow_with_qa
 from bulma_bus.hosts.session import same_session
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from bulma_bus.handoff.resources import FileClaim
 
 
 def tend_queue(handoff: HandOff) -> None:
@@ -150,19 +147,6 @@ def _cut_short(handoff: HandOff, run: Frame, reason: str) -> records.Eviction:
     return records.Eviction(run.job, reason, handoff.elsewhere, command)
 
 
-def machine_follow(handoff: HandOff) -> None:
-    """Have the machine's file follow what this commit does to the checkout's slot and queue."""
-    slot = handoff.slot
-    for job in slot.left():
-        if machine.is_in_use(handoff.tx.location.home) and (claim := on_machine(handoff, job)).state():
-            claim.release()
-    for job in slot.queue():
-        if shared := machine_wide(handoff, job):
-            asked_at = slot.keys(job).asked_at
-            if asked_at == stamp(slot.now) or shared.state() is None:
-                shared.join(lapses=bool(asked_at))
-
-
 class SlotClaim:
     """What a `FileClaim` is to any other resource: for a team's own graph that holds `qa` and has no qa rules."""
 
@@ -222,6 +206,8 @@ class SlotClaim:
 
 def of_graph(handoff: HandOff, job: str, graph: str) -> FileClaim | SlotClaim:
     """The job's claim on the resource that the graph holds, whether or not it has been made."""
+    from bulma_bus.handoff import resources
+
     workflow = handoff.workflow_of(job)
     if graph not in workflow:  # a frame that was pushed by hand
         workflow = handoff.stack.workflow
@@ -229,5 +215,5 @@ def of_graph(handoff: HandOff, job: str, graph: str) -> FileClaim | SlotClaim:
     if resource.name == QA_SLOT:
         return SlotClaim(handoff, job, graph)
     if resource.scope == MACHINE:
-        return MachineFileClaim(handoff, resource, job, graph)
-    return FileClaim(handoff, resource, job, graph)
+        return resources.MachineFileClaim(handoff, resource, job, graph)
+    return resources.FileClaim(handoff, resource, job, graph)

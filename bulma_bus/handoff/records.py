@@ -8,7 +8,7 @@ from bulma_bus.handoff.slot import WHY
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.core.pool import Holding
+    from bulma_bus.core.lease import Holding
     from bulma_bus.core.text import Step
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.job_file import Verdict

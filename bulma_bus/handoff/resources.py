@@ -5,8 +5,8 @@ from __future__ import annotations
 from functools import partial
 
 from bulma_bus.core import machine
-from bulma_bus.core.lease import FRAME, RUN, TAKE, Claim, new_token
-from bulma_bus.core.pool import Holding, Pool
+from bulma_bus.core.lease import FRAME, RUN, TAKE, Claim, Holding, new_token
+from bulma_bus.core.pool import Pool
 from bulma_bus.core.table import cell_text
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.handoff.files import HandOff

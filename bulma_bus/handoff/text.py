@@ -26,7 +26,7 @@ from bulma_bus.handoff.state import ASKED_TOKEN, State
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.core.pool import Holding
+    from bulma_bus.core.lease import Holding
     from bulma_bus.handoff.job_table import Job
     from bulma_bus.handoff.records import ActiveFrame, Answer, Hop
     from bulma_bus.hosts.known import GraphFiles

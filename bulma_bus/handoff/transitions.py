@@ -7,7 +7,8 @@ from functools import partial
 
 from bulma_bus import seam
 from bulma_bus.agents.identity import refuse_subagent
-from bulma_bus.core import bus_file
+from bulma_bus.core import bus_file, machine
+from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import check_fields
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.lease import ABANDONED
@@ -15,7 +16,6 @@ from bulma_bus.core.location import Checkout
 from bulma_bus.core.transaction import RecordedRefusal
 from bulma_bus.handoff import (
     active_frame,
-    claims,
     finishing,
     jobs,
     lookup,
@@ -32,6 +32,7 @@ from bulma_bus.handoff.claims import evict, tend_queue
 from bulma_bus.handoff.files import GitNeeded, HandOff, viewing
 from bulma_bus.handoff.job_table import PAUSED
 from bulma_bus.handoff.lookup import find_worker, meant
+from bulma_bus.handoff.waits import machine_wide, on_machine
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -299,11 +300,24 @@ def save_all(handoff: HandOff) -> tuple[records.Eviction, ...]:
         each.save_job_files()  # this may create the holder's missing folder
         if each.slot.abandoned and not each.slot.looks_abandoned():
             evicted.append(evict(each, ABANDONED))
-        claims.machine_follow(each)
+        _follow_on_machine(each)
         each.save(partial(waits.may_wait, each))
         if each.jobs.changed:
             bus_file.forget_removed(each.tx, partial(_has_nothing_waiting, each))
     return tuple(evicted)
+
+
+def _follow_on_machine(handoff: HandOff) -> None:
+    """Have the machine's file follow what this commit does to the checkout's slot and queue."""
+    slot = handoff.slot
+    for job in slot.left():
+        if machine.is_in_use(handoff.tx.location.home) and (claim := on_machine(handoff, job)).state():
+            claim.release()
+    for job in slot.queue():
+        if shared := machine_wide(handoff, job):
+            asked_at = slot.keys(job).asked_at
+            if asked_at == stamp(slot.now) or shared.state() is None:
+                shared.join(lapses=bool(asked_at))
 
 
 def _has_nothing_waiting(handoff: HandOff, checkout: Checkout) -> bool:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import os
-import zlib
+from binascii import crc32
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache
@@ -196,7 +196,7 @@ def _unsealed(sealed: str, source: str, origin: str = "") -> Workflow | None:
 
 
 def _seal(text: str) -> str:
-    return f"# checked: {zlib.crc32(encode(text)):08x}"
+    return f"# checked: {crc32(encode(text)):08x}"
 
 
 def _origin(path: Path, text: str) -> str:

@@ -18,9 +18,9 @@ from bulma_bus.core.document import Document
 from bulma_bus.core.errors import BadInput, BusError, DamagedFile, DiskError, LeaseLost, Refused, TimedOut
 from bulma_bus.core.file_locks import LOCK_SECONDS
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.lease import MACHINE, REPOSITORY, RUN, TAKE, Claim, new_token
+from bulma_bus.core.lease import MACHINE, REPOSITORY, RUN, TAKE, Claim, Holding, new_token
 from bulma_bus.core.names import check_handle, check_name
-from bulma_bus.core.pool import Holding, Pool
+from bulma_bus.core.pool import Pool
 from bulma_bus.core.table import cell_text
 from bulma_bus.core.waiting import cleaning_up, undo_if_cancelled
 from bulma_bus.handoff import qa, slot

@@ -91,8 +91,9 @@ class Pending:
             self._start_status()
 
     def list_commits(self, since: str) -> None:
-        """Start on the commits that `facts` will list."""
+        """Start on the commits that `facts` will list, and on the files if that has not been done."""
         if self._git_folder:
+            self._start_status()
             self._compare(since, self._checked_out[1])
 
     def facts(self, since: str, branch: str, verdict: Envelope | None) -> GitFacts | None:
@@ -113,7 +114,7 @@ class Pending:
         if work:
             facts = _with_commits(facts, work)
             if not (facts.since or self._git.timed_out):
-                warnings.append(f"This frame began at {since[:SHORT]}, which git cannot find. No commits are listed.")
+                warnings.append(f"The request named {since[:SHORT]}, which git cannot find. No commits are listed.")
         if verdict and unjudged:
             warnings.append(_outdated(verdict, unjudged))
         facts = self._with_files(facts, status)
@@ -291,7 +292,7 @@ def _commits(facts: GitFacts, items: int) -> str:
     total, since = len(facts.commits) + facts.more_commits, facts.since[:10]
     title = f"{count(total, 'commit') if total else 'No commits'} since the request"
     if facts.diverged:
-        title = f"This frame began at {since}, which HEAD no longer descends from. {count(total, 'other commit')}"
+        title = f"The request named {since}, which HEAD no longer descends from. {count(total, 'other commit')}"
     return _listing(title, [f"{each.id} {one_line(each.subject, 80)}" for each in facts.commits[:items]], total)
 
 

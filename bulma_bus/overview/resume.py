@@ -139,15 +139,14 @@ def resume(context: Context, job: str | None = None, *, worker: bool = False, un
         folder = Path(found.worktree) if found.worktree else here
         if not (git and here and folder) or (unasked and not found.active):
             return found
+        if folder != here:
+            may_look = not context.reach or context.reach.holds_checkout(str(folder))
+            git = running.enter_context(closing(git_facts.begin(context, folder))) if may_look else None
+        if git:  # which works while the transcripts are read
+            git.list_commits(clues.began_at)
         if not worker and context.may_read_transcripts(str(here)):  # they are the main thread's
             found = found.replace(last_session=last_session.find(context, here, mover=clues.mover, skip=others))
-        if folder != here:
-            if context.reach and not context.reach.holds_checkout(str(folder)):
-                return found
-            git = running.enter_context(closing(git_facts.begin(context, folder)))
-            git.list_files()
-        git.list_commits(clues.began_at)
-        return _with_git(found, git, clues)
+        return _with_git(found, git, clues) if git else found
 
 
 def recorded(context: Context) -> Briefing:

@@ -38,8 +38,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bulma_bus.agents.context import Context
+    from bulma_bus.core.lease import Holding
     from bulma_bus.core.location import Location
-    from bulma_bus.core.pool import Holding, ResourceStatus
+    from bulma_bus.core.pool import ResourceStatus
     from bulma_bus.core.store import Store
     from bulma_bus.core.transaction import Transaction
 

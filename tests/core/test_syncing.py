@@ -23,7 +23,7 @@ def mac(ada, bob, monkeypatch):
             raise OSError(number, os.strerror(number))
 
     monkeypatch.setattr(disk, "IS_MACOS", True)
-    monkeypatch.setattr(disk, "fcntl", SimpleNamespace(fcntl=fcntl))
+    monkeypatch.setattr("fcntl.fcntl", fcntl)
     monkeypatch.setattr(os, "fsync", lambda _: fake.calls.append("fsync"))
     monkeypatch.setattr(os, "replace", lambda *paths: fake.calls.append("rename") or replace(*paths))
     return fake

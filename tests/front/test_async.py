@@ -200,8 +200,8 @@ def cancelled_in_a_commit(monkeypatch):
     async def run(coroutine, *, skip=0):
         reached, go_on, commit, commits = threading.Event(), threading.Event(), journal.commit, []
 
-        def slowly(*arguments):
-            commits.append(commit(*arguments))
+        def slowly(*arguments, **options):
+            commits.append(commit(*arguments, **options))
             if len(commits) == skip + 1:
                 reached.set()
                 go_on.wait()

@@ -19,6 +19,7 @@ front.bus front.help front.hooks locks runner sessions setup waking agents.membe
 handoff.finishing handoff.jobs handoff.switching handoff.transitions handoff.workers handoff.workflow_file
 mail.reading overview.answering overview.inbox overview.report tasks.claims tasks.work
 """
+WRITING = "core.file_locks core.journal core.machine core.pool core.waiting mail.sending"
 QUIET_EVENT = json.dumps({"hook_event_name": "PostToolUse", "session_id": "one"})
 
 
@@ -31,9 +32,9 @@ def loaded_by(words):
 @pytest.mark.parametrize(
     ("line", "unneeded"),
     [
-        ("status", "handoff.advice handoff.results handoff.standing knowledge mail.sending overview.resume"),
-        ("resume", "mail.sending"),
-        ("send bob hi --as ada", "handoff knowledge overview tasks"),
+        ("status", f"{WRITING} handoff.advice handoff.claims handoff.hops handoff.requests hosts.host knowledge"),
+        ("resume", WRITING),
+        ("send bob hi --as ada", "handoff hosts.host knowledge overview tasks"),
         ("hook", "agents.context core.store front.cli handoff mail tasks verbs"),
     ],
 )

@@ -63,7 +63,7 @@ def test_its_claim_is_read_and_lasts_as_long_as_it_runs(bus, side, clock):
 
 
 def test_its_lock_alone_keeps_us_from_starting(bus, monkeypatch):
-    monkeypatch.setattr("bulma_bus.handoff.job_table.CLAIM_SECONDS", 0)
+    monkeypatch.setattr("bulma_bus.handoff.job_table.SCRIPT_CLAIM_SECONDS", 0)
     with open(put(bus.path / "thread-qa.lock", "")) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         assert "QA script" in bus.qa.claim("smoke").waits_for
