@@ -63,6 +63,9 @@ def command_line(program: str, *words: str) -> str:
     return shlex.join((*parts[:at], *words, *parts[at:]))
 
 
+# A launch of `run`
+
+
 LAUNCH_VARIABLE = "BULMA_LAUNCH"
 JOB_VARIABLE, GRAPH_VARIABLE, TASK_VARIABLE = "BULMA_JOB", "BULMA_GRAPH", "BULMA_TASK"
 # Besides the hosts' own variables: what would tie a launch to other work, or to its starter's checkout or terminal.
@@ -90,8 +93,7 @@ def launched_frame() -> tuple[str, str] | None:
     return (job, graph) if is_launched() and job and graph else None
 
 
-# Cached, because a process keeps its ancestors and looking them up is slow.
-_ancestor = cache(processes.ancestor)
+# What the environment shows
 
 
 def resolve(home: Path, given: Actor) -> Actor:
@@ -136,6 +138,10 @@ def _without_launchers(home: Path, hosts: list[Shell]) -> list[Shell]:
     return [host for host in hosts if ids[host] not in launchers] or hosts
 
 
+# Cached, because a process keeps its ancestors and looking them up is slow.
+_ancestor = cache(processes.ancestor)
+
+
 def _session_in(home: Path, host: Shell) -> str:
     identifier = host.session_id(os.environ)
     if not identifier:
@@ -145,6 +151,9 @@ def _session_in(home: Path, host: Shell) -> str:
     if pid and not (process and str(process.pid) == pid):  # no hook has run for this process
         session = session_of(host.name, identifier, _ancestor(pid))
     return session + SUBAGENT if host.in_subagent(os.environ) else session
+
+
+# What the bus has checked
 
 
 SUBAGENT_RULE = (

@@ -139,7 +139,7 @@ def containing(tops: Iterable[str]) -> Callable[[str], str | None]:
     return find
 
 
-# What a bus's BUS.md says about its checkout. It is read before any transaction, so a damaged one says nothing
+# What a bus's BUS.md says about its checkout. It is read before any transaction, so a damaged one says nothing.
 
 
 class Origin:

@@ -397,7 +397,7 @@ def first_in_line(handoff: HandOff) -> Iterator[Step]:
     if handoff.run or _queued_for_qa(handoff, first):
         return
     waits_for = waits.next_waits_for(handoff)
-    if handoff.slot.keys(first).asked_at:
+    if handoff.file(first).asked_at:
         commands = (handoff.command("qa", "claim", first), handoff.command("qa", "release", first))
         yield Step(
             f"{first} is first in line, with no frame. If it is yours, claim its turn or leave the queue", commands

@@ -121,7 +121,7 @@ def reopen(handoff: HandOff, job: str, graph: str) -> None:
         if state:
             _stop_waiting(handoff, job, state)
     if handoff.frames:
-        file.document.set(REOPENED, "yes")
+        file.reopened = "yes"
     else:
         from bulma_bus.handoff import jobs
 

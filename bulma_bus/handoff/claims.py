@@ -9,7 +9,7 @@ from bulma_bus.core.lease import EXPIRED, FRAME, MACHINE, Holding
 from bulma_bus.handoff import ledger, ownership, records, requests
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import QA_SLOT
-from bulma_bus.handoff.slot import ABORTED, DEAD, FRAMELESS, NO_SLOT, RELEASED, WHY, StackKeys
+from bulma_bus.handoff.slot import ABORTED, DEAD, FRAMELESS, NO_SLOT, RELEASED, WHY
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.waits import graph_for, live_elsewhere, machine_wide, obstacle, workflow_with_qa
 from bulma_bus.hosts.session import same_session
@@ -36,8 +36,8 @@ def take(handoff: HandOff, job: str, kind: str) -> tuple[records.Eviction, ...]:
     handoff.dequeue(job)
     handoff.reopen(job)
     handoff.slot.take(job, handoff.actor.session)
-    keys = handoff.slot.keys(job)
-    keys.claim_kind, keys.claim_end = kind, ""
+    file = handoff.file(job)
+    file.claim_kind, file.claim_end = kind, ""
     ledger.append_row(handoff.tx, handoff.bus, graph_for(handoff, job).name, "claim", job)
     return evicted
 
@@ -84,7 +84,7 @@ def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) ->
     """Let `frame` act only if the QA run that it is part of still holds the slot, and count that as a sign of life."""
     run = handoff.run
     if run and handoff.frames.index(run) <= handoff.frames.index(frame):
-        caller, evicted = handoff.actor.session, StackKeys(handoff.stack.document).evicted
+        caller, evicted = handoff.actor.session, handoff.stack.evicted
         if not (job or token) and same_session(caller, evicted) and not same_session(caller, run.session):
             raise LeaseLost(f"This session's QA run was cut short, and {run.job} runs now. See:\n  {handoff.resume}")
         renew(handoff, run.job, token)
@@ -112,7 +112,7 @@ def evict(handoff: HandOff, reason: str) -> records.Eviction:
     """End the claim from outside its run. A qa frame lives only while its job holds the slot."""
     job, run = handoff.slot.holder, handoff.run
     graph, sender = graph_for(handoff, job), workflow_with_qa(handoff, job).default_sender
-    had_frame = handoff.slot.keys(job).claim_kind == FRAME
+    had_frame = handoff.file(job).claim_kind == FRAME
     handoff.vacate(reason)
     if run and run.job == job:
         return _cut_short(handoff, run, reason)
@@ -140,7 +140,7 @@ def _cut_short(handoff: HandOff, run: Frame, reason: str) -> records.Eviction:
         run = run.replace(sender="")
     command = "" if reason == ABORTED else again(handoff, run.job, run.sender)
     body = f"QA ended without a verdict: {WHY[reason]}.\n" + (f"\nTo go on: {command}\n" if command else "")
-    StackKeys(handoff.stack.document).evicted = handoff.slot.keys(run.job).claim_session or run.session
+    handoff.stack.evicted = handoff.file(run.job).claim_session or run.session
     from bulma_bus.handoff import results
 
     results.deliver(handoff, run, "BLOCKED", {"origin": "bus", "reason": reason}, body)
@@ -169,12 +169,12 @@ class SlotClaim:
             self._pass_those_who_need_the_stack()
             if obstacle(handoff, job, framed=False):
                 handoff.enqueue(job)
-                self._slot.keys(job).change("asked_at", "")
+                self._handoff.file(job).asked_at = ""
                 tend_queue(handoff)
             else:
                 handoff.row(job, self._graph)  # or the slot would list a job that is not known by its workflow
                 handoff.tx.warnings += map(str, take(handoff, job, FRAMELESS))
-        self._slot.keys(job).claim_for = self._graph
+        self._handoff.file(job).claim_for = self._graph
         holding = self.state()
         assert holding
         return holding
@@ -193,7 +193,7 @@ class SlotClaim:
     def _pass_those_who_need_the_stack(self) -> None:
         """They cannot start while this job has a frame, so each would wait for the other for ever."""
         ahead = takewhile(lambda other: other != self._job, self._slot.queue())
-        first = next((other for other in ahead if not self._slot.keys(other).asked_at), None)
+        first = next((other for other in ahead if not self._handoff.file(other).asked_at), None)
         if first and self._handoff.has_frame(self._job):
             self._handoff.enqueue(self._job)
             line = [other for other in self._slot.queue() if other != self._job]

@@ -45,7 +45,6 @@ from bulma_bus.verbs import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.agents.context import Context
     from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.handoff.graph import Graph
     from bulma_bus.handoff.ledger import Node
@@ -249,10 +248,9 @@ class HandOffVerbs(Group):
         caller's QA run has lost the slot.
         """
         checked = document.check_fields(fields or {}, state.RESERVED)
-        context, job = named(self._context, job)
-        job, worker = meant(context, job, worker)
-        rule = transitions.saving(lambda here: progress.step(here, node, job, claim, checked), job=job, worker=worker)
-        return context.write(rule, who="anyone")
+        return transitions.note(
+            self._context, job, worker, lambda here, job: progress.step(here, node, job, claim, checked)
+        )
 
     @command(
         "state",
@@ -280,10 +278,12 @@ class HandOffVerbs(Group):
         Raises BadInput for a reserved key or if no graph is meant, Refused if `job` has no such frame, and LeaseLost
         if the caller's QA run has lost the slot.
         """
-        context, job = named(self._context, job, "changes" if fields else "reads")
         if fields:
-            return transitions.set_state(context, graph, fields, job, claim, worker)
-        return transitions.read_state(context, graph, job, worker)
+            return transitions.set_state(self._context, graph, fields, job, claim, worker)
+        context, job = named(self._context, job, "reads")
+        job, worker = meant(context, job, worker)
+        view = viewing(lambda here: progress.read_state(lookup.home_of(here, job), graph, job), worker=worker)
+        return context.read(view, who="unchecked")
 
     @command(
         "envelope",
@@ -347,14 +347,19 @@ class Nodes(Group):
         """
         context, job = named(self._context, job)
         job, worker = meant(context, job, worker)
-        entered = _write(context, lambda here: progress.enter(here, node, job, claim), job, worker)
+        entered = transitions.note(context, job, worker, lambda here, job: progress.enter(here, node, job, claim))
+
+        def leave(result: str) -> None:
+            rule = saving(lambda here: progress.leave_entered(here, entered, result), job=entered.job, worker=worker)
+            context.write(rule, who="anyone")
+
         try:
             yield entered
         except BaseException:
             with suppress(BusError):  # the block's own error matters more
-                _write(context, lambda here: progress.leave_entered(here, entered, "error"), entered.job, worker)
+                leave("error")
             raise
-        _write(context, lambda here: progress.leave_entered(here, entered, "ok"), entered.job, worker)
+        leave("ok")
 
     @command(
         "node enter",
@@ -369,9 +374,7 @@ class Nodes(Group):
     )
     def enter(self, node: str, *, job: str | None = None, claim: str | None = None, worker: bool = False) -> Node:
         """Note that a node begins, and return it with its lap."""
-        context, job = named(self._context, job)
-        job, worker = meant(context, job, worker)
-        return _write(context, lambda here: progress.enter(here, node, job, claim), job, worker)
+        return transitions.note(self._context, job, worker, lambda here, job: progress.enter(here, node, job, claim))
 
     @command(
         "node exit",
@@ -389,13 +392,9 @@ class Nodes(Group):
         self, node: str, *, result: str = "", job: str | None = None, claim: str | None = None, worker: bool = False
     ) -> Node:
         """Note that a node has ended, with `result`, and return it."""
-        context, job = named(self._context, job)
-        job, worker = meant(context, job, worker)
-        return _write(context, lambda here: progress.leave(here, node, job, claim, result), job, worker)
-
-
-def _write(context: Context, rule: Callable[[HandOff], Node], job: str | None, worker: bool) -> Node:
-    return context.write(saving(rule, job=job, worker=worker), who="anyone")
+        return transitions.note(
+            self._context, job, worker, lambda here, job: progress.leave(here, node, job, claim, result)
+        )
 
 
 class Jobs(Group):

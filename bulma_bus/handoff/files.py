@@ -19,7 +19,7 @@ from bulma_bus.handoff.envelopes import Envelope, Envelopes, Work
 from bulma_bus.handoff.graph import QA_SLOT, Graph
 from bulma_bus.handoff.job_file import JobFile
 from bulma_bus.handoff.job_table import FOREGROUND, PAUSED, RESTING, RUNNING, WORKER, Job, JobTable
-from bulma_bus.handoff.slot import DEAD, JobKeys, QaSlot
+from bulma_bus.handoff.slot import DEAD, QaSlot
 from bulma_bus.handoff.stack import Frame, Owners, Stack, new_frame_token
 from bulma_bus.handoff.state import States
 from bulma_bus.handoff.workflow import Workflow, Workflows, built_in, job_folder
@@ -70,7 +70,7 @@ class HandOff:
             return data
         jobs = filter(is_name, self.tx.names(self.bus / "jobs"))
         files = (JobFile(self.tx, job_folder(self.bus, job), built_in) for job in jobs)
-        return b"" if any(JobKeys(file.document).claim_kind for file in files) else None
+        return b"" if any(file.claim_kind for file in files) else None
 
     def ask_git(self, question: Callable[..., T], *args: object) -> T:
         if (question, *args) not in self.from_git:

@@ -135,7 +135,7 @@ def _repeat_or_refuse(handoff: HandOff, request: Request, status: str) -> Hop:
         if result and result.status == status and is_repeat(handoff, request, result):
             return _repeat_of(handoff, job, result)
     in_run = graph.is_qa or graph.inside
-    if in_run and request.job and handoff.slot.keys(candidates[0]).claim_end in WHY:
+    if in_run and request.job and handoff.file(candidates[0]).claim_end in WHY:
         handoff.slot.check(candidates[0], hops.slot_token(request.claim))
     raise Refused(f"Cannot finish {subject}: {now}. See what can come next:\n  {handoff.resume}")
 

@@ -90,6 +90,13 @@ def in_the_way(handoff: HandOff, frame: Frame) -> str | None:
     return None
 
 
+def awaiting_resources(handoff: HandOff) -> list[Frame]:
+    """The queued frames of the jobs that are not paused. Those that lack only their resource come first."""
+    paused = {row.id for row in handoff.jobs.all() if row.status == PAUSED}
+    frames = [frame for frame in queued(handoff) if frame.job not in paused]
+    return sorted(frames, key=lambda frame: bool(in_the_way(handoff, frame)))
+
+
 def waiting_hop(handoff: HandOff, job: str) -> records.Hop | None:
     """Where the job's queued hop stands, if it has one. It changes nothing."""
     frame = handoff.file(job).queued
@@ -202,6 +209,9 @@ def _begin(handoff: HandOff, frame: Frame, facts: Mapping[str, str], was_working
         handoff.states.update(frame.graph, frame.job, {"sha": facts["sha"]})
 
 
+# The token of the frame that acts
+
+
 def slot_token(token: str | None) -> str | None:
     """`token`, unless it is a frame's."""
     return None if token and is_frame_token(token) else token
@@ -209,7 +219,7 @@ def slot_token(token: str | None) -> str | None:
 
 def is_slot_token(handoff: HandOff, job: str, token: str) -> bool:
     """Whether a token may be one of the QA slot's claims, past or present."""
-    return not is_frame_token(token) and bool(handoff.run or handoff.slot.keys(job).claim)
+    return not is_frame_token(token) and bool(handoff.run or handoff.file(job).claim)
 
 
 def fence(handoff: HandOff, frame: Frame, job: str | None, token: str | None) -> None:
@@ -255,33 +265,7 @@ def endings(handoff: HandOff, request: Request) -> list[tuple[str, Ending]]:
     return [(job, ending) for job in jobs for ending in handoff.file(job).endings()]
 
 
-def awaiting_resources(handoff: HandOff) -> list[Frame]:
-    """The queued frames of the jobs that are not paused. Those that lack only their resource come first."""
-    paused = {row.id for row in handoff.jobs.all() if row.status == PAUSED}
-    frames = [frame for frame in queued(handoff) if frame.job not in paused]
-    return sorted(frames, key=lambda frame: bool(in_the_way(handoff, frame)))
-
-
 # The verdicts that a hop requires
-
-
-def _refuse_ending(handoff: HandOff, job: str, refused: Work, why: str, lines: list[str]) -> RecordedRefusal:
-    """The job notes which work was refused, so that a waiver is for that and no other."""
-
-    def record(tx: Transaction) -> None:
-        there = HandOff(tx, handoff.actor, handoff.checkout)
-        file = there.file(job)
-        if (file.refused, file.refused_work, file.refused_why) != (DONE, refused.mark, why) or not file.refused_at:
-            file.refused, file.refused_work, file.refused_why, file.refused_at = DONE, refused.mark, why, stamp(tx.now)
-            there.log(f"refused ending {job}")
-            there.save()
-
-    if is_launched():
-        waiver = "Only the user can waive that. If you think that they should, leave them a question, and stop."
-    else:
-        command = handoff.actor.replace(voice="").command("answer", job, "TEXT", "--allow")
-        waiver = f"Only the user can waive that, at their own terminal: {command}"
-    return RecordedRefusal(Refused("\n".join([*lines, waiver])), record, essential=False)
 
 
 def check_entry(handoff: HandOff, job: str, graph: str, now: Work, giving: Given | None = None) -> None:
@@ -332,6 +316,25 @@ def check_ending(handoff: HandOff, job: str, now: Work, giving: Given | None = N
     elif not is_waived(handoff, job, now):
         raise _refuse_ending(handoff, job, now, " ".join(causes), [*causes, *_cures(handoff, job, missing, now)])
     file.marked = ""
+
+
+def _refuse_ending(handoff: HandOff, job: str, refused: Work, why: str, lines: list[str]) -> RecordedRefusal:
+    """The job notes which work was refused, so that a waiver is for that and no other."""
+
+    def record(tx: Transaction) -> None:
+        there = HandOff(tx, handoff.actor, handoff.checkout)
+        file = there.file(job)
+        if (file.refused, file.refused_work, file.refused_why) != (DONE, refused.mark, why) or not file.refused_at:
+            file.refused, file.refused_work, file.refused_why, file.refused_at = DONE, refused.mark, why, stamp(tx.now)
+            there.log(f"refused ending {job}")
+            there.save()
+
+    if is_launched():
+        waiver = "Only the user can waive that. If you think that they should, leave them a question, and stop."
+    else:
+        command = handoff.actor.replace(voice="").command("answer", job, "TEXT", "--allow")
+        waiver = f"Only the user can waive that, at their own terminal: {command}"
+    return RecordedRefusal(Refused("\n".join([*lines, waiver])), record, essential=False)
 
 
 def _cures(handoff: HandOff, job: str, missing: list[Unmet], now: Work) -> list[str]:

@@ -52,6 +52,8 @@ class JobFile:
     frame_request = Key()
     capped = Key()  # the graph whose lap cap it waits on
     capped_in = Key()  # the graph that met that cap, if one was at work
+    capped_at = Key()
+    cap_token = Key()  # tells that time from an earlier one
     extra_lap = Key()  # the graphs that an answer lets it enter once more
     refused = Key()  # what a person's --allow is for: the graph at whose cap it was last refused, or `done`
     refused_work = Key()  # for `done`, the work that was refused
@@ -65,6 +67,20 @@ class JobFile:
     task = Key()  # the one that it is done for
     unattended = Key()  # set if `run` started it, so that nobody sees its work before that counts
     task_since = Key()  # when it was started for that task
+    aborted = Key()  # the reason, if it ended so
+    reopened = Key()  # set if it is paused only because the stack was busy when it was answered
+    set_aside = Key()  # the frames that `run` took off the stack, each as `graph,sender,request`
+    # The rest are what JOBS.md cannot say of its claim on the QA slot, or of its place in that queue.
+    claim = Key()  # the token
+    claim_session = Key()
+    claim_kind = Key()  # `frame` or `frameless` while it holds the slot
+    claim_for = Key()  # the graph of a team's own that holds the slot or waits for it
+    claim_end = Key()  # how its last claim ended
+    asked_at = Key()  # set while it waits for the slot without a frame
+    ticket = Key()  # its place among the waiters of all worktrees
+    turn_at = Key()  # since when it could have taken the free slot
+    claim_near = Key()  # what the clock showed, to within a day, when the claim was last stamped
+    doubted_at = Key()  # when its claim's or place's stamp was found too far from the clock
 
     def __init__(self, tx: Transaction, folder: Path, workflow: Callable[[], Workflow]) -> None:
         self.tx = tx

@@ -1,8 +1,4 @@
-"""Admitting, pausing, continuing and aborting jobs, and setting one aside in the middle of a hand-off.
-
-Unlike `job pause` this works in the middle of a hand-off, and a runner takes such a job up again by itself. The job is
-paused meanwhile, and its file lists the frames.
-"""
+"""Admitting, pausing, continuing and aborting jobs, and setting one aside in the middle of a hand-off."""
 
 from __future__ import annotations
 
@@ -31,108 +27,6 @@ from bulma_bus.handoff.records import Eviction, Hop
 from bulma_bus.handoff.requests import Request, is_repeat, pull_of
 from bulma_bus.handoff.stack import Frame, is_bus_path
 from bulma_bus.handoff.workflow import Workflow
-
-KEY = "set_aside"  # in job.md: the frames that `run` took off the stack, each as `graph,sender,request`
-
-
-def question(handoff: HandOff, job: str) -> str:
-    """What the job waits to hear from the user, or ""."""
-    if asked := next((state.question for state in files.states_of(handoff, job) if state.question), ""):
-        return asked
-    graph = lap_caps.capped(handoff, job)
-    return lap_caps.cap_question(handoff, job, graph) if graph else ""
-
-
-def has_claims(handoff: HandOff, job: str) -> bool:
-    """Whether its frames hold a resource, or it waits for one."""
-    holding = any(handoff.graph_of(frame).holds for frame in handoff.frames if frame.job == job)
-    return holding or job in handoff.slot.waiting or handoff.file(job).queued is not None
-
-
-def give_up_claims(handoff: HandOff) -> None:
-    """Set the active job aside, if it would keep others waiting."""
-    if handoff.active and has_claims(handoff, handoff.active.job):
-        put_aside(handoff)
-
-
-def put_aside(handoff: HandOff) -> None:
-    """The active job's. Its question goes to its lowest frame, where a paused job's is looked for."""
-    if handoff.active is None:
-        return
-    job, frames = handoff.active.job, list[Frame]()
-    for frame in reversed(handoff.frames):
-        if frame.job != job:
-            break
-        frames.insert(0, frame)
-    file, listed = handoff.file(job), list(frames)
-    _move_question(handoff, job, frames[0].graph)
-    if file.queued:
-        claims.of_graph(handoff, job, file.queued.graph).release()
-    elif job in handoff.slot.waiting:
-        listed.append(Frame(waits.graph_for(handoff, job).name, job))
-        handoff.dequeue(job)
-    hops.let_go(handoff, frames)
-    if handoff.run in frames and handoff.slot.holder == job:
-        handoff.vacate(slot.RELEASED)
-    handoff.drop(frames, paused=True)
-    handoff.jobs.put(job, status=PAUSED)
-    file.outcome = ""
-    file.document.set(KEY, " ".join(map(_written, listed)))
-    handoff.log(f"set aside {job} {frames[-1].graph}")
-
-
-def jobs(handoff: HandOff) -> list[str]:
-    """Those that are set aside, and have not been taken up in some other way since."""
-    return [row.id for row in handoff.jobs.all() if row.status == PAUSED and _frames(handoff, row.id)]
-
-
-def forget(handoff: HandOff, job: str) -> None:
-    if (document := handoff.file(job).document).get(KEY):
-        document.set(KEY, "")
-
-
-def bring_back(handoff: HandOff, job: str) -> Hop:
-    """Onto an empty stack. A frame that has to queue is the last: it calls those that were above it again."""
-    frames = _frames(handoff, job)
-    if handoff.frames or not frames:
-        return Hop(f"{job} continued", job, already_done=True)
-    forget(handoff, job)
-    handoff.row(job, frames[0].graph)
-    handoff.jobs.put(job, status=QUEUED, lane=FOREGROUND)
-    handoff.log(f"continue {job} {frames[-1].graph}")
-    if frames[0].sender and not handoff.graph_of(frames[0]).is_qa:  # it was called from another job's frame
-        frames.insert(0, handoff.first_frame(frames[0].sender, job))
-    for frame in frames:
-        if handoff.graph_of(frame).is_qa:
-            handoff.enqueue(job)
-            break
-        if queued := hops.enter(handoff, frame, {}, was_working=True):
-            return queued
-        _move_question(handoff, job, frame.graph)
-    return Hop(f"{job} continued", job, taken_up=True)
-
-
-def _move_question(handoff: HandOff, job: str, graph: str) -> None:
-    for state in files.states_of(handoff, job):
-        if state.question and state.graph != graph:
-            handoff.states.move_question(state, graph, job)
-            return
-
-
-def _written(frame: Frame) -> str:
-    return ",".join((frame.graph, frame.sender, frame.request, "for_verdict" if frame.for_verdict else "")).rstrip(",")
-
-
-def _frames(handoff: HandOff, job: str) -> list[Frame]:
-    """None if the list was edited into something that the job's workflow does not have."""
-    frames = []
-    for written in handoff.file(job).document.get(KEY).split():
-        graph, sender, request, for_verdict = (*written.split(","), "", "", "")[:4]
-        known = all(name in handoff.workflow_of(job) for name in (graph, sender or graph))
-        if not known or (request and not is_bus_path(request)):
-            return []
-        frames.append(Frame(graph, job, sender, request, for_verdict=bool(for_verdict)))
-    return frames
 
 
 def add(handoff: HandOff, request: Request, worktree: str) -> Hop:
@@ -204,8 +98,10 @@ def carry_on(handoff: HandOff, job: str) -> Hop:
         return Hop(f"{active.graph} continued", job, pending, already_done=done, taken_up=True)
     _check_free(handoff, job)
     if job in jobs(handoff) and not question(handoff, job):
-        return _bring_back(handoff, job)
-    forget(handoff, job)
+        if active:
+            _pause(handoff, active.job)
+        return bring_back(handoff, job).replace(paused=active.job if active else None)
+    file.set_aside = ""
     return _continue(handoff, job, pending)
 
 
@@ -233,19 +129,10 @@ def _continue(handoff: HandOff, job: str, pending: Envelope | None) -> Hop:
     queued = hops.enter(handoff, frame, facts, was_working=was_working)
     if queued:
         handoff.jobs.put(job, status=QUEUED, lane=FOREGROUND)
-    file.unapplied = set()
-    if file.document.get("reopened"):
-        file.document.set("reopened", "")
+    file.unapplied, file.reopened = set(), ""
     handoff.log(f"continue {job} {frame.graph}")
     hop = queued or Hop(f"{frame.graph} continued", job, pending, taken_up=True)
     return hop.replace(paused=active.job if active else None)
-
-
-def _bring_back(handoff: HandOff, job: str) -> Hop:
-    active = handoff.active
-    if active:
-        _pause(handoff, active.job)
-    return bring_back(handoff, job).replace(paused=active.job if active else None)
 
 
 def _home_frame(handoff: HandOff, job: str, pending: Envelope | None) -> tuple[Frame, bool]:
@@ -277,7 +164,7 @@ def _home_graph(handoff: HandOff, job: str) -> str:
     for graph in (*_senders(handoff, job, queued), handoff.file(job).frame, row.kind if row else ""):
         if graph in workflow and not workflow[graph].is_qa:
             return graph
-    if (queued and not queued.sender) or (handoff.slot.keys(job).asked_at and not row):
+    if (queued and not queued.sender) or (handoff.file(job).asked_at and not row):
         cure = handoff.command("qa", "next")
         raise Refused(f"{job} is only a QA run, and has no frame to continue. Start it with:\n  {cure}")
     return workflow.default_sender
@@ -307,7 +194,7 @@ def pause(handoff: HandOff, job: str) -> Hop:
 def abort(handoff: HandOff, job: str, reason: str) -> Hop:
     job = handoff.known(job)
     row, file = handoff.jobs.get(job), handoff.file(job)
-    if row and (verdicts.doubt(handoff, row) or (row.status in STOPPED and not file.document.get("aborted"))):
+    if row and (verdicts.doubt(handoff, row) or (row.status in STOPPED and not file.aborted)):
         handoff.jobs.put(job, status="blocked")  # it waits for the user, who gives it up
     elif row and row.finished and not (handoff.has_frame(job) or handoff.slot.lists(job) or resources(handoff, job)):
         return Hop(f"{job} aborted", job, already_done=True)
@@ -324,7 +211,7 @@ def abort(handoff: HandOff, job: str, reason: str) -> Hop:
     handoff.states.end(files.state_off_the_stack(handoff, _row(handoff, job)), "blocked")
     handoff.dequeue(job)
     file.parked, file.unapplied, file.outcome = set(), set(), "blocked"
-    file.document.set("aborted", reason or "no reason given")
+    file.aborted = reason or "no reason given"
     handoff.log(f"abort {job} {one_line(reason, 500)}")
     return Hop(f"{job} aborted", job, evicted=evicted)
 
@@ -421,8 +308,7 @@ def _pause(handoff: HandOff, job: str) -> None:
     handoff.drop(frames, paused=True)
     _row(handoff, job)
     handoff.jobs.put(job, status=PAUSED)
-    handoff.file(job).outcome = ""
-    forget(handoff, job)
+    handoff.file(job).outcome = handoff.file(job).set_aside = ""
     handoff.log(f"pause {job}")
 
 
@@ -437,3 +323,102 @@ def _check_swappable(handoff: HandOff, verb: str) -> None:
             f"Cannot {verb} a job in the middle of a hand-off ({graphs}). "
             f"Finish {handoff.frames[-1].graph} first; see:\n  {handoff.resume}"
         )
+
+
+# Setting a job aside. Unlike `job pause`, this works in the middle of a hand-off, and a runner takes such a job up
+# again by itself. The job is paused meanwhile, and its file lists the frames.
+
+
+def question(handoff: HandOff, job: str) -> str:
+    """What the job waits to hear from the user, or ""."""
+    if asked := next((state.question for state in files.states_of(handoff, job) if state.question), ""):
+        return asked
+    graph = lap_caps.capped(handoff, job)
+    return lap_caps.cap_question(handoff, job, graph) if graph else ""
+
+
+def has_claims(handoff: HandOff, job: str) -> bool:
+    """Whether its frames hold a resource, or it waits for one."""
+    holding = any(handoff.graph_of(frame).holds for frame in handoff.frames if frame.job == job)
+    return holding or job in handoff.slot.waiting or handoff.file(job).queued is not None
+
+
+def give_up_claims(handoff: HandOff) -> None:
+    """Set the active job aside, if it would keep others waiting."""
+    if handoff.active and has_claims(handoff, handoff.active.job):
+        put_aside(handoff)
+
+
+def put_aside(handoff: HandOff) -> None:
+    """The active job's. Its question goes to its lowest frame, where a paused job's is looked for."""
+    if handoff.active is None:
+        return
+    job, frames = handoff.active.job, list[Frame]()
+    for frame in reversed(handoff.frames):
+        if frame.job != job:
+            break
+        frames.insert(0, frame)
+    file, listed = handoff.file(job), list(frames)
+    _move_question(handoff, job, frames[0].graph)
+    if file.queued:
+        claims.of_graph(handoff, job, file.queued.graph).release()
+    elif job in handoff.slot.waiting:
+        listed.append(Frame(waits.graph_for(handoff, job).name, job))
+        handoff.dequeue(job)
+    hops.let_go(handoff, frames)
+    if handoff.run in frames and handoff.slot.holder == job:
+        handoff.vacate(slot.RELEASED)
+    handoff.drop(frames, paused=True)
+    handoff.jobs.put(job, status=PAUSED)
+    file.outcome = ""
+    file.set_aside = " ".join(map(_written, listed))
+    handoff.log(f"set aside {job} {frames[-1].graph}")
+
+
+def jobs(handoff: HandOff) -> list[str]:
+    """Those that are set aside, and have not been taken up in some other way since."""
+    return [row.id for row in handoff.jobs.all() if row.status == PAUSED and _frames(handoff, row.id)]
+
+
+def bring_back(handoff: HandOff, job: str) -> Hop:
+    """Onto an empty stack. A frame that has to queue is the last: it calls those that were above it again."""
+    frames = _frames(handoff, job)
+    if handoff.frames or not frames:
+        return Hop(f"{job} continued", job, already_done=True)
+    handoff.file(job).set_aside = ""
+    handoff.row(job, frames[0].graph)
+    handoff.jobs.put(job, status=QUEUED, lane=FOREGROUND)
+    handoff.log(f"continue {job} {frames[-1].graph}")
+    if frames[0].sender and not handoff.graph_of(frames[0]).is_qa:  # it was called from another job's frame
+        frames.insert(0, handoff.first_frame(frames[0].sender, job))
+    for frame in frames:
+        if handoff.graph_of(frame).is_qa:
+            handoff.enqueue(job)
+            break
+        if queued := hops.enter(handoff, frame, {}, was_working=True):
+            return queued
+        _move_question(handoff, job, frame.graph)
+    return Hop(f"{job} continued", job, taken_up=True)
+
+
+def _move_question(handoff: HandOff, job: str, graph: str) -> None:
+    for state in files.states_of(handoff, job):
+        if state.question and state.graph != graph:
+            handoff.states.move_question(state, graph, job)
+            return
+
+
+def _written(frame: Frame) -> str:
+    return ",".join((frame.graph, frame.sender, frame.request, "for_verdict" if frame.for_verdict else "")).rstrip(",")
+
+
+def _frames(handoff: HandOff, job: str) -> list[Frame]:
+    """None if the list was edited into something that the job's workflow does not have."""
+    frames = []
+    for written in handoff.file(job).set_aside.split():
+        graph, sender, request, for_verdict = (*written.split(","), "", "", "")[:4]
+        known = all(name in handoff.workflow_of(job) for name in (graph, sender or graph))
+        if not known or (request and not is_bus_path(request)):
+            return []
+        frames.append(Frame(graph, job, sender, request, for_verdict=bool(for_verdict)))
+    return frames

@@ -14,9 +14,6 @@ from bulma_bus.core.location import Checkout
 from bulma_bus.core.transaction import RecordedRefusal, Transaction
 from bulma_bus.handoff.files import HandOff, states_of
 
-# In job.md: when the job last met a cap, and what tells that time from an earlier one.
-CAPPED_AT, CAP_TOKEN = "capped_at", "cap_token"
-
 
 class Body(Frozen):
     """The text of a hop, which outlasts a refusal at a cap."""
@@ -104,7 +101,7 @@ def _note_cap(actor: Actor, checkout: Checkout, job: str, graph: str, body: Body
     file = handoff.file(job)
     if file.capped != graph:
         forget_cap(handoff, job)
-        file.document.update({CAPPED_AT: stamp(tx.now), CAP_TOKEN: new_token()})
+        file.capped_at, file.cap_token = stamp(tx.now), new_token()
         handoff.log(f"lap cap {job} {graph}")
     state = next(iter(states_of(handoff, job)), None)
     file.refused = graph

@@ -24,6 +24,17 @@ if TYPE_CHECKING:
     Use = Literal["changes", "reads", "may begin"]
 
 
+def named(context: Context, job: Given, use: Use = "changes") -> tuple[Context, Given]:
+    """The job's own id, and the context in which to act on it. A task's id stands for its job, in any checkout."""
+    if not (job and job.lower().removeprefix("#").removeprefix("task-").isdecimal()):
+        return context, job
+    given = job
+    found = context.read(viewing(lambda here: _job_of_task(here, given, use)), who="unchecked")
+    if found is None:
+        return context, job
+    return _moved(context, found[1]) if found[1] else context, found[0]
+
+
 def meant(context: Context, job: str | None, worker: bool, *, finished_too: bool = False) -> tuple[str | None, bool]:
     """A caller's `job` and `worker`. In a job's own worktree, they default to that job and its lane."""
     if context.location.checkout.root == context.location.project.root:
@@ -90,17 +101,6 @@ def _rows_everywhere(here: HandOff, job: str) -> list[tuple[HandOff, Job]]:
         known = (row.id for handoff in handoffs for row in handoff.jobs.all() if row.lane == WORKER)
         raise BadInput(f"No checkout of this repository has a job {job}. {did_you_mean(job, known)}")
     return found
-
-
-def named(context: Context, job: Given, use: Use = "changes") -> tuple[Context, Given]:
-    """The job's own id, and the context in which to act on it. A task's id stands for its job, in any checkout."""
-    if not (job and job.lower().removeprefix("#").removeprefix("task-").isdecimal()):
-        return context, job
-    given = job
-    found = context.read(viewing(lambda here: _job_of_task(here, given, use)), who="unchecked")
-    if found is None:
-        return context, job
-    return _moved(context, found[1]) if found[1] else context, found[0]
 
 
 def _job_of_task(here: HandOff, given: str, use: Use) -> tuple[str, Location | None] | None:

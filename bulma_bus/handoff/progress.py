@@ -14,7 +14,7 @@ from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.graph import Graph
 from bulma_bus.handoff.ledger import Node
 from bulma_bus.handoff.lookup import find_worker
-from bulma_bus.handoff.stack import Frame, is_frame_token
+from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State, status_in
 
 
@@ -132,7 +132,7 @@ def _fenced_frame(handoff: HandOff, graph: str | None, job: str | None, token: s
 
 
 def _refuse_ended_frame(handoff: HandOff, token: str | None) -> None:
-    if token and is_frame_token(token) and all(frame.token != token for frame in handoff.frames):
+    if token and hops.is_over(handoff, token):
         raise hops.stale(handoff, token)
 
 

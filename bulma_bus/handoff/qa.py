@@ -60,7 +60,7 @@ def submit(handoff: HandOff, request: Request, job: str, sender: str) -> Hop:
         if waits_for:
             raise Refused(f"{job} holds the slot, but its frame must wait for {waits_for}.")
         return _begin(handoff, job, evicted)
-    handoff.slot.keys(job).asked_at = ""
+    handoff.file(job).asked_at = ""
     handoff.enqueue(job)
     if handoff.actor.worker:
         waits_for = waits_for or "the main thread to run qa next"
@@ -88,8 +88,8 @@ def start_next(handoff: HandOff) -> Hop:
 def _drop_those_without_qa(handoff: HandOff) -> None:
     """Such a place was written by hand. It could never start, and would hold up all behind it."""
     for job in handoff.slot.queue():
-        keys = handoff.slot.keys(job)
-        if not (keys.asked_at or keys.claim_for or handoff.workflow_of(job).qa_graph):
+        file = handoff.file(job)
+        if not (file.asked_at or file.claim_for or handoff.workflow_of(job).qa_graph):
             handoff.dequeue(job)
             handoff.tx.warnings.append(f"{job} was taken out of the QA queue, as its workflow has no QA graph.")
 
@@ -103,8 +103,8 @@ def claim(handoff: HandOff, job: str) -> Hop:
     waits_for = waits.obstacle(handoff, job, framed=False)
     if not waits_for:
         return Hop(f"qa claimed by {job}", job, evicted=evicted + claims.take(handoff, job, slot.FRAMELESS))
-    keys = handoff.slot.keys(job)
-    has_request = job in handoff.slot.waiting and not keys.asked_at and handoff.parked_request(job)
+    file = handoff.file(job)
+    has_request = job in handoff.slot.waiting and not file.asked_at and handoff.parked_request(job)
     handoff.enqueue(job)
     if not has_request:  # or the place that its request holds would begin to lapse
         handoff.slot.note_ask(job)
@@ -119,18 +119,18 @@ def renew(handoff: HandOff, job: str, token: str | None) -> Hop:
 
 def release(handoff: HandOff, job: str, token: str | None) -> Hop:
     job = handoff.spelling(job)
-    keys = handoff.slot.keys(job)
-    if not token or keys.claim_kind == FRAME:
+    file = handoff.file(job)
+    if not token or file.claim_kind == FRAME:
         ownership.own(handoff, job)
     if handoff.slot.holder != job:
-        if keys.asked_at and not token:
+        if file.asked_at and not token:
             handoff.dequeue(job)
-            keys.claim_end = slot.RELEASED
+            file.claim_end = slot.RELEASED
             return Hop(f"qa no longer awaited by {job}", job)
         if job in handoff.slot.waiting and not token:
             cure = handoff.command("job", "abort", job)
             raise Refused(f"{job} waits for the slot and does not hold it. To give the job up:\n  {cure}")
-        if keys.claim_end == slot.RELEASED and token in (None, keys.claim):
+        if file.claim_end == slot.RELEASED and token in (None, file.claim):
             return Hop(f"qa released by {job}", job, already_done=True)
     handoff.slot.check(job, token, abandoned_too=True)
     eviction = claims.evict(handoff, slot.RELEASED)
@@ -172,7 +172,7 @@ def _begin(handoff: HandOff, job: str, evicted: tuple[Eviction, ...]) -> Hop:
     graph = waits.graph_for(handoff, job).name
     if handoff.slot.holds(job):
         claims.renew(handoff, job, None)
-        handoff.slot.keys(job).claim_kind = FRAME
+        handoff.file(job).claim_kind = FRAME
         evicted += claims.clear_dead(handoff)
     else:
         evicted += claims.take(handoff, job, FRAME)
@@ -207,6 +207,6 @@ def _starting_request(handoff: HandOff, job: str) -> Envelope:
 def _queued(handoff: HandOff, job: str, waits_for: str, evicted: tuple[Eviction, ...], kind: type[Hop] = Hop) -> Hop:
     claims.tend_queue(handoff)
     position = handoff.whole_queue().position_of(job)
-    parked = None if handoff.slot.keys(job).asked_at else handoff.parked_request(job)
+    parked = None if handoff.file(job).asked_at else handoff.parked_request(job)
     summary = f"qa queued {job} position {position}"
     return kind(summary, job, parked, queued=True, position=position, waits_for=waits_for, evicted=evicted)

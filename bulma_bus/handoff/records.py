@@ -73,7 +73,7 @@ class Hop(Frozen):
     evicted: tuple[Eviction, ...] = ()  # the QA runs that were ended on the way
     paused: str | None = None  # the job that had to make room
     brief: str | None = None  # what to tell a subagent, if the job became a worker
-    # A rule leaves the rest out, and views/hop.py adds it once the rule's changes are saved.
+    # A rule leaves the rest out, and active_frame.py adds it once the rule's changes are saved.
     active: str | None = None  # the graph that is active now
     stack: tuple[str, ...] = ()  # the graphs, bottom first
     claim: str | None = None  # the token of this job's QA claim

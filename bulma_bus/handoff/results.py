@@ -41,9 +41,7 @@ def deliver(
     if to in (DONE, BLOCKED) or (to == RETURN and not frame.sender):
         result = handoff.envelopes.write(file.result_path(frame.graph), facts | {"id": f"{frame.job}-result"}, body)
         handoff.log_hop(result)
-        file.outcome = outcome
-        if file.document.get("aborted"):  # it was taken up again since
-            file.document.set("aborted", "")
+        file.outcome, file.aborted = outcome, ""
     else:
         result = handoff.envelopes.issue(facts | {"to": _receiver(handoff, frame, to)}, body)
         handoff.envelopes.copy(result, file.result_path(frame.graph))

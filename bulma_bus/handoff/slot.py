@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Sequence
 
 from bulma_bus.core import lease
 from bulma_bus.core.clock import DAY, parse_time, stamp, stamp_or_blank
-from bulma_bus.core.document import Document, Key
 from bulma_bus.core.errors import LeaseLost
 from bulma_bus.core.lease import ABANDONED, EXPIRED, FRAME, FREE, HELD, RUN, TAKE, Claim, Lease, Leased, Queue
 from bulma_bus.handoff import job_table
@@ -46,44 +45,12 @@ def token_of_run(job: str) -> str | None:
     return token_of_lock(job) if job.startswith("lock-run-") else None
 
 
-class JobKeys:
-    """The slot's keys in a job's job.md."""
-
-    claim = Key()  # the token
-    claim_session = Key()
-    claim_kind = Key()  # `frame` or `frameless` while it holds the slot
-    claim_for = Key()  # the graph of a team's own that holds the slot or waits for it
-    claim_end = Key()  # how its last claim ended
-    asked_at = Key()  # set while it waits for the slot without a frame
-    ticket = Key()  # its place among the waiters of all worktrees
-    turn_at = Key()  # since when it could have taken the free slot
-    claim_near = Key()  # what the clock showed, to within a day, when the claim was last stamped
-    doubted_at = Key()  # when its claim's or place's stamp was found too far from the clock
-
-    def __init__(self, document: Document) -> None:
-        self.document = document
-
-    def change(self, key: str, value: str) -> None:
-        """Like setting it, but a missing key stays missing if `value` is empty."""
-        if self.document.get(key) != value:
-            self.document.set(key, value)
-
-
-class StackKeys:
-    """The slot's key in FRAMES.md."""
-
-    evicted = Key()  # the session whose QA run was last cut short
-
-    def __init__(self, document: Document) -> None:
-        self.document = document
-
-
 class QaSlot(Leased):
     """One checkout's holder and waiters."""
 
     def __init__(self, jobs: JobTable, checkout: str, file: Callable[[str], JobFile], command: Callable[..., str]):
         super().__init__(jobs.tx.now)
-        self._jobs, self._checkout, self._file, self._command = jobs, checkout, file, command
+        self._jobs, self._checkout, self.file, self._command = jobs, checkout, file, command
         self.waiting = jobs.waiting  # as JOBS.md has them, lapsed places included
         self._as_found = (jobs.holder, tuple(jobs.waiting))
         self.line = str(jobs.path)  # names this checkout's part of the repository's queue
@@ -94,8 +61,8 @@ class QaSlot(Leased):
     def holder(self) -> str:
         return self._jobs.holder
 
-    def keys(self, job: str) -> JobKeys:
-        return JobKeys(self._file(job).document)
+    def keys(self, job: str) -> JobFile:
+        return self.file(job)
 
     def claims(self) -> list[Claim]:
         return [*([self._held_or_kept_by_script()] if self.holder else []), *map(self._place, self.waiting)]
@@ -106,13 +73,13 @@ class QaSlot(Leased):
 
     def write(self, claim: Claim) -> None:
         """Keep what the queue has worked out."""
-        keys = self.keys(claim.who)
-        keys.change("doubted_at", stamp_or_blank(claim.doubted_at))
+        file = self.file(claim.who)
+        file.doubted_at = stamp_or_blank(claim.doubted_at)
         if not claim.slot:
-            keys.change("ticket", str(claim.ticket or ""))
-            keys.change("turn_at", stamp_or_blank(claim.turn_at))
+            file.ticket = str(claim.ticket or "")
+            file.turn_at = stamp_or_blank(claim.turn_at)
         elif claim.doubted_at is not None:  # the folder's time, which may have vouched for the stamp, now changes
-            keys.change("claim_near", stamp(self._jobs.claimed_at))
+            file.claim_near = stamp(self._jobs.claimed_at)
 
     def condition(self) -> str:
         return self._held_or_kept_by_script().state(self.now) if self.holder else FREE
@@ -126,13 +93,13 @@ class QaSlot(Leased):
 
     def note_ask(self, job: str) -> None:
         """From now on, the job keeps its place only by asking again."""
-        self.keys(job).asked_at = stamp(self.now)
-        self.keys(job).change("doubted_at", "")
+        self.file(job).asked_at = stamp(self.now)
+        self.file(job).doubted_at = ""
 
     def leave(self, job: str) -> None:
         self.waiting[:] = [other for other in self.waiting if other != job]
-        for key in ("asked_at", "ticket", "turn_at", "claim_for"):
-            self.keys(job).change(key, "")
+        file = self.file(job)
+        file.asked_at = file.ticket = file.turn_at = file.claim_for = ""
 
     def left(self) -> list[str]:
         """The jobs that have lost the slot, or have gone from the queue without it, since the files were read."""
@@ -163,20 +130,20 @@ class QaSlot(Leased):
             raise LeaseLost(f"The QA claim of {holder} is abandoned. Clear it with:\n  {self._command('qa', 'next')}")
 
     def release(self, reason: str) -> None:
-        keys = self.keys(self.holder)
-        keys.claim_kind, keys.claim_end = "", reason
-        keys.change("claim_for", "")
+        file = self.file(self.holder)
+        file.claim_kind, file.claim_end = "", reason
+        file.claim_for = ""
         self._jobs.holder, self.abandoned = "", False
 
     def _held(self) -> Claim:
-        keys, claimed_at = self.keys(self.holder), self._jobs.claimed_at
+        file, claimed_at = self.file(self.holder), self._jobs.claimed_at
         return self.request(self.holder).replace(
-            token=keys.claim if keys.claim_kind else "",
-            session=keys.claim_session,
+            token=file.claim if file.claim_kind else "",
+            session=file.claim_session,
             slot=1,
             lease_seconds=self._jobs.lease_minutes * 60,
             renewed_at=claimed_at,
-            doubted_at=parse_time(keys.doubted_at),
+            doubted_at=parse_time(file.doubted_at),
             is_typed=lease.is_far(claimed_at, self.now) and (self.abandoned or not self._was_stamped_by_a_clock()),
             is_abandoned=self.abandoned,
         )
@@ -189,15 +156,15 @@ class QaSlot(Leased):
         return claim
 
     def _place(self, job: str) -> Claim:
-        claim, keys = self.request(job), self.keys(job)
-        asked_at = parse_time(keys.asked_at)
+        claim, file = self.request(job), self.file(job)
+        asked_at = parse_time(file.asked_at)
         return claim.replace(
             kind=TAKE if claim.kind != RUN and asked_at is not None else claim.kind,
             renewed_at=asked_at,
-            doubted_at=parse_time(keys.doubted_at),
+            doubted_at=parse_time(file.doubted_at),
             is_abandoned=self._has_died(job),
-            ticket=int(keys.ticket) if keys.ticket.isdecimal() and len(keys.ticket) < 16 else None,
-            turn_at=parse_time(keys.turn_at),
+            ticket=int(file.ticket) if file.ticket.isdecimal() and len(file.ticket) < 16 else None,
+            turn_at=parse_time(file.turn_at),
         )
 
     def _clocks(self, names: Iterable[str], seconds: float) -> Iterable[float]:
@@ -215,33 +182,33 @@ class QaSlot(Leased):
     def _record_claim(self, holder: str, token: str, session: str) -> None:
         self._jobs.holder = holder
         self._stamp_claim()
-        keys = self.keys(holder)
-        keys.claim, keys.claim_session = token, session
+        file = self.file(holder)
+        file.claim, file.claim_session = token, session
 
     def _record_renewal(self, session: str) -> None:
         self._stamp_claim()
         if session:
-            self.keys(self.holder).claim_session = session
+            self.file(self.holder).claim_session = session
 
     def _stamp_claim(self) -> None:
         self._jobs.claimed_at = self.now
-        keys = self.keys(self.holder)
-        keys.change("doubted_at", "")
-        if not self._is_near_the_claim(parse_time(keys.claim_near)):  # so that most renewals write only JOBS.md
-            keys.claim_near = stamp(self.now)
+        file = self.file(self.holder)
+        file.doubted_at = ""
+        if not self._is_near_the_claim(parse_time(file.claim_near)):  # so that most renewals write only JOBS.md
+            file.claim_near = stamp(self.now)
 
     def _is_near_the_claim(self, moment: float | None) -> bool:
         return moment is not None and abs(moment - self._jobs.claimed_at) <= DAY
 
     def _was_stamped_by_a_clock(self) -> bool:
-        shown = (parse_time(self.keys(self.holder).claim_near), self._jobs.tx.modified(self._file(self.holder).folder))
+        shown = (parse_time(self.file(self.holder).claim_near), self._jobs.tx.modified(self.file(self.holder).folder))
         return any(map(self._is_near_the_claim, shown))
 
     def _why_not_held(self, holder: str, lease: Lease | None) -> str:
         cause = f"{lease.holder} has the slot" if lease else "the slot is free"
         if holder == self.holder:
             cause = "it has a newer claim than the one given"
-        elif ended := WHY.get(self.keys(holder).claim_end):
+        elif ended := WHY.get(self.file(holder).claim_end):
             cause = f"{ended}, and {cause}"
         return (
             f"This run of {holder} does not hold the QA slot: {cause}. Stop it, and see:\n  {self._command('resume')}"
@@ -272,7 +239,7 @@ class SlotQueue(Queue):
         """One that is waiting already keeps its place."""
         if job not in (waiting := self._here.queue()):
             self._here.waiting[:] = [*waiting, job]
-            self._here.keys(job).asked_at = ""
+            self._here.file(job).asked_at = ""
             self.append(self._here.request(job))
 
     def _write(self) -> None:

@@ -40,9 +40,7 @@ class Frame(Frozen):
     sender: str = ""  # empty if nobody waits for its result, which then ends the job
     request: str = ""  # a path under the bus
     session: str = ""  # the agent session that pushed it
-    token: str = (
-        ""  # tells it from its graph's other frames, and is printed as --claim; a QA run has the slot's instead
-    )
+    token: str = ""  # printed as --claim, to tell it from its graph's other frames; a QA run has the slot's
     for_verdict: bool = False  # it was called only because its verdict is required, so it returns with any
 
 
@@ -53,6 +51,7 @@ class Stack:
     agent_job = Key()  # the bottom frame's job at that time; the name says nothing about a later one
     seen = Key()  # a checksum of ENVELOPE.md at that hop
     finished = Key()  # the job of the last frame that finished, so that a retry is recognised
+    evicted = Key()  # the session whose QA run was last cut short
 
     def __init__(self, tx: Transaction, bus: Path, workflows: Callable[[str], Iterable[Workflow]]) -> None:
         """`workflows` gives those that the stack may follow, best first, for the job that it was last seen with."""

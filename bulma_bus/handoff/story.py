@@ -55,8 +55,8 @@ def of_job(handoff: HandOff, job: str) -> tuple[list[Envelope], bool]:
 
 def aborted_at(handoff: HandOff, job: str) -> str:
     """Empty unless it was aborted. An abort writes no envelope, but is the last to write job.md."""
-    document = handoff.file(job).document
-    modified = handoff.tx.modified(document.path) if document.get("aborted") else None
+    file = handoff.file(job)
+    modified = handoff.tx.modified(file.document.path) if file.aborted else None
     return stamp(modified + _COARSE_SECONDS) if modified else ""
 
 
@@ -70,9 +70,9 @@ def _named(handoff: HandOff, job: str) -> list[str]:
 def _in_folder(handoff: HandOff, job: str) -> list[Envelope]:
     """With those that were set beside a newer one, such as `qa-request-2.md`."""
     folder = handoff.file(job).folder
-    endings = ["-request", "-result"]
+    endings = ("-request", "-result")
     names = handoff.tx.names(folder, ".md")
-    paths = (folder / name for name in names if name[:-3].rstrip("0123456789").rstrip("-").endswith(tuple(endings)))
+    paths = (folder / name for name in names if name[:-3].rstrip("0123456789").rstrip("-").endswith(endings))
     found = list(filter(None, map(handoff.envelopes.read, paths)))
     report = handoff.envelopes.read(handoff.file(job).worker_result)
     counted = {(each.graph, each.at) for each in handoff.file(job).verdicts()}
@@ -167,7 +167,7 @@ def story_of(here: HandOff, wanted: str) -> JobStory:
     finished, began_at = status in FINISHED, hops[0].at if hops else None
     aborted = ended_at = None
     if finished:
-        aborted, ended_at = file.document.get("aborted") or None, _ended_at(handoff, job, hops)
+        aborted, ended_at = file.aborted or None, _ended_at(handoff, job, hops)
     return JobStory(
         id=job,
         checkout=str(handoff.checkout),

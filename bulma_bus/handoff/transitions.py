@@ -29,9 +29,9 @@ from bulma_bus.handoff import (
     workers,
 )
 from bulma_bus.handoff.claims import evict, tend_queue
-from bulma_bus.handoff.files import GitNeeded, HandOff, viewing
+from bulma_bus.handoff.files import GitNeeded, HandOff
 from bulma_bus.handoff.job_table import PAUSED
-from bulma_bus.handoff.lookup import find_worker, meant
+from bulma_bus.handoff.lookup import find_worker, meant, named
 from bulma_bus.handoff.waits import machine_wide, on_machine
 
 TYPE_CHECKING = False
@@ -115,15 +115,7 @@ def set_state(
     worker: bool = False,
 ) -> State:
     checked = check_fields(fields, state.RESERVED)
-    job, worker = meant(context, job, worker)
-    rule = saving(lambda handoff: progress.update_state(handoff, graph, job, claim, checked), job=job, worker=worker)
-    return context.write(rule, who="anyone")
-
-
-def read_state(context: Context, graph: str | None, job: str | None, worker: bool) -> State:
-    job, worker = meant(context, job, worker)
-    view = viewing(lambda here: progress.read_state(lookup.home_of(here, job), graph, job), worker=worker)
-    return context.read(view, who="unchecked")
+    return note(context, job, worker, lambda handoff, job: progress.update_state(handoff, graph, job, claim, checked))
 
 
 def _for_worker(here: HandOff, request: Request) -> Request:
@@ -146,6 +138,13 @@ def saving(
         return result
 
     return commit
+
+
+def note(context: Context, job: str | None, worker: bool, rule: Callable[[HandOff, str | None], T]) -> T:
+    """Commit a graph's note on its own work. The rule gets the job that the caller means."""
+    context, job = named(context, job)
+    job, worker = meant(context, job, worker)
+    return context.write(saving(lambda handoff: rule(handoff, job), job=job, worker=worker), who="anyone")
 
 
 def change(context: Context, rule: Callable[[HandOff], T]) -> T:
@@ -315,7 +314,7 @@ def _follow_on_machine(handoff: HandOff) -> None:
             claim.release()
     for job in slot.queue():
         if shared := machine_wide(handoff, job):
-            asked_at = slot.keys(job).asked_at
+            asked_at = handoff.file(job).asked_at
             if asked_at == stamp(slot.now) or shared.state() is None:
                 shared.join(lapses=bool(asked_at))
 

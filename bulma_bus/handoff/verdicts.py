@@ -15,25 +15,6 @@ from bulma_bus.handoff.graph import BLOCKED, DONE, DONE_STATUSES, RETURN, Graph
 from bulma_bus.handoff.job_table import Job
 from bulma_bus.handoff.stack import Frame
 
-
-def ending_refusal(handoff: HandOff, job: str) -> str:
-    """Why the job's ending was refused, if it has made no hop since."""
-    file = handoff.file(job)
-    return file.refused_why if file.refused == DONE else ""
-
-
-def waive(handoff: HandOff, job: str, mark: str) -> None:
-    handoff.file(job).waived = mark
-    handoff.log(f"waive {job} {mark}")
-    forget(handoff, job)
-
-
-def forget(handoff: HandOff, job: str) -> None:
-    """The job has gone on, so its last refusal is no longer there to be allowed."""
-    file = handoff.file(job)
-    file.refused = file.refused_work = file.refused_why = file.refused_at = ""
-
-
 NOT_TESTED, WAIVED, DOUBTED = "not tested", "waived", "doubted"
 
 
@@ -142,7 +123,7 @@ def _asked(handoff: HandOff, job: str, giving: Given | None) -> set[str]:
 def awaits_qa(handoff: HandOff, job: str) -> bool:
     """Whether the job's request for QA is queued or being worked on."""
     is_running = handoff.run is not None and handoff.run.job == job
-    return is_running or (job in handoff.slot.waiting and not handoff.slot.keys(job).asked_at)
+    return is_running or (job in handoff.slot.waiting and not handoff.file(job).asked_at)
 
 
 def has_asked(handoff: HandOff, job: str) -> bool:
@@ -205,6 +186,24 @@ def against_ending(handoff: HandOff, job: str, now: Work, giving: Given | None) 
             giving = Given(graph.name, DONE, now)
     missing = unmet(handoff, job, DONE, now, giving)
     return causes + causes_of(f"Ending {job} as done", missing), missing
+
+
+def ending_refusal(handoff: HandOff, job: str) -> str:
+    """Why the job's ending was refused, if it has made no hop since."""
+    file = handoff.file(job)
+    return file.refused_why if file.refused == DONE else ""
+
+
+def waive(handoff: HandOff, job: str, mark: str) -> None:
+    handoff.file(job).waived = mark
+    handoff.log(f"waive {job} {mark}")
+    forget(handoff, job)
+
+
+def forget(handoff: HandOff, job: str) -> None:
+    """The job has gone on, so its last refusal is no longer there to be allowed."""
+    file = handoff.file(job)
+    file.refused = file.refused_work = file.refused_why = file.refused_at = ""
 
 
 def is_waived(handoff: HandOff, job: str, now: Work) -> bool:

@@ -78,16 +78,16 @@ def _cap(handoff: HandOff, job: str) -> JobWait | None:
     if not (file.capped and (graph := lap_caps.capped(handoff, job))):
         return None
     text = lap_caps.cap_question(handoff, job, graph)
-    item = records.item_id(handoff.tx, handoff.checkout, job.lower(), text, file.document.get(lap_caps.CAP_TOKEN))
-    return JobWait(item, LAP_CAP, file.capped_in, text, file.document.get(lap_caps.CAPPED_AT), file.document.path)
+    item = records.item_id(handoff.tx, handoff.checkout, job.lower(), text, file.cap_token)
+    return JobWait(item, LAP_CAP, file.capped_in, text, file.capped_at, file.document.path)
 
 
 def _has_stopped(handoff: HandOff, row: Job) -> bool:
     """A job that was aborted has been given up, and that of a task leaves the waiting to the task."""
     if row.status not in STOPPED or handoff.has_frame(row.id):
         return False
-    document = handoff.file(row.id).document
-    return not (document.get("aborted") or document.get("task"))
+    file = handoff.file(row.id)
+    return not (file.aborted or file.task)
 
 
 def _ending(handoff: HandOff, row: Job) -> JobWait:
@@ -163,7 +163,7 @@ def _looking(here: HandOff, checkout: Checkout) -> HandOff:
     return HandOff(Transaction(here.tx.location, here.tx.now, writing=False), here.actor, checkout)
 
 
-# The QA slot. If that is machine-wide, its holder and waiters also stand in the machine's file, and a run needs both
+# The QA slot. If that is machine-wide, its holder and waiters also stand in the machine's file, and a run needs both.
 
 
 def live_elsewhere(handoff: HandOff) -> HandOff | None:
@@ -176,8 +176,8 @@ def next_waits_for(handoff: HandOff) -> str | None:
     waiting = handoff.slot.queue()
     if not waiting:
         return None
-    keys = handoff.slot.keys(waiting[0])
-    frameless = f"{waiting[0]} to claim its own turn" if keys.asked_at or keys.claim_for else None
+    file = handoff.file(waiting[0])
+    frameless = f"{waiting[0]} to claim its own turn" if file.asked_at or file.claim_for else None
     return obstacle(handoff, waiting[0], framed=not frameless) or frameless
 
 

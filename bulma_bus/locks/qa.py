@@ -101,7 +101,7 @@ def hold(context: Context, job: str, *, wait: float) -> Iterator[Hold]:
 def _has_qa_frame(context: Context, job: str) -> bool:
     def look(here: HandOff) -> bool:
         home = lookup.home_of(here, job)
-        return home.run is not None or bool(home.slot.keys(home.spelling(job)).claim_for)
+        return home.run is not None or bool(home.file(home.spelling(job)).claim_for)
 
     return context.read(viewing(look), who="unchecked")
 

@@ -211,10 +211,10 @@ class _QaLock(_Lock):
 
         def is_behind() -> bool:
             try:
-                keys = slot.JobKeys(Document.parse(path, disk.read(path) or b""))
+                keys = Document.parse(path, disk.read(path) or b"")
             except (BusError, OSError):
                 return False
-            return bool(keys.ticket) and not keys.turn_at
+            return bool(keys.get("ticket")) and not keys.get("turn_at")
 
         return is_behind
 
