@@ -8,10 +8,7 @@ import subprocess
 import pytest
 
 from bulma_bus import Bus
-from bulma_bus.front.hooks import forbidden_command
-from bulma_bus.front.registry import all_commands
-from bulma_bus.hosts.host import Event
-from support import PROGRAM, cli, git, pr, put, taken
+from support import PROGRAM, cli, git, inside, pr, put, taken
 from support.hooks import hook, payload
 
 BUS = shlex.join(PROGRAM)
@@ -103,7 +100,7 @@ def test_a_codex_subagent_is_refused_exactly_what_is_declared_the_main_threads(a
     monkeypatch.setenv("CODEX_THREAD_ID", "child")
     examples = {"attend": "attend --bell command -- true", "watch": "watch --wait 0", "qa run": "qa run x -- true"}
     examples["run"] = "run -- true"  # no test may start an agent that is on this machine
-    for command in all_commands():
+    for command in inside.commands():
         if command.name not in ("install", "uninstall", "demo", "hook", "mcp"):
             ran = cli(examples.get(command.name, command.example), code=None)
             assert ("A subagent" in ran.err) == command.access.as_agent, (command.name, ran)
@@ -127,8 +124,8 @@ def test_a_codex_subagent_is_refused_exactly_what_is_declared_the_main_threads(a
     ],
 )
 def test_a_claude_subagents_commands_are_found_in_its_script(script, refused):
-    found = forbidden_command(Event({"tool_name": "Bash", "tool_input": {"command": script}}))
-    assert (found and found.name) == refused
+    answer = hook("PreToolUse", agent_id="helper", tool_name="Bash", tool_input={"command": script})
+    assert f"Bulma Bus refuses {refused}." in answer if refused else not answer
 
 
 def test_a_claude_subagents_tool_calls_are_refused_too():

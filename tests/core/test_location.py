@@ -3,7 +3,6 @@ import stat
 import pytest
 
 from bulma_bus import BadInput, Bus, Refused
-from bulma_bus.core.location import Location
 from support import edit, files, git, put
 
 
@@ -18,8 +17,7 @@ def test_a_subfolder_and_a_symlink_lead_to_the_checkouts_bus(checkout, home, tmp
 
 
 def test_a_worktree_has_its_own_stack_and_shares_the_project(checkout, worktree, home):
-    location = Location.find(worktree, None)
-    assert (location.checkout.bus, location.project.bus) == (bus_of(home, worktree), bus_of(home, checkout))
+    assert (Bus(worktree).path, Bus(worktree).join("ada").bus) == (bus_of(home, worktree), bus_of(home, checkout))
     Bus(worktree).start("developer")
     assert (Bus(worktree).status().stack, Bus().status().stack) == (("developer",), ())
 
@@ -27,7 +25,7 @@ def test_a_worktree_has_its_own_stack_and_shares_the_project(checkout, worktree,
 def test_a_bare_repositorys_project_is_its_git_folder(checkout, tmp_path, home):
     git(tmp_path, "clone", "--quiet", "--bare", str(checkout), "bare.git")
     git(tmp_path / "bare.git", "worktree", "add", "--quiet", str(tmp_path / "one"))
-    assert Location.find(tmp_path / "one", None).project.bus == bus_of(home, tmp_path / "bare.git")
+    assert Bus(tmp_path / "one").join("ada").bus == bus_of(home, tmp_path / "bare.git")
 
 
 def test_outside_git_the_folder_is_the_checkout(tmp_path, home):

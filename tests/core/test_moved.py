@@ -8,14 +8,13 @@ from pathlib import Path
 import pytest
 
 from bulma_bus import BadInput, Bus, BusWarning, Refused
-from bulma_bus.overview.status import stranded_buses
 from support import cli, files, follow, git, pr, put, taken
 
 LARGE = "x" * 70_000
 
 
 def stranded(bus):
-    return bus._context.store.read(stranded_buses)
+    return bus.status().stranded
 
 
 def old_paths(bus):

@@ -12,7 +12,6 @@ import pytest
 
 from bulma_bus import AsyncBus, BadInput, Bus, Finish, Switch, TimedOut, Wait
 from bulma_bus.core import file_locks, journal, waiting
-from bulma_bus.core.location import Location
 from bulma_bus.front import async_calls
 from support import eventually, pr
 
@@ -188,7 +187,7 @@ async def test_a_cancelled_wait_leaves_no_place_in_a_queue(ada, bob, name):
 @in_a_loop
 async def test_a_wait_for_the_commit_lock_is_cancelled_and_writes_nothing(ada, bob, monkeypatch, name):
     monkeypatch.setattr(file_locks, "LOCK_SECONDS", LONG)
-    with file_locks.locked(Location.find(None, None).lock):
+    with file_locks.locked(Bus().path / ".store" / "lock"):
         await cancel(await under_way(WAITS[name](ada)))
     assert (claims(ada), unread(bob)) == ([], [])
 
@@ -276,7 +275,7 @@ async def test_many_waits_share_one_watcher_and_keep_nothing_else_waiting(ada, b
 @in_a_loop
 async def test_a_burst_of_calls_takes_turns(ada, bob, monkeypatch):
     monkeypatch.setattr(async_calls, "TURN_SECONDS", LONG)
-    with file_locks.locked(Location.find(None, None).lock):
+    with file_locks.locked(Bus().path / ".store" / "lock"):
         sends = await under_way(asyncio.gather(*(ada.send("bob", f"{n}") for n in range(20))))
         assert call_threads() == async_calls.TURNS_AT_ONCE
         assert len(await ada.agents()) == 2

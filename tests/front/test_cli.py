@@ -6,8 +6,7 @@ import subprocess
 import pytest
 
 from bulma_bus import __version__
-from bulma_bus.front.registry import all_commands
-from support import PROGRAM, cli, files, outcome, pr, put, spawn
+from support import PROGRAM, cli, files, inside, outcome, pr, put, spawn
 
 
 def test_a_transition_ends_with_the_chat_lines_and_what_to_load(home):
@@ -91,7 +90,7 @@ def test_printed_commands_run_in_a_shell_outside_the_virtual_environment(bus, tm
 def test_version_and_help():
     assert cli("--version").out == f"bulma-bus {__version__}\n"
     overview = cli("--help --all").out
-    for command in all_commands():
+    for command in inside.commands():
         assert command.example in overview and command.summary in cli(f"{command.name} --help").out
 
 

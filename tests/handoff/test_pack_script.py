@@ -5,12 +5,12 @@ import os
 import re
 import time
 from contextlib import contextmanager
+from datetime import datetime
 
 import pytest
 
 from bulma_bus import BadInput, Bus
-from bulma_bus.core.clock import parse_time, stamp
-from support import edit, pr, put
+from support import edit, pr, put, stamp
 from support.processes import race
 
 BLANK = '---\nschema: "2"\nqa_active: ""\nqa_claimed_at: ""\nqa_waiting: ""\n---\n'
@@ -40,7 +40,7 @@ def script(bus, job="qa-thread-Ev_1_", now=None):
         text = path.read_text() if path.exists() else BLANK
         lease = 60 * int(value(text, "qa_lease_minutes") or 90)
         if value(text, "qa_waiting") or (
-            value(text, "qa_active") and now - parse_time(value(text, "qa_claimed_at")) <= lease
+            value(text, "qa_active") and now - datetime.fromisoformat(value(text, "qa_claimed_at")).timestamp() <= lease
         ):
             yield False
             return

@@ -3,9 +3,7 @@
 import pytest
 
 from bulma_bus import BadInput, DamagedFile, LeaseLost, Refused, TimedOut
-from bulma_bus.front.mcp import tools
-from bulma_bus.front.registry import all_commands
-from support import cli, edit, files, follow, pr, put
+from support import cli, edit, files, follow, inside, pr, put
 
 
 def test_slots_are_numbered_and_the_queue_is_served_in_order_across_worktrees(bus, side):
@@ -139,8 +137,12 @@ def test_the_command_line_prints_the_token_and_gives_a_command_its_slot():
 
 
 def test_running_a_command_is_neither_allowed_beforehand_nor_a_tool(bus):
-    assert next(each for each in all_commands() if each.name == "lock run").access.permission == "asks"
-    assert {name for name in tools("all") if name.startswith("lock_")} == {"lock_take", "lock_release", "lock_list"}
+    assert next(each for each in inside.commands() if each.name == "lock run").access.permission == "asks"
+    assert {name for name in inside.mcp_tools() if name.startswith("lock_")} == {
+        "lock_take",
+        "lock_release",
+        "lock_list",
+    }
     with pytest.raises(BadInput):
         bus.lock.run("db", "echo hello")
 

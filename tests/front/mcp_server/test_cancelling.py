@@ -4,12 +4,10 @@ import pytest
 
 from bulma_bus import Bus
 from bulma_bus.core import file_locks, waiting
-from bulma_bus.core.location import Location
 from bulma_bus.front.mcp import Call
-from bulma_bus.front.registry import all_commands
-from support import eventually, pr, taken
+from support import eventually, inside, pr, taken
 
-COMMANDS = {command.name: command for command in all_commands()}
+COMMANDS = {command.name: command for command in inside.commands()}
 
 
 def begun(name, **arguments):
@@ -26,7 +24,7 @@ def test_a_call_that_the_client_cancels_changes_nothing_afterwards(connect, ada,
     client.cancel(waiting)
     bob.task.add("One")
 
-    with file_locks.locked(Location.find(None, None).lock):
+    with file_locks.locked(Bus().path / ".store" / "lock"):
         queued = client.begin("task_add", title="Two")
         time.sleep(0.2)  # for it to reach the lock
         client.cancel(queued)

@@ -5,8 +5,7 @@ import anyio
 import pytest
 from mcp import Client, StdioServerParameters, types
 
-from bulma_bus import Bus
-from bulma_bus.core.errors import BadInput
+from bulma_bus import BadInput, Bus
 from bulma_bus.front.mcp_caller import Folder
 from support import PROGRAM, eventually, git
 

@@ -7,8 +7,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from bulma_bus import Bus
-from bulma_bus.front.registry import all_commands
-from support import PROGRAM, eventually, pr, spawn, taken
+from support import PROGRAM, eventually, inside, pr, spawn, taken
 
 
 def served(story, *flags, **env):
@@ -31,7 +30,7 @@ def test_the_tools_are_few_small_and_none_is_a_persons(bob):
         tools = (await client.list_tools()).tools
         assert len(tools) <= 20 and all(len(tool.description) > 20 for tool in tools)
         assert not {tool.name for tool in tools} & {
-            each.name.replace(" ", "_") for each in all_commands() if each.access.person_only
+            each.name.replace(" ", "_") for each in inside.commands() if each.access.person_only
         }
         # JSON like this has about four characters to a token.
         assert sum(len(tool.model_dump_json(exclude_none=True)) for tool in tools) < 3 * 4000

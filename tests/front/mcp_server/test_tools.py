@@ -1,7 +1,6 @@
 import pytest
 
-from bulma_bus import Bus
-from bulma_bus.core.errors import BadInput
+from bulma_bus import BadInput, Bus
 from bulma_bus.front import mcp
 from support import put
 
