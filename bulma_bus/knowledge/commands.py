@@ -5,20 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from bulma_bus.core.clock import stamp
+from bulma_bus.core.clock import check_time, stamp
+from bulma_bus.core.errors import BadInput
 from bulma_bus.core.text import as_tuple, repeat
 from bulma_bus.knowledge import history, insights, text
-from bulma_bus.knowledge import memory as knowledge_memory
 from bulma_bus.knowledge.decisions import Decision, Decisions, Register
-from bulma_bus.knowledge.history import BUDGET, PROMPT_BUDGET, PROMPT_EVENTS, History
-from bulma_bus.knowledge.insights import Lookback, Observation, Recorded, lookback
+from bulma_bus.knowledge.history import BUDGET, PROMPT_BUDGET, PROMPT_EVENTS, Event, Filter, History, Transcript
+from bulma_bus.knowledge.insights import Lookback, Observation, Recorded
 from bulma_bus.knowledge.memory import Change, Memories, Memory, best_matches, tags_of
 from bulma_bus.verbs import BODY, JOB, KEY, PR, READS, SINCE, WRITES, WRITES_AS_AGENT, Group, Param, command
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bulma_bus.knowledge.history import Event, Transcript
-
 
 _TITLE = Param("title", "TITLE", "one line")
 _DECISION = Param("decision", "N", "its number or id")
@@ -33,6 +28,12 @@ _FILTERS = (
 )
 
 
+def _words(given: Sequence[str] | str) -> tuple[str, ...]:
+    if not (words := tuple(" ".join(as_tuple(given)).split())):
+        raise BadInput("Nothing to search for. Give one word or more.")
+    return words
+
+
 class TimelineVerbs(Group):
     """The methods of `Bus` that show who sent what."""
 
@@ -45,7 +46,7 @@ class TimelineVerbs(Group):
         SINCE,
         Param("limit", "--limit N", "the newest N (default: 50)"),
         example="--agent ada --since 1d",
-        text=history.transcript_text,
+        text=text.transcript,
     )
     def transcript(
         self,
@@ -63,7 +64,8 @@ class TimelineVerbs(Group):
         `agent` what one agent sent or got, `since` what came after a date or an age such as `2d`, and `grep` what has
         that text, in any case. Raises `BadInput` for an unknown message, a malformed `since` or a `limit` below 1.
         """
-        return history.transcript(self._context, pending, thread, agent, since, grep, limit)
+        start = check_time(since, self._context.store.clock()) if since else None
+        return history.transcript(self._context, Filter(pending, thread, agent, start, (grep or "",)), limit)
 
     @command(
         "watch",
@@ -71,7 +73,7 @@ class TimelineVerbs(Group):
         "Stream hand-offs, messages and posts as they happen",
         *_FILTERS,
         Param("timeout", "--wait SECONDS", "stop after this long (default: never)"),
-        text=history.event,
+        text=text.event,
         in_tools=False,
     )
     def watch(
@@ -90,7 +92,7 @@ class TimelineVerbs(Group):
         The filters are those of `transcript`. It ends after `timeout` seconds, or else never. Raises `BadInput` for
         an unknown message or a negative timeout.
         """
-        return history.watch(self._context, thread, agent, grep, timeout)
+        return history.watch(self._context, Filter(thread=thread, agent=agent, words=(grep or "",)), timeout)
 
 
 class DecisionApi(Group):
@@ -172,7 +174,7 @@ class MemoryApi(Group):
     )
     def search(self, words: Sequence[str] | str) -> tuple[Memory, ...]:
         """Return the memories that have any of the words, the best match first. Raises `BadInput` without a word."""
-        return best_matches(self.list(), words)
+        return best_matches(self.list(), " ".join(_words(words)))
 
     @command(
         "memory add",
@@ -206,7 +208,7 @@ class MemoryApi(Group):
     )
     def list(self, *, tag: Sequence[str] | str | None = None, all: bool = False) -> tuple[Memory, ...]:
         """Return the memories, oldest first: those that have `tag`, if it is given, and with `all` the forgotten."""
-        return self._context.read(lambda tx, _: Memories(tx).tagged(tag or "", archived=all), who="unchecked")
+        return self._context.read(lambda tx, _: Memories(tx).listed(tag or "", archived=all), who="unchecked")
 
     @command("memory show", READS, "Show one memory", _MEMORY, example="mem-0001", text=text.memory)
     def show(self, memory: str | int) -> Memory:
@@ -285,7 +287,7 @@ class HistoryApi(Group):
         "Show the timeline with this project's prompts, secrets masked",
         _LIMIT.replace(usage="[N]"),
         example="30",
-        text=history.history,
+        text=text.history,
     )
     def show(self, limit: int = 20) -> History:
         """Return the newest events and prompts. Raises `BadInput` if `limit` is below 1."""
@@ -298,17 +300,17 @@ class HistoryApi(Group):
         _WORDS,
         _LIMIT,
         example="login form",
-        text=history.history,
+        text=text.history,
     )
     def search(self, words: Sequence[str] | str, *, limit: int = 20) -> History:
         """Return the newest events and prompts that have all the words. Raises `BadInput` without a word."""
-        return history.with_prompts(self._context, knowledge_memory.check_words(words), limit, BUDGET)
+        return history.with_prompts(self._context, _words(words), limit, BUDGET)
 
     @command(
         "history prompt",
         READS.asking(),
         "Print the recent history as a block to give a new agent",
-        text=history.history_prompt,
+        text=text.history_prompt,
     )
     def prompt(self) -> History:
         """Return as much of the recent history as suits the prompt of an agent that is new here."""
@@ -385,11 +387,11 @@ class InsightApi(Group):
         READS,
         "Show the review misses per PR, against the time before",
         SINCE.replace(help=SINCE.help + " (default: 30d)"),
-        text=text.lookback_text,
+        text=text.lookback,
     )
     def lookback(self, *, since: str = "30d") -> Lookback:
         """Return the misses per pull request from `since` until now, against as long a time before it.
 
         `since` is a date or an age, such as `2026-01-31` or `30d`. Raises `BadInput` unless it lies in the past.
         """
-        return lookback(self._context.location.home, since, self._context.store.clock())
+        return insights.lookback(self._context.location.home, since, self._context.store.clock())

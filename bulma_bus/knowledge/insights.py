@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from typing import Any
 
 
+FILE = "insights/observations.jsonl"  # in the home
 OWN_GATES = "fd"
 SOURCES = ("lstm", "reviewer", OWN_GATES)
 AXES = ("spec", "tests", "correctness", "contract", "security", "standards", "perf", "a11y", "deps", "other")
@@ -31,6 +32,8 @@ SEVERITIES = ("critical", "important", "nice_to_have")
 TRUTHS = ("yes", "no", "unknown")
 MAX_KEYWORDS = 6
 NEAR_LINES = 10
+ENOUGH_PRS = 10
+DOWN, UP = Fraction(3, 4), Fraction(5, 4)
 # Whole logins and whole words, so that Talbot and Jean-Claude are people.
 _BOT = (
     r".*\[bot\]|(.*[-_])?(bot|agent|decider|copilot|coderabbit(ai)?)([-_].*)?|bulma-.*"
@@ -67,25 +70,44 @@ class Recorded(Frozen):
     observation: Observation
 
 
-def file_in(home: Path) -> Path:
-    return home / "insights" / "observations.jsonl"
-
-
-def checked(given: Observation, reviewed: bool, flagged: Sequence[str]) -> Observation:
+def record(context: Context, given: Observation, reviewed: bool, flagged: Sequence[str]) -> Recorded:
     """`given.id` is the comment's or the finding's own. `flagged` is where the agents' review had findings."""
+    learn_secrets(context.location.checkouts)
+    new = _checked(given, reviewed, flagged)
+    context.write(lambda tx, actor: None, who="anyone", rehearse=True)  # only a caller that may write to the bus may
+    added = logs.append_unless(
+        context.location.home / FILE,
+        json.dumps(new.to_json()),
+        lambda lines: any(row and row.get("id") == new.id for row in _parsed(lines)),
+    )
+    return Recorded(new.id, not added, new)
+
+
+def _checked(given: Observation, reviewed: bool, flagged: Sequence[str]) -> Observation:
+    if given.pr_ref and not re.fullmatch(r"[\w.-]+(/[\w.-]+)+#\d+", given.pr_ref):
+        pull = envelopes.check_pull(given.pr_ref)
+        given = given.replace(pr_ref=f"{pull.repo}#{pull.number}")
     source = _one_of(given.source, SOURCES, "source")
     login = given.reviewer.removeprefix("@")
-    if is_bot(login):
+    if _is_bot(login):
         raise BadInput(f"{quoted(login, 60)} is a bot. Record only what a person wrote.")
-    _check_origin(given, source, login)
-    full_id = _with_prefix(given.id, f"fd-{given.job}-" if source == OWN_GATES else "gh-")
+    if source == OWN_GATES:
+        if not given.job:
+            raise BadInput("An fd observation needs --job.")
+    elif not login:
+        raise BadInput("Give the comment's author as --reviewer.")
+    elif not given.pr_ref:
+        raise BadInput("Give the pull request that the comment is on, as --pr.")
+    prefix = f"fd-{given.job}-" if source == OWN_GATES else "gh-"
+    if not re.fullmatch(r"[\w.-]{1,200}", name := given.id.removeprefix(prefix)):
+        raise BadInput(f"'{one_line(given.id, 40)}' is not an id. Give the comment's number, or the finding's name.")
     words = tuple(dict.fromkeys(" ".join(given.context_keywords).lower().replace(",", " ").split()))
     if len(words) > MAX_KEYWORDS:
         raise BadInput(f"There are {len(words)} keywords. Keep up to {MAX_KEYWORDS}.")
     refuse_secrets(given.generalized_pattern, *given.context_keywords)
     caught = "self" if source == OWN_GATES else _caught(given, reviewed, flagged)
     return given.replace(
-        id=full_id,
+        id=prefix + name,
         source=source,
         reviewer=login,
         axis=_one_of(given.axis, AXES, "axis"),
@@ -98,11 +120,11 @@ def checked(given: Observation, reviewed: bool, flagged: Sequence[str]) -> Obser
     )
 
 
-def is_bot(login: str) -> bool:
+def _is_bot(login: str) -> bool:
     return re.fullmatch(_BOT, login.lower().removeprefix("@")[:200]) is not None
 
 
-def parsed(lines: Iterable[str]) -> Iterator[dict[str, Any] | None]:
+def _parsed(lines: Iterable[str]) -> Iterator[dict[str, Any] | None]:
     """None for each line that is no object."""
     for line in filter(str.strip, lines):
         try:
@@ -110,22 +132,6 @@ def parsed(lines: Iterable[str]) -> Iterator[dict[str, Any] | None]:
         except (ValueError, RecursionError):
             row = None
         yield row if isinstance(row, dict) else None
-
-
-def _check_origin(given: Observation, source: str, login: str) -> None:
-    if source == OWN_GATES:
-        if not given.job:
-            raise BadInput("An fd observation needs --job.")
-    elif not login:
-        raise BadInput("Give the comment's author as --reviewer.")
-    elif not given.pr_ref:
-        raise BadInput("Give the pull request that the comment is on, as --pr.")
-
-
-def _with_prefix(given: str, prefix: str) -> str:
-    if not re.fullmatch(r"[\w.-]{1,200}", given.removeprefix(prefix)):
-        raise BadInput(f"'{one_line(given, 40)}' is not an id. Give the comment's number, or the finding's name.")
-    return prefix + given.removeprefix(prefix)
 
 
 def _caught(given: Observation, reviewed: bool, flagged: Sequence[str]) -> str:
@@ -145,8 +151,7 @@ def _one_of(given: str, known: Sequence[str], what: str) -> str:
     return folded(given)
 
 
-ENOUGH_PRS = 10
-DOWN, UP = Fraction(3, 4), Fraction(5, 4)
+# Looking back
 
 
 class Window(Frozen):
@@ -194,7 +199,7 @@ class _Tally:
         if _word(row, "source") == OWN_GATES:
             self.own_gates += 1
             return
-        if is_bot(str(row.get("reviewer") or "")):
+        if _is_bot(str(row.get("reviewer") or "")):
             return
         self.comments += 1
         self.prs |= {str(row.get("pr_ref") or "").lower()} - {""}
@@ -220,7 +225,7 @@ def lookback(home: Path, given: str, now: float) -> Lookback:
     if since >= now:
         raise BadInput(f"{stamp(since)} is not in the past. Give an earlier date.")
     late, early, seen, skipped = _Tally(since, now), _Tally(2 * since - now, since), set[str](), 0
-    for row in parsed(logs.lines(file_in(home))):
+    for row in _parsed(logs.lines(home / FILE)):
         if row is None or (at := parse_time(str(row.get("timestamp")))) is None:
             skipped += 1
         elif not row.get("id") or str(row["id"]) not in seen:
@@ -256,20 +261,3 @@ def _direction(late: _Tally, early: _Tally, misses: int, earlier: int) -> str:
 
 def _word(row: dict[str, Any], key: str) -> str:
     return folded(str(row.get(key, "")))
-
-
-def record(context: Context, given: Observation, reviewed: bool, flagged: Sequence[str]) -> Recorded:
-    """`given.pr_ref` may still be a URL."""
-    if given.pr_ref and not re.fullmatch(r"[\w.-]+(/[\w.-]+)+#\d+", given.pr_ref):
-        pull = envelopes.check_pull(given.pr_ref)
-        given = given.replace(pr_ref=f"{pull.repo}#{pull.number}")
-    learn_secrets(context.location.checkouts)
-    new = checked(given, reviewed, flagged)
-    # Only a caller that may write to the bus may write here.
-    context.write(lambda tx, actor: None, who="anyone", rehearse=True)
-    added = logs.append_unless(
-        file_in(context.location.home),
-        json.dumps(new.to_json()),
-        lambda lines: any(row and row.get("id") == new.id for row in parsed(lines)),
-    )
-    return Recorded(new.id, not added, new)
