@@ -10,26 +10,22 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core import git, worktrees
 from bulma_bus.core.clock import stamp
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.names import name_from
-from bulma_bus.core.text import PATH_SHOWN, quoted
-from bulma_bus.core.transaction import RecordedRefusal
+from bulma_bus.core.text import PATH_SHOWN, joined, quoted
+from bulma_bus.core.transaction import RecordedRefusal, Transaction
 from bulma_bus.tasks import claims, story
 from bulma_bus.tasks import text as task_text
 from bulma_bus.tasks.files import BLOCKED, OPEN, RUN_PREFIX, TaskBoard, TaskFile
 from bulma_bus.tasks.records import task_of
 from bulma_bus.tasks.story import TaskStep
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bulma_bus.agents.identity import Actor
-    from bulma_bus.core.transaction import Transaction
-
-
 NO_CHANGE, WAIVED = "no change", "waived"  # caveats
+EDITED = "The task was edited while its agent was at work. See that the work meets the task as it is now."
 
 
 def name_for(task: str) -> str:
@@ -48,32 +44,42 @@ def is_runs(task: TaskFile) -> bool:
     return bool(task.branch_start) and holder == RUN_PREFIX + name_for(task.id)
 
 
+# The text that its agent was given
+
+
 def note_text_given(board: TaskBoard, task: TaskFile, at: str = "") -> None:
     """An agent is shown the task as it is now. `at` is its branch's tip, if it has worked to an older text."""
     if task.has_job and is_edited(task):  # also by hand
         task.edited = "yes"
-    task.text_given, task.text_given_at = text_of(task), at
+    task.text_given, task.text_given_at = _text_of(task), at
     board.save(task)
 
 
 def is_edited(task: TaskFile) -> bool:
     """Whether it has changed since its agent was last shown it."""
-    return task.text_given not in ("", text_of(task))
+    return task.text_given not in ("", _text_of(task))
 
 
-def text_of(task: TaskFile) -> str:
+def _text_of(task: TaskFile) -> str:
     """A checksum of what its agent is asked to do."""
     body, step = task.document.body.strip(), 1 << 20  # in pieces, or a long one is copied three times
     rest = (digest(body[at : at + step]) for at in range(step, len(body), step))
     return digest(ascii((task.title, body[:step], task.paths, task.needs, *rest)))
 
 
+def is_for_old_text(task: TaskFile, found: Findings) -> bool:
+    """To be shown the new text is not enough, if the agent then changes nothing. A fresh one has to look."""
+    return is_edited(task) or task.text_given_at == found.tip
+
+
+# Handing in, and what follows
+
+
 def hand_in(board: TaskBoard, task: TaskFile, result: str, artifacts: Sequence[str] = (), commit: str = "") -> None:
-    """`commit` is the one that its job ended on. Its seconds stop here, so waiting for `run` cannot exhaust it."""
+    """`commit` is the one that its job ended on."""
     claims.take_back_result(board, task)
     claims.keep_result(board, task, result, artifacts)
-    task.spent = board.spent(task)
-    task.handed_in, task.ended_on, task.question = stamp(board.tx.now), commit, ""
+    task.handed_in, task.ended_on = stamp(board.tx.now), commit
     board.save(task)
 
 
@@ -96,26 +102,21 @@ def send_back(board: TaskBoard, task: TaskFile, reason: str, *, counted: bool) -
 def accept(board: TaskBoard, task: TaskFile, found: Findings) -> None:
     if found.tip not in (task.commit, task.merged):
         task.commit, task.merged, task.checked = found.tip, "", ""
-        _add_caveat(task, "" if found.commits else NO_CHANGE)
+        if not found.commits and NO_CHANGE not in task.caveat:
+            task.caveat = joined(", ", task.caveat, NO_CHANGE)
         board.save(task)
 
 
 def reopen(board: TaskBoard, task: TaskFile) -> None:
     """A completed task is as it was when it was handed in, and nobody holds it."""
-    task.status, task.holder, task.claim, task.finished_at = OPEN, "", "", ""
-    task.handed_in, task.times_sent_back = stamp(board.tx.now), ""
-
-
-def _add_caveat(task: TaskFile, caveat: str) -> None:
-    task.caveat = ", ".join(dict.fromkeys(filter(None, (*task.caveat.split(", "), caveat))))
+    claims.release(board, task)
+    task.handed_in, task.finished_at, task.times_sent_back = stamp(board.tx.now), "", ""
 
 
 def complete(board: TaskBoard, task: TaskFile) -> tuple[str, ...]:
     """With the result that it was handed in with. Returns the tasks that this opens."""
-    result = (board.tx.read(board.result_path(task.id)) or b"").decode(errors="replace")
     task.job_holder = ""
-    claims.record_completion(board, task, result)
-    return claims.open_dependents(board, task)
+    return claims.complete(board, task)
 
 
 def note_given_up(board: TaskBoard, task: TaskFile, commits: int) -> None:
@@ -137,11 +138,10 @@ def has_work_to_accept(task: TaskFile) -> bool:
 def waive(board: TaskBoard, task: TaskFile, tip: str) -> tuple[str, ...]:
     """Complete it with its branch as that stands, which aborts an unfinished job. Returns the tasks that this opens."""
     task.caveat, task.unaccepted, task.commit, task.merged, task.checked = WAIVED, "", tip, "", ""
-    claims.record_completion(board, task, "")
-    return claims.open_dependents(board, task)
+    return claims.complete(board, task)
 
 
-EDITED = "The task was edited while its agent was at work. See that the work meets the task as it is now."
+# What git says of the work
 
 
 class Branch(Frozen):
@@ -195,51 +195,6 @@ def look_as_agent(branch: Branch) -> Findings | None:
         return None
 
 
-def fault(actor: Actor, task: TaskFile, found: Findings) -> str:
-    """Why the work cannot be accepted, with the cure. Empty if it can."""
-    if found.fault or (found.tip and found.tip in (task.commit, task.merged)):  # that was accepted before
-        return found.fault
-    if task.reworks and not found.commits:
-        block = "end its job as blocked" if task.has_job else f"run {actor.command('task', 'block', task.id, 'REASON')}"
-        return f"The user has reopened it, so it needs a new commit. If you think that it needs none, {block}"
-    if not (found.commits or task.no_change):
-        return (
-            f"The branch {task.branch} has no commit of its own, and merges or commits made elsewhere do not count. "
-            "Commit the work on it. If the task needs no change, say so: "
-            + actor.command("task", "done", task.id, "--no-change")
-        )
-    if not found.tip.startswith(task.ended_on):
-        return (
-            f"Its job ended on {task.ended_on[:12]}, but {task.branch} is at {found.tip[:12]}. "
-            "Commit first, get the verdicts that the new commit needs, and only then end the job."
-        )
-    return ""
-
-
-def is_for_old_text(task: TaskFile, found: Findings) -> bool:
-    """To be shown the new text is not enough, if the agent then changes nothing. A fresh one has to look."""
-    return is_edited(task) or task.text_given_at == found.tip
-
-
-def check(board: TaskBoard, actor: Actor, task: TaskFile, found: Findings | None) -> None:
-    """Refuse to hand in what would be sent back."""
-    if found and (why := fault(actor, task, found)):
-        raise Refused(f"{task.id} cannot be handed in yet. {why}")
-    if found and is_edited(task):
-        raise _showing_new_text(board, task, found)
-
-
-def _showing_new_text(board: TaskBoard, task: TaskFile, found: Findings) -> RecordedRefusal:
-    def record(tx: Transaction) -> None:
-        board = TaskBoard(tx)
-        if text_of(now := board.get(task.id)) == text_of(task):
-            note_text_given(board, now, found.tip)
-
-    text = task_text.as_edited(task_of(board, task))
-    refusal = Refused(f"{text}\n\nMake the work meet that, commit it, and run this again.")
-    return RecordedRefusal(refusal, record, essential=False)
-
-
 def _others(branch: Branch) -> list[str]:
     """The commits whose history is not the task's own work."""
     users = (git.commit_id(each, "HEAD") for each in branch.checkouts)
@@ -289,3 +244,44 @@ def _with_markers(folder: Path, merged: Sequence[str]) -> str:
     patterns = [word for commit in merged for word in ("-e", f">>>>>>> {commit}")]
     found, names = git.run(folder, "grep", "-lzF", "--no-color", *patterns) if patterns else (False, "")
     return task_text.files(names.split("\0")[:-1]) if found else ""
+
+
+# Whether it is acceptable
+
+
+def fault(actor: Actor, task: TaskFile, found: Findings) -> str:
+    """Why the work cannot be accepted, with the cure. Empty if it can."""
+    if found.fault or (found.tip and found.tip in (task.commit, task.merged)):  # that was accepted before
+        return found.fault
+    if task.reworks and not found.commits:
+        block = "end its job as blocked" if task.has_job else f"run {actor.command('task', 'block', task.id, 'REASON')}"
+        return f"The user has reopened it, so it needs a new commit. If you think that it needs none, {block}"
+    if not (found.commits or task.no_change):
+        return (
+            f"The branch {task.branch} has no commit of its own, and merges or commits made elsewhere do not count. "
+            "Commit the work on it. If the task needs no change, say so: "
+            + actor.command("task", "done", task.id, "--no-change")
+        )
+    if not found.tip.startswith(task.ended_on):
+        return (
+            f"Its job ended on {task.ended_on[:12]}, but {task.branch} is at {found.tip[:12]}. "
+            "Commit first, get the verdicts that the new commit needs, and only then end the job."
+        )
+    return ""
+
+
+def check(board: TaskBoard, actor: Actor, task: TaskFile, found: Findings | None) -> None:
+    """Refuse to hand in what would be sent back. The refusal of an edited task shows its new text."""
+    if not found:
+        return
+    if why := fault(actor, task, found):
+        raise Refused(f"{task.id} cannot be handed in yet. {why}")
+
+    def record(tx: Transaction) -> None:
+        board = TaskBoard(tx)
+        if _text_of(now := board.get(task.id)) == _text_of(task):
+            note_text_given(board, now, found.tip)
+
+    if is_edited(task):
+        text = f"{task_text.as_edited(task_of(board, task))}\n\nMake the work meet that, commit it, and run this again."
+        raise RecordedRefusal(Refused(text), record, essential=False)

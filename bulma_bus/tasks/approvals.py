@@ -9,7 +9,6 @@ from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.document import Document
 from bulma_bus.core.errors import BadInput, Refused
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.lease import Lease
 from bulma_bus.core.masking import APPROVAL_PREFIX
 from bulma_bus.core.records import Records
 from bulma_bus.core.text import did_you_mean, one_line, quoted
@@ -59,9 +58,9 @@ def use(board: TaskBoard, actor: Actor, task: TaskFile, code: str, operation: st
         granted = f"{quoted(found.get('operation'), 40)} in {quoted(found.get('task'), 40)}"
         raise Refused(f"This code is for {granted}, not for {operation} in {task.id}. {cure}")
     granted_at = parse_time(found.get("granted_at")) or 0
-    if Lease(actor.name, "", "", granted_at, VALID_SECONDS).expired(tx.now):
-        if granted_at > tx.now:
-            raise Refused(f"This code is dated {stamp(granted_at)}, so a clock is or was wrong. {cure}")
+    if granted_at - tx.now > VALID_SECONDS:
+        raise Refused(f"This code is dated {stamp(granted_at)}, so a clock is or was wrong. {cure}")
+    if tx.now - granted_at > VALID_SECONDS:
         raise Refused(f"This code has expired. {cure}")
     found.update({"used_at": stamp(tx.now), "used_by": actor.name})
     records(tx).file(found, finished=True)

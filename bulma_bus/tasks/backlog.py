@@ -29,6 +29,8 @@ def read(given: str, top: Path) -> Backlog:
         found = _parse(path, decode(path, _from_pipe(given, path) if is_pipe else _from_file(path)))
     except DamagedFile as error:  # the caller's file, not one of the bus's
         raise BadInput(str(error)) from None
+    if found is None:
+        raise BadInput(f"{path} holds no tasks. {FORMS}")
     if is_pipe:
         return found
     real = path.resolve()
@@ -52,23 +54,15 @@ def _from_pipe(given: str, path: Path) -> bytes:
     return data
 
 
-def _parse(path: Path, text: str) -> Backlog:
+def _parse(path: Path, text: str) -> Backlog | None:
     suffix = path.suffix.lower()
     if suffix in (".yaml", ".yml"):
-        found = backlog_yaml.read(path, text)
-    elif suffix in (".md", ".markdown"):
-        found = backlog_markdown.read(path, text)
-    elif suffix in (".json", ".jsonl") or _JSON.match(text):
-        found = backlog_json.read(path, text)
-    else:
-        found = _by_content(path, text)
-    if found is None:
-        raise BadInput(f"{path} holds no tasks. {FORMS}")
-    return found
-
-
-def _by_content(path: Path, text: str) -> Backlog | None:
-    """A checklist in a plan's body is indented, and a Markdown file may begin with front matter."""
+        return backlog_yaml.read(path, text)
+    if suffix in (".md", ".markdown"):
+        return backlog_markdown.read(path, text)
+    if suffix in (".json", ".jsonl") or _JSON.match(text):
+        return backlog_json.read(path, text)
+    # A checklist in a plan's body is indented, and a Markdown file may begin with front matter.
     if not _YAML.match(text) or backlog_markdown.has_box_at_margin(text):
         return backlog_markdown.read(path, text)
     try:

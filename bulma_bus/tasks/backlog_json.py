@@ -6,6 +6,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -38,9 +39,15 @@ _SPACE = re.compile(r"\s*")
 class _Object(dict[str, Any]):
     """A JSON object. Its numbers are kept as they were written."""
 
+    @cached_property
+    def _spellings(self) -> dict[str, str]:
+        return {_plain(key): key for key in self}
+
+    def keys_for(self, what: str) -> list[str]:
+        return [self._spellings[key] for key in KEYS[what] if key in self._spellings]
+
     def pick(self, what: str) -> Any:
-        keys = self.keys_by_spelling()
-        return next((self[keys[key]] for key in KEYS[what] if key in keys and self[keys[key]] not in (None, "")), None)
+        return next((self[key] for key in self.keys_for(what) if self[key] not in (None, "")), None)
 
     def word(self, what: str) -> str:
         value = self.pick(what)
@@ -48,9 +55,6 @@ class _Object(dict[str, Any]):
         if not isinstance(value, str | None):
             raise BadInput(f"the {what} {one_line(json.dumps(value), 60)} is not text. Put it in quotes.")
         return (value or "").strip()
-
-    def keys_by_spelling(self) -> dict[str, str]:
-        return {_plain(key): key for key in self}
 
     @property
     def why_not(self) -> str:
@@ -137,9 +141,9 @@ def _items(entries: list[_Object], group: str, is_one_of_many: bool) -> Iterator
     for entry, name in zip(entries, names, strict=True):
         title, text, created = entry.word("title"), _text(entry), entry.word("created")
         known_as = group, entry.word("id"), title.split()
-        marks = marks_of(
-            (known_as, text), known_as, *[(entry.word("id"), created)] * bool(created and entry.pick("id"))
-        )
+        marks = marks_of((known_as, text), known_as)
+        if created and entry.pick("id"):
+            marks += marks_of((entry.word("id"), created))
         plan = plan_of(title, text, [need if "://" in need else prefix + need for need in needs[name]])
         plan = plan.replace(body=_as_data(plan.body, entry.word("link")))
         yield Item(prefix + name, plan, marks, entry.own_link, entry.why_not if title else "it has no title")
@@ -195,8 +199,7 @@ def _references(entry: _Object) -> Iterator[tuple[str, str, bool]]:
 
 
 def _text(entry: _Object) -> str:
-    keys = entry.keys_by_spelling()
-    parts = [(keys[key], _written(entry[keys[key]])) for key in KEYS["text"] if key in keys]
+    parts = [(key, _written(entry[key])) for key in entry.keys_for("text")]
     return paragraphs(*(text if _plain(key) in KEYS["text"][:2] else f"{key}:\n{text}" for key, text in parts if text))
 
 

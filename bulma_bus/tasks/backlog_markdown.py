@@ -29,13 +29,13 @@ _TICKS = ("x", "X", "✓", "✔", "✔\ufe0f", "✅")
 class _Entry:
     def __init__(self, number: int, indent: int, box: re.Match[str], section: str) -> None:
         self.number, self.indent, self.section = number, indent, section
-        self.mark, self.title = box["mark"].strip(), box["title"].strip()
+        mark, self.title = box["mark"].strip(), box["title"].strip()
         self.below: list[str] = []
         self.why_not = ""
-        if self.mark in _TICKS or re.fullmatch("~~.*~~", self.title):
+        if mark in _TICKS or re.fullmatch("~~.*~~", self.title):
             self.why_not = FINISHED
-        elif self.mark or not self.title:
-            self.why_not = f"it is marked {quoted(self.mark)}" if self.mark else "it has no text"
+        elif mark or not self.title:
+            self.why_not = f"it is marked {quoted(mark)}" if mark else "it has no text"
 
 
 def has_box_at_margin(text: str) -> bool:

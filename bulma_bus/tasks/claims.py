@@ -1,6 +1,6 @@
 """The rules for claiming, holding and ending a task, within its budget.
 
-A rule that may be repeated, such as `claim` or `cancel`, returns whether its effect stood already.
+A rule that may be repeated, such as `claim` or `block`, returns whether its effect stood already.
 """
 
 from __future__ import annotations
@@ -8,21 +8,20 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from bulma_bus.agents import roster
-from bulma_bus.agents.identity import PERSON, USER, Actor
+from bulma_bus.agents.identity import USER, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core import repository
-from bulma_bus.core.clock import parse_time, stamp
+from bulma_bus.core.clock import stamp
 from bulma_bus.core.document import MAX_TITLE
 from bulma_bus.core.errors import BadInput, LeaseLost, Refused
-from bulma_bus.core.lease import Lease, Leased
+from bulma_bus.core.lease import Lease, new_token
 from bulma_bus.core.masking import refuse_approval_codes
 from bulma_bus.core.records import once
-from bulma_bus.core.text import blockquote, check_body, did_you_mean, encode, one_line, quoted
+from bulma_bus.core.text import blockquote, check_body, did_you_mean, encode, lines, one_line, quoted, some
 from bulma_bus.tasks import files
 from bulma_bus.tasks.files import (
     BLOCKED,
     BUDGETS,
-    CANCELLED,
     CLAIMED,
     COMPLETED,
     EXHAUSTED,
@@ -30,7 +29,6 @@ from bulma_bus.tasks.files import (
     OPEN,
     RUN_PREFIX,
     WAITING,
-    DroppedJob,
     Notice,
     TaskBoard,
     TaskFile,
@@ -39,8 +37,6 @@ from bulma_bus.tasks.paths import PathIndex, paths_of
 
 RESULT_MAILED = 8000
 REASONS_GIVEN = 3
-SKEW_SECONDS = 60  # a stamp that is further ahead was written by a wrong clock
-
 MAX_REASON = 2000
 
 
@@ -49,57 +45,10 @@ class NothingToClaim(Refused):
 
 
 class Overspent(Exception):
-    """The call is refused, and yet the task has to be recorded as exhausted."""
+    """The call is refused, and yet the task has to be recorded as exhausted, with any result that came too late."""
 
-    def __init__(self, task: str, reason: str, extra: Mapping[str, float]) -> None:
-        self.task, self.reason, self.extra = task, reason, extra
-        self.result = b""  # of a `task done` that came too late, which is kept all the same
-
-
-class _TaskClaim(Leased):
-    """A claim that is kept in a task's file, as `actor` sees it."""
-
-    def __init__(self, board: TaskBoard, actor: Actor, task: TaskFile) -> None:
-        super().__init__(board.tx.now)
-        self._board, self._actor, self._task = board, actor, task
-
-    def lease(self) -> Lease | None:
-        return self._board.lease(self._task)
-
-    def release(self, reason: str) -> None:
-        """For a takeover. A holder's own claim ends with its task."""
-        task = self._task
-        if self._board.holder_has_died(task):
-            reason = "ended with your process"
-        text = f"Your claim on {task.id} {reason}, and {self._actor.name} has taken it over. Stop working on it."
-        self._board.notices.append(Notice(task.holder, text, task.id))
-        _release(self._board, task, OPEN)
-
-    def _record_claim(self, holder: str, token: str, session: str) -> None:
-        task = self._task
-        task.status, task.holder, task.claim, task.session = CLAIMED, holder, token, session
-        task.claimed_at = task.renewed_at = stamp(self.now)
-        task.renewed_before = ""
-
-    def _record_renewal(self, session: str) -> None:
-        board, task = self._board, self._task
-        _check_return(board, task)
-        if board.has_gap(task) and (lease := self.lease()):
-            task.spent, task.claimed_at = board.spent(task), stamp(self.now)
-            task.renewed_before, task.renewed_at = stamp(lease.renewed_at), stamp(self.now)
-        spend(board, task, {})
-        task.renewed_at, task.session = stamp(self.now), session
-        board.save(task)
-
-    def _why_not_held(self, holder: str, lease: Lease | None) -> str:
-        actor, task = self._actor, self._task
-        if lease:
-            cause = "has a newer claim than the one given" if task.holder == holder else f"is held by {task.holder}"
-        elif task.status == OPEN:
-            return f"{task.id} is not claimed. First run:\n  {actor.command('task', 'claim', task.id)}"
-        else:
-            cause = f"is {task.status}{_in_brackets(task.reason)}"
-        return f"{task.id} {cause}. {_retrying(actor, task) or 'It is not yours to work on, so stop.'}"
+    def __init__(self, task: str, reason: str, extra: Mapping[str, float], result: bytes) -> None:
+        self.task, self.reason, self.extra, self.result = task, reason, extra, result
 
 
 # Claiming
@@ -107,14 +56,19 @@ class _TaskClaim(Leased):
 
 def claim(board: TaskBoard, actor: Actor, task: TaskFile, place: tuple[str, str]) -> bool:
     """`place` is the holder's worktree and its commit."""
-    if task.status == CLAIMED and task.holder == actor.name:
+    if (task.status, task.holder) == (CLAIMED, actor.name):
         renew(board, actor, task, None)
         return True
-    claimed = _claimed_paths(board, actor.name) if task.paths else paths_of(board, ())
+    claimed = paths_of(board, board.held_by_others(actor.name) if task.paths else ())
     if why := _obstacle(board, actor, task, claimed, asked_for=True):
         raise Refused(f"{why}. {_retrying(actor, task) or 'task list shows what is open.'}")
-    _TaskClaim(board, actor, task).take(actor.name, actor.session)
-    task.unaccepted = task.held_up = ""
+    if task.status == CLAIMED:
+        ended = "ended with your process" if board.holder_has_died(task) else "expired"
+        text = f"Your claim on {task.id} {ended}, and {actor.name} has taken it over. Stop working on it."
+        board.tell(task.holder, task, text)
+    restart_lease(board, task)
+    task.status, task.holder, task.claim, task.session = CLAIMED, actor.name, new_token(), actor.session
+    task.renewed_before = task.unaccepted = task.held_up = ""
     if not actor.name.startswith(RUN_PREFIX):  # only `run` goes on from what was handed in to it
         _forget_run(board, task)
     if task.job_holder != actor.name:
@@ -130,13 +84,12 @@ def next_for(board: TaskBoard, actor: Actor) -> TaskFile:
     """What it holds already, so that a retry takes no second task; else its own oldest; else the oldest."""
     if held := board.held_by(actor.name):
         return held[0]
-    reasons, claimed = [], _claimed_paths(board, actor.name)
+    reasons, claimed = [], paths_of(board, board.held_by_others(actor.name))
     for task in sorted(board.live, key=lambda task: task.assignee != actor.name):
         if not (why := _obstacle(board, actor, task, claimed, asked_for=False)):
             return board.get(task.id)
         reasons.append(why)
-    more = f"; and {len(reasons) - REASONS_GIVEN} more" if len(reasons) > REASONS_GIVEN else ""
-    cause = "; ".join(reasons[:REASONS_GIVEN]) + more if reasons else "the board has no unfinished task"
+    cause = "; ".join(some(reasons, REASONS_GIVEN)) or "the board has no unfinished task"
     raise NothingToClaim(f"No task is open for {actor.name}: {cause}.")
 
 
@@ -146,7 +99,7 @@ def tell_if_open(board: TaskBoard, task: TaskFile) -> bool:
     if is_open and task.assignee:
         title = quoted(task.title, MAX_TITLE)
         text = f"{task.id} is open, and assigned to you: {title}\nTake it with: task claim {task.id}"
-        board.notices.append(Notice(task.assignee, text, task.id))
+        board.tell(task.assignee, task, text)
     return is_open
 
 
@@ -179,53 +132,73 @@ def _is_present(board: TaskBoard, name: str) -> bool:
     return agent is not None and roster.is_present(board.tx, agent)
 
 
-def _claimed_paths(board: TaskBoard, name: str) -> PathIndex[TaskFile]:
-    return paths_of(board, board.held_by_others(name))
-
-
 def _clash(claimed: PathIndex[TaskFile], task: TaskFile) -> str | None:
     for path, other in filter(None, map(claimed.overlapping, task.paths)):
         return f"{task.id} overlaps {quoted(path, 200)}, which {other.holder} holds for {other.id}"
     return None
 
 
+def _in_brackets(reason: str) -> str:
+    return f" ({quoted(reason, 200)})" if reason else ""
+
+
+def _retrying(actor: Actor, task: TaskFile) -> str:
+    retry = actor.command("task", "retry", task.id)
+    return f"Once that is put right, reopen it and claim it again:\n  {retry}" if task.status == BLOCKED else ""
+
+
 # Holding
 
 
+def check_holder(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> Lease:
+    """The caller's lease, which may have expired. Raises LeaseLost if it has none."""
+    lease = board.lease(task)
+    if lease and lease.held_by(actor.name, token):
+        return lease
+    if lease:
+        cause = "has a newer claim than the one given" if task.holder == actor.name else f"is held by {task.holder}"
+    elif task.status == OPEN:
+        raise LeaseLost(f"{task.id} is not claimed. First run:\n  {actor.command('task', 'claim', task.id)}")
+    else:
+        cause = f"is {task.status}{_in_brackets(task.reason)}"
+    raise LeaseLost(f"{task.id} {cause}. {_retrying(actor, task) or 'It is not yours to work on, so stop.'}")
+
+
+def _check_may_go_on(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> Lease:
+    """A holder whose claim expired may, unless someone has claimed the same paths since."""
+    lease = check_holder(board, actor, task, token)
+    if task.paths and not board.is_held(task) and (clash := clash_with_others(board, task)):
+        raise LeaseLost(f"Your claim expired, and now {clash}. Stop, and end it with task block.")
+    return lease
+
+
 def renew(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
-    _TaskClaim(board, actor, task).renew(actor.name, token, actor.session)
+    lease = _check_may_go_on(board, actor, task, token)
+    if board.has_gap(task):
+        restart_lease(board, task)
+        task.renewed_before = stamp(lease.renewed_at)
+    _check_budget(board, task, {})
+    task.renewed_at, task.session = stamp(board.tx.now), actor.session
+    board.save(task)
 
 
-def renew_for_progress(board: TaskBoard, actor: Actor, task_id: str | None, is_last: bool) -> None:
-    """Renew that task, or else all the caller's. A holder may have its last word on a task that it has just ended."""
-    if task_id:
-        task = board.get(task_id)
-        if task.status == CLAIMED or task.holder != actor.name or not is_last:
-            renew(board, actor, task, None)
-        return
-    for task in board.held_by(actor.name):
-        try:
-            renew(board, actor, task, None)
-        except LeaseLost as error:
-            board.tx.warnings.append(str(error))
+def restart_lease(board: TaskBoard, task: TaskFile) -> None:
+    """Charge the seconds that it has run so far, and count from now. The caller saves it."""
+    task.spent = board.spent(task)
+    task.claimed_at = task.renewed_at = stamp(board.tx.now)
 
 
-def check_holder(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
-    _TaskClaim(board, actor, task).check(actor.name, token)
+def release(board: TaskBoard, task: TaskFile) -> None:
+    """It is open, and nobody holds it. The caller saves it."""
+    task.spent = board.spent(task)
+    task.status, task.holder, task.claim = OPEN, "", ""
 
 
 def give_back(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None) -> None:
     """The holder reopens its task. A job is left as it is, and goes on if the same name claims the task again."""
     check_holder(board, actor, task, token)
-    task.spent, task.holder, task.claim = board.spent(task), "", ""
-    task.status = OPEN
+    release(board, task)
     board.save(task)
-
-
-def _check_return(board: TaskBoard, task: TaskFile) -> None:
-    """A holder whose claim expired may go on, unless someone has claimed the same paths since."""
-    if task.paths and not board.is_held(task) and (clash := clash_with_others(board, task)):
-        raise LeaseLost(f"Your claim expired, and now {clash}. Stop, and end it with task block.")
 
 
 # Budgets
@@ -246,12 +219,6 @@ def check_amounts(given: Mapping[str, object]) -> dict[str, float]:
     return amounts
 
 
-def check_usage(tokens: float | str | None, cost: float | str | None) -> dict[str, float]:
-    if tokens is None and cost is None:
-        raise BadInput("Nothing to report. Give --tokens N or --cost N.")
-    return check_amounts({name: amount for name, amount in (("tokens", tokens), ("cost", cost)) if amount})
-
-
 def add_usage(
     board: TaskBoard, actor: Actor, task: TaskFile, token: str | None, amounts: Mapping[str, float], key: str | None
 ) -> bool:
@@ -259,7 +226,8 @@ def add_usage(
 
     def add() -> str:
         check_holder(board, actor, task, token)
-        spend(board, task, amounts)
+        _check_budget(board, task, amounts)
+        charge(board, task, amounts)
         renew(board, actor, task, token)
         return task.id
 
@@ -270,52 +238,34 @@ def take_turn(board: TaskBoard, task: TaskFile) -> None:
     if task.status == EXHAUSTED:
         raise Refused(f"{task.id} is exhausted ({quoted(task.reason, 200)}). Stop, and tell the user.")
     if task.status not in FINISHED:
-        spend(board, task, {"turns": 1})
-        board.save(task)
-
-
-def spend(board: TaskBoard, task: TaskFile, extra: Mapping[str, float]) -> None:
-    """Charge the task, which the caller then saves. Work that is handed in is paid for, and is not thrown away."""
-    for key, used in board.spent(task).items():
-        if (
-            key in task.budget
-            and not task.handed_in
-            and (total := round(used + extra.get(key, 0), 9)) > task.budget[key]
-        ):
-            raise Overspent(task.id, f"it used {total:.12g} of its budget of {task.budget[key]:.12g} {key}", extra)
-    _charge(task, extra)
+        _check_budget(board, task, {"turns": 1})
+        charge(board, task, {"turns": 1})
 
 
 def charge(board: TaskBoard, task: TaskFile, extra: Mapping[str, float]) -> None:
     """For what has been used already. If that is beyond its budget, the next renewal exhausts the task."""
-    _charge(task, extra)
+    task.spent = {key: round(used + extra.get(key, 0), 9) for key, used in task.spent.items()}
     board.save(task)
 
 
 def exhaust(board: TaskBoard, overspent: Overspent) -> None:
-    if (task := board.get(overspent.task)).status not in FINISHED:
-        told = {task.creator, task.holder if task.status == CLAIMED else ""} - {"", USER}
-        _charge(task, overspent.extra)
-        _release(board, task, EXHAUSTED, overspent.reason)
-        if overspent.result:
-            board.tx.write(board.result_path(task.id), overspent.result)
-        kept = " task show has the result that its holder gave." * bool(overspent.result)
-        board.notices += [
-            Notice(name, f"{task.id} is exhausted: {overspent.reason}.{kept}", task.id) for name in sorted(told)
-        ]
+    if (task := board.get(overspent.task)).status in FINISHED:
+        return
+    kept = " task show has the result that its holder gave." if overspent.result else ""
+    for name in sorted({task.creator, task.holder if task.status == CLAIMED else ""} - {"", USER}):
+        board.tell(name, task, f"{task.id} is exhausted: {overspent.reason}.{kept}")
+    charge(board, task, overspent.extra)
+    end(board, task, EXHAUSTED, overspent.reason)
+    if overspent.result:
+        board.tx.write(board.result_path(task.id), overspent.result)
 
 
-def _charge(task: TaskFile, extra: Mapping[str, float]) -> None:
-    task.spent = {key: round(used + extra.get(key, 0), 9) for key, used in task.spent.items()}
-
-
-def _refund(task: TaskFile, seconds: float) -> None:
-    """For a task that was exhausted by a clock that was `seconds` ahead, if its other budgets still hold."""
-    if not task.reason.endswith(" seconds"):
-        raise Refused(f"{task.id} is exhausted ({quoted(task.reason, 200)}). Spending more takes a new task.")
-    task.spent["seconds"] = max(0, int(task.spent["seconds"] - seconds))
-    task.document.set("spent_seconds", str(task.spent["seconds"]))
-    task.finished_at = ""
+def _check_budget(board: TaskBoard, task: TaskFile, extra: Mapping[str, float], result: bytes = b"") -> None:
+    """Work that is handed in is paid for, and is not thrown away."""
+    spent = board.spent(task)
+    for key, limit in task.budget.items():
+        if (total := round(spent[key] + extra.get(key, 0), 9)) > limit and not task.handed_in:
+            raise Overspent(task.id, f"it used {total:.12g} of its budget of {limit:.12g} {key}", extra, result)
 
 
 # Completing
@@ -331,20 +281,15 @@ def is_completed_so(
         if is_same:
             return True
         raise Refused(f"{task.id} is completed with another result, which stands. Send anything further as mail.")
-    check_holder(board, actor, task, token)
-    _check_return(board, task)
+    _check_may_go_on(board, actor, task, token)
     return is_same and bool(task.handed_in)
 
 
-def keep_result(board: TaskBoard, task: TaskFile, body: str, artifacts: Sequence[str]) -> None:
+def keep_result(board: TaskBoard, task: TaskFile, body: str, artifacts: Sequence[str] = ()) -> None:
     data = encode(body)
-    try:
-        spend(board, task, {})
-    except Overspent as overspent:
-        overspent.result = data
-        raise
+    _check_budget(board, task, {}, data)
     if artifacts:
-        task.document.set("artifacts", ",".join(artifacts))
+        task.artifacts = ",".join(artifacts)
     if data:
         board.tx.write(board.result_path(task.id), data)
 
@@ -355,10 +300,8 @@ def take_back_result(board: TaskBoard, task: TaskFile) -> None:
         return
     check_not_landing(task)
     task.handed_in = task.ended_on = task.commit = task.merged = task.checked = task.held_up = ""
-    task.diff = task.lines = ""
+    task.diff = task.lines = task.artifacts = ""
     task.claimed_at = stamp(board.tx.now)
-    if task.document.get("artifacts"):
-        task.document.set("artifacts", "")
     if board.tx.exists(board.result_path(task.id)):
         board.tx.delete(board.result_path(task.id))
 
@@ -370,27 +313,24 @@ def check_not_landing(task: TaskFile) -> None:
         raise Refused(f"{cause}. If its run was killed, the next run --tasks or land finishes that.")
 
 
-def record_completion(board: TaskBoard, task: TaskFile, body: str) -> None:
-    """`body` is the result that was kept."""
+def complete(board: TaskBoard, task: TaskFile) -> tuple[str, ...]:
+    """With the result that was kept. Returns the tasks that this opens."""
     if task.worktree and not task.branch:
         task.branch = repository.branch_of(task.worktree)
-    _release(board, task, COMPLETED)
-    artifacts = task.document.names("artifacts")
-    cut = f"\n(cut; task show {task.id} has the rest)" if len(body) > RESULT_MAILED else ""
-    parts = (
+    end(board, task, COMPLETED)
+    artifacts, result = task.document.names("artifacts"), board.result(task) or ""
+    text = lines(
         f"{task.id} is completed: {quoted(task.title, MAX_TITLE)}",
         task.caveat and f"Note: {quoted(task.caveat, 200)}",
         artifacts and f"Artifacts: {', '.join(artifacts)}",
-        body[:RESULT_MAILED] + cut,
+        result[:RESULT_MAILED],
+        len(result) > RESULT_MAILED and f"(cut; task show {task.id} has the rest)",
     )
-    _report(board, task, "\n".join(str(part) for part in parts if part))
-
-
-def open_dependents(board: TaskBoard, task: TaskFile) -> tuple[str, ...]:
+    _report(board, task, text)
     return tuple(each.id for each in board.live if task.id in each.needs and tell_if_open(board, each))
 
 
-# Blocking, cancelling and reopening
+# Blocking, and opening again
 
 
 def check_reason(reason: str) -> str:
@@ -398,13 +338,6 @@ def check_reason(reason: str) -> str:
     if len(reason) > MAX_REASON:
         raise BadInput(f"A reason has up to {MAX_REASON:,} characters. Send the details as mail.")
     return reason.strip()
-
-
-def check_block_reason(given: str) -> str:
-    reason = check_reason(given)
-    if not reason:
-        raise BadInput("Say why the task is blocked, so that its creator can act on it.")
-    return reason
 
 
 def block(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None, reason: str) -> bool:
@@ -417,94 +350,45 @@ def block(board: TaskBoard, actor: Actor, task: TaskFile, token: str | None, rea
 
 def record_block(board: TaskBoard, task: TaskFile, reason: str) -> None:
     task.blocked_at = stamp(board.tx.now)
-    _release(board, task, BLOCKED, reason)
+    end(board, task, BLOCKED, reason)
     _report(board, task, f"{task.id} is blocked: {quoted(task.title, MAX_TITLE)}\n{blockquote(reason)}")
 
 
-def cancel(board: TaskBoard, actor: Actor, task: TaskFile, reason: str) -> bool:
-    require_creator(actor, task, f"cancel {task.id}")
-    if task.status == EXHAUSTED:
-        reason, task.finished_at = reason or task.reason, ""
-    elif task.status in FINISHED:
-        if task.status != CANCELLED:
-            raise Refused(f"{task.id} is {task.status}, so there is nothing to cancel.")
-        return True
-    if (told := task.holder if task.status == CLAIMED else task.assignee) and told != actor.name:
-        why = f" The reason given:\n{blockquote(reason)}" if reason else ""
-        board.notices.append(Notice(told, f"{who(actor)} cancelled {task.id}. Do not work on it.{why}", task.id))
-    _release(board, task, CANCELLED, reason or f"by {who(actor)}")
-    return False
-
-
-def retry(board: TaskBoard, actor: Actor, task: TaskFile) -> bool:
-    if root := board.stopped_by(task):
-        reopens = (found := board.find(root)) and found.status == BLOCKED
-        cure = f"Reopen that one:\n  {actor.command('task', 'retry', root)}" if reopens else "Cancel it, and plan anew."
-        raise Refused(f"{task.id} is blocked from above{_in_brackets(board.cause(task))}. {cure}")
-    if task.status == OPEN:
-        return True
-    if task.status == CLAIMED:
-        _take_back(board, actor, task)
-    elif task.status == EXHAUSTED and (ahead := (parse_time(task.finished_at) or 0) - board.tx.now) > SKEW_SECONDS:
-        _refund(task, ahead)
-    elif task.status != BLOCKED:
-        cure = (
-            "Spending more takes a new task, which is for its creator or the user to add"
-            if task.status == EXHAUSTED
-            else "Leave it as it is"
-        )
-        raise Refused(f"{task.id} is {task.status}, so it cannot be retried. {cure}.")
+def retry(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
+    """Open a task that has stopped, or take it from its holder. changing.py says when that may be done."""
     if task.status == BLOCKED:
         files.keep_reason(board, task)
+    release(board, task)
     _forget_run(board, task)
     drop_job(board, task, f"was released by {who(actor)}")
-    task.status, task.holder, task.reason, task.claim, task.blocked_at = OPEN, "", "", "", ""
+    task.reason = task.blocked_at = ""
     board.save(task)
     tell_if_open(board, task)
-    return False
 
 
 def who(actor: Actor) -> str:
     return actor.name or "a script"
 
 
-def require_creator(actor: Actor, task: TaskFile, what: str, *, is_rework: bool = False) -> None:
-    """Scripts have no names, so each counts as the creator of what another added. The user's they may have redone."""
-    if actor.trust == PERSON or actor.name == task.creator or (not actor.name and task.creator == USER and is_rework):
-        return
-    creator = task.creator or "a script in no agent's session"
-    allowed = "the user, in their own terminal," if creator == USER else f"{creator} or a person"
-    raise Refused(f"Only {allowed} may {what}. Ask them to.")
-
-
-def _take_back(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
-    require_creator(actor, task, f"release {task.id} while it is claimed by {task.holder}")
-    if task.holder != actor.name:
-        text = f"{who(actor)} released your claim on {task.id}. Stop working on it."
-        board.notices.append(Notice(task.holder, text, task.id))
-    task.spent = board.spent(task)
-
-
 # What every ending shares
+
+
+def end(board: TaskBoard, task: TaskFile, status: str, reason: str = "") -> None:
+    task.spent = board.spent(task)
+    task.status, task.reason = status, reason
+    if status == COMPLETED:
+        task.handed_in = task.sent_back = task.held_up = ""
+    else:
+        _forget_run(board, task)
+    drop_job(board, task, f"is {status}")
+    board.save(task)
 
 
 def drop_job(board: TaskBoard, task: TaskFile, why: str) -> None:
     """A job that is under way loses the task, which the caller then saves."""
     if task.has_job:
-        board.dropped_jobs.append(DroppedJob(task.id, task.job, task.job_checkout, why))
+        board.dropped_jobs[task.id] = why
     task.job_holder = task.question = ""
-
-
-def _release(board: TaskBoard, task: TaskFile, status: str, reason: str = "") -> None:
-    task.spent = board.spent(task)
-    task.status, task.reason = status, reason
-    if status == COMPLETED:
-        task.handed_in = task.sent_back = task.held_up = ""
-    elif status != OPEN:
-        _forget_run(board, task)
-    if status != OPEN:
-        drop_job(board, task, f"is {status}")
-    board.save(task)
 
 
 def _forget_run(board: TaskBoard, task: TaskFile) -> None:
@@ -514,15 +398,6 @@ def _forget_run(board: TaskBoard, task: TaskFile) -> None:
 
 
 def _report(board: TaskBoard, task: TaskFile, text: str) -> None:
-    """The user finds it in the inbox."""
+    """To its creator. The user finds it in the inbox."""
     if task.creator not in ("", USER):
         board.notices.append(Notice(task.creator, text, task.id, is_result=True))
-
-
-def _in_brackets(reason: str) -> str:
-    return f" ({quoted(reason, 200)})" if reason else ""
-
-
-def _retrying(actor: Actor, task: TaskFile) -> str:
-    retry = actor.command("task", "retry", task.id)
-    return f"Once that is put right, reopen it and claim it again:\n  {retry}" if task.status == BLOCKED else ""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 
 from bulma_bus.agents import identity, membership
@@ -11,17 +12,18 @@ from bulma_bus.agents.identity import Actor
 from bulma_bus.agents.membership import working_folder
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.masking import refuse_approval_codes
+from bulma_bus.core.records import once
 from bulma_bus.core.text import as_tuple, check_body
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.mail.agents import Agent, Progress, agent_of
-from bulma_bus.tasks import adding, approvals, artifacts, claims, importing, reopening, text, work
+from bulma_bus.tasks import adding, approvals, artifacts, changing, claims, importing, text, work
 from bulma_bus.tasks.adding import Plan
 from bulma_bus.tasks.approvals import Approval
 from bulma_bus.tasks.artifacts import Artifact
 from bulma_bus.tasks.files import FINISHED, TaskBoard, TaskFile
 from bulma_bus.tasks.importing import Imported
 from bulma_bus.tasks.paths import PathCheck
-from bulma_bus.tasks.records import Task, check_state, task_of, tasks_of
+from bulma_bus.tasks.records import Task, check_state, listed, task_of
 from bulma_bus.tasks.seam import with_board
 from bulma_bus.verbs import (
     BODY,
@@ -151,7 +153,8 @@ class TaskApi(Group):
         plan = Plan(title, _ids(needs), as_tuple(paths), assign, dict(budget or {}), body)
 
         def rule(board: TaskBoard, actor: Actor) -> Task:
-            task_id, repeat = adding.add_once(board, actor, plan, key)
+            scope = f"task {actor.name}"
+            task_id, repeat = once(board.tx, scope, key, plan.to_json(), lambda: adding.add(board, actor, plan).id)
             return task_of(board, board.get(task_id)).replace(already_done=repeat)
 
         return self._context.write(with_board(rule), who="named or script")
@@ -171,9 +174,9 @@ class TaskApi(Group):
 
         Raises `BadInput` for a state that is not one of `Task.state`.
         """
-        wanted = check_state(state)
+        wanted = check_state(state or "")
         finished = all or wanted in FINISHED
-        return self._context.read(lambda tx, _: tasks_of(tx, wanted, finished), who="unchecked", scan=finished)
+        return self._context.read(lambda tx, _: listed(TaskBoard(tx), wanted, finished), who="unchecked", scan=finished)
 
     @command(
         "task claim",
@@ -245,8 +248,9 @@ class TaskApi(Group):
 
         Raises `BadInput` if the reason is empty or too long, and `LeaseLost` if the caller does not hold the task.
         """
-        reason = claims.check_block_reason(reason)
-        return self._change(task, lambda board, actor, found: claims.block(board, actor, found, claim, reason))
+        if not (reason := claims.check_reason(reason)):
+            raise BadInput("Say why the task is blocked, so that its creator can act on it.")
+        return self._change(task, partial(claims.block, token=claim, reason=reason))
 
     @command("task show", READS, "Show one task", _ID, example="1", text=text.shown)
     def show(self, task: str | int) -> Task:
@@ -288,12 +292,11 @@ class TaskApi(Group):
         Raises `BadInput` as `add` does, and if the needs would form a cycle. Raises `Refused` if the caller is neither
         its creator nor a person, if it is finished, or if it is claimed and its holder could not claim it as edited.
         """
-        given = adding.Edit(title, body, assign=assign)
-        if needs is not None:
-            given = given.replace(needs=_ids(needs))
-        if paths is not None:
-            given = given.replace(paths=tuple(filter(None, as_tuple(paths))))
-        return self._change(task, lambda board, actor, found: adding.edit(board, actor, found, given), for_scripts=True)
+        given: dict[str, object] = {"title": title, "assign": assign, "body": body}
+        given["needs"] = None if needs is None else _ids(needs)
+        given["paths"] = None if paths is None else tuple(filter(None, as_tuple(paths)))
+        given = {key: value for key, value in given.items() if value is not None}
+        return self._change(task, partial(changing.edit, given=given), for_scripts=True)
 
     @command(
         "task import",
@@ -328,7 +331,7 @@ class TaskApi(Group):
 
         Raises `LeaseLost` if the caller does not hold it, and `Refused` if its budget is spent.
         """
-        return self._change(task, lambda board, actor, found: claims.renew(board, actor, found, claim))
+        return self._change(task, partial(claims.renew, token=claim))
 
     @command(
         "task check",
@@ -370,10 +373,10 @@ class TaskApi(Group):
         Raises `BadInput` without an amount, and `LeaseLost` if the caller does not hold the task. An amount that
         exceeds the budget raises `Refused`, and the task is then exhausted.
         """
-        amounts = claims.check_usage(tokens, cost)
-        return self._change(
-            task, lambda board, actor, found: claims.add_usage(board, actor, found, claim, amounts, key)
-        )
+        if tokens is None and cost is None:
+            raise BadInput("Nothing to report. Give --tokens N or --cost N.")
+        amounts = claims.check_amounts({name: used for name, used in (("tokens", tokens), ("cost", cost)) if used})
+        return self._change(task, partial(claims.add_usage, token=claim, amounts=amounts, key=key))
 
     if TYPE_CHECKING:
 
@@ -403,7 +406,7 @@ class TaskApi(Group):
         """
         check_body(body)
         refuse_approval_codes(body)
-        return self._change_each(task, lambda board, actor, found: reopening.retry(board, actor, found, body))
+        return self._change_each(task, partial(changing.retry, feedback=body))
 
     if TYPE_CHECKING:
 
@@ -430,8 +433,7 @@ class TaskApi(Group):
 
         Raises `Refused` if the caller is neither its creator nor a person, or if its work has landed.
         """
-        reason = claims.check_reason(reason)
-        return self._change_each(task, lambda board, actor, found: reopening.cancel(board, actor, found, reason))
+        return self._change_each(task, partial(changing.cancel, reason=claims.check_reason(reason)))
 
     def _change(self, task: str | int, change: Change, *, for_scripts: bool = False) -> Task:
         return self._change_all((str(task),), change, for_scripts)[0]

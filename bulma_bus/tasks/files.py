@@ -66,6 +66,8 @@ class TaskFile:
     job_holder = Key()  # who held it when that job began; empty once the job is over
     edited = Key()  # set if it was edited after that job took its text
     question = Key()  # what that job waits for the user to answer
+    asked = Key()  # the ids of its holders' questions to the user that name no task, and so are not on its thread
+    artifacts = Key()  # the ids of those that it was completed with
     caveat = Key()  # what to know before relying on its work, such as `waived`
     # The rest are for a task that `run` works on.
     branch_start = Key()  # the commit at which its branch began
@@ -170,26 +172,20 @@ class Notice(Frozen):
     is_result: bool = False
 
 
-class DroppedJob(Frozen):
-    """A job that has lost its task, and is aborted in the same commit."""
-
-    task: str
-    job: str
-    checkout: str
-    why: str  # what happened to the task
-
-
 class TaskBoard:
-    def __init__(self, tx: Transaction) -> None:
+    def __init__(self, tx: Transaction, *, ignores_case: bool = False) -> None:
         self.tx = tx
         self.records = Records(tx, tx.location.project.bus / FOLDER, "task")
         self.notices: list[Notice] = []
-        self.dropped_jobs: list[DroppedJob] = []
-        self.ignores_case = False  # whether the caller's disk is known to
+        self.dropped_jobs: dict[str, str] = {}  # by id, what happened to each task whose job this commit aborts
+        self.ignores_case = ignores_case  # whether the caller's disk is known to
         self._files: dict[str, TaskFile | None] = {}
         self._shared: dict[str, TaskFile] = {}  # from `_open_tasks`
 
     def get(self, given: str) -> TaskFile:
+        """The task that a caller names, in a copy that may be changed."""
+        if task := self._files.get(given):
+            return task
         document = self.records.get(given)
         task = self._files.get(document.path.stem) or TaskFile(document, self.records)
         self._files[task.id] = task
@@ -249,8 +245,9 @@ class TaskBoard:
         return BLOCKED if task.id in self._stopped_by else WAITING
 
     def waits_on(self, task: TaskFile) -> tuple[str, ...]:
-        if task.status != OPEN or not task.needs:
-            return ()
+        return self.unmet(task) if task.status == OPEN and task.needs else ()
+
+    def unmet(self, task: TaskFile) -> tuple[str, ...]:
         return tuple(need for need in task.needs if not ((found := self.find(need)) and found.status == COMPLETED))
 
     def stopped_by(self, task: TaskFile) -> str | None:
@@ -317,17 +314,20 @@ class TaskBoard:
         return task.spent | {"seconds": task.spent["seconds"] + int(running)}
 
     def save(self, task: TaskFile) -> None:
-        document, finished = task.document, task.status in FINISHED
+        document = task.document
         written = {"status": task.status, "holder": task.holder}
         written |= {f"spent_{key}": f"{used:.12g}" for key, used in task.spent.items() if used}
         document.update({key: value for key, value in written.items() if document.get(key) != value})
-        if finished and not task.finished_at:
+        if task.status in FINISHED and not task.finished_at:
             task.finished_at = stamp(self.tx.now)
-            log_finish(self.records, task.id)
+            self.tx.append(self.records.folder / FINISH_LOG, f"{task.finished_at} {task.id}")
         self.records.file(document, finished=task.status in SETTLED)
         self._files[task.id] = task
         for derived in ("live", "_stopped_by"):
             self.__dict__.pop(derived, None)
+
+    def tell(self, to: str, task: TaskFile, text: str) -> None:
+        self.notices.append(Notice(to, text, task.id))
 
     def result_path(self, task_id: str) -> Path:
         return self.records.folder / "results" / f"{task_id}.md"
@@ -397,10 +397,6 @@ def _open_tasks(folder: Path) -> dict[str, tuple[Signature, TaskFile]]:
 # The log of finished tasks
 
 
-def log_finish(records: Records, task: str) -> None:
-    records.tx.append(records.folder / FINISH_LOG, f"{stamp(records.tx.now)} {task}")
-
-
 def finished_since(records: Records, moment: float) -> list[Path]:
     """The files of the tasks that may have finished since `moment`."""
     tasks, older = set(), 0
@@ -413,15 +409,10 @@ def finished_since(records: Records, moment: float) -> list[Path]:
         elif (older := older + 1) > OLDER_PASSED:
             break
     paths = set(filter(None, map(records.find, tasks)))
-    return sorted(paths if older else paths | _changed_since(records, moment))
-
-
-def _changed_since(records: Records, moment: float) -> set[Path]:
-    """For a log that does not reach back far enough, as when it was deleted."""
     modified = records.tx.modified
-    if (modified(records.finished) or 0) < moment:
-        return set()
-    return {path for path in records.paths(finished=True) if (modified(path) or 0) >= moment}
+    if not older and (modified(records.finished) or 0) >= moment:  # the log does not reach back, as if it was deleted
+        paths |= {path for path in records.paths(finished=True) if (modified(path) or 0) >= moment}
+    return sorted(paths)
 
 
 # The user's answers
@@ -446,39 +437,25 @@ def add_answer(
 
 def keep_reason(board: TaskBoard, task: TaskFile) -> None:
     """A blocked task is reopened. Its next holder should know what stopped the last, even if nobody answered."""
-    if task.reason and as_kept(task.reason) not in (each.question for each in _exchanges(board, task)):
+    if task.reason and as_kept(task.reason) not in (each.question for each in exchanges(board, task)):
         _answer_records(board, task).create({"created_at": stamp(board.tx.now), "question": as_kept(task.reason)}, "")
-
-
-def note_mail(board: TaskBoard, task: TaskFile, message_id: str) -> None:
-    """Its holder has asked the user something without naming a task, so the message is not on the task's thread."""
-    task.document.set("asked", ",".join([*noted_mail(task), message_id]))
-    board.save(task)
-
-
-def noted_mail(task: TaskFile) -> list[str]:
-    return task.document.names("asked")
 
 
 def answers_of(board: TaskBoard, task: TaskFile) -> tuple[TaskAnswer, ...]:
     """Oldest first."""
-    return tuple(each for each in _exchanges(board, task) if each.text.strip())
+    return tuple(each for each in exchanges(board, task) if each.text.strip())
 
 
-def earlier_reasons(board: TaskBoard, task: TaskFile) -> list[str]:
-    """Why it was blocked before, each time that it was reopened without an answer."""
-    return [each.question for each in _exchanges(board, task) if not each.text.strip()]
-
-
-def as_kept(question: str) -> str:
-    return question.strip()[:QUESTION_KEPT]
-
-
-def _exchanges(board: TaskBoard, task: TaskFile) -> list[TaskAnswer]:
+def exchanges(board: TaskBoard, task: TaskFile) -> list[TaskAnswer]:
+    """The answers; and with no text, why it was blocked each time that it was reopened without one."""
     return [
         TaskAnswer(each.get("created_at"), each.get("question"), each.body, each.name("by") != "user", each.get("item"))
         for each in _answer_records(board, task).documents()
     ]
+
+
+def as_kept(question: str) -> str:
+    return question.strip()[:QUESTION_KEPT]
 
 
 def _answer_records(board: TaskBoard, task: TaskFile) -> Records:

@@ -74,18 +74,22 @@ def plan_of(title: str, body: str, needs: Sequence[str]) -> Plan:
 
 def import_(board: TaskBoard, actor: Actor, backlog: Backlog, key: str | None) -> Imported:
     receipts = _Receipts(board, backlog)
-    ids, done = receipts.tasks(), []
+    ids = receipts.tasks()
+    why_not = {item.name: item.why_not or BEFORE for item in backlog.items if item.why_not or item.name in ids}
 
     def add() -> str:
-        done.append(_add_new(board, actor, backlog, receipts, ids))
+        _add_new(board, actor, backlog, receipts, ids, why_not)
         return ",".join(ids.get(item.name, "") for item in backlog.items)
 
     content = jsonable({item.name: item.plan for item in backlog.items})
-    record, _ = once(board.tx, f"task {actor.name}", key, content, add)
-    if done:
-        return done[0]
-    first = {item.name: task for item, task in zip(backlog.items, record.split(","), strict=False) if task}
-    return _outcome(backlog, first, dict.fromkeys(first, BEFORE) | _not_in(backlog, first))
+    record, is_repeat = once(board.tx, f"task {actor.name}", key, content, add)
+    told = []
+    for item, task in zip(backlog.items, record.split(","), strict=False):
+        why = (BEFORE if task else item.why_not or "left out before") if is_repeat else why_not.get(item.name)
+        told.append(ImportedItem(item.name, item.plan.title, task or None, why))
+    added, left_out = tuple(each for each in told if not each.why), tuple(each for each in told if each.why)
+    already_done = not added and any(each.why == BEFORE for each in left_out)
+    return Imported({each.name: each.task for each in told if each.task}, already_done, added, left_out)
 
 
 def as_rehearsal(done: Imported) -> Imported:
@@ -94,13 +98,10 @@ def as_rehearsal(done: Imported) -> Imported:
     return done.replace(ids=earlier, added=tuple(each.replace(task=None) for each in done.added), dry_run=True)
 
 
-def _not_in(backlog: Backlog, ids: Mapping[str, str]) -> dict[str, str]:
-    return {item.name: item.why_not or "left out before" for item in backlog.items if item.name not in ids}
-
-
-def _add_new(board: TaskBoard, actor: Actor, backlog: Backlog, receipts: _Receipts, ids: dict[str, str]) -> Imported:
+def _add_new(
+    board: TaskBoard, actor: Actor, backlog: Backlog, receipts: _Receipts, ids: dict[str, str], why_not: dict[str, str]
+) -> None:
     """`ids` has the tasks of the items that were imported before, and gains the new ones."""
-    why_not = {item.name: item.why_not or BEFORE for item in backlog.items if item.why_not or item.name in ids}
     needs = _needs(board, backlog, receipts, ids, why_not)
     new = [item for item in backlog.items if item.name not in why_not]
     if len(new) > MAX_TASKS:
@@ -113,7 +114,6 @@ def _add_new(board: TaskBoard, actor: Actor, backlog: Backlog, receipts: _Receip
         except (BadInput, Refused) as error:
             raise type(error)(f"In the task {quoted(item.name, 40)}: {error}") from None
     receipts.add(new, ids)
-    return _outcome(backlog, ids, why_not)
 
 
 def _needs(
@@ -155,15 +155,6 @@ def _needs(
 def _on_the_board(board: TaskBoard, backlog: Backlog, need: str) -> str | None:
     task = board.records.id_from(need) if backlog.is_own else need
     return task if board.records.find(task) else None
-
-
-def _outcome(backlog: Backlog, ids: Mapping[str, str], why_not: Mapping[str, str]) -> Imported:
-    told = [
-        ImportedItem(each.name, each.plan.title, ids.get(each.name), why_not.get(each.name)) for each in backlog.items
-    ]
-    added, left_out = tuple(each for each in told if not each.why), tuple(each for each in told if each.why)
-    is_repeat = not added and any(each.why == BEFORE for each in left_out)
-    return Imported({each.name: each.task for each in told if each.task}, is_repeat, added, left_out)
 
 
 class _Receipt(Frozen):

@@ -8,82 +8,119 @@ or goes to someone else, is aborted.
 from __future__ import annotations
 
 from collections.abc import Iterable
-from pathlib import Path
 
-from bulma_bus.agents.identity import PERSON, Actor
+from bulma_bus.agents.identity import BUS, PERSON, Actor
 from bulma_bus.core import repository
 from bulma_bus.core.clock import stamp
-from bulma_bus.core.errors import DamagedFile
+from bulma_bus.core.errors import DamagedFile, Refused
 from bulma_bus.core.lease import HELD
 from bulma_bus.core.location import Checkout
-from bulma_bus.core.text import one_line, quoted
-from bulma_bus.handoff import answers, jobs, lap_caps, transitions, verdicts, waits
+from bulma_bus.core.text import check_body, one_line, quoted
+from bulma_bus.core.transaction import Transaction
+from bulma_bus.handoff import answers, jobs, lap_caps, requests, switching, transitions, verdicts, waits
+from bulma_bus.handoff.envelopes import Envelope
 from bulma_bus.handoff.files import HandOff, states_of
-from bulma_bus.handoff.graph import DONE_STATUSES
+from bulma_bus.handoff.graph import DONE_STATUSES, graph_name
 from bulma_bus.handoff.job_table import PAUSED, RUNNING, WORKER, Job
-from bulma_bus.tasks import acceptance, claims, files, story
+from bulma_bus.handoff.records import Hop
+from bulma_bus.handoff.requests import Request
+from bulma_bus.tasks import acceptance, claims, files, story, text
 from bulma_bus.tasks.files import CLAIMED, COMPLETED, OPEN, RUN_PREFIX, TaskBoard, TaskFile
+from bulma_bus.tasks.records import task_of
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bulma_bus.core.transaction import Transaction
-    from bulma_bus.handoff.envelopes import Envelope
-    from bulma_bus.tasks.files import DroppedJob
+# Finding a task's job
 
 
-def begin(board: TaskBoard, task: TaskFile, job: str, checkout: str) -> None:
-    task.job, task.job_checkout, task.job_holder = job, checkout, task.holder
+def handoff_of(board: TaskBoard, actor: Actor, task: TaskFile) -> HandOff:
+    """The home still holds a checkout's bus after its worktree is removed."""
+    tx, worktrees = board.tx, board.tx.location.worktrees()
+    found = next((each for each in worktrees if each.root.name == task.job_checkout), _checkout_of(tx, task))
+    if not _has_job(tx, found, task):
+        found = next((each for each in worktrees if _has_job(tx, each, task)), found)
+    return HandOff(tx, actor.replace(worker=False), found)
+
+
+def is_unfinished(handoff: HandOff, job: str) -> bool:
+    row = handoff.jobs.get(job)
+    return row is not None and (not row.finished or bool(verdicts.doubt(handoff, row)))
+
+
+def _is_in(task: TaskFile, handoff: HandOff) -> bool:
+    """Whether the task's job is that checkout's. A bus gets another folder when its checkout is moved."""
+    if task.job_checkout == handoff.checkout.root.name:
+        return True
+    tx = handoff.tx
+    return _has_job(tx, handoff.checkout, task) and not _has_job(tx, _checkout_of(tx, task), task)
+
+
+def _checkout_of(tx: Transaction, task: TaskFile) -> Checkout:
+    return Checkout(tx.location.home / task.job_checkout, None)
+
+
+def _has_job(tx: Transaction, checkout: Checkout, task: TaskFile) -> bool:
+    return tx.is_folder(checkout.bus / "jobs" / task.job)
+
+
+# Starting it
+
+
+def start(board: TaskBoard, task: TaskFile, handoff: HandOff, request: Request) -> Hop:
+    """Claim the task, and start its job."""
+    # The hand-off needs no name, so the bus holds the task for a caller who has none.
+    holder, folder = handoff.actor.replace(name=handoff.actor.name or BUS), str(handoff.checkout)
+    is_own = task.has_job and task.job_holder == holder.name
+    is_repeat = is_own and _is_in(task, handoff) and is_unfinished(handoff, task.job)
+    if is_own and not is_repeat:
+        there = handoff_of(board, holder, task)
+        if board.is_held(task) and is_unfinished(there, task.job):
+            raise Refused(f"{task.id} already has the job {task.job}, in another checkout. Continue:\n  {there.resume}")
+        claims.drop_job(board, task, "was started again")
+    claims.claim(board, holder, task, (folder, repository.commit_of(folder)))
+    if is_repeat:
+        return _started_already(task, handoff, request)
+    aborted = f"The earlier job of {task.id}, {task.job}, is aborted." if board.dropped_jobs else None
+    abort_dropped(board, handoff.actor, handoff)  # first, since such a job may be on this stack
+    job, body = _new_job(task, handoff, request), text.request(task_of(board, task), request.body)
+    check_body(body)
+    file = handoff.file(job)
+    file.task = ""  # an earlier attempt's
+    hop = switching.start(handoff, requests.for_start(handoff, request.replace(job=job, body=body)))
+    file.task, file.task_since = task.id, stamp(board.tx.now)
+    if file.document.get("aborted"):
+        file.document.set("aborted", "")
+    task.job, task.job_checkout, task.job_holder = job, handoff.checkout.root.name, task.holder
     task.edited = task.verdicts_told = ""
     board.save(task)
+    file.unattended = "yes" if acceptance.is_runs(task) else ""
+    return hop.replace(task_change=aborted)
 
 
-def note_question(board: TaskBoard, task: TaskFile, question: str) -> None:
-    """While its job waits for the user, a claim does not expire and spends no seconds. Then its lease starts afresh."""
-    if question != task.question:
-        task.spent, task.question = board.spent(task), question
-        if task.status == CLAIMED:
-            task.claimed_at = task.renewed_at = stamp(board.tx.now)
-        board.save(task)
+def _started_already(task: TaskFile, handoff: HandOff, request: Request) -> Hop:
+    graph = handoff.row(task.job, request.graph).kind
+    if graph_name(request.graph) != graph or (request.job or task.job).lower() != task.job.lower():
+        raise Refused(f"{task.id} already has the job {task.job}, started in {graph}. Continue:\n  {handoff.resume}")
+    opening = handoff.envelopes.read(handoff.file(task.job).request_path(graph))
+    return Hop(f"{graph} started", task.job, opening, already_done=True)
 
 
-def renew(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
-    """Any session may do a graph of the job, so this is done in the holder's name."""
-    if task.status == CLAIMED and not task.question:
-        claims.renew(board, _as_holder(actor, task), task, None)
+def _new_job(task: TaskFile, handoff: HandOff, request: Request) -> str:
+    """The id that is named, or else an unused one, so that each attempt has its own laps and its own story."""
+    if request.job:
+        job = handoff.spelling(request.job)
+        if is_unfinished(handoff, job) or handoff.has_frame(job):
+            raise Refused(f"The job {job} is under way, with another request. Choose a new id, or leave out --job.")
+        return job
+    workflow = handoff.workflows.for_new_job()
+    job = stem = f"{workflow.named(request.graph).prefix}-{task.id}"
+    number = 1
+    checkouts = (handoff, *handoff.neighbours())
+    while job == task.job or any(each.jobs.get(job) or each.tx.is_folder(each.file(job).folder) for each in checkouts):
+        number += 1
+        job = f"{stem}-{number}"
+    return job
 
 
-def extend(board: TaskBoard, task: TaskFile) -> None:
-    """Start the lease afresh for a job that is kept waiting. The time since its last renewal is not charged."""
-    if not board.is_held(task) and not claims.clash_with_others(board, task):
-        task.spent = board.spent(task)
-        task.claimed_at = task.renewed_at = stamp(board.tx.now)
-        board.save(task)
-
-
-def end_as_done(board: TaskBoard, task: TaskFile, result: str, commit: str) -> None:
-    """A budget that has run out exhausts the task, and does not keep the job from ending."""
-    try:
-        if acceptance.is_runs(task):
-            acceptance.hand_in(board, task, result, commit=commit)
-        else:
-            _release(task)
-            claims.keep_result(board, task, result, ())
-            claims.record_completion(board, task, result)
-    except claims.Overspent as overspent:
-        claims.exhaust(board, overspent)
-
-
-def block(board: TaskBoard, task: TaskFile, reason: str) -> None:
-    _release(task)
-    claims.record_block(board, task, reason)
-
-
-def _release(task: TaskFile) -> None:
-    task.holder, task.job_holder = task.job_holder, ""
-
-
-def _as_holder(actor: Actor, task: TaskFile) -> Actor:
-    return actor.replace(name=task.holder, session=task.session)
+# Following it
 
 
 def follow(board: TaskBoard, handoff: HandOff, job: str, *, moved: bool, caller: HandOff | None = None) -> str:
@@ -95,78 +132,206 @@ def follow(board: TaskBoard, handoff: HandOff, job: str, *, moved: bool, caller:
     task = board.find(task_id)
     if not (task and row and _is_served_by(task, handoff, job)):
         if row and not row.finished and moved and not (task and task.status == COMPLETED):
-            board.tx.warnings.append(
-                f"{job} no longer counts for {quoted(task_id)}. task show says what became of that task."
-            )
+            warning = f"{job} no longer counts for {quoted(task_id)}. task show says what became of that task."
+            board.tx.warnings.append(warning)
         return ""
     task = board.get(task.id)
     _copy_answers(board, task, handoff, job)
     _copy_verdicts(board, task, handoff, job)
     doubt = verdicts.doubt(handoff, row) if row.finished else ""
     if row.finished and not doubt:
+        _note_question(board, task, "")
         return _end(board, task, handoff, row, caller)
     if task.handed_in:  # the job was taken up again
         acceptance.withdraw(board, task)
     was_waiting = bool(task.question)
-    note_question(board, task, files.as_kept(doubt) or _question(handoff, job))
-    if moved and not was_waiting:
-        renew(board, handoff.actor, task)
+    _note_question(board, task, files.as_kept(doubt or _question(handoff, job)))
+    if moved and task.status == CLAIMED and not (was_waiting or task.question):
+        # Any session may do a graph of the job, so this is done in the holder's name.
+        claims.renew(board, handoff.actor.replace(name=task.holder, session=task.session), task, None)
     return ""
-
-
-def _is_served_by(task: TaskFile, handoff: HandOff, job: str) -> bool:
-    return task.has_job and task.status in (OPEN, CLAIMED) and task.job.lower() == job.lower() and is_in(task, handoff)
-
-
-def is_in(task: TaskFile, handoff: HandOff) -> bool:
-    """Whether the task's job is that checkout's. A bus gets another folder when its checkout is moved."""
-    if task.job_checkout == handoff.checkout.root.name:
-        return True
-    tx = handoff.tx
-    return _has_job(tx, handoff.checkout, task.job) and not _has_job(tx, _named(tx, task.job_checkout), task.job)
 
 
 def catch_up(board: TaskBoard, actor: Actor, tasks: Iterable[TaskFile]) -> None:
     """Follow jobs that were changed in another way than by a hop: by hand, or by a refusal that left a record."""
     for task in [each for each in tasks if each.has_job]:
         try:
-            handoff = handoff_of(board, actor, task.job_checkout, task.job)
+            handoff = handoff_of(board, actor, task)
             if handoff.jobs.get(task.job):
                 follow(board, handoff, task.job, moved=False)
                 _keep_in_queue(board, handoff, board.get(task.id))
             else:
-                note_question(board, board.get(task.id), "")
+                _note_question(board, board.get(task.id), "")
         except DamagedFile as error:  # the other tasks do not depend on that file
             board.tx.warnings.append(str(error))
+
+
+def _is_served_by(task: TaskFile, handoff: HandOff, job: str) -> bool:
+    return task.has_job and task.status in (OPEN, CLAIMED) and task.job.lower() == job.lower() and _is_in(task, handoff)
+
+
+def _question(handoff: HandOff, job: str) -> str:
+    asked = [state.question for state in states_of(handoff, job) if state.question]
+    if graph := lap_caps.capped(handoff, job):
+        asked.append(lap_caps.cap_question(handoff, job, graph))
+    return asked[0] if asked else ""
+
+
+def _note_question(board: TaskBoard, task: TaskFile, question: str) -> None:
+    """While its job waits for the user, a claim does not expire and spends no seconds. Then its lease starts afresh."""
+    if question != task.question:
+        if task.status == CLAIMED:
+            claims.restart_lease(board, task)
+        task.question = question
+        board.save(task)
+
+
+def _copy_answers(board: TaskBoard, task: TaskFile, handoff: HandOff, job: str) -> None:
+    """The task outlasts the job's worktree, and its next job may be in another."""
+    if given := answers.answers(handoff, job):
+        known = {(each.at, each.question, each.text) for each in files.answers_of(board, task)}
+        for each in given:
+            if (each.at, files.as_kept(each.question), each.text) not in known:
+                asked, said = each.question, each.text
+                files.add_answer(board, task, question=asked, text=said, relayed=each.relayed, item=job, at=each.at)
+
+
+def _copy_verdicts(board: TaskBoard, task: TaskFile, handoff: HandOff, job: str) -> None:
+    endings, workflow = handoff.file(job).endings(), handoff.workflow_of(job)
+    for each in endings[int(task.document.number("verdicts_told")) :]:
+        if each.graph in workflow and workflow.is_judging(each.graph) and workflow[each.graph].is_verdict(each.status):
+            step = story.TaskStep(story.VERDICT, graph=each.graph, commit=each.sha, text=each.status)
+            story.add(board, task.id, step)
+            task.verdicts_told = str(len(endings))
+            board.save(task)
+
+
+def _keep_in_queue(board: TaskBoard, handoff: HandOff, task: TaskFile) -> None:
+    """A job that waits for the QA slot behind a live claim cannot move, so its silence proves nothing."""
+    is_behind = task.job in handoff.slot.waiting and (handoff.slot.condition() == HELD or waits.live_elsewhere(handoff))
+    if is_behind and task.status == CLAIMED and not board.is_held(task) and not claims.clash_with_others(board, task):
+        claims.restart_lease(board, task)
+        board.save(task)
+
+
+# Its ending
+
+
+def _end(board: TaskBoard, task: TaskFile, handoff: HandOff, row: Job, caller: HandOff | None) -> str:
+    """A budget that has run out exhausts the task, and does not keep the job from ending."""
+    result = _final_result(handoff, row)
+    task.branch = task.branch or _branch(handoff, row, result)
+    account, is_runs = _account(handoff, row, result), acceptance.is_runs(task)
+    if row.status not in DONE_STATUSES:
+        _take_from_job(task)
+        claims.record_block(board, task, _as_reason(account, row.id))
+        return f"{task.id} is blocked. Once that is put right, task retry {task.id} reopens it."
+    handed_in = f"{task.id} is handed in, for run to accept."
+    if task.handed_in:
+        return handed_in
+    if is_runs:
+        _check_acceptable(board, task, handoff, row, caller)
+    file = handoff.file(row.id)
+    file.outcome, file.marked = row.status, ""  # so that a later commit casts no doubt on a row set by hand
+    file.save()
+    task.caveat = verdicts.caveat(handoff, row.id)
+    try:
+        if is_runs:
+            commit = (result and result.get("sha")) or (task.worktree and repository.commit_of(task.worktree))
+            acceptance.hand_in(board, task, account, commit=commit)
+            return handed_in
+        _take_from_job(task)
+        claims.keep_result(board, task, account)
+    except claims.Overspent as overspent:
+        claims.exhaust(board, overspent)
+        return f"{task.id} is exhausted: {one_line(task.reason)}. Its result is kept."
+    opened = claims.complete(board, task)
+    caveat = f" ({task.caveat})" if task.caveat else ""
+    return f"{task.id} is completed{caveat}." + (f" Now open: {', '.join(opened)}" if opened else "")
+
+
+def _take_from_job(task: TaskFile) -> None:
+    """So that it ends in the name of whoever began the job, and has no job left to abort."""
+    task.holder, task.job_holder = task.job_holder, ""
+
+
+def _check_acceptable(board: TaskBoard, task: TaskFile, handoff: HandOff, row: Job, caller: HandOff | None) -> None:
+    """Refuse the agent's command that ends the job, if `run` would send its task back."""
+    if (first := handoff.workflow_of(row.id).graphs.get(row.kind)) and first.passes and not first.delivers:
+        task.no_change = "yes"  # a job such as a review is not there to make commits
+    if caller and caller.may_ask_git and caller.actor.trust != PERSON and row.id in handoff.jobs.changed:
+        found = caller.ask_git(acceptance.look_as_agent, acceptance.branch_of(board, task))
+        acceptance.check(board, caller.actor, task, found)
+
+
+def _final_result(handoff: HandOff, row: Job) -> Envelope | None:
+    """The result that ended the job. There is none if it was aborted, or its row was set."""
+    file = handoff.file(row.id)
+    paths = [file.result_path(each.graph) for each in file.verdicts()[-1:]]
+    if row.lane == WORKER:
+        paths.append(file.worker_result)
+    for result in filter(None, map(handoff.envelopes.read, paths)):
+        if not result.to and result.get("created_at") >= file.task_since and not file.document.get("aborted"):
+            return result
+    return None
+
+
+def _account(handoff: HandOff, row: Job, result: Envelope | None) -> str:
+    """The task's result, or why it is blocked."""
+    if result is None:
+        if reason := handoff.file(row.id).document.get("aborted"):
+            return f"Its job {row.id} was aborted: {reason}"
+        return f"Its job {row.id} was set to {row.status}."
+    verdict, said = result.get("verdict") or result.status, handoff.envelopes.text(result)
+    if verdict.lower() == row.status and said.strip():
+        return said
+    ending = f"Its job {row.id} ended with {quoted(verdict, 40)} from {result.sender}."
+    return f"{ending}\n\n{said}" if said.strip() else ending
+
+
+def _as_reason(reason: str, job: str) -> str:
+    rest = f"\n(cut; job show {job} has the rest)"
+    if len(reason) <= claims.MAX_REASON:
+        return reason.strip()
+    return reason[: claims.MAX_REASON - len(rest)].strip() + rest
+
+
+def _branch(handoff: HandOff, row: Job, result: Envelope | None) -> str:
+    """A job is often started on main and then gets its branch, so what is checked out outranks its request."""
+    folder = row.worktree or handoff.checkout.path
+    checked_out = repository.branch_of(str(folder)) if folder else ""
+    return handoff.file(row.id).branch or checked_out or (result.get("branch") if result else "")
+
+
+# When the task changes its job
 
 
 def abort_dropped(board: TaskBoard, actor: Actor, here: HandOff | None) -> None:
     """`here` is a hand-off that the caller has open and will save, which must not be opened twice."""
     while board.dropped_jobs:
-        dropped = board.dropped_jobs.pop()
+        task_id, why = board.dropped_jobs.popitem()
+        task = board.get(task_id)
         try:
-            handoff = handoff_of(board, actor, dropped.checkout, dropped.job)
+            handoff = handoff_of(board, actor, task)
             opened = {each.bus: each for each in (here, *here.neighbours())} if here else {}
-            if handoff.bus in opened:
-                _abort(dropped, opened[handoff.bus])
-            else:
-                _abort(dropped, handoff)
+            _abort(opened.get(handoff.bus, handoff), task, why)
+            if handoff.bus not in opened:
                 transitions.save_all(handoff)
         except DamagedFile as error:
-            board.tx.warnings.append(f"The job {dropped.job} could not be aborted. {error}")
+            board.tx.warnings.append(f"The job {task.job} could not be aborted. {error}")
 
 
-def _abort(dropped: DroppedJob, handoff: HandOff) -> None:
-    row = handoff.jobs.get(dropped.job)
-    if row and handoff.file(row.id).task == dropped.task:
+def _abort(handoff: HandOff, task: TaskFile, why: str) -> None:
+    row = handoff.jobs.get(task.job)
+    if row and handoff.file(row.id).task == task.id:
         if row.status in DONE_STATUSES:  # it was not accepted, or not believed, and must not be shown as done
             handoff.jobs.put(row.id, status=PAUSED)
-        jobs.abort(handoff, row.id, f"{dropped.task} {dropped.why}")
+        jobs.abort(handoff, row.id, f"{task.id} {why}")
 
 
 def reopen(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
     """Take the job of a task that is sent back to the graph that made its commits, if that job has handed it in."""
-    handoff = handoff_of(board, actor, task.job_checkout, task.job)
+    handoff = handoff_of(board, actor, task)
     if not ((row := handoff.jobs.get(task.job)) and row.status in DONE_STATUSES):
         return
     task.job_holder = RUN_PREFIX + acceptance.name_for(task.id)
@@ -191,132 +356,3 @@ def _author(handoff: HandOff, task: TaskFile) -> str:
             found = graph.name
         before = ending.sha or before
     return found
-
-
-def handoff_of(board: TaskBoard, actor: Actor, checkout: str, job: str) -> HandOff:
-    """`checkout` is its folder's name under the home, which still holds its bus after a worktree is removed."""
-    tx, worktrees = board.tx, board.tx.location.worktrees()
-    found = next((each for each in worktrees if each.root.name == checkout), _named(tx, checkout))
-    if not _has_job(tx, found, job):
-        found = next((each for each in worktrees if _has_job(tx, each, job)), found)
-    return HandOff(tx, actor.replace(worker=False), found)
-
-
-def _named(tx: Transaction, checkout: str) -> Checkout:
-    return Checkout(tx.location.home / checkout, None)
-
-
-def _has_job(tx: Transaction, checkout: Checkout, job: str) -> bool:
-    return tx.is_folder(checkout.bus / "jobs" / job)
-
-
-def is_unfinished(handoff: HandOff, job: str) -> bool:
-    row = handoff.jobs.get(job)
-    return row is not None and (not row.finished or bool(verdicts.doubt(handoff, row)))
-
-
-def _question(handoff: HandOff, job: str) -> str:
-    asked = [state.question for state in states_of(handoff, job) if state.question]
-    if graph := lap_caps.capped(handoff, job):
-        asked.append(lap_caps.cap_question(handoff, job, graph))
-    return files.as_kept(asked[0]) if asked else ""
-
-
-def _copy_answers(board: TaskBoard, task: TaskFile, handoff: HandOff, job: str) -> None:
-    """The task outlasts the job's worktree, and its next job may be in another."""
-    if given := answers.answers(handoff, job):
-        known = {(each.at, each.question, each.text) for each in files.answers_of(board, task)}
-        for each in given:
-            if (each.at, files.as_kept(each.question), each.text) not in known:
-                question, text = each.question, each.text
-                files.add_answer(board, task, question=question, text=text, relayed=each.relayed, item=job, at=each.at)
-
-
-def _copy_verdicts(board: TaskBoard, task: TaskFile, handoff: HandOff, job: str) -> None:
-    endings, workflow = handoff.file(job).endings(), handoff.workflow_of(job)
-    for each in endings[int(task.document.number("verdicts_told")) :]:
-        if each.graph in workflow and workflow.is_judging(each.graph) and workflow[each.graph].is_verdict(each.status):
-            step = story.TaskStep(story.VERDICT, graph=each.graph, commit=each.sha, text=each.status)
-            story.add(board, task.id, step)
-            task.verdicts_told = str(len(endings))
-            board.save(task)
-
-
-def _keep_in_queue(board: TaskBoard, handoff: HandOff, task: TaskFile) -> None:
-    """A job that waits for the QA slot behind a live claim cannot move, so its silence proves nothing."""
-    is_behind = task.job in handoff.slot.waiting and (handoff.slot.condition() == HELD or waits.live_elsewhere(handoff))
-    if is_behind and task.status == CLAIMED:
-        extend(board, task)
-
-
-def _end(board: TaskBoard, task: TaskFile, handoff: HandOff, row: Job, caller: HandOff | None) -> str:
-    result = _final_result(handoff, row)
-    task.branch = task.branch or _branch(handoff, row, result)
-    account = _account(handoff, row, result)
-    if row.status not in DONE_STATUSES:
-        block(board, task, _cut(account, row.id))
-        return f"{task.id} is blocked. Once that is put right, task retry {task.id} reopens it."
-    if not task.handed_in:
-        if acceptance.is_runs(task):
-            _check_acceptable(board, task, handoff, row, caller)
-        file = handoff.file(row.id)
-        file.outcome, file.marked = row.status, ""  # so that a later commit casts no doubt on a row set by hand
-        file.save()
-        task.caveat = verdicts.caveat(handoff, row.id)
-        commit = (result.get("sha") if result else "") or (repository.commit_of(task.worktree) if task.worktree else "")
-        end_as_done(board, task, account, commit)
-    if task.handed_in:
-        return f"{task.id} is handed in, for run to accept."
-    if task.status != COMPLETED:
-        return f"{task.id} is exhausted: {one_line(task.reason)}. Its result is kept."
-    opened = claims.open_dependents(board, task)
-    caveat = f" ({task.caveat})" if task.caveat else ""
-    return f"{task.id} is completed{caveat}." + (f" Now open: {', '.join(opened)}" if opened else "")
-
-
-def _check_acceptable(board: TaskBoard, task: TaskFile, handoff: HandOff, row: Job, caller: HandOff | None) -> None:
-    """Refuse the agent's command that ends the job, if `run` would send its task back."""
-    if (first := handoff.workflow_of(row.id).graphs.get(row.kind)) and first.passes and not first.delivers:
-        task.no_change = "yes"  # a job such as a review is not there to make commits
-    if caller and caller.may_ask_git and caller.actor.trust != PERSON and row.id in handoff.jobs.changed:
-        found = caller.ask_git(acceptance.look_as_agent, acceptance.branch_of(board, task))
-        acceptance.check(board, caller.actor, task, found)
-
-
-def _final_result(handoff: HandOff, row: Job) -> Envelope | None:
-    """The result that ended the job. There is none if it was aborted, or its row was set."""
-    file = handoff.file(row.id)
-    paths: list[Path] = [file.result_path(each.graph) for each in file.verdicts()[-1:]]
-    if row.lane == WORKER:
-        paths.append(handoff.file(row.id).worker_result)
-    for result in filter(None, map(handoff.envelopes.read, paths)):
-        if not result.to and result.get("created_at") >= file.task_since and not file.document.get("aborted"):
-            return result
-    return None
-
-
-def _account(handoff: HandOff, row: Job, result: Envelope | None) -> str:
-    """The task's result, or why it is blocked."""
-    if result is None:
-        if reason := handoff.file(row.id).document.get("aborted"):
-            return f"Its job {row.id} was aborted: {reason}"
-        return f"Its job {row.id} was set to {row.status}."
-    verdict, text = result.get("verdict") or result.status, handoff.envelopes.text(result)
-    if verdict.lower() == row.status and text.strip():
-        return text
-    ending = f"Its job {row.id} ended with {quoted(verdict, 40)} from {result.sender}."
-    return f"{ending}\n\n{text}" if text.strip() else ending
-
-
-def _cut(reason: str, job: str) -> str:
-    rest = f"\n(cut; job show {job} has the rest)"
-    if len(reason) <= claims.MAX_REASON:
-        return reason.strip()
-    return reason[: claims.MAX_REASON - len(rest)].strip() + rest
-
-
-def _branch(handoff: HandOff, row: Job, result: Envelope | None) -> str:
-    """A job is often started on main and then gets its branch, so what is checked out outranks its request."""
-    folder = row.worktree or handoff.checkout.path
-    checked_out = repository.branch_of(str(folder)) if folder else ""
-    return handoff.file(row.id).branch or checked_out or (result.get("branch") if result else "")

@@ -35,7 +35,7 @@ class PathCheck(Frozen):
 def check_path(location: Location, given: str) -> str:
     path, shown = given.strip(), one_line(given, 80)
     if os.path.isabs(path):
-        path = _from_the_top(location, os.path.realpath(path))
+        path = _from_the_top(location, path)
     parts = _parts(path)
     if not path or os.pardir in parts or one_line(path, 1000) != " ".join(path.split()):
         raise BadInput(f"'{shown}' is not a path in this repository. Give it from the top, as in src/api.")
@@ -80,24 +80,14 @@ class PathIndex(Generic[T]):
         return [parts[:length] for length in range(len(parts) + 1)]
 
 
-def outside(paths: Sequence[str], files: Iterable[str], *, ignore_case: bool) -> tuple[str, ...]:
-    allowed = PathIndex(((path, None) for path in paths), ignore_case=ignore_case)
-    return tuple(file for file in files if paths and not allowed.covering(file))
-
-
 def overlap(ours: Iterable[str], theirs: Iterable[str], *, ignore_case: bool = False) -> bool:
     index = PathIndex(((path, None) for path in ours), ignore_case=ignore_case)
     return any(map(index.overlapping, theirs))
 
 
-def in_repository(location: Location, absolute: str) -> str | None:
-    """The same path from the top of its worktree; None if it lies in none."""
-    path = _from_the_top(location, os.path.realpath(absolute))
-    return None if path == os.pardir else path
-
-
-def _from_the_top(location: Location, real: str) -> str:
+def _from_the_top(location: Location, absolute: str) -> str:
     """Relative to the innermost worktree that holds it, and `..` if none does."""
+    real = os.path.realpath(absolute)
     relative = (os.path.relpath(real, each.path) for each in location.worktrees() if each.path)
     return min((each for each in relative if os.pardir not in each.split(os.sep)), key=len, default=os.pardir)
 
@@ -132,15 +122,20 @@ def foreign_edits(board: TaskBoard, held: Sequence[TaskFile], files: Iterable[st
     """Of these absolute paths, the ones that lie inside the claims on `held`."""
     index, found = paths_of(board, held), []
     for absolute in dict.fromkeys(files):
-        file = in_repository(board.tx.location, absolute)
-        if file and (entry := index.covering(file)):
+        file = _from_the_top(board.tx.location, absolute)
+        if file != os.pardir and (entry := index.covering(file)):
             found.append(ForeignEdit(file, entry[1].holder, entry[1].id))
     return tuple(found)
 
 
-def sharing_checkout(board: TaskBoard, own: TaskFile, folder: str) -> list[TaskFile]:
-    """The tasks that others have worked on in `folder` during the claim on `own`. Their changes outlast their end."""
+def claimed_beside(board: TaskBoard, own: TaskFile, folder: str, files: Iterable[str]) -> dict[str, str]:
+    """Those of `files` that other agents have claimed in `folder` during the claim on `own`, each with that agent.
+
+    A task that has ended counts too, as its changes are still there.
+    """
     since = parse_time(own.claimed_at) or 0
     recent = (path for path in board.records.paths(finished=True) if (board.tx.modified(path) or 0) >= since - 1)
     ended = [task for task in map(board.read, recent) if task and (parse_time(task.finished_at) or since) >= since]
-    return [task for task in (*board.live, *ended) if task.worktree == folder and task.holder not in ("", own.holder)]
+    others = [task for task in (*board.live, *ended) if task.worktree == folder and task.holder not in ("", own.holder)]
+    theirs = paths_of(board, others)
+    return {file: entry[1].holder for file in files if (entry := theirs.covering(file))}

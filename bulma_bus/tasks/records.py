@@ -11,7 +11,6 @@ from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.names import is_name
 from bulma_bus.core.text import Step, did_you_mean, one_line
-from bulma_bus.core.transaction import Transaction
 from bulma_bus.mail import files as mail_files
 from bulma_bus.mail.files import Mailbox, Message
 from bulma_bus.tasks import files
@@ -30,8 +29,6 @@ from bulma_bus.tasks.files import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from typing import Any
-
     from bulma_bus.tasks.story import TaskStep
 
 SHOWN = 8
@@ -110,43 +107,9 @@ class TaskSummary(Frozen):
 # One task
 
 
-def check_state(given: str | None) -> str:
-    """The state that a caller wants listed; empty for any."""
-    state = (given or "").lower()
-    state = SYNONYMS.get(state, state)
-    if state and state not in STATES:
-        raise BadInput(f"'{one_line(state, 40)}' is not a state. {did_you_mean(state, STATES)}")
-    return state
-
-
-def tasks_of(tx: Transaction, state: str, with_finished: bool) -> tuple[Task, ...]:
-    board = TaskBoard(tx)
-    tasks = board.everything() if with_finished else board.live
-    return tuple(task_of(board, task, whole=False) for task in tasks if not state or board.state(task) == state)
-
-
 def task_of(board: TaskBoard, task: TaskFile, viewer: Actor | None = None, *, whole: bool = True) -> Task:
     """Unless it is `whole`, only its own file is read."""
-    found = _from_own_file(board, task)
-    if viewer:
-        found = found.replace(next=_steps(task, viewer))
-    if whole:
-        found = found.replace(result=board.result(task), **_from_other_files(board, task))
-    return found
-
-
-def _is_expired(board: TaskBoard, task: TaskFile) -> bool:
-    return task.status == CLAIMED and not board.is_held(task)
-
-
-def _spent(board: TaskBoard, task: TaskFile) -> dict[str, float | None]:
-    unknown = ("tokens", "cost") if task.branch_start else ()
-    spent = {key: int(used) if used == int(used) else used for key, used in board.spent(task).items()}
-    return {key: None if key in unknown and not used else used for key, used in spent.items()}
-
-
-def _from_own_file(board: TaskBoard, task: TaskFile) -> Task:
-    return Task(
+    found = Task(
         task.id,
         task.title,
         board.state(task),
@@ -165,11 +128,12 @@ def _from_own_file(board: TaskBoard, task: TaskFile) -> Task:
         task.created_at,
         task.finished_at or None,
         task.document.body,
-        None,
+        board.result(task) if whole else None,
+        next=_steps(task, viewer) if viewer else (),
         job=task.job or None,
         branch=task.branch or None,
         waits_for_user=task.waits_for_user,
-        aborted_job=next((each.job for each in board.dropped_jobs if each.task == task.id), None),
+        aborted_job=task.job if task.id in board.dropped_jobs else None,
         handed_in=bool(task.handed_in),
         sent_back=task.sent_back or None,
         caveat=(task.caveat or None) if task.status == COMPLETED else None,
@@ -177,14 +141,42 @@ def _from_own_file(board: TaskBoard, task: TaskFile) -> Task:
         checked=bool(task.checked),
         landed_on=task.onto if task.landed else None,
     )
-
-
-def _from_other_files(board: TaskBoard, task: TaskFile) -> dict[str, Any]:
-    """The fields of `Task` that take other files than its own."""
+    if not whole:
+        return found
     from bulma_bus.tasks import story
 
-    given = list(files.answers_of(board, task))
-    asked = files.earlier_reasons(board, task)
+    answers, questions = _answers_and_questions(board, task)
+    needed = tuple(_prerequisite(board, need) for need in task.needs)
+    steps = story.steps_of(board, task.id)
+    return found.replace(prerequisites=needed, answers=answers, questions=questions, story=steps)
+
+
+def _is_expired(board: TaskBoard, task: TaskFile) -> bool:
+    return task.status == CLAIMED and not board.is_held(task)
+
+
+def _spent(board: TaskBoard, task: TaskFile) -> dict[str, float | None]:
+    unknown = ("tokens", "cost") if task.branch_start else ()
+    spent = {key: int(used) if used == int(used) else used for key, used in board.spent(task).items()}
+    return {key: None if key in unknown and not used else used for key, used in spent.items()}
+
+
+def _steps(task: TaskFile, viewer: Actor) -> tuple[Step, ...]:
+    if task.status != CLAIMED or task.holder != viewer.name or task.handed_in:
+        return ()
+    if task.has_job:
+        return (Step(f"Its job {task.job} completes or blocks {task.id} when it ends", ()),)
+    own = (task.id, "--claim", task.claim) if task.claim else (task.id,)
+    return (
+        Step(f"When {task.id} is complete (--body-file PATH adds the result)", (viewer.command("task", "done", *own),)),
+        Step(f"If it cannot be, run task block {task.id} with the reason", ()),
+    )
+
+
+def _answers_and_questions(board: TaskBoard, task: TaskFile) -> tuple[tuple[TaskAnswer, ...], tuple[str, ...]]:
+    kept = files.exchanges(board, task)
+    given = [each for each in kept if each.text.strip()]
+    asked = [each.question for each in kept if not each.text.strip()]
     for question, replies in _mail_for_user(board, task):
         recorded = {(each.at, each.text.strip()) for each in given}
         given += [_answer(question, each) for each in replies if (each.created_at, each.body.strip()) not in recorded]
@@ -193,12 +185,7 @@ def _from_other_files(board: TaskBoard, task: TaskFile) -> dict[str, Any]:
     answered = {each.question for each in given}
     questions = [each for each in map(files.as_kept, asked) if each not in answered]
     questions += filter(None, (task.question, task.reason if task.status == BLOCKED else ""))
-    return {
-        "prerequisites": tuple(_prerequisite(board, need) for need in task.needs),
-        "answers": tuple(sorted(given, key=lambda each: each.at)),
-        "questions": tuple(dict.fromkeys(questions)),
-        "story": story.steps_of(board, task.id),
-    }
+    return tuple(sorted(given, key=lambda each: each.at)), tuple(dict.fromkeys(questions))
 
 
 def _prerequisite(board: TaskBoard, task_id: str) -> Prerequisite:
@@ -211,7 +198,7 @@ def _prerequisite(board: TaskBoard, task_id: str) -> Prerequisite:
 
 def _mail_for_user(board: TaskBoard, task: TaskFile) -> Iterator[tuple[Message, list[Message]]]:
     """The questions about the task that went to the user, each with the user's replies."""
-    ids = files.noted_mail(task)
+    ids = task.document.names("asked")
     if is_name(task.id):  # a file that was named by hand may have no thread
         ids += [row.id for row in mail_files.Thread(board.tx, task.id).rows()]
     for question in filter(None, map(Mailbox(board.tx, USER).find, dict.fromkeys(ids))):
@@ -226,6 +213,19 @@ def _answer(question: Message, reply: Message) -> TaskAnswer:
 
 
 # The whole board
+
+
+def listed(board: TaskBoard, state: str, with_finished: bool) -> tuple[Task, ...]:
+    """`state` is empty for any."""
+    tasks = board.everything() if with_finished else board.live
+    return tuple(task_of(board, task, whole=False) for task in tasks if not state or board.state(task) == state)
+
+
+def check_state(given: str) -> str:
+    state = SYNONYMS.get(given.lower(), given.lower())
+    if state and state not in STATES:
+        raise BadInput(f"'{one_line(state, 40)}' is not a state. {did_you_mean(state, STATES)}")
+    return state
 
 
 def task_summary(board: TaskBoard) -> TaskSummary:
@@ -250,15 +250,3 @@ def tally(board: TaskBoard, since: float | None) -> tuple[Counter[str], float]:
 
 def _finished_at(board: TaskBoard, task: TaskFile) -> float:
     return parse_time(task.finished_at) or board.tx.modified(task.document.path) or 0
-
-
-def _steps(task: TaskFile, viewer: Actor) -> tuple[Step, ...]:
-    if task.status != CLAIMED or task.holder != viewer.name or task.handed_in:
-        return ()
-    if task.has_job:
-        return (Step(f"Its job {task.job} completes or blocks {task.id} when it ends", ()),)
-    own = (task.id, "--claim", task.claim) if task.claim else (task.id,)
-    return (
-        Step(f"When {task.id} is complete (--body-file PATH adds the result)", (viewer.command("task", "done", *own),)),
-        Step(f"If it cannot be, run task block {task.id} with the reason", ()),
-    )

@@ -6,13 +6,16 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TypeVar
 
+from bulma_bus.agents import sessions
 from bulma_bus.agents.identity import BUS, USER, Actor
+from bulma_bus.core import git
 from bulma_bus.core.errors import Refused
 from bulma_bus.core.text import blockquote
 from bulma_bus.core.transaction import RecordedRefusal, Transaction
+from bulma_bus.handoff.transitions import with_git
 from bulma_bus.mail import delivery
 from bulma_bus.mail.files import UNREAD, Mailbox
-from bulma_bus.tasks import claims, files
+from bulma_bus.tasks import claims
 from bulma_bus.tasks import jobs as task_jobs
 from bulma_bus.tasks.claims import Overspent
 from bulma_bus.tasks.files import TaskBoard
@@ -69,8 +72,7 @@ def on_the_board(tx: Transaction, actor: Actor) -> Iterator[TaskBoard]:
         raise RecordedRefusal(
             Refused(f"{cause} Stop working on it; its creator has been told."), record, essential=True
         ) from None
-    if board.dropped_jobs:
-        task_jobs.abort_dropped(board, actor, None)
+    task_jobs.abort_dropped(board, actor, None)
     for notice in board.notices:
         if notice.to != BUS:  # which holds the tasks of callers without a name
             _send(tx, actor, notice)
@@ -89,9 +91,23 @@ def _send(tx: Transaction, actor: Actor, notice: Notice) -> None:
 
 
 def start_job(context: Context, request: Request, task: str) -> Hop:
-    from bulma_bus.tasks import work
+    folder = context.location.checkout.path
+    ignores_case = bool(folder and context.location.git and git.ignores_case(folder))
+    has_paths = False
 
-    return work.start(context, request, task)
+    def rule(handoff: HandOff, request: Request) -> Hop:
+        nonlocal has_paths
+        with on_the_board(handoff.tx, handoff.actor) as board:
+            board.ignores_case = ignores_case
+            found = board.get(task)
+            has_paths = bool(found.paths)
+            return task_jobs.start(board, found, handoff, request).replace(task=found.id)
+
+    catch_up_with_jobs(context)
+    hop = with_git(context, rule, request)
+    if has_paths:
+        sessions.note_claimed_paths(context.store)
+    return hop
 
 
 def job_of(here: HandOff, task: str) -> tuple[str, str, Checkout] | None:
@@ -99,9 +115,7 @@ def job_of(here: HandOff, task: str) -> tuple[str, str, Checkout] | None:
     if not board.records.find(board.records.id_from(task)):
         return None
     found = board.get(task)
-    if not found.job:
-        return found.id, "", here.checkout
-    return found.id, found.job, task_jobs.handoff_of(board, here.actor, found.job_checkout, found.job).checkout
+    return found.id, found.job, (task_jobs.handoff_of(board, here.actor, found) if found.job else here).checkout
 
 
 def follow_jobs(here: HandOff, jobs: Sequence[tuple[HandOff, str]], named: str | None) -> str:
@@ -115,9 +129,20 @@ def follow_jobs(here: HandOff, jobs: Sequence[tuple[HandOff, str]], named: str |
     return "\n".join(filter(None, said))
 
 
-def catch_up(tx: Transaction, actor: Actor) -> None:
-    with on_the_board(tx, actor.replace(name="")) as board:
-        task_jobs.catch_up(board, actor, board.live)
+def catch_up(tx: Transaction, actor: Actor, tasks: Sequence[TaskFile] | None = None) -> None:
+    with on_the_board(tx, actor.replace(name="")) as board:  # the results are not this caller's
+        task_jobs.catch_up(board, actor, board.live if tasks is None else tasks)
+
+
+def catch_up_with_jobs(context: Context) -> None:
+    """Before a claim, which must not take a task whose job was ended, or set waiting, by hand. It reads ahead too."""
+
+    def quiet(tx: Transaction) -> list[TaskFile]:
+        board = TaskBoard(tx)
+        return [task for task in board.live if task.has_job and (task.question or not board.is_held(task))]
+
+    if context.store.scan(quiet):
+        context.write(lambda tx, actor: catch_up(tx, actor, quiet(tx)), who="anyone")
 
 
 def take_turn(tx: Transaction, actor: Actor, task: str) -> str:
@@ -136,7 +161,8 @@ def note_held_tasks(tx: Transaction, actor: Actor, message_id: str) -> None:
     tx.save(document)
     if document.name("kind") == "question":
         for task in held:
-            files.note_mail(board, task, message_id)
+            task.asked = ",".join([*task.document.names("asked"), message_id])
+            board.save(task)
 
 
 def tasks_of(board: TaskBoard, message: Message) -> list[TaskFile]:

@@ -45,7 +45,7 @@ LISTED = 100
 
 def request(task: Task, added: str) -> str:
     """`added` is the body that `start` was given."""
-    return _paragraphs(
+    return paragraphs(
         f"This job is for {task.id}, which its ending completes or blocks.",
         paths(task),
         assignment(task),
@@ -56,7 +56,7 @@ def request(task: Task, added: str) -> str:
 
 def as_edited(task: Task) -> str:
     """For an agent whose prompt or request was written before the edit."""
-    return _paragraphs(
+    return paragraphs(
         f"{task.id} was edited after its work began. What follows is the task now, and it overrules any earlier text.",
         assignment(task),
         paths(task) or "It may change any path.",
@@ -69,39 +69,39 @@ def sent_back(task: Task) -> str:
 
 
 def paths(task: Task) -> str:
-    listed = ", ".join(quoted(path, 300) for path in task.paths)
-    return listed and f"Change only these paths: {listed}"
+    return f"Change only these paths: {_listed(task.paths)}" if task.paths else ""
 
 
 def files(names: Sequence[str]) -> str:
     return ", ".join(some([quoted(name, PATH_SHOWN) for name in names], 20))
 
 
-def own_text(task: Task) -> str:
-    return f"From {task.creator or 'a script'}:\n{blockquote(_paragraphs(task.title, task.body))}"
+def _own_text(task: Task) -> str:
+    return f"From {task.creator or 'a script'}:\n{blockquote(paragraphs(task.title, task.body))}"
 
 
 def assignment(task: Task) -> str:
     """Its own text, as far as a prompt can hold it."""
     rest = len(task.body) > BODY_SHOWN and f"(cut; task show {task.id} has the rest)"
-    return lines(own_text(task.replace(body=task.body[:BODY_SHOWN])), rest)
+    return lines(_own_text(task.replace(body=task.body[:BODY_SHOWN])), rest)
 
 
 def background(task: Task) -> str:
     room = min(RESULT_SHOWN, RESULTS_SHOWN // max(len(task.prerequisites), 1))
-    return _paragraphs(exchanges(task), *(_prerequisite(each, room) for each in task.prerequisites))
+    return paragraphs(_exchanges(task), *(_prerequisite(each, room) for each in task.prerequisites))
 
 
-def exchanges(task: Task) -> str:
+def _exchanges(task: Task) -> str:
     """Its questions and answers. Why it is blocked now is left out, as that is shown with its state."""
-    found = []
-    for each in task.answers:
-        found.append(lines(each.question and _raised("Asked", each.question), f"{whose(each)}:", blockquote(each.text)))
+    found = [
+        lines(each.question and _raised("Asked", each.question), f"{_whose(each)}:", blockquote(each.text))
+        for each in task.answers
+    ]
     unanswered = (each for each in task.questions if each != task.cause)
-    return _paragraphs(*found, *(_raised("Raised, and not answered", each) for each in unanswered))
+    return paragraphs(*found, *(_raised("Raised, and not answered", each) for each in unanswered))
 
 
-def whose(answer: TaskAnswer) -> str:
+def _whose(answer: TaskAnswer) -> str:
     what = "An answer that was relayed as the user's" if answer.relayed else "The user's answer"
     if not answer.question:
         by = ", relayed as the user's" if answer.relayed else " from the user"
@@ -117,18 +117,12 @@ def _raised(heading: str, text: str) -> str:
 
 def _prerequisite(task: Prerequisite, room: int) -> str:
     branch = f" on the branch {quoted(task.branch, 250)}" if task.branch else ""
-    found = [f"Needs {quoted(task.id)}, which is {task.state}{branch}"]
-    if task.title:
-        found[0] += f": {quoted(task.title, 200)}"
-    if task.result:
-        found += ["Its result:", blockquote(task.result[:room])]
-        if len(task.result) > room:
-            found.append(f"(cut; task show {task.id} has the rest)")
-    return "\n".join(found)
-
-
-def _paragraphs(*parts: str) -> str:
-    return "\n\n".join(filter(None, parts))
+    result = task.result or ""
+    return lines(
+        joined(": ", f"Needs {quoted(task.id)}, which is {task.state}{branch}", task.title and quoted(task.title, 200)),
+        result and f"Its result:\n{blockquote(result[:room])}",
+        len(result) > room and f"(cut; task show {task.id} has the rest)",
+    )
 
 
 # What the commands print
@@ -144,10 +138,9 @@ def standing(task: Task) -> str:
     holder = "its job" if task.holder == BUS else task.holder
     if task.handed_in:
         return "handed in, for run to accept"
-    if task.state == "claimed" and task.waits_for_user:
-        return f"claimed by {holder} (waits for the user)"
     if task.state == "claimed":
-        return f"claimed by {holder}" + (" (expired)" if task.expired else "")
+        note = " (waits for the user)" if task.waits_for_user else " (expired)" if task.expired else ""
+        return f"claimed by {holder}{note}"
     if task.state == "waiting":
         return f"waiting on {', '.join(some([quoted(need) for need in task.waits_on], 5))}"
     if task.state == "open" and task.assignee:
@@ -182,7 +175,7 @@ def shown(task: Task) -> str:
             task.job and f"Job: {quoted(task.job)}",
             task.branch and not task.landed_on and f"Branch: {quoted(task.branch, 250)}",
         ),
-        own_text(task),
+        _own_text(task),
         background(task),
         sent_back(task),
         task.result and lines("Result:", blockquote(task.result)),
@@ -246,7 +239,7 @@ def last_answer(task: str, answers: Sequence[TaskAnswer], room: int) -> str:
     if not answers:
         return ""
     last = answers[-1]
-    heading = joined(" to ", whose(last), last.question and quoted(last.question, min(room, 200))) + ":"
+    heading = joined(" to ", _whose(last), last.question and quoted(last.question, min(room, 200))) + ":"
     return lines(heading, excerpt(last.text, room, f"task show {task}"))
 
 

@@ -266,3 +266,8 @@ def test_eight_workers_killed_at_random_complete_each_of_200_tasks_once_and_in_o
     assert sorted(order) == sorted(ids.values())
     assert all(order.index(ids[need]) < order.index(ids[name]) for name in needs for need in needs[name])
     assert lead.doctor().ok
+
+
+def test_a_task_whose_file_was_named_by_hand_can_be_cancelled(ada):
+    put(ada.path / "tasks/My idea.md", "---\ntitle: Try it\ncreator: ada\n---\n")
+    assert ada.task.cancel("my idea").state == "cancelled" and states(ada) == ["cancelled"]

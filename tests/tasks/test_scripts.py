@@ -5,15 +5,17 @@ import json
 import pytest
 
 from bulma_bus import Refused
-from support import at_a_terminal, cli, files
+from support import at_a_terminal, cli, files, taken
 
 
 def test_a_script_looks_after_its_own_tasks_and_is_no_person(bus, ada):
     assert bus.task.add("One").creator == ""
+    ada.task.claim(1)
     bus.task.edit(1, body="More.")
+    assert taken(ada)[0].startswith("a script edited task-0001")
     with pytest.raises(Refused):
         ada.task.cancel(1)
-    ada.task.done(ada.task.claim(1).id)
+    ada.task.done(1)
     assert bus.task.retry(1, body="Again.").answers[-1].relayed
     assert "From a script" in cli("task show 1").out
     assert bus.task.cancel(1).state == "cancelled"

@@ -372,3 +372,20 @@ def test_status_all_and_report_count_each_repositorys_tasks_once(bus, person, si
     assert side.report().tasks == {"open": 1, "completed": 1, "blocked": 1}
     assert "Tasks: 2 open, 1 completed, 1 blocked" in cli("report --all --html", tmp_path / "page.html").out
     assert "<h2>Tasks</h2>" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize("end", ["the job is aborted", "its row is set", "a prerequisite is reopened"])
+def test_a_wait_for_the_user_is_not_charged_however_it_ends(ada, bob, clock, end):
+    ada.task.done(ada.task.claim(ada.task.add("First").id).id)
+    ada.task.add("Second", needs=[1], budget={"seconds": 600})
+    job = bob.start("developer", task=2).job
+    bob.state(fields={"waiting_user": "Which port?"})
+    clock.advance(minutes=20)
+    if end == "the job is aborted":
+        bob.job.abort(job)
+    elif end == "its row is set":
+        bob.job.set(job, {"status": "done"})
+    else:
+        ada.task.retry(1)
+    task = ada.task.show(2)
+    assert task.state in ("blocked", "completed", "waiting") and task.spent["seconds"] == 0
