@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from bulma_bus.core import processes
+from bulma_bus.core import processes, repository
 from bulma_bus.core.program import NAME, runs_server
 from bulma_bus.hosts import host
 from bulma_bus.hosts.host import BEFORE_TOOL, START, STOP, TOOL, Event, Host, Launch
@@ -17,22 +18,29 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.core.processes import Process
     from bulma_bus.hosts.host import Addition, Program, Read, Setup
-    from bulma_bus.hosts.readers import Headless, Sessions, Transcripts
+    from bulma_bus.hosts.recap import Sessions
+    from bulma_bus.hosts.transcripts import Headless, Transcripts
 
 
 # These come in place of the usual event, after a tool call that failed and after a turn that met an API error.
 _TOOL_FAILED, _TURN_FAILED = "PostToolUseFailure", "StopFailure"
+_SANDBOX = {
+    "enabled": True,
+    "failIfUnavailable": True,
+    "autoAllowBashIfSandboxed": True,
+    "allowUnsandboxedCommands": False,
+}
 
 
 class Claude(Host):
     name = "claude"
     title = "Claude Code"
     folder_variable = "CLAUDE_CONFIG_DIR"
-    sandbox_setting = "sandbox.filesystem.allowWrite in ~/.claude/settings.json"
     skill_header = 'argument-hint: "[resume | status | read | any bus command]"'
     first_prompt = f"type /{NAME}"
     wakes_on_exit = True
     editing_tools = ("Edit", "MultiEdit", "Write", "NotebookEdit")
+    linux_packages: Mapping[str, str] = {"bwrap": "bubblewrap", "socat": "socat"}
 
     def server_process(self) -> Process | None:
         """A server gets no CLAUDE_PID of its own, and its session id goes stale at /clear."""
@@ -69,14 +77,32 @@ class Claude(Host):
         return claude_transcripts
 
     def transcripts(self) -> Transcripts:
-        from bulma_bus.hosts import claude_transcripts
+        from bulma_bus.hosts import claude_usage
 
-        return claude_transcripts
+        return claude_usage
 
     def headless(self) -> Headless:
-        from bulma_bus.hosts import claude_headless
+        from bulma_bus.hosts import claude_usage
 
-        return claude_headless
+        return claude_usage
+
+    def sandbox_arguments(self, checkout: repository.Layout, home: Path, skill_folders: Sequence[Path]) -> list[str]:
+        """It works out for itself what git needs. These settings are merged with the user's."""
+        settings = {
+            "sandbox": _SANDBOX | {"filesystem": {"allowWrite": [str(home)]}},
+            "permissions": {"allow": [*self._shell_rules(checkout), *_read_rules(home, skill_folders)]},
+        }
+        output = ("--output-format", "stream-json", "--verbose")
+        return ["-p", "--permission-mode", "acceptEdits", *output, "--settings", json.dumps(settings)]
+
+    def _shell_rules(self, checkout: repository.Layout) -> list[str]:
+        """Without this rule, a command with a variable is denied even in the sandbox.
+
+        With it, a command that the user has excluded from the sandbox would run unasked.
+        """
+        folders = map(self.folder, (None, Path(checkout.top), Path(checkout.project)))
+        files = ((str(folder), name) for folder in folders for name in ("settings.json", "settings.local.json"))
+        return [] if any("excludedCommands" in repository.read(*file) for file in files) else ["Bash"]
 
     def skills_folder(self, project: Path | None = None) -> Path:
         return self.folder(project) / "skills"
@@ -134,13 +160,13 @@ class Claude(Host):
         for program in setup.spellings:
             rules += [f"Bash({program} {command} *)" for command in setup.allowed.commands]
             rules += [f"Bash({program} {command})" for command in setup.allowed.exact_commands]
-        topics = dict.fromkeys(rules + read_rules(setup.home, setup.skill_folders), host.PERMISSIONS)
+        topics = dict.fromkeys(rules + _read_rules(setup.home, setup.skill_folders), host.PERMISSIONS)
         topics |= {f"mcp__{NAME}__{tool}": host.MCP_PERMISSIONS for tool in setup.allowed.tools}
         keys = ["permissions", "allow"]
         return [host.Addition(topic, keys, rule, is_item=True) for rule, topic in topics.items()]
 
 
-def read_rules(home: Path, skill_folders: Iterable[Path]) -> list[str]:
+def _read_rules(home: Path, skill_folders: Iterable[Path]) -> list[str]:
     """For our skills and the buses. Not for the whole home: installed.json holds copies of the hosts' settings.
 
     A read through a link needs a rule for both of its ends. Two slashes begin an absolute path.

@@ -1,27 +1,107 @@
-"""Claude Code's transcripts: finding a checkout's, and reading what was asked, done and spent."""
+"""Claude Code's transcripts, for `resume`: finding a checkout's, and reading what was asked and done."""
 
 from __future__ import annotations
 
 import os
 import re
-from array import array
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
-from pathlib import Path
 
-from bulma_bus.core.clock import parse_time
 from bulma_bus.core.program import NAME, is_notice
-from bulma_bus.hosts import transcripts
-from bulma_bus.hosts.recap import DECLINED, FAILED, INTERRUPTED, NOT_RUN, OK, UNKNOWN, Listing, PlanStep
-from bulma_bus.hosts.transcripts import Prompt, Reader, Usage, files_under, mapping, mappings, parsed, text_of, tokens
+from bulma_bus.hosts.json_lines import LONG_LINE, Tail, head, mapping, mappings, parsed, string_after, text_of
+from bulma_bus.hosts.recap import DECLINED, FAILED, INTERRUPTED, NOT_RUN, OK, UNKNOWN, PlanStep, Turns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-    from bulma_bus.hosts.readers import LineReader
-    from bulma_bus.hosts.recap import Turns
+
+# Finding them
+
+
+CROWDED = 100  # files in one folder
+_SUFFIX = ".jsonl"
+_LONGEST_SLUG = 200  # a longer one is cut, and a hash follows
+_HISTORY_LINES = 200
+
+
+def listing(folder: str, checkout: str, wanted: Collection[str]) -> tuple[dict[str, str], bool]:
+    found, complete = list[os.DirEntry[str]](), True
+    for project in projects_of(os.path.join(folder, "projects"), checkout):
+        with suppress(OSError), os.scandir(project) as listed:
+            entries = sorted(listed, key=os.DirEntry.inode, reverse=True)
+            if newest := _newest(project, entries):
+                likely = {session + _SUFFIX for session in (*wanted, *_prompted_lately(folder))}
+                entries, complete = newest + [each for each in entries if each.name in likely], False
+            found += (each for each in entries if each.name.endswith(_SUFFIX) and not each.name.startswith("agent-"))
+    return {each.name.removesuffix(_SUFFIX): each.path for each in found}, complete
+
+
+def folders(path: str) -> Iterator[str]:
+    """Two folders can have one slug, so the records decide. A session may also change its folder."""
+    yield string_after(b"cwd", head(path, 16 << 10))
+    end = Tail(path)
+    for line in end.lines():
+        if found := string_after(b"cwd", line):
+            yield found
+        if found or end.given > LONG_LINE:
+            return
+
+
+def earlier(path: str) -> Iterator[tuple[str, int]]:
+    return iter(())
+
+
+def slug(path: str) -> str:
+    """Claude Code replaces each UTF-16 unit that is no ASCII letter or digit."""
+    units = (each if each.isascii() and each.isalnum() else "-" * (1 + (each > "\uffff")) for each in path)
+    return "".join(units)[:_LONGEST_SLUG]
+
+
+def projects_of(projects: str, checkout: str) -> list[str]:
+    """Those of the checkout and of its subfolders. `app-2` beside `app` looks like `app/2`, unless there is none."""
+    own = slug(checkout)
+    try:
+        names = [name for name in os.listdir(projects) if name.startswith(own)]
+    except OSError:
+        return []
+    if set(names) - {own}:
+        below: tuple[str, ...] = ()
+        with suppress(OSError), os.scandir(checkout) as entries:
+            below = tuple(slug(each.path) + "-" for each in entries if each.is_dir())
+        names = [name for name in names if name == own or f"{name}-".startswith(below) or len(own) == _LONGEST_SLUG]
+    return [os.path.join(projects, name) for name in names]
+
+
+def _newest(project: str, by_number: list[os.DirEntry[str]]) -> list[os.DirEntry[str]]:
+    """In a crowded folder, the files that were made last, without asking each for its time. Nothing if it cannot tell.
+
+    Most file systems number new files upwards. That is believed if the highest is as new as the folder's last change,
+    and the files were written here: one that was restored from a backup is older than its number says.
+    """
+    files = list(islice((each for each in by_number if each.name.endswith(_SUFFIX)), CROWDED + 1))
+    if len(files) <= CROWDED:
+        return []
+    del files[CROWDED:]
+    try:
+        highest, lowest = files[0].stat(), files[-1].stat()
+    except OSError:
+        return []
+    was_restored = lowest.st_ctime - lowest.st_mtime > 1
+    return files if highest.st_mtime >= os.stat(project).st_mtime and not was_restored else []
+
+
+def _prompted_lately(folder: str) -> list[str]:
+    """The terminal notes every prompt in one file, also those of an old session that was continued."""
+    lines = Tail(os.path.join(folder, "history.jsonl")).lines()
+    try:
+        return [string_after(b"sessionId", line) for line in islice(lines, _HISTORY_LINES)]
+    except OSError:
+        return []
+
+
+# What the user typed
 
 
 _NOT_TYPED = ("isMeta", "isSidechain", "isCompactSummary")
@@ -34,9 +114,8 @@ _ECHOES = (
     "<user-prompt-submit-hook>",
     "[Request interrupted",
 )
-_CONTEXT = (
-    r"(?ms)(?:^|(?<=>))<(ide_\w+|system-reminder)>.*?(</\1>\s*|\Z)"  # what the host or an editor puts round the words
-)
+# What the host or an editor puts round the words.
+_CONTEXT = r"(?ms)(?:^|(?<=>))<(ide_\w+|system-reminder)>.*?(</\1>\s*|\Z)"
 _HOOK_FEEDBACK = r"\w+(:\S+)? hook (feedback|blocking error)\b[^\n]*:"
 
 
@@ -61,6 +140,9 @@ def typed(text: str) -> str:
 
 def _inside(tag: str, text: str) -> str:
     return text.partition(f"<{tag}>")[2].rpartition(f"</{tag}>")[0]
+
+
+# What a session did
 
 
 _EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
@@ -214,6 +296,9 @@ class Activity:
             self._turns.proposed(text_of(given.get("plan")))
 
 
+reader = Activity
+
+
 def _answer(result: dict[str, Any], record: dict[str, Any]) -> str:
     """What the user said in a dialog: the reason for declining a call, or the answers to the agent's questions."""
     text = text_of(result.get("content"))
@@ -221,196 +306,3 @@ def _answer(result: dict[str, Any], record: dict[str, Any]) -> str:
         return text.partition(_REASON)[2].partition("\n\nNote: ")[0]
     answers = mapping(mapping(record.get("toolUseResult")).get("answers"))
     return "\n".join(f"{text_of(answer)} (asked: {question})" for question, answer in answers.items())
-
-
-CROWDED = 100  # files in one folder
-_SUFFIX = ".jsonl"
-_LONGEST_SLUG = 200  # a longer one is cut, and a hash follows
-_HISTORY_LINES = 200
-
-
-def listing(folder: str, checkout: str, wanted: Collection[str]) -> Listing:
-    paths, complete = {}, True
-    for project in projects_of(os.path.join(folder, "projects"), checkout):
-        with suppress(OSError), os.scandir(project) as entries:
-            files = {each.name.removesuffix(_SUFFIX): each for each in entries if each.name.endswith(_SUFFIX)}
-            if len(files) > CROWDED and (newest := _newest(project, files)):
-                likely = (*newest, *wanted, *_prompted_lately(folder))
-                files, complete = {name: files[name] for name in likely if name in files}, False
-            paths.update({name: each.path for name, each in files.items() if not name.startswith("agent-")})
-    return Listing(paths, complete=complete)
-
-
-def folders(path: str) -> Iterator[str]:
-    """Two folders can have one slug, so the records decide. A session may also change its folder."""
-    yield transcripts.string_after(b"cwd", transcripts.head(path, 16 << 10))
-    end = transcripts.Tail(path)
-    for line in end.lines():
-        if found := transcripts.string_after(b"cwd", line):
-            yield found
-        if found or end.given > transcripts.LONG_LINE:
-            return
-
-
-def earlier(path: str) -> Iterator[tuple[str, int]]:
-    return iter(())
-
-
-def reader(turns: Turns) -> LineReader:
-    return Activity(turns)
-
-
-def slug(path: str) -> str:
-    """Claude Code replaces each UTF-16 unit that is no ASCII letter or digit."""
-    units = (each if each.isascii() and each.isalnum() else "-" * (1 + (each > "\uffff")) for each in path)
-    return "".join(units)[:_LONGEST_SLUG]
-
-
-def projects_of(projects: str, checkout: str) -> list[str]:
-    """Those of the checkout and of its subfolders. `app-2` beside `app` looks like `app/2`, unless there is none."""
-    own = slug(checkout)
-    try:
-        names = [name for name in os.listdir(projects) if name.startswith(own)]
-    except OSError:
-        return []
-    if set(names) - {own}:
-        below: tuple[str, ...] = ()
-        with suppress(OSError), os.scandir(checkout) as entries:
-            below = tuple(slug(each.path) + "-" for each in entries if each.is_dir())
-        names = [name for name in names if name == own or f"{name}-".startswith(below) or len(own) == _LONGEST_SLUG]
-    return [os.path.join(projects, name) for name in names]
-
-
-def _newest(project: str, files: dict[str, os.DirEntry[str]]) -> list[str]:
-    """The files that were made last, without asking each for its time. Nothing if that cannot be told.
-
-    Most file systems number new files upwards. That is believed if the highest is as new as the folder's last change,
-    and the files were written here: one that was restored from a backup is older than its number says.
-    """
-    names = sorted(files, key=lambda name: files[name].inode())[-CROWDED:]
-    try:
-        lowest, highest = files[names[0]].stat(), files[names[-1]].stat()
-    except OSError:
-        return []
-    was_restored = lowest.st_ctime - lowest.st_mtime > 1
-    return names if highest.st_mtime >= os.stat(project).st_mtime and not was_restored else []
-
-
-def _prompted_lately(folder: str) -> list[str]:
-    """The terminal notes every prompt in one file, also those of an old session that was continued."""
-    lines = transcripts.Tail(os.path.join(folder, "history.jsonl")).lines()
-    try:
-        return [transcripts.string_after(b"sessionId", line) for line in islice(lines, _HISTORY_LINES)]
-    except OSError:
-        return []
-
-
-HOST = "claude"
-_INPUTS = ("input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
-_EXTRA_ITERATIONS = ("advisor_message", "compaction")  # a response's own totals leave these out
-_PLACES = ("main", "sidechain", "progress")
-
-
-class _Line:
-    """One line of a response."""
-
-    def __init__(
-        self, used: Usage, message: str, request: str, uuid: str, parent: str, session: str, agent: str, place: str
-    ) -> None:
-        self.used, self.message, self.request, self.uuid = used, message, request, uuid
-        self.parent, self.session, self.agent, self.place = parent, session, agent, place
-
-
-def files(folder: Path, since: float) -> list[Path]:
-    paths = files_under([folder / "projects"], lambda name: name.endswith(".jsonl"))
-    return [path for path in paths if not since or path.stat().st_mtime >= since]
-
-
-def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
-    """One response is written as several lines, perhaps in several files. Its largest counts."""
-    # Packed, because a gigabyte of transcripts holds a few hundred thousand responses.
-    where: dict[int, int] = {}
-    packed, folders = array("q"), dict[str, int]()
-    for path in paths:
-        previous, at = None, 0
-        for line in _lines(path, reader):
-            filed, sought = _keys(line)
-            if not (previous and _continues(line, previous)):
-                at = next((where[key] for key in sought if key in where), len(packed))
-            for key in filed:
-                where.setdefault(key, at)
-            previous, used = line, line.used
-            if at == len(packed) or used.prompt + used.output > packed[at] + packed[at + 2]:
-                moment, folder = int(1000 * (used.at or 0)), folders.setdefault(used.cwd, len(folders))
-                packed[at : at + 5] = array("q", (used.prompt, used.cached, used.output, moment, folder))
-    yield from _unpacked(packed, list(folders))
-
-
-def _unpacked(packed: Sequence[int], folders: Sequence[str]) -> Iterator[Usage]:
-    for at in range(0, len(packed), 5):
-        prompt, cached, output, moment, folder = packed[at : at + 5]
-        yield Usage(HOST, folders[folder], moment / 1000 or None, prompt, cached, output)
-
-
-def prompts(path: Path, reader: Reader) -> Iterator[Prompt]:
-    for record in reader.records(path, b'"user"'):
-        text = typed(prompt_of(record))
-        if text.strip() and (at := parse_time(str(record.get("timestamp")))):
-            yield Prompt(HOST, str(record.get("cwd") or ""), at, text)
-
-
-def _lines(path: Path, reader: Reader) -> Iterator[_Line]:
-    for written in reader.records(path, b'"usage"', b'"assistant"'):
-        record, place = written, "sidechain" if written.get("isSidechain") else "main"
-        if written.get("type") == "progress":  # a subagent's line, wrapped in its parent's transcript
-            data = mapping(written.get("data"))
-            record, place = written | {"agentId": data.get("agentId")} | mapping(data.get("message")), "progress"
-        message = mapping(record.get("message"))
-        prompt, cached, output = _counts(mapping(message.get("usage")))
-        if not prompt + output:
-            continue
-        ids = [str(record.get(key) or "") for key in ("requestId", "uuid", "parentUuid", "sessionId", "agentId")]
-        request, uuid, parent, session, agent = ids
-        if not (message.get("id") or request or uuid):
-            reader.skip(path, "of usage with no message id")
-            continue
-        used = Usage(
-            HOST, str(record.get("cwd") or ""), parse_time(str(record.get("timestamp"))), prompt, cached, output
-        )
-        yield _Line(used, str(message.get("id") or ""), request, uuid, parent, session, agent, place)
-
-
-def _counts(used: dict[str, Any]) -> tuple[int, int, int]:
-    parts = [used]
-    if isinstance(iterations := used.get("iterations"), list):
-        parts += [each for each in map(mapping, iterations) if each.get("type") in _EXTRA_ITERATIONS]
-    prompt = sum(tokens(part, key) for part in parts for key in _INPUTS)
-    cached = sum(tokens(part, "cache_read_input_tokens") for part in parts)
-    return prompt, cached, sum(tokens(part, "output_tokens") for part in parts)
-
-
-def _continues(line: _Line, previous: _Line) -> bool:
-    """Two responses have a prompt or a tool's result between them."""
-    same_ids = (line.message, line.request) == (previous.message, previous.request)
-    return same_ids and line.place != "progress" and bool(line.parent) and line.parent == previous.uuid
-
-
-def _keys(line: _Line) -> tuple[list[int], list[int]]:
-    """The keys under which a line's response is filed, and those under which it may have been filed already.
-
-    A proxy may reuse a message id or give none, so that id alone never makes two lines one response.
-    """
-    size = line.used.prompt
-    own: list[object] = []
-    if line.request:
-        own.append((line.message, line.request))
-    elif line.message:
-        own.append((line.message, size, line.session, line.agent))
-        own.append((line.message, size, line.used.at, line.uuid))  # as a resumed or forked session copies it
-    else:
-        own.append(line.uuid)
-    filed, sought = list(own), list(own)
-    if line.message:  # a replay in another place may have a new request id
-        filed.append((line.place, line.message, size, line.session))
-        sought += [(place, line.message, size, line.session) for place in _PLACES if place != line.place]
-    return list(map(hash, filed)), list(map(hash, sought))

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import os
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from bulma_bus.core.program import NAME, runs_server
@@ -16,14 +17,18 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bulma_bus.core.processes import Process
+    from bulma_bus.core.repository import Layout
     from bulma_bus.hosts.host import Addition, Read, Setup
-    from bulma_bus.hosts.readers import Headless, Sessions, Transcripts
+    from bulma_bus.hosts.recap import Sessions
+    from bulma_bus.hosts.transcripts import Headless, Transcripts
 
 
 QUEUE_SECONDS = 30
 # Codex gives a server only the variables that it is told to. The last three are set in the launches of `run`.
 _SERVER_VARIABLES = ("BULMA_HOME", "BULMA_AGENT", "BULMA_LAUNCH", "BULMA_JOB", "BULMA_GRAPH")
 _PATCH_HEADINGS = ("*** Add File: ", "*** Update File: ", "*** Delete File: ", "*** Move to: ")
+_CLOSED = ("hooks", "config", "config.worktree", "commondir", "gitdir", "worktrees")  # in any git folder
+_OF_THE_MAIN_CHECKOUT = ("HEAD", "index", "modules")
 
 
 class Codex(Host):
@@ -32,10 +37,10 @@ class Codex(Host):
     name = "codex"
     title = "Codex"
     folder_variable = "CODEX_HOME"
-    sandbox_setting = "writable_roots under [sandbox_workspace_write] in ~/.codex/config.toml"
     first_prompt = f"type ${NAME}"
     takes_prompts = True
     editing_tools = ("apply_patch",)
+    linux_packages: Mapping[str, str] = {"bwrap": "bubblewrap"}
 
     def session_of_call(self, meta: Mapping[str, object]) -> str:
         own, root = meta.get("threadId"), meta.get("sessionId")
@@ -81,14 +86,40 @@ class Codex(Host):
         return codex_transcripts
 
     def transcripts(self) -> Transcripts:
-        from bulma_bus.hosts import codex_transcripts
+        from bulma_bus.hosts import codex_usage
 
-        return codex_transcripts
+        return codex_usage
 
     def headless(self) -> Headless:
-        from bulma_bus.hosts import codex_headless
+        from bulma_bus.hosts import codex_usage
 
-        return codex_headless
+        return codex_usage
+
+    def sandbox_arguments(self, checkout: Layout, home: Path, skill_folders: Sequence[Path]) -> list[str]:
+        """A permission profile, since `--add-dir` cannot open a git folder and leave its hooks closed.
+
+        It takes the place of the user's own choice of sandbox, so what they have allowed there is carried over.
+        """
+        import tomllib
+
+        try:
+            config = tomllib.loads((self.folder() / "config.toml").read_text(encoding="utf-8-sig"))
+        except (OSError, ValueError):  # Codex itself says what is wrong with the file
+            config = {}
+
+        def users(key: str) -> object:
+            return host.value_at(config, ["sandbox_workspace_write", key])
+
+        temporary = {":slash_tmp": "exclude_slash_tmp", ":tmpdir": "exclude_tmpdir_env_var"}
+        roots, base = users("writable_roots"), _profile(config)
+        writable = [name for name, excluded in temporary.items() if not users(excluded)]
+        writable += [os.path.expanduser(str(each)) for each in (roots if isinstance(roots, list) else ())]
+        rights = dict.fromkeys((*writable, str(home), checkout.top), "write") | _git_rights(checkout)
+        profile: dict[str, Any] = {"extends": ":read-only" if base in ("", NAME) or base[0] == ":" else base}
+        profile |= {"filesystem": rights} | ({"network": {"enabled": True}} if users("network_access") is True else {})
+        settings = {"approval_policy": "never", "default_permissions": NAME, f"permissions.{NAME}": profile}
+        options = [word for key, value in settings.items() for word in ("-c", f"{key}={_toml(value)}")]
+        return ["exec", "--json", "--skip-git-repo-check", *options, "-"]
 
     def settings(self, setup: Setup, read: Read) -> dict[Path, list[Addition]]:
         folder = self.folder(setup.project)
@@ -100,7 +131,7 @@ class Codex(Host):
     def missing(self, setup: Setup, read: Read) -> list[str]:
         path = self.folder() / "config.toml"
         config = read(path)
-        profile = self.profile(config)
+        profile = _profile(config)
         problem = f"Codex's sandbox cannot write to {setup.home}"
         if "danger-full-access" in (profile.removeprefix(":"), config.get("sandbox_mode")):
             return []
@@ -121,15 +152,8 @@ class Codex(Host):
             return []
         return ["In Codex, open /hooks and trust the new hooks. Until then it skips them."]
 
-    @staticmethod
-    def profile(config: Mapping[str, Any]) -> str:
-        """The permission profile in force, if any. With `sandbox_mode`, Codex goes by its older settings."""
-        if "sandbox_mode" in config:
-            return ""
-        return str(config.get("default_permissions", ""))
-
     def _sandbox(self, home: Path, config: Mapping[str, Any]) -> list[Addition]:
-        profile = self.profile(config)
+        profile = _profile(config)
         if not profile:
             return [host.writable(["sandbox_workspace_write", "writable_roots"], home)]
         if profile.startswith(":"):  # Codex does not start if a built-in profile is defined
@@ -144,3 +168,43 @@ class Codex(Host):
             return [server]
         approval = host.Addition(host.MCP_PERMISSIONS, [*keys, "default_tools_approval_mode"], "approve")
         return [server, approval]
+
+
+def _profile(config: Mapping[str, Any]) -> str:
+    """The permission profile in force, if any. With `sandbox_mode`, Codex goes by its older settings."""
+    return "" if "sandbox_mode" in config else str(config.get("default_permissions", ""))
+
+
+def _git_rights(checkout: Layout) -> dict[str, str]:
+    """As in Claude Code's sandbox: git's settings, its hooks and the other checkouts' state are closed.
+
+    The shared folder itself has to be open, since git makes `packed-refs.lock` there at every commit.
+    """
+    if not (checkout.git and checkout.common):
+        return {}
+    closed = [os.path.join(each, name) for each in (checkout.common, *_git_folders(checkout.git)) for name in _CLOSED]
+    if checkout.worktree:
+        closed += [os.path.join(checkout.common, name) for name in _OF_THE_MAIN_CHECKOUT]
+    # For a missing path, the sandbox would put down a placeholder, over which git stumbles.
+    closed = [
+        os.path.join(checkout.top, ".git"),
+        os.path.join(checkout.common, "hooks"),
+        *filter(os.path.exists, closed),
+    ]
+    return dict.fromkeys(closed, "read") | dict.fromkeys((checkout.common, checkout.git), "write")
+
+
+def _git_folders(git: str) -> Iterator[str]:
+    """A checkout's own, and those of its submodules."""
+    yield git
+    for folder, below, files in os.walk(os.path.join(git, "modules")):
+        if "HEAD" in files:
+            below.clear()
+            yield from _git_folders(folder)
+
+
+def _toml(value: object) -> str:
+    """On one line. TOML reads a string and a truth value as JSON writes them."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(each)}" for key, each in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

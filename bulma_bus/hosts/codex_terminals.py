@@ -12,13 +12,13 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from uuid import UUID
 
 import psutil
 
 from bulma_bus.core import processes
 from bulma_bus.core.processes import Process
 from bulma_bus.hosts.host import Event, Launch
+from bulma_bus.hosts.session import time_in_id
 
 PROGRAM = "codex"
 TYPED_SECONDS = 15  # Linux records a terminal's input only every eight seconds
@@ -74,9 +74,9 @@ def may_have_cleared(folder: Path, session_id: str, in_use: Mapping[str, Process
 
     The only sign is a newer session that has had no prompt, and that no new terminal accounts for.
     """
-    since = max(_creation_time(session_id) or 0, time.time() - LATE_END_SECONDS)
+    since = max(time_in_id(session_id) or 0, time.time() - LATE_END_SECONDS)
     opened = (path.name for path in folder.glob("tui-thread-reference-capabilities/*"))
-    unprompted = [each for each in opened if each not in in_use and (_creation_time(each) or 0) > since]
+    unprompted = [each for each in opened if each not in in_use and (time_in_id(each) or 0) > since]
     return bool(unprompted) and len(unprompted) > sum(not each.has_session(in_use) for each in _terminals())
 
 
@@ -96,7 +96,7 @@ def _home(env: Mapping[str, str]) -> str:
 
 def _likeliest(terminals: list[_Terminal], event: Event, in_use: Mapping[str, Process]) -> list[_Terminal]:
     """Each test narrows the choice, unless none passes it. The surest come first."""
-    made = _creation_time(event.session_id) if event.source != "resume" else None
+    made = time_in_id(event.session_id) if event.source != "resume" else None
     known = in_use.get(event.session_id)
     tests: list[Callable[[_Terminal], bool]] = [
         lambda each: each.process.is_same(known),
@@ -116,12 +116,3 @@ def _drawing(terminals: list[_Terminal]) -> list[_Terminal]:
     before = [each.bytes_written() for each in terminals]
     time.sleep(DRAWING_SECONDS)
     return [each for each, written in zip(terminals, before, strict=True) if each.bytes_written() > written]
-
-
-def _creation_time(session_id: str) -> float | None:
-    """A version 7 UUID begins with the time in milliseconds."""
-    try:
-        parsed = UUID(session_id)
-    except ValueError:
-        return None
-    return (parsed.int >> 80) / 1000 if parsed.version == 7 else None

@@ -1,39 +1,118 @@
-"""Codex's rollouts: finding a checkout's, and reading what was asked, done and spent."""
+"""Codex's rollouts, for `resume`: finding a checkout's, and reading what was asked and done."""
 
 from __future__ import annotations
 
 import os
 import re
 import shlex
-import time
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, suppress
-from itertools import islice, takewhile
+from collections.abc import Collection, Iterator
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
 
-from bulma_bus.core.clock import parse_time
 from bulma_bus.core.program import NAME, is_notice
-from bulma_bus.hosts import transcripts
-from bulma_bus.hosts.recap import DECLINED, FAILED, INTERRUPTED, OK, UNKNOWN, Listing, PlanStep
-from bulma_bus.hosts.transcripts import (
-    Prompt,
-    Reader,
-    Usage,
-    files_under,
-    leading_string,
-    mapping,
-    mappings,
-    parsed,
-    text_of,
-    tokens,
-)
+from bulma_bus.hosts.json_lines import LONG_LINE, head, leading_string, mapping, mappings, parsed, string_after, text_of
+from bulma_bus.hosts.recap import DECLINED, FAILED, INTERRUPTED, OK, UNKNOWN, PlanStep, Turns
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.hosts.readers import LineReader
-    from bulma_bus.hosts.recap import Turns
+    from typing import Any
+
+
+# Finding them
+
+
+NEWEST = 40
+_MOST_PARTS = 20
+_TIME = len("2026-01-31T09-00-00-")
+_IN_FOLDER = """SELECT rollout_path FROM threads WHERE archived = 0 AND cwd = ?1 AND source NOT LIKE '%subagent%'
+ORDER BY updated_at_ms DESC LIMIT ?2"""
+# Every path below a folder sorts between "folder/" and "folder0".
+_BELOW = """SELECT rollout_path FROM threads
+WHERE archived = 0 AND cwd > ?1 || '/' AND cwd < ?1 || '0' AND source NOT LIKE '%subagent%'
+ORDER BY updated_at_ms DESC LIMIT ?2"""
+_BY_ID = "SELECT rollout_path FROM threads WHERE id = ?"
+_LOG_HEADER = 32
+
+
+def listing(folder: str, checkout: str, wanted: Collection[str]) -> tuple[dict[str, str], bool]:
+    """An old session may have been continued today. Codex's index knows; without it, every file is listed."""
+    every = rollouts(os.path.join(folder, "sessions"))
+    paths = list(islice(every, NEWEST))
+    indexed = _indexed(folder, checkout, wanted) if len(paths) == NEWEST else None
+    paths += every if indexed is None else indexed
+    return {_session_id(path): path for path in reversed(paths)}, len(indexed or ()) < NEWEST
+
+
+def folders(path: str) -> Iterator[str]:
+    """The first line goes on with the model's instructions, which are long."""
+    meta = head(path, 8 << 10).partition(b"\n")[0]
+    if b'"subagent"' not in meta:
+        yield string_after(b"cwd", meta)
+
+
+def earlier(path: str) -> Iterator[tuple[str, int]]:
+    """Going back to an earlier prompt begins a new file, which says how much of the old one still stands."""
+    sessions = path.rpartition("/sessions/")[0] + "/sessions"
+    for _ in range(_MOST_PARTS):
+        meta = parsed(head(path, LONG_LINE).partition(b"\n")[0])
+        base = mapping(mapping(meta.get("payload")).get("history_base"))
+        if not isinstance(size := base.get("end_byte_offset"), int):
+            return
+        ending = f"{base.get('thread_id')}.jsonl"
+        if not (path := next((each for each in rollouts(sessions) if each.endswith(ending)), "")):
+            break
+        yield path, size
+    raise FileNotFoundError("the start of the session")
+
+
+def rollouts(folder: str, depth: int = 3) -> Iterator[str]:
+    """Those that began last come first."""
+    try:
+        names = sorted(os.listdir(folder), reverse=True)
+    except OSError:
+        return
+    for name in names:
+        if name.startswith("rollout-") and name.endswith(".jsonl"):
+            yield f"{folder}/{name}"
+        elif depth and name.isdecimal():
+            yield from rollouts(f"{folder}/{name}", depth - 1)
+
+
+def _session_id(path: str) -> str:
+    name = path.rpartition("/rollout-")[2].removesuffix(".jsonl").partition("_")[0]  # a later file is ID_PART
+    return name[_TIME:] if name[10:11] == "T" else name
+
+
+def _indexed(folder: str, checkout: str, wanted: Collection[str]) -> list[str] | None:
+    """The files of a checkout's latest sessions, and of the wanted ones. None if there is no index that can be read."""
+    versions = [name[6:-7] for name in os.listdir(folder) if name.startswith("state_") and name.endswith(".sqlite")]
+    version = max(filter(str.isdecimal, versions), key=int, default=None)
+    if version is None:
+        return None
+    try:
+        import sqlite3
+    except ImportError:  # Python can be built without it
+        return None
+    queries = [(_IN_FOLDER, (checkout, NEWEST)), (_BELOW, (checkout, NEWEST)), *((_BY_ID, (each,)) for each in wanted)]
+    try:
+        address = _address(os.path.join(folder, f"state_{version}.sqlite"))
+        with closing(sqlite3.connect(address, timeout=0.1, uri=True)) as database:
+            return [str(row[0]) for query, values in queries for row in database.execute(query, values)]
+    except (sqlite3.Error, OSError, UnicodeError):
+        return None
+
+
+def _address(path: str) -> str:
+    """Even a reader would make the log files or write to them, unless it is told not to."""
+    # A Codex that is ending can leave a log with no entry, on which a reader waits ten seconds and fails.
+    log = Path(f"{path}-wal")
+    has_log = log.exists() and log.stat().st_size > _LOG_HEADER
+    options = "readonly_shm=1" if has_log else "immutable=1"
+    return f"{Path(path).absolute().as_uri()}?mode=ro&{options}"
+
+
+# What the user typed
 
 
 HOOK_PROMPT = "<hook_prompt"
@@ -66,42 +145,7 @@ def typed(text: str) -> str:
     return re.split(_AFTER_CONTEXT, text)[-1] if text.lstrip().startswith("# ") else text
 
 
-_IN_FOLDER = """SELECT rollout_path FROM threads WHERE archived = 0 AND cwd = ?1 AND source NOT LIKE '%subagent%'
-ORDER BY updated_at_ms DESC LIMIT ?2"""
-# Every path below a folder sorts between "folder/" and "folder0".
-_BELOW = """SELECT rollout_path FROM threads
-WHERE archived = 0 AND cwd > ?1 || '/' AND cwd < ?1 || '0' AND source NOT LIKE '%subagent%'
-ORDER BY updated_at_ms DESC LIMIT ?2"""
-_BY_ID = "SELECT rollout_path FROM threads WHERE id = ?"
-_LOG_HEADER = 32
-
-
-def indexed_rollouts(folder: str, checkout: str, wanted: Collection[str], limit: int) -> list[str] | None:
-    """The files of a checkout's latest sessions, and of the wanted ones. None if there is no index that can be read."""
-    versions = [name[6:-7] for name in os.listdir(folder) if name.startswith("state_") and name.endswith(".sqlite")]
-    version = max(filter(str.isdecimal, versions), key=int, default=None)
-    if version is None:
-        return None
-    try:
-        import sqlite3
-    except ImportError:  # Python can be built without it
-        return None
-    queries = [(_IN_FOLDER, (checkout, limit)), (_BELOW, (checkout, limit)), *((_BY_ID, (each,)) for each in wanted)]
-    try:
-        address = _address(os.path.join(folder, f"state_{version}.sqlite"))
-        with closing(sqlite3.connect(address, timeout=0.1, uri=True)) as database:
-            return [str(row[0]) for query, values in queries for row in database.execute(query, values)]
-    except (sqlite3.Error, OSError, UnicodeError):
-        return None
-
-
-def _address(path: str) -> str:
-    """Even a reader would make the log files or write to them, unless it is told not to."""
-    # A Codex that is ending can leave a log with no entry, on which a reader waits ten seconds and fails.
-    log = Path(f"{path}-wal")
-    has_log = log.exists() and log.stat().st_size > _LOG_HEADER
-    options = "readonly_shm=1" if has_log else "immutable=1"
-    return f"{Path(path).absolute().as_uri()}?mode=ro&{options}"
+# What a session did
 
 
 _KIND_BYTES = 300  # a line names its kind at its start
@@ -240,6 +284,9 @@ class Activity:
             self._turns.ran(command, OK)
 
 
+reader = Activity
+
+
 def _without_end(output: str) -> str:
     """The outcome of a call that has no exit code."""
     if "rejected by user" in output:
@@ -259,222 +306,3 @@ def _strings(key: str, source: str) -> list[str]:
     """The literal values that a script gives to a key."""
     literals = [found[2] for found in re.finditer(_SCRIPT_STRING % key, source)]
     return [(each[0] == '"' and leading_string(each)) or each[1:-1] for each in literals]
-
-
-NEWEST = 40
-_MOST_PARTS = 20
-_TIME = len("2026-01-31T09-00-00-")
-
-
-def listing(folder: str, checkout: str, wanted: Collection[str]) -> Listing:
-    """An old session may have been continued today. Codex's index knows; without it, every file is listed."""
-    rollouts = _rollouts(os.path.join(folder, "sessions"))
-    paths, complete = list(islice(rollouts, NEWEST)), True
-    if len(paths) == NEWEST:
-        indexed = indexed_rollouts(folder, checkout, wanted, NEWEST)
-        if indexed is None:
-            paths += rollouts
-        else:
-            paths, complete = paths + indexed, len(indexed) < NEWEST
-    return Listing({_session_id(path): path for path in reversed(paths)}, complete=complete)
-
-
-def folders(path: str) -> Iterator[str]:
-    """The first line goes on with the model's instructions, which are long."""
-    meta = transcripts.head(path, 8 << 10).partition(b"\n")[0]
-    if b'"subagent"' not in meta:
-        yield transcripts.string_after(b"cwd", meta)
-
-
-def earlier(path: str) -> Iterator[tuple[str, int]]:
-    """Going back to an earlier prompt begins a new file, which says how much of the old one still stands."""
-    sessions = path.rpartition("/sessions/")[0] + "/sessions"
-    for _ in range(_MOST_PARTS):
-        meta = transcripts.parsed(transcripts.head(path, transcripts.LONG_LINE).partition(b"\n")[0])
-        base = transcripts.mapping(transcripts.mapping(meta.get("payload")).get("history_base"))
-        if not isinstance(size := base.get("end_byte_offset"), int):
-            return
-        if not (
-            path := next((each for each in _rollouts(sessions) if each.endswith(f"{base.get('thread_id')}.jsonl")), "")
-        ):
-            break
-        yield path, size
-    raise FileNotFoundError("the start of the session")
-
-
-def reader(turns: Turns) -> LineReader:
-    return Activity(turns)
-
-
-def _rollouts(folder: str, depth: int = 3) -> Iterator[str]:
-    """Those that began last come first."""
-    try:
-        names = sorted(os.listdir(folder), reverse=True)
-    except OSError:
-        return
-    for name in names:
-        if name.startswith("rollout-") and name.endswith(".jsonl"):
-            yield f"{folder}/{name}"
-        elif depth and name.isdecimal():
-            yield from _rollouts(f"{folder}/{name}", depth - 1)
-
-
-def _session_id(path: str) -> str:
-    name = path.rpartition("/rollout-")[2].removesuffix(".jsonl").partition("_")[0]  # a later file is ID_PART
-    return name[_TIME:] if name[10:11] == "T" else name
-
-
-HOST = "codex"
-Counts = tuple[int, int, int]  # prompt, cached, output
-_REPLAY_SECONDS = 1.0  # a fork writes its replay as it starts, sooner than a model answers
-_BURST_SECONDS = 0.1  # between two events of a long replay
-
-
-class _Event(NamedTuple):
-    at: float | None
-    ordinal: int
-    total: Counts  # of the session so far
-    last: Counts  # of the latest response
-
-
-def files(folder: Path, since: float) -> list[Path]:
-    """The old ones too, since a fork is told from its replay by its parent's file."""
-    folders = [folder / name for name in ("sessions", "archived_sessions")]
-    return files_under(folders, lambda name: name.startswith("rollout-") and name.endswith((".jsonl", ".jsonl.zst")))
-
-
-def usage(paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
-    """The totals are cumulative, so each event counts for its rise. What a fork replays was counted in its parent."""
-    sessions: dict[str, tuple[Path, dict[str, Any]]] = {}
-    for path in sorted(paths, key=lambda path: path.stat().st_size):  # of two copies, the longer wins
-        meta = _meta(path, reader)
-        sessions[str(meta.get("id") or path)] = path, meta
-    for path, meta in sessions.values():
-        events, parent = list(_events(path, reader, True)), sessions.get(_parent_id(meta))
-        parents_totals = None
-        if parent and parent[0] != path and _may_replay(meta):
-            parents_totals = {event.total for event in _events(parent[0], reader, False)}
-        replayed = _replayed(meta, events, parents_totals)
-        if not parent:
-            for _ in range(replayed):
-                reader.skip(path, "replayed from a session whose file is gone")
-        yield from _responses(meta, events, replayed)
-
-
-def _responses(meta: dict[str, Any], events: Sequence[_Event], replayed: int) -> Iterator[Usage]:
-    before: Counts = events[replayed - 1].total if replayed else (0, 0, 0)
-    carries_over = bool(_parent_id(meta))  # its first total may include its parent's
-    for event in events[replayed:]:
-        if event.total == before:
-            continue
-        if carries_over and any(event.last):
-            rise = event.last
-        elif event.total == event.last or event.total[0] < before[0]:  # the count began again
-            rise = event.total
-        else:
-            rise = _rise(event.total, before)
-        before, carries_over = event.total, False
-        if any(rise):
-            yield Usage(HOST, str(meta.get("cwd") or ""), event.at, *rise)
-
-
-def prompts(path: Path, reader: Reader) -> Iterator[Prompt]:
-    meta = _meta(path, reader)
-    if "subagent" in mapping(meta.get("source")):  # its prompts are its parent's words
-        return
-    cwd, replay_end = str(meta.get("cwd") or ""), 0.0
-    if _may_replay(meta):
-        events = list(_events(path, reader, False))
-        replay_end = max((event.at or 0 for event in events[: _replayed(meta, events, None)]), default=0)
-    for at, text in _user_messages(path, reader):
-        if (words := typed(text)).strip() and at and at > replay_end:
-            yield Prompt(HOST, cwd, at, words)
-
-
-def _user_messages(path: Path, reader: Reader) -> Iterator[tuple[float | None, str]]:
-    last_text = last_form = ""
-    for record in reader.records(path, b'"user_message"', b'"UserMessage"'):
-        payload = mapping(record.get("payload")) if record.get("type") == "event_msg" else {}
-        form, text = str(payload.get("type")), prompt_of(payload)
-        if not text:
-            continue
-        if text == last_text and form != last_form:  # one prompt, written in both forms
-            continue
-        last_text, last_form = text, form
-        yield parse_time(str(record.get("timestamp"))), text
-
-
-def with_subagents(folder: Path, path: Path, since: float) -> list[Path]:
-    """A session's file, and those of the subagents that it has started since then, at any depth."""
-    day = time.strftime("rollout-%Y-%m-%d", time.gmtime(since - 86_400))  # the names are in local time
-    newer = takewhile(lambda each: each.name >= day, map(Path, _rollouts(str(folder / "sessions"))))
-    reader, children = Reader(), defaultdict[str, list[tuple[str, Path]]](list)
-    for each in newer:
-        with suppress(OSError):
-            if each.stat().st_mtime >= since and "subagent" in mapping((meta := _meta(each, reader)).get("source")):
-                children[_parent_id(meta)].append((str(meta.get("id")), each))
-    family = [(str(_meta(path, reader).get("id")), path)]
-    for identifier, _ in family:  # which grows meanwhile
-        family += children.pop(identifier, [])
-    return [each for _, each in family]
-
-
-def _meta(path: Path, reader: Reader) -> dict[str, Any]:
-    for record in reader.records(path, b'"session_meta"', counted=False):
-        if record.get("type") == "session_meta":
-            meta = mapping(record.get("payload"))
-            return meta | {"timestamp": record.get("timestamp") or meta.get("timestamp")}
-    return {}
-
-
-def _parent_id(meta: dict[str, Any]) -> str:
-    spawn = mapping(mapping(mapping(meta.get("source")).get("subagent")).get("thread_spawn"))
-    return str(meta.get("forked_from_id") or meta.get("parent_thread_id") or spawn.get("parent_thread_id") or "")
-
-
-def _may_replay(meta: dict[str, Any]) -> bool:
-    """Whether it may begin with unmarked events of its parent. Newer versions mark them, or only refer to them."""
-    if meta.get("history_mode") == "paginated" and not meta.get("forked_from_id"):  # a subagent that began afresh
-        return False
-    return bool(_parent_id(meta)) and not (meta.get("history_base") or meta.get("subagent_history_start_ordinal"))
-
-
-def _replayed(meta: dict[str, Any], events: Sequence[_Event], parents_totals: set[Counts] | None) -> int:
-    """How many of the first events are the parent's. `parents_totals` is None if its file is not at hand."""
-    if not _may_replay(meta):
-        return sum(0 < event.ordinal < tokens(meta, "subagent_history_start_ordinal") for event in events)
-    start = parse_time(str(meta.get("timestamp")))
-    if parents_totals is not None:
-        if start and events and (events[0].at or 0) > start + _REPLAY_SECONDS:
-            return 0  # any equal total is a coincidence
-        return next((at for at, event in enumerate(events) if event.total not in parents_totals), len(events))
-    return _first_burst(events, start) if start else 0
-
-
-def _first_burst(events: Sequence[_Event], start: float) -> int:
-    """How many events came too soon after the start, or after each other, to be a model's answers."""
-    end = start + _REPLAY_SECONDS
-    for at, event in enumerate(events):
-        if not event.at or event.at > end:
-            return at
-        end = max(end, event.at + _BURST_SECONDS)
-    return len(events)
-
-
-def _events(path: Path, reader: Reader, counted: bool) -> Iterator[_Event]:
-    for record in reader.records(path, b'"token_count"', counted=counted):
-        payload = mapping(record.get("payload"))
-        info = mapping(payload.get("info"))
-        if record.get("type") == "event_msg" and payload.get("type") == "token_count" and info.get("total_token_usage"):
-            at = parse_time(str(record.get("timestamp")))
-            total, last = _counts(info["total_token_usage"]), _counts(info.get("last_token_usage"))
-            yield _Event(at, tokens(record, "ordinal"), total, last)
-
-
-def _counts(found: Any) -> Counts:
-    fields = mapping(found)
-    return tokens(fields, "input_tokens"), tokens(fields, "cached_input_tokens"), tokens(fields, "output_tokens")
-
-
-def _rise(now: Counts, before: Counts) -> Counts:
-    return max(0, now[0] - before[0]), max(0, now[1] - before[1]), max(0, now[2] - before[2])

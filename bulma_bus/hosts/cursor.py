@@ -25,7 +25,6 @@ class Cursor(Host):
 
     name = "cursor"
     title = "Cursor"
-    sandbox_setting = "additionalReadwritePaths in ~/.cursor/sandbox.json"
     first_prompt = f"type /{NAME}"
     shares_server = True
     editing_tools = ("Write", "Edit", "StrReplace", "EditNotebook", "Delete")

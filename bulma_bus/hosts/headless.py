@@ -13,47 +13,27 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
-from bulma_bus.core.clock import parse_time
-from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.masking import masked
 from bulma_bus.core.program import LAUNCH_MARK
 from bulma_bus.core.repository import Layout
 from bulma_bus.core.text import one_line
-from bulma_bus.hosts.known import HOSTS
-from bulma_bus.hosts.transcripts import Reader, Usage, mappings, parsed
+from bulma_bus.hosts.host import Host
+from bulma_bus.hosts.json_lines import mappings, parsed
+from bulma_bus.hosts.known import HOSTS, skill_folders
+from bulma_bus.hosts.transcripts import BUSY as BUSY
+from bulma_bus.hosts.transcripts import FILE_TIME_SLACK, Headless, Reader, time_of
+from bulma_bus.hosts.transcripts import LIMIT as LIMIT
+from bulma_bus.hosts.transcripts import UNUSABLE as UNUSABLE
+from bulma_bus.hosts.transcripts import Record as Record
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from bulma_bus.hosts.host import Host
-    from bulma_bus.hosts.readers import Headless
-
-
-LIMIT = "limit"  # a usage limit
-BUSY = "busy"  # overloaded, a server error, too many requests, or no connection
-UNUSABLE = "unusable"  # no credit, or not logged in
-CONTEXT_FULL = "context_full"
-
-FILE_TIME_SLACK = 2  # seconds by which a file's time may lag behind the clock
 _TEXT_CHARACTERS = 500
 _OPENING_LINES = 200  # of a transcript, before its first prompt
 _PROBE = ("--unshare-user", "--unshare-pid", "--unshare-net", "--ro-bind", "/", "/", "true")
 _PROBE_SECONDS = 20
-
-
-class Record(Frozen):
-    """What a host recorded of one launch. The texts are masked, and one line each."""
-
-    failure: str = ""  # LIMIT, BUSY, UNUSABLE or CONTEXT_FULL, if the launch ended so
-    resets_at: float | None = None  # of a LIMIT, if the host says when
-    error: str = ""  # the host's own words, also for a failure of another kind
-    tokens: int | None = None  # read and written, by its sessions and their subagents; None if unknown
-    cost: float | None = None  # in US dollars, where the host reports it
-    host: str = ""  # its name, also if a script started it
-    last_words: str = ""  # the agent's, which a log of JSON lines does not end with
 
 
 def named(command: Sequence[str]) -> Host | None:
@@ -70,13 +50,13 @@ def sandboxed(command: Sequence[str], folder: Path, home: Path, common: Path | N
     `common` is the repository's shared git folder. It is needed only for a worktree that is yet to be made.
     """
     host = named(command)
-    if not (host and is_bare(command) and (headless := host.headless())):
+    if not (host and is_bare(command)):
         return list(command)
     checkout = Layout.of(str(folder))
     if not folder.exists():
         shared = os.path.realpath(common) if common else None
         checkout = Layout(str(folder), shared and os.path.join(shared, "worktrees", folder.name), shared)
-    return [*command, *headless.sandboxed(checkout, Path(os.path.realpath(home)))]
+    return [*command, *host.sandbox_arguments(checkout, Path(os.path.realpath(home)), skill_folders())]
 
 
 def lacks(command: Sequence[str]) -> str:
@@ -84,12 +64,12 @@ def lacks(command: Sequence[str]) -> str:
     host = named(command)
     if not (host and is_bare(command)):
         return ""
-    if not (headless := host.headless()):
+    if not host.headless():
         example = f", such as `{host.unattended}`, which lets it run anything" if host.unattended else ""
         return f"No way is known to run {host.title} in a sandbox. Give its whole command{example}."
     if sys.platform != "linux":
         return ""
-    if missing := [package for program, package in headless.LINUX_PACKAGES.items() if not shutil.which(program)]:
+    if missing := [package for program, package in host.linux_packages.items() if not shutil.which(program)]:
         return (
             f"The sandbox of {host.title} needs {' and '.join(missing)}. "
             f"Install that, as with: sudo apt install {' '.join(missing)}"
@@ -125,12 +105,12 @@ def record_of(command: Sequence[str], folder: Path, began: float, output: Path) 
     found: list[tuple[float, Record]] = []
     for each in [host] if host else HOSTS.values():
         if headless := each.headless():
-            sessions = sorted(_sessions(each, headless, checkout, began), key=_time)
+            sessions = sorted(_sessions(each, headless, checkout, began), key=itemgetter(0))
             printed = _printed(headless, command if host else None, output, began)
             found += ((at, record.replace(host=each.name)) for at, record in _with_output(sessions, printed, began))
     if not found:
         return Record(host=host.name if host else "")
-    records = [record for _, record in sorted(found, key=_time)]
+    records = [record for _, record in sorted(found, key=itemgetter(0))]
     tokens = [each.tokens for each in records if each.tokens is not None]
     costs = [each.cost for each in records if each.cost is not None]
     last = records[-1]  # a script may have gone on with another session after a failure
@@ -148,10 +128,6 @@ def was_launched(host: Host, transcript: Path) -> bool:
         return False
     opening = islice(Reader().records(transcript, b""), _OPENING_LINES)
     return LAUNCH_MARK in next(filter(None, map(headless.prompt_in, opening)), "")
-
-
-def _time(found: tuple[float, Record]) -> float:
-    return found[0]
 
 
 def _sessions(host: Host, headless: Headless, checkout: str, began: float) -> Iterator[tuple[float, Record]]:
@@ -212,26 +188,3 @@ def _with_output(
 
 def _shown(text: str) -> str:
     return one_line(masked(text.encode(errors="replace").decode()), _TEXT_CHARACTERS)
-
-
-# For the hosts' own modules
-
-
-def time_of(line: dict[str, Any], key: str = "timestamp") -> float:
-    return parse_time(str(line.get(key))) or 0
-
-
-def number(value: object) -> float | None:
-    return float(value) if isinstance(value, int | float) and 0 <= value < 1 << 53 else None
-
-
-def tokens_since(began: float, responses: Iterable[Usage]) -> int:
-    """A session that was continued has older ones too."""
-    return sum(each.prompt + each.output for each in responses if (each.at or 0) >= began)
-
-
-def failure_of_status(status: object) -> str:
-    """By the HTTP status of the vendor's answer."""
-    if status in (401, 402, 403):
-        return UNUSABLE
-    return BUSY if status in (408, 429) or (number(status) or 0) >= 500 else ""

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from typing import Any
 
     from bulma_bus.core.processes import Process
-    from bulma_bus.hosts.readers import Headless, Sessions, Transcripts
+    from bulma_bus.core.repository import Layout
+    from bulma_bus.hosts.recap import Sessions
+    from bulma_bus.hosts.transcripts import Headless, Transcripts
 
     # Returns a settings file's content, which is empty if the file is missing or cannot be parsed.
     Read = Callable[[Path], Mapping[str, Any]]
@@ -230,20 +232,25 @@ class Host:
         return None
 
     def transcripts(self) -> Transcripts | None:
+        """The same, as `history` and `report` need them: all, and whole."""
         return None
 
     # For run
 
     unattended = ""  # a command that lets it work with nobody watching, for a host that has no `headless`
+    linux_packages: Mapping[str, str] = {}  # that its sandbox needs, by the name of their program
+
+    def sandbox_arguments(self, checkout: Layout, home: Path, skill_folders: Sequence[Path]) -> list[str]:
+        """Those that give it its sandbox and JSON output, and take its prompt from stdin."""
+        return []
 
     def headless(self) -> Headless | None:
-        """How it is started in its sandbox, and what it records of such a launch."""
+        """What it records of a launch. A host that has this must have `sandbox_arguments` too."""
         return None
 
     # For install
 
     folder_variable = ""  # the environment variable that moves its folder
-    sandbox_setting = ""  # where a person lets its sandbox write to a folder
     skill_header = ""  # front matter beyond the Agent Skills specification, for the bus's own skill
     first_prompt = f"ask for the {NAME} skill"
 
@@ -251,10 +258,10 @@ class Host:
         """Its settings, for the user or for one project. That this exists shows that the host is in use."""
         if project:
             return project / f".{self.name}"
-        return Path(os.environ.get(self.folder_variable) or Path.home() / f".{self.name}")
+        return Path(os.environ.get(self.folder_variable) or os.path.expanduser(f"~/.{self.name}"))
 
     def skills_folder(self, project: Path | None = None) -> Path:
-        return (project or Path.home()) / ".agents" / "skills"
+        return Path(project or os.path.expanduser("~"), ".agents/skills")
 
     def other_skills_folders(self) -> tuple[Path, ...]:
         """Where else its user may keep a graph."""

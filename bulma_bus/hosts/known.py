@@ -12,7 +12,7 @@ from bulma_bus.core.frozen import Frozen
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.hosts.host import Host
-    from bulma_bus.hosts.readers import Transcripts
+    from bulma_bus.hosts.transcripts import Transcripts
 
 
 _CLASSES = {
@@ -27,7 +27,7 @@ _CLASSES = {
 
 
 class _Hosts(Mapping[str, "Host"]):
-    """By name. Each is loaded when it is first asked for."""
+    """By name. Each is loaded when it is first asked for, since most commands that import this need none."""
 
     def __init__(self) -> None:
         self._loaded: dict[str, Host] = {}
@@ -67,9 +67,7 @@ class GraphFiles(Frozen):
 def skill_folders(checkout: Path | None = None, session: str = "") -> list[Path]:
     """Where graphs are looked for, in order: the checkout's folders, then the user's; the session's own host first."""
     hosts = sorted(HOSTS.values(), key=lambda host: not session.startswith(f"{host.name}:"))
-    folders = []
-    if checkout:
-        folders += [host.skills_folder(checkout) for host in hosts]
+    folders = [host.skills_folder(checkout) for host in hosts] if checkout else []
     for host in hosts:
         folders += [host.skills_folder(), *host.other_skills_folders()]
     return list(dict.fromkeys(folders))
@@ -77,7 +75,7 @@ def skill_folders(checkout: Path | None = None, session: str = "") -> list[Path]
 
 def graph_files(graph: str, checkout: Path | None, session: str, may_load: Callable[[Path], bool]) -> GraphFiles:
     name = f"bulma-{graph}"
-    for folder in skill_folders(checkout, session):
+    for folder in filter(os.path.isdir, skill_folders(checkout, session)):
         paths = (folder / name / "SKILL.md", folder / name / "GRAPH.md")
         skill, steps = (path if os.path.isfile(path) and may_load(path) else None for path in paths)
         if skill or steps:

@@ -5,18 +5,45 @@ from __future__ import annotations
 import os
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.masking import masked
 from bulma_bus.core.program import NAME, is_notice
-from bulma_bus.hosts.transcripts import Tail, head
+from bulma_bus.hosts.json_lines import Tail, head
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.hosts.readers import Sessions
+    from typing import Protocol
+
+    class Sessions(Protocol):
+        """How one host's sessions are found."""
+
+        def listing(self, folder: str, checkout: str, wanted: Collection[str]) -> tuple[dict[str, str], bool]:
+            """The transcripts that may be the checkout's, by session id, and whether those are surely all.
+
+            `folder` is the host's own. The sessions in `wanted` are listed however old they are.
+            """
+
+        def folders(self, path: str) -> Iterator[str]:
+            """Where a session worked. Nothing for a subagent."""
+
+        def earlier(self, path: str) -> Iterator[tuple[str, int]]:
+            """The files that a transcript continues, newest first, each with the size that counts."""
+
+        def reader(self, turns: Turns) -> LineReader: ...
+
+    class LineReader(Protocol):
+        """Tells a `Turns` what one transcript's lines say. It is given the newest first."""
+
+        def is_landmark(self, line: bytes) -> bool:
+            """Whether a line may hold a request or a plan, which are sought further back than the rest."""
+
+        def read(self, line: bytes) -> None: ...
+
+        def end(self) -> None: ...
 
 
 OK, FAILED, DECLINED, INTERRUPTED, UNKNOWN = "ok", "failed", "declined", "interrupted", "unknown"
@@ -90,14 +117,6 @@ def latest(requests: Sequence[str], most: int) -> tuple[str, ...]:
     return (asked, *(kept[1:] or kept)) if asked and asked not in kept else kept
 
 
-class Listing:
-    """Transcripts that may be a checkout's, by session id."""
-
-    def __init__(self, paths: dict[str, str], *, complete: bool) -> None:
-        self.paths = paths
-        self.complete = complete
-
-
 class Turn:
     """A prompt and what followed it. Each list has its newest first."""
 
@@ -121,7 +140,7 @@ class Turn:
 
     @property
     def worked(self) -> bool:
-        return bool(self.files) or not all(only_looks(each.command) for each in self.commands)
+        return bool(self.files) or not all(_only_looks(each.command) for each in self.commands)
 
     def is_callers(self) -> bool:
         """For the last turn of the caller's own session: whether it is the one that asks what happened before it."""
@@ -139,10 +158,10 @@ class Turns:
         self.proposal = ""
         self.kept: list[Turn] = []  # newest first
         self.resumed = False  # whether its oldest turn so far took up earlier work
+        self.has_request = False  # that says more than a short reply
         self._own = own
         self._turn = Turn()
         self._is_last = True
-        self._has_request = False
         self._later_plans: tuple[list[PlanStep] | None, str] = (None, "")  # without those of the turn being read
 
     def prompted(self, prompt: str) -> None:
@@ -157,7 +176,7 @@ class Turns:
         only_resumed = turn.resumed and len(prompt) < _SHORT_PROMPT
         if not is_callers and (turn.worked or (turn.request and not only_resumed)):
             self.kept.append(turn)
-            self._has_request = self._has_request or not is_reply(turn.request)
+            self.has_request |= not is_reply(turn.request)
 
     def withdrawn(self) -> None:
         """In place of `prompted`, for a prompt that the user took back."""
@@ -197,20 +216,16 @@ class Turns:
         """A plan in prose, as the hosts' plan modes make it."""
         self.proposal = self.proposal or text.strip()
 
-    def end(self) -> None:
-        """Keep what was read of a turn whose prompt was not reached."""
-        self.prompted("")
-
     def has_work(self) -> bool:
         return bool(self.kept or self._turn.files or self._turn.commands)
-
-    def has_request(self) -> bool:
-        return self._has_request
 
     def requests(self) -> list[str]:
         """Newest last. Each is followed by what the user answered during its turn."""
         asked = ("\n".join([turn.request, *reversed(turn.answers)]).strip() for turn in self.kept)
         return list(dict.fromkeys(filter(None, asked)))[::-1]
+
+
+# What a prompt or a command is for
 
 
 def _asks_to_resume(prompt: str) -> bool:
@@ -224,7 +239,7 @@ def _runs_resume(command: str) -> bool:
     return "resume" in command and any("resume" in _bus_arguments(words)[:3] for words in _parts(command))
 
 
-def only_looks(command: str) -> bool:
+def _only_looks(command: str) -> bool:
     """The bus's own commands count too, since the bus has their effects on record."""
     return all(
         _bus_arguments(words) or words[0] in _LOOKS or (words[0] == "git" and not _GIT_LOOKS.isdisjoint(words[1:3]))
@@ -232,7 +247,7 @@ def only_looks(command: str) -> bool:
     ) and not (" > " in command or " >> " in command or "sed -i" in command)
 
 
-def programs(command: str) -> list[str]:
+def _programs(command: str) -> list[str]:
     """The names of those that a command runs. It is read only as far as no argument can be taken for one."""
     text = re.split(r"<<|[(`]|\$'", re.sub(r"(?m)^ *#.*|\\\n", "", command[:4000]))[0]
     words = shlex.shlex(text.replace("\n", " ; "), posix=True)
@@ -264,33 +279,31 @@ def _parts(command: str) -> list[list[str]]:
     return [words for line in text.split("\n") if (words := line.split())]
 
 
+# Reading a transcript
+
+
 class Reading:
+    """The end of one transcript, which is read at once."""
+
     def __init__(self, sessions: Sessions, path: str, *, own: bool) -> None:
         self.turns = Turns(own=own)
-        self._reader = sessions.reader(self.turns)
-        self._tail = Tail(path, sessions.earlier(path))
         self._sessions, self._path = sessions, path
-        self._skimmed = False
-        for line in self._lines():
-            self._reader.read(line)
-        self._reader.end()
-        self.turns.end()
-
-    @property
-    def size(self) -> int:
-        return self._tail.given + self._tail.skipped
-
-    @property
-    def partial(self) -> bool:
-        return self._skimmed or not self._tail.reached_start
-
-    @property
-    def reached_start(self) -> bool:
-        return self._tail.reached_start
-
-    @property
-    def began_by_resuming(self) -> bool:
-        return self.reached_start and self.turns.resumed
+        tail, reader, skimmed = Tail(path, sessions.earlier(path)), sessions.reader(self.turns), False
+        with suppress(OSError):  # what was read until then still holds
+            for line in tail.lines():
+                is_far_back = tail.given - len(line) > WHOLE_BYTES and self.turns.has_work()
+                skimmed |= is_far_back
+                if is_far_back and self.turns.has_request:
+                    break
+                if not is_far_back or reader.is_landmark(line):
+                    reader.read(line)
+                if tail.given > SEARCHED_BYTES:
+                    break
+        reader.end()
+        self.turns.prompted("")  # which keeps what was read of a turn whose prompt was not reached
+        self.size, self.reached_start = tail.given + tail.skipped, tail.reached_start
+        self.partial = skimmed or not tail.reached_start
+        self.began_by_resuming = tail.reached_start and self.turns.resumed
 
     def requests(self) -> tuple[str, ...]:
         return tuple(_shown(text, TEXT_CHARACTERS) for text in latest(self.turns.requests(), REQUESTS))
@@ -314,7 +327,7 @@ class Reading:
         """What another vendor's model may see. It has no free text, since no filter finds every secret in that."""
         failed = dict.fromkeys(
             CommandRun(
-                _shown(", ".join(programs(each.command)) or "a command", LINE_CHARACTERS), FAILED, each.exit_code
+                _shown(", ".join(_programs(each.command)) or "a command", LINE_CHARACTERS), FAILED, each.exit_code
             )
             for each in _standing_failures(self._runs())[:COMMANDS]
         )
@@ -324,7 +337,7 @@ class Reading:
 
     def _first_request(self) -> str:
         """Nothing if the end told what was asked."""
-        if self.reached_start or self.turns.has_request():
+        if self.reached_start or self.turns.has_request:
             return ""
         turns = Turns(own=False)
         reader = self._sessions.reader(turns)
@@ -340,21 +353,6 @@ class Reading:
 
     def _runs(self) -> list[CommandRun]:
         return [each for turn in self.turns.kept for each in turn.commands]
-
-    def _lines(self) -> Iterator[bytes]:
-        with suppress(OSError):  # what was read until then still holds
-            for line in self._tail.lines():
-                if self._tail.given - len(line) <= WHOLE_BYTES or not self.turns.has_work():
-                    yield line
-                elif self.turns.has_request():
-                    self._skimmed = True
-                    return
-                else:
-                    self._skimmed = True
-                    if self._reader.is_landmark(line):
-                        yield line
-                if self._tail.given > SEARCHED_BYTES:
-                    return
 
 
 def _commands(newest_first: list[CommandRun]) -> tuple[CommandRun, ...]:
@@ -375,7 +373,7 @@ def _standing_failures(newest_first: list[CommandRun]) -> list[CommandRun]:
     for each in newest_first:
         if each.outcome in (OK, FAILED):
             ends.setdefault(each.command, each)
-    return [each for each in ends.values() if each.outcome == FAILED and not only_looks(each.command)]
+    return [each for each in ends.values() if each.outcome == FAILED and not _only_looks(each.command)]
 
 
 def _shown(text: str, limit: int) -> str:

@@ -6,6 +6,7 @@ A session is written `host:id`, followed by `@process` where the host's own proc
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 
 from bulma_bus.core import processes
@@ -13,13 +14,6 @@ from bulma_bus.core.errors import BusError, DiskError
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.processes import Process
 from bulma_bus.core.repository import default_home
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Mapping
-
-    from bulma_bus.core.processes import Process
-
 
 SUBAGENT = "#subagent"  # follows the session of its parent
 
@@ -33,6 +27,7 @@ class Shell(Frozen):
     pid: str = ""  # holds the pid of the host itself
     thread: str = ""  # holds another id than the session's in a subagent
     sandbox_program: str = ""  # no variable, but the name of the first process inside its sandbox
+    sandbox_setting: str = ""  # where a person lets that sandbox write to a folder
 
     def session_id(self, env: Mapping[str, str]) -> str:
         return next(filter(None, map(env.get, self.ids)), "")
@@ -46,14 +41,26 @@ class Shell(Frozen):
 
 SHELLS = (
     # Not CLAUDECODE, which is set in people's IDE terminals too.
-    CLAUDE := Shell("claude", ("CLAUDE_CODE_SESSION_ID",), ("CLAUDE_CODE_CHILD_SESSION",), pid="CLAUDE_PID"),
+    CLAUDE := Shell(
+        "claude",
+        ("CLAUDE_CODE_SESSION_ID",),
+        ("CLAUDE_CODE_CHILD_SESSION",),
+        pid="CLAUDE_PID",
+        sandbox_setting="sandbox.filesystem.allowWrite in ~/.claude/settings.json",
+    ),
     CODEX := Shell(
         "codex",
         ("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
         thread="CODEX_THREAD_ID",
         sandbox_program="codex-linux-sandbox",
+        sandbox_setting="writable_roots under [sandbox_workspace_write] in ~/.codex/config.toml",
     ),
-    Shell("cursor", ("CURSOR_CONVERSATION_ID",), ("CURSOR_AGENT",)),
+    Shell(
+        "cursor",
+        ("CURSOR_CONVERSATION_ID",),
+        ("CURSOR_AGENT",),
+        sandbox_setting="additionalReadwritePaths in ~/.cursor/sandbox.json",
+    ),
     Shell("gemini", marks=("GEMINI_CLI",)),
     Shell("copilot", ("COPILOT_AGENT_SESSION_ID",)),
     Shell("opencode", marks=("OPENCODE",)),
@@ -78,6 +85,12 @@ def session_of(host: str, identifier: str, process: Process | None = None) -> st
 def session_id(session: str) -> str:
     """Without its host, which a hook's event does not always tell."""
     return label(session).split(":", 1)[-1]
+
+
+def time_in_id(identifier: str) -> float | None:
+    """When a session was made, if its id is a version 7 UUID. That begins with the time in milliseconds."""
+    found = re.match(r"([0-9a-f]{8})-([0-9a-f]{4})-7", identifier)
+    return int(found[1] + found[2], 16) / 1000 if found else None
 
 
 def label(session: str) -> str:
@@ -154,8 +167,6 @@ def explained(error: BusError) -> str:
     """The message, and for a write that was denied, the setting that allows it."""
     if not (isinstance(error, DiskError) and error.denied):
         return str(error)
-    from bulma_bus.hosts.known import HOSTS
-
-    settings = {name: host.sandbox_setting for name, host in HOSTS.items() if host.sandbox_setting}
+    settings = {host.name: host.sandbox_setting for host in SHELLS if host.sandbox_setting}
     setting = settings.get(current_session().partition(":")[0]) or ", or ".join(settings.values())
     return f"{error}\n  If a sandbox refused, the user can run install, or add {default_home()} to {setting}."

@@ -1,145 +1,42 @@
-"""Reading the hosts' transcripts: JSON lines in files that may be huge, compressed or still growing."""
+"""Reading the hosts' transcripts whole, even compressed, for their prompts and tokens, and how a launch ended."""
 
 from __future__ import annotations
 
 import io
 import json
 import os
-import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from importlib import import_module
-from itertools import chain
 from pathlib import Path
+from typing import IO, Any, NamedTuple, Protocol
 
+from bulma_bus.core.clock import parse_time
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.program import how_to_add
 from bulma_bus.core.text import count
+from bulma_bus.hosts.json_lines import mapping
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import IO, Any
+LIMIT = "limit"  # a usage limit
+BUSY = "busy"  # overloaded, a server error, too many requests, or no connection
+UNUSABLE = "unusable"  # no credit, or not logged in
+CONTEXT_FULL = "context_full"
 
-
-BLOCK = 64 << 10
-LONG_LINE = 4 * BLOCK
-MOST_SKIPPED = 24 << 20  # of long lines, which have to be crossed to see what came before them
-_KEPT = 16 << 10  # of each end of a long line
-
+FILE_TIME_SLACK = 2  # seconds by which a file's time may lag behind the clock
 HEAD_BYTES = 1 << 20
 MAX_LINE_BYTES = 24 << 20
 _REPORT_BYTES = 4 << 20
 
 
-def parsed(line: bytes | str) -> dict[str, Any]:
-    """Empty for a line that is torn, or holds no object."""
-    try:
-        return mapping(json.loads(line if isinstance(line, str) else line.decode(errors="replace")))
-    except (ValueError, RecursionError):
-        return {}
-
-
-def mapping(value: Any) -> dict[str, Any]:
-    return value if isinstance(value, dict) else {}
-
-
-def mappings(value: Any) -> list[dict[str, Any]]:
-    return [each for each in value if isinstance(each, dict)] if isinstance(value, list) else []
-
-
-def text_of(content: Any) -> str:
-    """A string, or the text blocks of a list."""
-    if isinstance(content, str):
-        return content
-    return "\n".join(block["text"] for block in mappings(content) if isinstance(block.get("text"), str))
-
-
-def string_after(key: bytes, data: bytes) -> str:
-    """The first value of a key, in JSON that may be cut off. Inside a string its quotes would be escaped."""
-    rest = data.partition(b'"%s":' % key)[2].lstrip()
-    if not rest.startswith(b'"'):
-        return ""
-    return leading_string(rest.decode(errors="replace"))
-
-
-def leading_string(text: str) -> str:
-    """The JSON string that a text begins with."""
-    try:
-        return text_of(json.JSONDecoder().raw_decode(text)[0])
-    except (ValueError, RecursionError):
-        return ""
-
-
-class Tail:
-    """A file's lines, newest first. `earlier` has the files that it continues, each with the size that counts."""
-
-    def __init__(self, path: str, earlier: Iterable[tuple[str, int]] = ()) -> None:
-        self._parts = chain([(path, sys.maxsize)], earlier)
-        self.given = 0  # the bytes of the lines so far
-        self.skipped = 0  # the bytes that were left out of long lines
-        self.reached_start = False
-
-    def lines(self) -> Iterator[bytes]:
-        pieces: list[bytes] = []  # of the line that is not yet whole, its end first
-        for block in self._blocks():
-            end = len(block)
-            while (at := block.rfind(b"\n", 0, end)) >= 0:
-                line = block[at + 1 : end]
-                if pieces:
-                    line, pieces = _joined([*pieces, line]), []
-                self.given += len(line) + 1
-                yield line
-                end = at
-            pieces.append(block[:end])
-            if len(pieces) > LONG_LINE // BLOCK + 2:
-                self.skipped += len(pieces.pop(2))
-            if self.skipped > MOST_SKIPPED:
-                return
-        self.reached_start = True
-        yield _joined(pieces)
-
-    def _blocks(self) -> Iterator[bytes]:
-        for path, size in self._parts:
-            file = _open(path)
-            try:
-                end = min(size, os.fstat(file).st_size)
-                while end > 0:
-                    start = max(0, end - BLOCK)
-                    yield os.pread(file, end - start, start)
-                    end = start
-            finally:
-                os.close(file)
-
-
-def head(path: str, size: int) -> bytes:
-    file = _open(path)
-    try:
-        return os.read(file, size)
-    finally:
-        os.close(file)
-
-
-def _open(path: str) -> int:
-    return os.open(path, os.O_RDONLY | os.O_NONBLOCK)  # or a pipe in its place would block for good
-
-
-def _joined(pieces: list[bytes]) -> bytes:
-    """A long line loses its middle. Its bulk is mostly one string, an image or an output, so it is still JSON."""
-    line = b"".join(reversed(pieces))
-    if len(line) <= LONG_LINE:
-        return line
-    start = line[:_KEPT]
-    if (escape := start.rfind(b"\\", -6)) >= 0:
-        start = start[:escape].rstrip(b"\\")
-    return start + " … ".encode() + line[-_KEPT:].lstrip(b'\\"')
-
-
-class Usage:
+class Usage(NamedTuple):
     """One response's tokens. A report makes millions of these, so it is no `Frozen`."""
 
-    def __init__(self, host: str, cwd: str, at: float | None, prompt: int, cached: int, output: int) -> None:
-        self.host, self.cwd, self.at = host, cwd, at
-        self.prompt, self.cached, self.output = prompt, cached, output  # the prompt includes the cached
+    host: str
+    cwd: str
+    at: float  # 0 if it is not known
+    prompt: int  # which includes the cached
+    cached: int
+    output: int
 
 
 class Prompt(Frozen):
@@ -147,6 +44,53 @@ class Prompt(Frozen):
     cwd: str
     at: float
     text: str
+
+
+class Record(Frozen):
+    """What a host recorded of one launch. The texts are masked, and one line each."""
+
+    failure: str = ""  # LIMIT, BUSY, UNUSABLE or CONTEXT_FULL, if the launch ended so
+    resets_at: float | None = None  # of a LIMIT, if the host says when
+    error: str = ""  # the host's own words, also for a failure of another kind
+    tokens: int | None = None  # read and written, by its sessions and their subagents; None if unknown
+    cost: float | None = None  # in US dollars, where the host reports it
+    host: str = ""  # its name, also if a script started it
+    last_words: str = ""  # the agent's, which a log of JSON lines does not end with
+
+
+class Transcripts(Protocol):
+    """One host's transcripts. Unknown fields and records are ignored."""
+
+    def files(self, folder: Path, since: float) -> list[Path]:
+        """`folder` is the host's own. Files that have nothing to say about the time `since` may be left out."""
+
+    def usage(self, paths: Sequence[Path], reader: Reader) -> Iterator[Usage]:
+        """Each response once, whichever files repeat it."""
+
+    def prompts(self, path: Path, reader: Reader) -> Iterator[Prompt]:
+        """What the user typed."""
+
+
+class Headless(Protocol):
+    """What one host records of a launch of `run`. `began` is the time at which that was started."""
+
+    def candidates(self, folder: Path, checkout: str) -> list[Path]:
+        """Transcripts that may be the checkout's, among them its latest. `folder` is the host's own."""
+
+    def prompt_in(self, line: dict[str, Any]) -> str:
+        """Nothing for a transcript's line of any other kind."""
+
+    def from_transcript(self, folder: Path, path: Path, began: float) -> Record:
+        """Of one session and its subagents."""
+
+    def keeps_transcript(self, command: Sequence[str]) -> bool: ...
+
+    def prints_json(self, command: Sequence[str]) -> bool: ...
+
+    def start_of(self, line: dict[str, Any]) -> float | None:
+        """When the host printed this line, if its JSON output can begin so."""
+
+    def from_output(self, lines: Iterable[dict[str, Any]], began: float) -> Record: ...
 
 
 class Reader:
@@ -191,17 +135,6 @@ class Reader:
             return None
 
 
-def files_under(folders: Iterable[Path], wanted: Callable[[str], bool]) -> list[Path]:
-    found = (
-        Path(top, name) for folder in folders for top, _, names in os.walk(folder) for name in names if wanted(name)
-    )
-    return sorted(path for path in found if path.is_file())
-
-
-def tokens(fields: dict[str, Any], key: str) -> int:
-    return value if isinstance(value := fields.get(key), int) and 0 < value < 1 << 53 else 0
-
-
 def _rest_of_line(file: IO[bytes], line: bytes, wanted: bool) -> bytes:
     """The whole line if it is wanted and not too long, else nothing."""
     line += file.readline(MAX_LINE_BYTES - len(line)) if wanted else b""
@@ -221,3 +154,38 @@ def _unpacked(path: Path, raw: IO[bytes]) -> IO[bytes]:
         except ImportError:
             continue
     raise ValueError(f"it is compressed. {how_to_add('backports.zstd')}")
+
+
+# For the hosts' own readers
+
+
+def files_under(folders: Iterable[Path], wanted: Callable[[str], bool]) -> list[Path]:
+    found = (
+        Path(top, name) for folder in folders for top, _, names in os.walk(folder) for name in names if wanted(name)
+    )
+    return sorted(path for path in found if path.is_file())
+
+
+def tokens(fields: dict[str, Any], key: str) -> int:
+    return value if isinstance(value := fields.get(key), int) and 0 < value < 1 << 53 else 0
+
+
+def time_of(line: dict[str, Any], key: str = "timestamp") -> float:
+    """0 if the line has none."""
+    return parse_time(str(line.get(key))) or 0
+
+
+def number(value: object) -> float | None:
+    return float(value) if isinstance(value, int | float) and 0 <= value < 1 << 53 else None
+
+
+def tokens_since(began: float, responses: Iterable[Usage]) -> int:
+    """A session that was continued has older ones too."""
+    return sum(each.prompt + each.output for each in responses if each.at >= began)
+
+
+def failure_of_status(status: object) -> str:
+    """By the HTTP status of the vendor's answer."""
+    if status in (401, 402, 403):
+        return UNUSABLE
+    return BUSY if status in (408, 429) or (number(status) or 0) >= 500 else ""

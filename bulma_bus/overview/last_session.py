@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     from bulma_bus.agents.context import Context
     from bulma_bus.agents.identity import Actor
     from bulma_bus.core.transaction import Transaction
-    from bulma_bus.hosts.readers import Sessions
-    from bulma_bus.hosts.recap import CommandRun, LastSession, Reading
+    from bulma_bus.hosts.recap import CommandRun, LastSession, Reading, Sessions
 
 
 MOST_OPENED = 200  # transcripts whose start is read, to see whose they are
@@ -165,9 +164,9 @@ class _Search:
         return found
 
     def _list(self, host: str, sessions: Sessions, folder: str) -> None:
-        listing = sessions.listing(folder, self._checkout, {self._own, self._mover} - {""})
-        self._complete = self._complete and listing.complete
-        for identifier, path in listing.paths.items():
+        paths, complete = sessions.listing(folder, self._checkout, {self._own, self._mover} - {""})
+        self._complete = self._complete and complete
+        for identifier, path in paths.items():
             with suppress(OSError):
                 self.candidates.append(_Candidate(host, sessions, identifier, path))
 

@@ -92,9 +92,9 @@ def tokens_of(
         checkout = checkout_of(used.cwd)
         if not (checkout or everywhere):
             lacking["folder"] += not used.cwd
-        elif since and used.at is None:
+        elif since and not used.at:
             lacking["time"] += 1
-        elif not since or (used.at or 0) >= since:
+        elif not since or used.at >= since:
             _add(sums, used, checkouts.get(checkout or ""))
     return _tokens(sums, reader.skipped(), lacking)
 

@@ -13,7 +13,7 @@ import pytest
 from bulma_bus.agents.context import Context
 from bulma_bus.core.program import LAUNCH_MARK
 from bulma_bus.hosts import headless
-from bulma_bus.hosts.headless import BUSY, CONTEXT_FULL, LIMIT, UNUSABLE, Record
+from bulma_bus.hosts.transcripts import BUSY, CONTEXT_FULL, LIMIT, UNUSABLE, Record
 from bulma_bus.overview import last_session
 from support import put
 from support.transcripts import ClaudeSession, CodexSession, answered, counted
