@@ -38,10 +38,6 @@ class Query:
         self.complaint = bytearray()
         self.pipes: dict[int, bytearray] = {}
 
-    @property
-    def text(self) -> str:
-        return self.output.decode(errors="backslashreplace")
-
     def has_ended(self) -> bool:
         if self.pid:
             try:
@@ -128,7 +124,7 @@ class Queries:
         self._seconds = max(0.0, deadline - time.monotonic())
         if query.pid:
             self.timed_out = True
-        return query.text if query.code == 0 else None
+        return query.output.decode(errors="backslashreplace") if query.code == 0 else None
 
     def blank(self, keys: Iterable[str]) -> None:
         """Give these settings an empty value in all later questions."""

@@ -18,6 +18,16 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Protocol
 
+    class LineReader(Protocol):
+        """Tells a `Turns` what one transcript's lines say. It is given the newest first."""
+
+        def is_landmark(self, line: bytes) -> bool:
+            """Whether a line may hold a request or a plan, which are sought further back than the rest."""
+
+        def read(self, line: bytes) -> None: ...
+
+        def end(self) -> None: ...
+
     class Sessions(Protocol):
         """How one host's sessions are found."""
 
@@ -34,16 +44,6 @@ if TYPE_CHECKING:
             """The files that a transcript continues, newest first, each with the size that counts."""
 
         def reader(self, turns: Turns) -> LineReader: ...
-
-    class LineReader(Protocol):
-        """Tells a `Turns` what one transcript's lines say. It is given the newest first."""
-
-        def is_landmark(self, line: bytes) -> bool:
-            """Whether a line may hold a request or a plan, which are sought further back than the rest."""
-
-        def read(self, line: bytes) -> None: ...
-
-        def end(self) -> None: ...
 
 
 OK, FAILED, DECLINED, INTERRUPTED, UNKNOWN = "ok", "failed", "declined", "interrupted", "unknown"

@@ -38,14 +38,10 @@ if TYPE_CHECKING:
 
 
 ALLOWED = "allowed"  # in a receipt: the answer came with --allow
-
-
 IN_A_LAUNCH = (
     "run started this agent, and no person is present, so it cannot answer for the user. "
     "Stop here: the user finds the question in their inbox."
 )
-
-
 NOT_FOR_MAIL = "That is mail, so there is nothing to allow. Leave out --allow."
 
 

@@ -58,7 +58,7 @@ def _answered_text(result: Answered) -> str:
 def _report_text(result: Report) -> str:
     from bulma_bus.overview import report_text
 
-    return report_text.report_text(result)
+    return report_text.render(result)
 
 
 def _damage(result: Any) -> str:

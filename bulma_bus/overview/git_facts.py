@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+from contextlib import ExitStack, closing
 from functools import cached_property
 
-from bulma_bus.core import git, git_queries, repository
+from bulma_bus.core import git, repository
 from bulma_bus.core.frozen import Frozen
+from bulma_bus.core.git_queries import Queries, Query, is_commit_id
 from bulma_bus.core.text import count, joined, lines, one_line, quoted
 
 TYPE_CHECKING = False
@@ -62,45 +64,54 @@ _OPERATIONS = {
     "sequencer/todo": "cherry-pick",
     "BISECT_START": "bisect",
 }
+_BRANCH_LEFT = ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START")  # the files that name it
 # A submodule has settings of its own, which may name programs, so only the commit that it is at is compared.
 _STATUS = ("status", "--porcelain", "-z", "--no-renames", "--untracked-files=normal", "--ignore-submodules=dirty")
 
 
-def begin(context: Context, folder: Path) -> Pending:
-    """Start git in `folder`, which is the top of a checkout. The caller must `close` the result."""
+def begin(context: Context, folder: Path, running: ExitStack) -> Pending | None:
+    """Start git in `folder`, the top of a checkout, for as long as `running` is open. None outside git."""
     layout = context.location.layout
     if layout is None or layout.top != str(folder):
         layout = repository.Layout.of(str(folder))
-    return Pending(layout.top, layout.git if os.path.isdir(folder) else None)
+    if not (layout.git and os.path.isdir(folder)):
+        return None
+    return Pending(running.enter_context(closing(Queries(layout.top, SECONDS))), layout.top, layout.git)
 
 
 class Pending:
-    def __init__(self, top: str, git_folder: str | None) -> None:
-        self._top, self._git_folder = top, git_folder
-        self._comparisons: dict[tuple[str, str], Comparison] = {}
-        self._status: git_queries.Query | None = None
-        if not git_folder:
-            return
-        self._git = git = git_queries.Queries(top, SECONDS)
-        self._filters = git.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
-        self._head = git.ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
+    """The questions that git is working on."""
 
-    def list_files(self) -> None:
-        """Start `git status`. That needs an answer first, so other work is best done between `begin` and this."""
-        if self._git_folder:
-            self._start_status()
+    def __init__(self, queries: Queries, top: str, git_folder: str) -> None:
+        self._git, self._top, self._git_folder = queries, top, git_folder
+        self._comparisons: dict[tuple[str, str], Comparison] = {}
+        self._status: Query | None = None
+        self._filters = queries.ask("config", "-z", "--name-only", "--get-regexp", r"^filter\.")
+        self._head = queries.ask("rev-parse", "HEAD", "--symbolic-full-name", "HEAD", "--")
+
+    def list_files(self) -> Query:
+        """Start `git status`. That needs an answer first, so other work is best done between `begin` and this.
+
+        Status would run a file's filter, and a filter may write. They can only be turned off by name.
+        """
+        if self._status is None:
+            self._git.answer(self._filters)
+            if self._filters.code in (0, 1):
+                self._git.blank(filter(None, os.fsdecode(bytes(self._filters.output)).split("\0")))
+                self._status = self._git.ask(*_STATUS)
+            else:
+                self._status = Query()
+                self._status.complaint = self._filters.complaint
+        return self._status
 
     def list_commits(self, since: str) -> None:
         """Start on the commits that `facts` will list, and on the files if that has not been done."""
-        if self._git_folder:
-            self._start_status()
-            self._compare(since, self._checked_out[1])
+        self.list_files()
+        self._compare(since, self._checked_out[1])
 
-    def facts(self, since: str, branch: str, verdict: Envelope | None) -> GitFacts | None:
-        """None outside git. `since` is where the frame began; `branch` and `verdict`, a result, are its job's."""
-        if not self._git_folder:
-            return None
-        status = self._start_status()
+    def facts(self, since: str, branch: str, verdict: Envelope | None) -> GitFacts:
+        """`since` is where the frame began; `branch` and `verdict`, a result, are its job's."""
+        status = self.list_files()
         here, sha = self._checked_out
         facts = GitFacts(here, sha, operation=_operation(self._git_folder))
         warnings = [_half_done(facts.operation)]
@@ -121,24 +132,6 @@ class Pending:
         warnings.append(self._failure(facts, status))
         return facts.replace(warnings=tuple(filter(None, warnings)))
 
-    def close(self) -> None:
-        if self._git_folder:
-            self._git.close()
-
-    def _start_status(self) -> git_queries.Query:
-        """Status would run a file's filter, and a filter may write. They can only be turned off by name."""
-        if self._status:
-            return self._status
-        git, filters = self._git, self._filters
-        git.answer(filters)
-        if filters.code in (0, 1):
-            git.blank(filter(None, os.fsdecode(bytes(filters.output)).split("\0")))
-            self._status = git.ask(*_STATUS)
-        else:
-            self._status = git_queries.Query()
-            self._status.complaint = filters.complaint
-        return self._status
-
     @cached_property
     def _checked_out(self) -> tuple[str, str]:
         """The branch and the commit."""
@@ -152,21 +145,19 @@ class Pending:
 
     def _is_away(self, facts: GitFacts, branch: str) -> bool:
         """Whether another branch than the job's is checked out. A rebase or a bisect only leaves it for a while."""
-        here = facts.branch
-        if not here and self._git_folder:
-            for name in ("rebase-merge/head-name", "rebase-apply/head-name", "BISECT_START"):
-                here = here or repository.read(self._git_folder, name).removeprefix("refs/heads/")
+        left = (repository.read(self._git_folder, name).removeprefix("refs/heads/") for name in _BRANCH_LEFT)
+        here = facts.branch or next(filter(None, left), "")
         return bool(branch and (facts.branch or facts.sha)) and here != branch
 
     def _compare(self, earlier: str, tip: str) -> Comparison | None:
-        if not (tip and git_queries.is_commit_id(earlier)):
+        if not (tip and is_commit_id(earlier)):
             return None
         key = (earlier.lower(), tip)
         if key not in self._comparisons:
             self._comparisons[key] = Comparison(self._git, *key)
         return self._comparisons[key]
 
-    def _with_files(self, facts: GitFacts, status: git_queries.Query) -> GitFacts:
+    def _with_files(self, facts: GitFacts, status: Query) -> GitFacts:
         listed = self._git.answer(status)
         if listed is None:
             return facts
@@ -182,7 +173,7 @@ class Pending:
             has_submodules=bool(repository.read(self._top, ".gitmodules", limit=100)),
         )
 
-    def _failure(self, facts: GitFacts, status: git_queries.Query) -> str:
+    def _failure(self, facts: GitFacts, status: Query) -> str:
         if self._git.timed_out:
             return "git gave no answer in a second, so some of its facts are missing. Run git status yourself."
         if facts.uncommitted is None:
@@ -194,8 +185,8 @@ class Pending:
 class Comparison:
     """What lies between an earlier commit and the tip of the work. Git starts on it at once."""
 
-    def __init__(self, git: git_queries.Queries, earlier: str, tip: str) -> None:
-        self.earlier, self.tip, self._git = earlier, tip, git
+    def __init__(self, queries: Queries, earlier: str, tip: str) -> None:
+        self.earlier, self.tip, self._git = earlier, tip, queries
         self._listing = None if tip.startswith(earlier) else self._list("--left-right")
 
     def distance(self) -> tuple[int, int] | None:
@@ -217,13 +208,13 @@ class Comparison:
         own = (line[1:].partition(" ") for line in lines if line.startswith(">"))
         return tuple(Commit(commit, subject.rstrip()) for commit, _, subject in own)
 
-    def _list(self, side: str) -> git_queries.Query:
+    def _list(self, side: str) -> Query:
         return self._ask(side, f"--max-count={KEPT}", "--encoding=UTF-8", "--format=%m%h %<(200,trunc)%s")
 
-    def _ask(self, *options: str) -> git_queries.Query:
+    def _ask(self, *options: str) -> Query:
         return self._git.ask("rev-list", "--first-parent", *options, f"{self.earlier}...{self.tip}", "--")
 
-    def _lines(self, listing: git_queries.Query | None) -> list[str] | None:
+    def _lines(self, listing: Query | None) -> list[str] | None:
         listed = self._git.answer(listing) if listing else ""
         return None if listed is None else [line for line in listed.split("\n") if line.startswith(("<", ">"))]
 
@@ -239,9 +230,7 @@ def _outdated(verdict: Envelope, unjudged: Comparison) -> str:
     what = f"{quoted(verdict.status, 40)} from {quoted(verdict.sender, 40)}"
     given = f"The latest verdict, {what}, was for {unjudged.earlier[:SHORT]}"
     if (distance := unjudged.distance()) is None:
-        return (
-            f"{given}, which is not the commit that is checked out." if git_queries.is_commit_id(unjudged.tip) else ""
-        )
+        return f"{given}, which is not the commit that is checked out." if is_commit_id(unjudged.tip) else ""
     behind, ahead = distance
     if behind and ahead:
         return f"{given}, which is no longer in the branch's history. It does not cover the present commits."
@@ -277,19 +266,22 @@ def _change(entry: str) -> Change:
     return Change(entry[3:], next((states[code] for code in states if code in entry[:2]), "modified"))
 
 
-def section(facts: GitFacts | None, items: int) -> str:
+# What is printed
+
+
+def section(facts: GitFacts, items: int) -> str:
     """At most `items` commits and as many files. The warnings are shown elsewhere."""
-    if facts is None or not (facts.branch or facts.sha):
+    if not (facts.branch or facts.sha):
         return ""
     place = f"branch {quoted(facts.branch)}" if facts.branch else "detached HEAD"
-    commit = f" at {facts.sha[:10]}" if facts.sha else ", no commit yet"
+    commit = f" at {facts.sha[:SHORT]}" if facts.sha else ", no commit yet"
     return lines(f"Git: {place}{commit}", _commits(facts, items), _files(facts, items))
 
 
 def _commits(facts: GitFacts, items: int) -> str:
     if not facts.since:
         return ""
-    total, since = len(facts.commits) + facts.more_commits, facts.since[:10]
+    total, since = len(facts.commits) + facts.more_commits, facts.since[:SHORT]
     title = f"{count(total, 'commit') if total else 'No commits'} since the request"
     if facts.diverged:
         title = f"The request named {since}, which HEAD no longer descends from. {count(total, 'other commit')}"

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from bulma_bus.agents.context import Context
+from bulma_bus.agents.identity import Actor
 from bulma_bus.core import git
-from bulma_bus.core import repository as core_repository
 from bulma_bus.core.clock import check_time, parse_time, stamp
 from bulma_bus.core.errors import BusError
 from bulma_bus.core.frozen import Frozen
+from bulma_bus.core.lease import HELD
+from bulma_bus.core.repository import commit_of
 from bulma_bus.core.text import Step
 from bulma_bus.handoff import verdicts, waits
 from bulma_bus.handoff.envelopes import same_commit
@@ -23,17 +25,10 @@ from bulma_bus.handoff.job_table import KEEP_FINISHED, STOPPED, Job
 from bulma_bus.overview import needs, repositories
 from bulma_bus.overview.needs import InboxItem
 from bulma_bus.overview.repositories import Repository
-from bulma_bus.overview.status import Status, status_of, with_shared_slots
-from bulma_bus.tasks import files as task_files
+from bulma_bus.overview.status import Status, held_in, status_of
 from bulma_bus.tasks import story
-from bulma_bus.tasks.files import CANCELLED, COMPLETED, EXHAUSTED, FINISHED, TaskBoard
+from bulma_bus.tasks.files import CANCELLED, COMPLETED, EXHAUSTED, FINISHED, TaskBoard, TaskFile, finished_since
 from bulma_bus.tasks.story import TaskStep
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bulma_bus.agents.identity import Actor
-    from bulma_bus.tasks.files import TaskFile
-
 
 DEFAULT_SINCE = "24h"
 
@@ -109,18 +104,24 @@ def inbox_for(context: Context, whole_machine: bool, since: str | None) -> UserI
     now = context.store.clock()
     start = check_time(since or DEFAULT_SINCE, now)
     if not whole_machine:
-        found = _inbox_of(Repository(context, tuple(context.location.worktrees())), start)
+        found = _inbox_of(repositories.own(context), start)
         if context.location.project.bus.is_dir():
             return found.replace(next=tuple(_choices(context.caller().replace(voice=""), found.finished)))
         command = context.caller().at("").command("inbox", "--all")
         return found.replace(left_out=(f"the rest of this machine, as this folder has no bus. See {command}",))
-    found = UserInbox((), (), stamp(start), stamp(now), context.location.checkout.path, all=True)
-    for repository in repositories.every(context):
-        try:
-            found = _merged(found, _inbox_of(repository, start))
-        except BusError as error:
-            found = found.replace(unreadable=(*found.unreadable, str(error)))
-    return found
+    unreadable: list[str] = []
+    parts = list(repositories.each_repository(context, True, lambda each: _inbox_of(each, start), unreadable))
+    return UserInbox(
+        items=tuple(item for each in parts for item in each.items),
+        finished=_oldest_first(work for each in parts for work in each.finished),
+        since=stamp(start),
+        now=stamp(now),
+        checkout=context.location.checkout.path,
+        all=True,
+        left_out=tuple(what for each in parts for what in each.left_out),
+        unreadable=(*unreadable, *(why for each in parts for why in each.unreadable)),
+        unfinished_tasks=sum(each.unfinished_tasks for each in parts),
+    )
 
 
 def status_all(context: Context) -> Overview:
@@ -130,11 +131,23 @@ def status_all(context: Context) -> Overview:
     def look(handoff: HandOff) -> Status:
         return status_of(handoff, items=[each for each in inbox.items if each.checkout == handoff.checkout.path])
 
-    checkouts = with_shared_slots(tuple(repositories.each_bus(context, look, unreadable)))
+    checkouts = _with_shared_slots(tuple(repositories.each_bus(context, look, unreadable)))
     found = Overview(context.location.home, checkouts, tuple(unreadable), "", inbox.items, len(inbox.finished))
     if checkouts or unreadable:
         return found
     return found.replace(first_graph=context.read(viewing(lambda here: here.workflow.default_sender), who="unchecked"))
+
+
+def _with_shared_slots(checkouts: tuple[Status, ...]) -> tuple[Status, ...]:
+    """Tell each checkout of a claim in another worktree. A bus that is read from afar does not know its worktrees."""
+    holders = {each.project: each for each in checkouts if each.qa.state == HELD}
+    told = []
+    for each in checkouts:
+        holder, qa = holders.get(each.project, each), each.qa
+        if holder is not each:
+            qa = qa.replace(elsewhere=held_in(holder.qa.active, holder.checkout))
+        told.append(each.replace(qa=qa))
+    return tuple(told)
 
 
 def _choices(actor: Actor, finished: Sequence[FinishedWork]) -> Iterator[Step]:
@@ -146,14 +159,8 @@ def _choices(actor: Actor, finished: Sequence[FinishedWork]) -> Iterator[Step]:
         yield Step("To check the rest, and merge it here", (actor.command("land", "--check", "COMMAND"),))
 
 
-def _merged(found: UserInbox, more: UserInbox) -> UserInbox:
-    return found.replace(
-        items=found.items + more.items,
-        finished=tuple(sorted(found.finished + more.finished, key=lambda each: each.at)),
-        left_out=found.left_out + more.left_out,
-        unreadable=found.unreadable + more.unreadable,
-        unfinished_tasks=found.unfinished_tasks + more.unfinished_tasks,
-    )
+def _oldest_first(finished: Iterable[FinishedWork]) -> tuple[FinishedWork, ...]:
+    return tuple(sorted(finished, key=lambda each: each.at))
 
 
 def _inbox_of(repository: Repository, since: float) -> UserInbox:
@@ -171,17 +178,20 @@ def _inbox_of(repository: Repository, since: float) -> UserInbox:
                 jobs = _finished_jobs(handoff)
                 finished += [job for job in jobs if job.at >= start]
                 left_out += _archived(handoff, jobs, start)
-            finished += [finished_task(board, task, found.handoffs) for task in ended if task.status != EXHAUSTED]
+            finished += [_finished_task(board, task, found.handoffs) for task in ended if task.status != EXHAUSTED]
         except BusError as error:
             unreadable.append(str(error))
         return inbox.replace(
             items=found.items,
-            finished=tuple(sorted(finished, key=lambda each: each.at)),
+            finished=_oldest_first(finished),
             left_out=tuple(left_out),
             unreadable=tuple(dict.fromkeys((*unreadable, *map(str, tx.damage)))),
         )
 
     return _with_merges(repository.context.read(viewing(look), who="unchecked"), repository.context)
+
+
+# What was finished
 
 
 def _archived(handoff: HandOff, jobs: Sequence[FinishedWork], start: str) -> Iterator[str]:
@@ -248,7 +258,7 @@ def _ending(handoff: HandOff, row: Job) -> tuple[str, str, float]:
 def _later_commits(handoff: HandOff, row: Job) -> str:
     """People merge by the branch's name, so they must know if it has more than was judged."""
     file, folder = handoff.file(row.id), handoff.tx.location.project.path
-    tip = core_repository.commit_of(str(folder), file.branch) if folder and file.branch and file.sha else ""
+    tip = commit_of(str(folder), file.branch) if folder and file.branch and file.sha else ""
     has_moved = tip and row.status in DONE_STATUSES and not same_commit(tip, file.sha)
     return f"at {file.sha[:10]}, and the branch has moved since" if has_moved else ""
 
@@ -261,7 +271,7 @@ def _branch_of_results(handoff: HandOff, job: str) -> str:
     return min(known, key=lambda each: not each.to).get("branch") if known else ""
 
 
-def finished_task(board: TaskBoard, task: TaskFile, handoffs: Sequence[HandOff] = ()) -> FinishedWork:
+def _finished_task(board: TaskBoard, task: TaskFile, handoffs: Sequence[HandOff]) -> FinishedWork:
     result = (board.tx.read(board.result_path(task.id)) or b"").decode(errors="replace")
     checkout, branch = board.tx.location.project.path, task.branch or None
     found = FinishedWork(
@@ -320,5 +330,5 @@ def _with_merges(found: UserInbox, context: Context) -> UserInbox:
 
 
 def _ended_since(board: TaskBoard, moment: float) -> list[TaskFile]:
-    found = filter(None, map(board.read, task_files.finished_since(board.records, moment)))
+    found = filter(None, map(board.read, finished_since(board.records, moment)))
     return [task for task in found if task.status in FINISHED and (parse_time(task.finished_at) or 0) >= int(moment)]

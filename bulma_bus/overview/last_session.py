@@ -7,9 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from contextlib import suppress
 from pathlib import Path
 
-from bulma_bus.agents import roster
 from bulma_bus.agents.identity import is_launched
-from bulma_bus.agents.roster import Roster
 from bulma_bus.core.errors import BusError
 from bulma_bus.core.masking import learn_secrets
 from bulma_bus.core.repository import Layout
@@ -17,15 +15,14 @@ from bulma_bus.core.settings import read_settings
 from bulma_bus.core.text import PATH_SHOWN, blockquote, duration, joined, lines, one_line, printable, quoted
 from bulma_bus.hosts import recap
 from bulma_bus.hosts.known import HOSTS
-from bulma_bus.hosts.recap import latest
-from bulma_bus.hosts.session import hosts_in, session_id, session_of
+from bulma_bus.hosts.recap import CommandRun, LastSession, Reading, latest
+from bulma_bus.hosts.session import hosts_in, same_session, session_id, session_of
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.agents.context import Context
-    from bulma_bus.agents.identity import Actor
-    from bulma_bus.core.transaction import Transaction
-    from bulma_bus.hosts.recap import CommandRun, LastSession, Reading, Sessions
+    from bulma_bus.hosts.recap import Sessions
+    from bulma_bus.mail.agents import Agent
 
 
 MOST_OPENED = 200  # transcripts whose start is read, to see whose they are
@@ -34,12 +31,10 @@ MOST_BYTES = 8 << 20  # once this much is read, no further transcript is begun
 LAUNCH_ROOM, LAUNCH_ITEMS = 600, 10  # of what a launch is told: see `section`
 
 
-def find(
-    context: Context, checkout: Path, *, mover: str = "", skip: Mapping[str, str] | None = None
-) -> LastSession | None:
+def find(context: Context, checkout: Path, mover: str, others: Iterable[Agent]) -> LastSession | None:
     """None if the checkout has had no session, or the setting is off.
 
-    `mover` is the session that last moved the job. `skip` is what `others_present` gives; without it, the bus is read.
+    `mover` is the session that last moved the job. `others` are the other agents that are present.
     """
     try:
         setting, caller = _setting(context), context.caller().session
@@ -53,7 +48,8 @@ def find(
         if not search.candidates:
             return None
         learn_secrets({checkout, context.location.project})
-        return search.run(context.read(others_present, who="unchecked") if skip is None else skip)
+        sessions = {agent.session: agent.name for agent in others if agent.session}
+        return search.run({session_id(each): name for each, name in sessions.items() if not same_session(caller, each)})
     except (OSError, ValueError, BusError):
         return None
 
@@ -71,7 +67,7 @@ def of_last_launch(context: Context, hosts: Collection[str], folder: Path | None
             return ""
         learn_secrets({checkout, context.location.project})
         search = _Search(checkout, "", "", context.store.clock(), HOSTS if setting == "all" else hosts)
-        found = search.latest(
+        found = search.first(
             lambda each: each.written_at >= since and headless.was_launched(HOSTS[each.host], Path(each.path))
         )
     except (OSError, ValueError, BusError):
@@ -88,18 +84,6 @@ def _setting(context: Context) -> bool | str:
     return read_settings(here.settings, lambda _: None, lambda _: None, here.not_for_settings()).resume_transcripts
 
 
-def others_present(tx: Transaction, caller: Actor) -> dict[str, str]:
-    """The names of the other agents that are present, by the id of their session."""
-    return {
-        session_id(agent.session): agent.name
-        for agent in Roster(tx).all()
-        if agent.session
-        and agent.name != caller.name.lower()
-        and not agent.is_session(caller.session)
-        and roster.is_present(tx, agent)
-    }
-
-
 def _hosts_of(caller: str, *, is_agent: bool) -> set[str]:
     """Those whose model is shown the result. Some hosts have variables but no session, and some are not known."""
     if (host := caller.partition(":")[0]) in HOSTS:
@@ -107,12 +91,13 @@ def _hosts_of(caller: str, *, is_agent: bool) -> set[str]:
     return {each.name for each in hosts_in(os.environ)} or ({"unknown"} if is_agent else set())
 
 
+# Searching
+
+
 class _Candidate:
     def __init__(self, host: str, sessions: Sessions, identifier: str, path: str) -> None:
-        self.sessions = sessions
-        self.host, self.id = host, identifier
+        self.host, self.sessions, self.id, self.path = host, sessions, identifier, path
         self.session = session_of(host, identifier)
-        self.path = path
         self.written_at = os.stat(path).st_mtime
 
 
@@ -131,12 +116,13 @@ class _Search:
         self.candidates.sort(key=lambda each: (each.id == mover, each.written_at), reverse=True)
 
     def run(self, others: Mapping[str, str]) -> LastSession | None:
+        """`others` has the names of the other agents that are present, by the id of their session."""
         first = next(self._that_worked(self.candidates, others), None)
         passed_over = tuple(self._passed_over)
         if first is None:
             if self._complete and not passed_over:
                 return None
-            return recap.LastSession(passed_over=passed_over, gave_up=not self._complete)
+            return LastSession(passed_over=passed_over, gave_up=not self._complete)
         chosen, reading = first
         found = self._recap(chosen, reading).replace(agent=others.get(chosen.id, ""), passed_over=passed_over)
         if found.moved_job:
@@ -147,7 +133,7 @@ class _Search:
             return self._with_earlier_requests(found, chosen, others)
         return found
 
-    def latest(self, is_wanted: Callable[[_Candidate], bool]) -> LastSession | None:
+    def first(self, is_wanted: Callable[[_Candidate], bool]) -> LastSession | None:
         wanted = filter(is_wanted, self.candidates[:MOST_OPENED])
         return next((self._recap(*each) for each in self._that_worked(wanted, {})), None)
 
@@ -157,7 +143,7 @@ class _Search:
             if self._is_withheld(earlier):
                 return found.replace(requests_from=earlier.session) if not found.requests else found
             if requests := reading.requests():
-                requests = recap.latest((*requests, *found.requests), recap.REQUESTS)
+                requests = latest((*requests, *found.requests), recap.REQUESTS)
                 return found.replace(requests=requests, requests_from=earlier.session)
             if not reading.began_by_resuming:
                 break
@@ -183,7 +169,7 @@ class _Search:
             if each.id in others and each.id != self._mover:
                 self._passed_over.append(others[each.id])
                 continue
-            reading = recap.Reading(each.sessions, each.path, own=each.id == self._own)
+            reading = Reading(each.sessions, each.path, own=each.id == self._own)
             self._read, self._bytes = self._read + 1, self._bytes + reading.size
             if reading.turns.kept:
                 yield each, reading
@@ -220,16 +206,17 @@ class _Search:
         )
 
 
+# What is printed
+
+
 _HOW_TO_GET_MORE = (
     "The rest of another host's transcript is withheld, since it may hold secrets. Ask the user what they wanted. "
     "They can show it all by putting `resume_transcripts: all` into ~/.bulma/config.yaml."
 )
 
 
-def section(found: LastSession | None, room: int, items: int) -> str:
+def section(found: LastSession, room: int, items: int) -> str:
     """`room` is the most characters of any one quoted text, and `items` the longest list."""
-    if found is None:
-        return ""
     passed_over = ", ".join(found.passed_over[:items])
     is_withheld = (
         found.withheld or (found.later and found.later.withheld) or (found.requests_from and not found.requests)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from bulma_bus.agents import roster
@@ -72,8 +73,8 @@ class Needs(Frozen):
     """What needs a person in one repository."""
 
     items: tuple[InboxItem, ...]  # oldest first
-    unreadable: tuple[str, ...]  # the files and buses that could not be read, which need a person too
-    handoffs: tuple[HandOff, ...]  # those that were read, for a caller that wants more of them
+    unreadable: tuple[str, ...] = ()  # the files and buses that could not be read, which need a person too
+    handoffs: tuple[HandOff, ...] = ()  # those that were read, for a caller that wants more of them
 
 
 def needs_of(
@@ -93,40 +94,33 @@ def needs_of(
     checkouts = list(checkouts or tx.location.worktrees())
     parsed = {each.checkout.root: each for each in (here, *here.neighbours()) if each.actor == actor}
 
-    def read(part: Callable[..., None], *arguments: object, is_own: bool = False) -> None:
+    @contextmanager
+    def apart(*, is_own: bool = False) -> Iterator[None]:
         """One part that cannot be read does not hide the others, and damage elsewhere is not the caller's."""
         known = len(tx.damage)
         try:
-            part(*arguments)
+            yield
         except BusError as error:
             unreadable.append(str(error))
         if not is_own:
             unreadable.extend(map(str, tx.damage[known:]))
             del tx.damage[known:]
 
-    def add_jobs(checkout: Checkout) -> None:
-        if checkout.root == here.checkout.root or tx.names(checkout.bus):
-            handoff = parsed.get(checkout.root) or HandOff(tx, actor, checkout)
-            items.extend(_job_items(handoff))
-            unreadable.extend(filter(None, [handoff.workflows.fault]))
-            handoffs.append(handoff)
-
-    def add_tasks() -> None:
-        items[:] = _with_tasks(board, actor, items)
-
-    def add_mail() -> None:
-        items.extend(_unheard(tx, actor, agents_of(tx) if agents is None else agents))
-        items.extend(_mail_items(tx, actor))
-
-    read(
-        lambda: checkouts.extend(
-            _removed_checkouts(here, checkouts, [*(task for task in board.live if task.has_job), *past_tasks])
-        )
-    )
+    with apart():
+        checkouts += _removed_checkouts(here, checkouts, [*(task for task in board.live if task.has_job), *past_tasks])
     for checkout in checkouts:
-        read(add_jobs, checkout, is_own=checkout.root == here.checkout.root)
-    read(add_tasks)
-    read(add_mail)
+        is_own = checkout.root == here.checkout.root
+        with apart(is_own=is_own):
+            if is_own or tx.names(checkout.bus):
+                handoff = parsed.get(checkout.root) or HandOff(tx, actor, checkout)
+                items += _job_items(handoff)
+                unreadable += filter(None, [handoff.workflows.fault])
+                handoffs.append(handoff)
+    with apart():
+        items = _with_tasks(board, actor, items)
+    with apart():
+        items += _unheard(tx, actor, agents_of(tx) if agents is None else agents)
+        items += _mail_items(tx, actor)
     items.sort(key=lambda each: each.at or "")
     return Needs(
         tuple(each.replace(command=each.next[0].commands[0]) for each in items),
@@ -169,15 +163,12 @@ def _job_item(handoff: HandOff, job: str, wait: JobWait) -> InboxItem:
         heading, why = f"{name} may not end as done", "To tell its agent what to do"
     else:
         heading, why = f"{name} is blocked", "To say how it should go on"
-    go_on = _answer_step(handoff.actor, wait.id, why)
-    if task_text.is_failure(wait.text):
-        go_on = _retry_step(handoff.actor, wait.id)
-    steps = [go_on, *_instead(handoff, job, kind)]
+    steps = [_go_on_step(handoff.actor, wait.id, wait.text, why), *_instead(handoff, job, kind)]
     if kind == waits.LAP_CAP:
-        steps.insert(0, _allowing(handoff, wait, "To allow one more lap"))
+        steps.insert(0, _allow_step(handoff.actor, wait.id, "To allow one more lap"))
     elif waits.can_allow(handoff, job) and not handoff.file(job).capped:
         what = "To let it end as done" if handoff.file(job).refused in ("", DONE) else "To allow one more lap"
-        steps.insert(1, _allowing(handoff, wait, f"{what} all the same"))
+        steps.insert(1, _allow_step(handoff.actor, wait.id, f"{what} all the same"))
     elif task and (found := TaskBoard(handoff.tx).find(task)):
         steps[1:1] = _accepting(handoff.actor, found, wait.id)
     refusal = verdicts.ending_refusal(handoff, job)
@@ -187,22 +178,18 @@ def _job_item(handoff: HandOff, job: str, wait: JobWait) -> InboxItem:
     )
 
 
-def _allowing(handoff: HandOff, wait: JobWait, why: str) -> Step:
-    return Step(why, (f"{_answer_step(handoff.actor, wait.id, why).commands[0]} --allow",))
-
-
 def _instead(handoff: HandOff, job: str, kind: str) -> Iterator[Step]:
     """What the user can do other than answer."""
     row = handoff.jobs.get(job)
     if row and waits.has_unknown_status(handoff, row):
         yield Step("To keep that as a word of your own", (handoff.command("job", "set", job, f"status={row.status}"),))
     if task := handoff.file(job).task:
-        yield Step("To give it up", (handoff.actor.command("task", "cancel", task),))
+        yield _cancel_step(handoff.actor, task)
     elif kind != waits.QUESTION:
         if (folder := handoff.checkout.path) and not folder.is_dir():
             add = ("git", "-C", str(handoff.tx.location.project), "worktree", "add", "-f", "--detach", str(folder))
             yield Step("Its worktree is gone. To go on or give it up, first bring that back", (shlex.join(add),))
-        yield Step("To give it up", (handoff.command("job", "abort", job),))
+        yield _abort_step(handoff, job)
 
 
 def _without_a_job(handoff: HandOff) -> Iterator[InboxItem]:
@@ -261,10 +248,7 @@ def _is_driven(handoff: HandOff) -> bool:
 
 def _left_behind(handoff: HandOff, job: str, agent: str, text: str) -> InboxItem:
     item = records.item_id(handoff.tx, handoff.checkout, text, handoff.stack.moved_at, handoff.slot.token_of(job))
-    steps = (
-        Step("To go on, have an agent run", (handoff.resume,)),
-        Step("To give it up", (handoff.command("job", "abort", job),)),
-    )
+    steps = (Step("To go on, have an agent run", (handoff.resume,)), _abort_step(handoff, job))
     heading, task = f"Nobody is working on {job}", handoff.file(job).task or None
     return InboxItem(
         item, DEAD_AGENT, text, heading, steps, handoff.checkout.path, job=job, task=task, agent=agent or None
@@ -307,66 +291,47 @@ def stopped_tasks(board: TaskBoard, actor: Actor) -> Iterator[InboxItem]:
         if found and found.status == BLOCKED:
             yield _blocked(board, actor, found).replace(holds_up=tuple(below))
         else:
-            yield _never_completed(board, actor, root, below)
+            yield _never_completed(board, actor, root, below).replace(holds_up=tuple(below))
 
 
 def _blocked(board: TaskBoard, actor: Actor, task: TaskFile) -> InboxItem:
     """Each claim has a new token, so a task that is blocked again has a new id."""
-    project = board.tx.location.project
-    item = records.item_id(board.tx, project, task.id, task.created_at, task.claim, task.reason)
-    go_on = _answer_step(actor, item, "To answer, and open it again")
-    if task_text.is_failure(task.reason):
-        go_on = _retry_step(actor, item)
-    steps = (go_on, *_accepting(actor, task, item), Step("To give it up", (actor.command("task", "cancel", task.id),)))
-    return InboxItem(
-        item,
-        BLOCKED_TASK,
-        task.reason or NO_REASON,
-        f"{_named(task)} is blocked",
-        steps,
-        project.path,
-        task.blocked_at or stamp(board.tx.modified(task.document.path) or board.tx.now),
-        answerable=True,
-        job=task.job or None,
-        task=task.id,
-        agent=task.holder or None,
+    item = _item_id(board.tx, task.id, task.created_at, task.claim, task.reason)
+    go_on = _go_on_step(actor, item, task.reason, "To answer, and open it again")
+    steps = [go_on, *_accepting(actor, task, item), _cancel_step(actor, task.id)]
+    found = _of_task(board, task, item, "is blocked", task.reason or NO_REASON, steps)
+    return found.replace(
+        at=task.blocked_at or found.at, answerable=True, job=task.job or None, agent=task.holder or None
     )
 
 
 def _held_up(board: TaskBoard, actor: Actor, task: TaskFile) -> InboxItem:
     """It needs no answer, since the next run looks again."""
-    project = board.tx.location.project
-    again, is_due = _run_again(actor, task), bool(task.handed_in and task.onto)
-    if is_due:
-        again = actor.command("land", task.id, "--onto", task.onto, "--check", "COMMAND")
-    steps = (
-        Step("Put that right, and then", (again,)),
-        Step("To give it up", (actor.command("task", "cancel", task.id),)),
-    )
-    item = records.item_id(board.tx, project, task.id, task.held_up)
-    heading, at = (
-        f"{_named(task)} cannot {'land' if is_due else 'go on'}",
-        stamp(board.tx.modified(task.document.path) or board.tx.now),
-    )
-    below = _waiting_on(board, task.id)
-    return InboxItem(item, BLOCKED_TASK, task.held_up, heading, steps, project.path, at, task=task.id, holds_up=below)
+    again, what = _run_again(actor, task), "cannot go on"
+    if task.handed_in and task.onto:
+        again, what = actor.command("land", task.id, "--onto", task.onto, "--check", "COMMAND"), "cannot land"
+    steps = [Step("Put that right, and then", (again,)), _cancel_step(actor, task.id)]
+    found = _of_task(board, task, _item_id(board.tx, task.id, task.held_up), what, task.held_up, steps)
+    return found.replace(holds_up=_waiting_on(board, task.id))
 
 
 def _never_completed(board: TaskBoard, actor: Actor, root: str, below: list[str]) -> InboxItem:
     """A task that is exhausted, or one that others need and that is cancelled or gone."""
-    task, project = board.find(root), board.tx.location.project
-    steps = _for_first_dependent(board, actor, root, below)
-    if task and task.status == EXHAUSTED:
-        steps.append(Step("Spending more takes a new task. To give it up", (actor.command("task", "cancel", root),)))
-        steps.append(Step("To see how far it came", (actor.command("task", "show", root),)))
-    item = records.item_id(board.tx, project, root, task and task.finished_at, "never completed")
+    task, steps = board.find(root), _for_first_dependent(board, actor, root, below)
+    item = _item_id(board.tx, root, task and task.finished_at, "never completed")
     if task is None:
-        heading, text, at = f"{quoted(root)} cannot be found", f"{root} is missing or damaged.", None
-    else:
-        heading, text, at = f"{_named(task)} is {task.status}", task.reason or NO_REASON, task.finished_at or None
-    return InboxItem(
-        item, BLOCKED_TASK, text, heading, tuple(steps), project.path, at, task=root, holds_up=tuple(below)
-    )
+        heading, text = f"{quoted(root)} cannot be found", f"{root} is missing or damaged."
+        return InboxItem(item, BLOCKED_TASK, text, heading, tuple(steps), board.tx.location.project.path, task=root)
+    if task.status == EXHAUSTED:
+        steps.append(_cancel_step(actor, root, "Spending more takes a new task. To give it up"))
+        steps.append(Step("To see how far it came", (actor.command("task", "show", root),)))
+    found = _of_task(board, task, item, f"is {task.status}", task.reason or NO_REASON, steps)
+    return found.replace(at=task.finished_at or None, task=root)
+
+
+def _of_task(board: TaskBoard, task: TaskFile, item: str, what: str, text: str, steps: list[Step]) -> InboxItem:
+    at, folder = stamp(board.tx.modified(task.document.path) or board.tx.now), board.tx.location.project.path
+    return InboxItem(item, BLOCKED_TASK, text, f"{_named(task)} {what}", tuple(steps), folder, at, task=task.id)
 
 
 def _for_first_dependent(board: TaskBoard, actor: Actor, root: str, below: list[str]) -> list[Step]:
@@ -377,7 +342,7 @@ def _for_first_dependent(board: TaskBoard, actor: Actor, root: str, below: list[
     needs = [word for need in task.needs if need != root for word in ("--needs", need)] or ["--needs", ""]
     return [
         Step(f"To let {task.id} go on without it", (actor.command("task", "edit", task.id, *needs),)),
-        Step(f"To give {task.id} up", (actor.command("task", "cancel", task.id),)),
+        _cancel_step(actor, task.id, f"To give {task.id} up"),
     ]
 
 
@@ -394,7 +359,7 @@ def _abandoned_tasks(board: TaskBoard, actor: Actor) -> Iterator[InboxItem]:
             continue
         else:
             text = f"{task.holder} has shown no sign of life for so long that its claim on {task.id} has expired."
-        item = records.item_id(board.tx, project, task.id, task.claim, DEAD_AGENT)
+        item = _item_id(board.tx, task.id, task.claim, DEAD_AGENT)
         step = Step("Any agent may take it over. To open it again", (actor.command("task", "retry", task.id),))
         if task.handed_in or _has_job_of_run(board, task):  # a retry would undo that
             step = Step("To go on with it, start the run again", (_run_again(actor, task),))
@@ -444,7 +409,7 @@ def _mail_items(tx: Transaction, actor: Actor) -> list[InboxItem]:
 
 
 def _mail_item(tx: Transaction, actor: Actor, message: Message) -> InboxItem:
-    item = records.item_id(tx, tx.location.project, message.id)
+    item = _item_id(tx, message.id)
     verb = "asks" if message.kind == "question" else "wrote"
     about = f" about {quoted(message.task)}" if message.task else ""
     steps = [Step("If it needs no reply", (actor.command("ack", message.id),))]
@@ -480,22 +445,32 @@ def _unheard(tx: Transaction, actor: Actor, agents: Sequence[Agent]) -> Iterator
             step = Step("To wake it, from your own terminal", (actor.command("send", agent.name, "TEXT"),))
         else:
             continue
-        project = tx.location.project
-        item = records.item_id(tx, project, agent.name, agent.joined_at, agent.bell_failure)
+        item = _item_id(tx, agent.name, agent.joined_at, agent.bell_failure)
         heading = f"{agent.name} cannot hear its mail"
-        yield InboxItem(item, FAILING_BELL, text, heading, (step,), project.path, agent=agent.name)
+        yield InboxItem(item, FAILING_BELL, text, heading, (step,), tx.location.project.path, agent=agent.name)
 
 
-# The commands that several kinds of item offer.
+# What several kinds of item have.
 
 
-def _answer_step(actor: Actor, item: str, why: str, text: str = "TEXT") -> Step:
+def _item_id(tx: Transaction, *marks: object) -> str:
+    """Of a matter that is the whole repository's."""
+    return records.item_id(tx, tx.location.project, *marks)
+
+
+def _answer_step(actor: Actor, item: str, why: str, text: str = "TEXT", *flags: str) -> Step:
     """The id is enough, so the command needs no -C."""
-    return Step(why, (actor.replace(folder="", voice="").command("answer", item, text),))
+    return Step(why, (actor.replace(folder="", voice="").command("answer", item, text, *flags),))
 
 
-def _retry_step(actor: Actor, item: str) -> Step:
-    return _answer_step(actor, item, "To have the next run try it again", task_text.RETRY)
+def _allow_step(actor: Actor, item: str, why: str, text: str = "TEXT") -> Step:
+    return _answer_step(actor, item, why, text, "--allow")
+
+
+def _go_on_step(actor: Actor, item: str, reason: str, why: str) -> Step:
+    if task_text.is_failure(reason):
+        return _answer_step(actor, item, "To have the next run try it again", task_text.RETRY)
+    return _answer_step(actor, item, why)
 
 
 def _accepting(actor: Actor, task: TaskFile, item: str) -> Iterator[Step]:
@@ -504,5 +479,12 @@ def _accepting(actor: Actor, task: TaskFile, item: str) -> Iterator[Step]:
     from bulma_bus.tasks import acceptance
 
     if acceptance.has_work_to_accept(task):
-        step = _answer_step(actor, item, f"To accept what is on {quoted(task.branch, 250)}", task_text.ACCEPT)
-        yield step.replace(commands=(f"{step.commands[0]} --allow",))
+        yield _allow_step(actor, item, f"To accept what is on {quoted(task.branch, 250)}", task_text.ACCEPT)
+
+
+def _cancel_step(actor: Actor, task: str, why: str = "To give it up") -> Step:
+    return Step(why, (actor.command("task", "cancel", task),))
+
+
+def _abort_step(handoff: HandOff, job: str) -> Step:
+    return Step("To give it up", (handoff.command("job", "abort", job),))

@@ -11,7 +11,7 @@ from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.overview.inbox import FinishedWork, UserInbox, inbox_for
 from bulma_bus.overview.needs import InboxItem
 from bulma_bus.overview.stories import Story, Timed
-from bulma_bus.overview.timeline import Band, Scale
+from bulma_bus.overview.timeline import Scale
 from bulma_bus.tasks import story
 from bulma_bus.tasks.files import CANCELLED
 from bulma_bus.tasks.story import TaskStep
@@ -84,9 +84,6 @@ class Night(NamedTuple):
                 rows.append(row := [])
             row.append(each)
         return rows
-
-    def idle(self) -> list[Band]:
-        return [Band(self.scale(a), self.scale(b) - self.scale(a), b - a) for a, b in self.scale.gaps()]
 
     def ticks(self) -> Iterator[tuple[float, str]]:
         """Round local times, each with its place, and with its date if that is new."""

@@ -4,19 +4,26 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from bulma_bus.agents.context import Context
 from bulma_bus.core.clock import stamp
+from bulma_bus.core.errors import BadInput
 from bulma_bus.core.text import count, duration, joined, one_line
+from bulma_bus.handoff.envelopes import Envelope, Envelopes
+from bulma_bus.handoff.ledger import LedgerRows
 from bulma_bus.overview import report_text, timeline
-from bulma_bus.overview.night import Night
-from bulma_bus.overview.report import NodeTime, Report
-from bulma_bus.overview.stories import CommandTime, Timed
+from bulma_bus.overview.night import night_of
+from bulma_bus.overview.stories import CommandTime, Story, Timed
 from bulma_bus.overview.timeline import Chart
 from bulma_bus.overview.tokens import Counts, Tokens
 from bulma_bus.tasks.text import usage
+
+if TYPE_CHECKING:
+    from bulma_bus.overview.report import Ledger, NodeTime, Report
 
 
 class Row(NamedTuple):
@@ -25,26 +32,43 @@ class Row(NamedTuple):
     cells: Sequence[object]
 
 
-def render(title: str, subtitle: str, report: Report, night: Night | None, chart: Chart) -> str:
+def write(
+    path: Path,
+    context: Context,
+    report: Report,
+    ledgers: Sequence[Ledger],
+    stories: Sequence[Story],
+    everywhere: bool,
+    since: float | None,
+) -> None:
+    chart = Chart()
+    for each in ledgers:
+        chart.add_ledger(LedgerRows(each.log), each.workflows, _envelopes(context, each), since or 0)
     waits = sorted((((wait.end or 0) - wait.start, wait.job) for wait in chart.waits), reverse=True)
-    return (
-        _templates()
-        .get_template("page.html")
-        .render(
-            title=title,
-            subtitle=subtitle,
-            night=night,
-            commands=list(map(_command_row, report.commands)),
-            figures=_figures(report, chart, sum(seconds for seconds, _ in waits)),
-            drawing=timeline.draw(chart),
-            nodes=list(map(_node_row, report.nodes)),
-            has_qa=chart.has_qa,
-            waits=[Row(job, seconds, [duration(seconds)]) for seconds, job in waits],
-            tasks=[Row(state, number, [number]) for state, number in report.tasks.items()],
-            tokens=report.tokens and _token_tables(report.tokens),
-            skipped=(*report.skipped, *(report.tokens.skipped if report.tokens else ())),
-        )
+    template = _templates().get_template("page.html")
+    text = template.render(
+        title="Every checkout" if everywhere else Path(str(context.location.checkout)).name,
+        since=since,
+        now=context.store.clock(),
+        night=night_of(context, stories, everywhere, since),
+        commands=list(map(_command_row, report.commands)),
+        figures=_figures(report, chart, sum(seconds for seconds, _ in waits)),
+        drawing=timeline.draw(chart),
+        nodes=list(map(_node_row, report.nodes)),
+        has_qa=chart.has_qa,
+        waits=[Row(job, seconds, [duration(seconds)]) for seconds, job in waits],
+        tasks=[Row(state, number, [number]) for state, number in report.tasks.items()],
+        tokens=report.tokens and _token_tables(report.tokens),
+        skipped=(*report.skipped, *(report.tokens.skipped if report.tokens else ())),
     )
+    try:
+        path.write_text(text, encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise BadInput(f"Cannot write the page to {path}: {error.strerror}. Give another path.") from None
+
+
+def _envelopes(context: Context, ledger: Ledger) -> list[Envelope]:
+    return context.store.scan(lambda tx: Envelopes(tx, ledger.log.path.parent, lambda job: ledger.workflows[0]).all())
 
 
 def _templates() -> Environment:

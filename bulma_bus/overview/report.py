@@ -9,23 +9,19 @@ from typing import Any, NamedTuple
 
 from bulma_bus.agents.context import Context
 from bulma_bus.core import disk
-from bulma_bus.core.bus_file import every_location, location_of
+from bulma_bus.core.bus_file import location_of
 from bulma_bus.core.clock import check_time, stamp
-from bulma_bus.core.errors import BadInput, BusError
+from bulma_bus.core.errors import BadInput
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.location import Origin
+from bulma_bus.core.location import Location, Origin
 from bulma_bus.core.logs import Log
-from bulma_bus.core.store import Store
 from bulma_bus.core.text import count
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.handoff import ledger
-from bulma_bus.handoff.envelopes import Envelope, Envelopes
 from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.ledger import LedgerRows, Span, Spans
 from bulma_bus.handoff.workflow import Workflow
-from bulma_bus.overview import timeline
-from bulma_bus.overview.night import Night, night_of
-from bulma_bus.overview.repositories import context_at, each_bus
+from bulma_bus.overview.repositories import Repository, each_bus, each_repository
 from bulma_bus.overview.status import Slot, slot_of
 from bulma_bus.overview.stories import CommandTime, command_times, stories_of
 from bulma_bus.overview.tokens import NodeTimes, Progress, Tokens, tokens_of
@@ -94,29 +90,34 @@ def report(
     progress: Progress | None,
 ) -> Report:
     start = check_time(since, context.store.clock()) if since else None
-    _check_page_path(html)
-    skipped: list[str] = []
-    here = context.read(viewing(_ledger), who="unchecked")
-    ledgers = list(each_bus(context, _ledger, skipped)) if everywhere else [here, *_of_run_tasks(context, skipped)]
-    times = {each.folder: NodeTimes() for each in ledgers} if with_tokens else {}
-    try:
-        stories = stories_of(context, everywhere, skipped)
-        found = _of_ledgers(here.slot, ledgers, skipped, start or 0, times)
-        found = _with_tasks(context, found, everywhere, start).replace(commands=command_times(stories, start or 0))
-        if with_tokens:
-            times |= _other_worktrees(context, times)
-            found = found.replace(tokens=_counted_tokens(context, times, everywhere, start, progress))
-        chart = _chart(context, ledgers, start) if html else None
-    except OSError as error:
-        raise disk.refusal(error, "It could not be read.", here.log.path) from None
-    if html and chart:
-        _write_page(context, html, found, night_of(context, stories, everywhere, start), chart, everywhere, start)
-    return found.replace(html=html and html.absolute(), uses_qa=any(each.qa_graph for each in here.workflows))
-
-
-def _check_page_path(html: Path | None) -> None:
     if html and (html.is_dir() or not html.absolute().parent.is_dir()):
         raise BadInput(f"Cannot write the page to {html}. Give a file's name, in a folder that exists.")
+    skipped: list[str] = []
+    here = context.read(viewing(_ledger), who="unchecked")
+    if everywhere:
+        ledgers = list(each_bus(context, _ledger, skipped))
+    else:
+        ledgers = [here, *each_bus(context, _ledger, skipped, context.store.scan(_buses_of_run_tasks))]
+    times = {each.folder: NodeTimes() for each in ledgers} if with_tokens else {}
+    try:
+        stories = [one for some in each_repository(context, everywhere, stories_of, skipped) for one in some]
+        tasks = list(each_repository(context, everywhere, lambda each: _tally_tasks(each, start), skipped))
+        counts = sum((states for states, _ in tasks), Counter[str]())
+        found = _of_ledgers(here.slot, ledgers, skipped, start or 0, times).replace(
+            tasks={state: counts[state] for state in STATES if counts[state]},
+            task_seconds=round(sum(seconds for _, seconds in tasks)),
+            commands=command_times(stories, start or 0),
+            tokens=tokens_of(context, times, everywhere, start, progress) if with_tokens else None,
+            html=html and html.absolute(),
+            uses_qa=any(each.qa_graph for each in here.workflows),
+        )
+        if html:
+            from bulma_bus.overview import page
+
+            page.write(html, context, found, ledgers, stories, everywhere, start)
+    except OSError as error:
+        raise disk.refusal(error, "It could not be read.", here.log.path) from None
+    return found
 
 
 def _ledger(handoff: HandOff) -> Ledger:
@@ -126,24 +127,16 @@ def _ledger(handoff: HandOff) -> Ledger:
     return found
 
 
-def _of_run_tasks(context: Context, skipped: list[str]) -> list[Ledger]:
-    """The ledgers of the worktrees that `run --tasks` made. They outlast those worktrees, in which nobody sits."""
-    home = context.location.home
+def _buses_of_run_tasks(tx: Transaction) -> list[Location]:
+    """Those of the worktrees that `run --tasks` made. They outlast those worktrees, in which nobody sits."""
+    home, tasks = tx.location.home, TaskBoard(tx).everything()
+    tx.damage.clear()  # `_tally_tasks` reports it
+    names = {task.job_checkout for task in tasks if task.job and task.branch_start} - {tx.location.checkout.root.name}
+    return [location_of(home, Origin(home / name)) for name in tx.names(home) if name in names] if names else []
 
-    def checkouts(tx: Transaction) -> list[str]:
-        tasks = TaskBoard(tx).everything()
-        tx.damage.clear()  # `_with_tasks` reports it
-        names = {task.job_checkout for task in tasks if task.job and task.branch_start}
-        return sorted(names.intersection(tx.names(home)) - {tx.location.checkout.root.name}) if names else []
 
-    found = []
-    for name in context.store.scan(checkouts):
-        try:
-            there = context_at(context, location_of(home, Origin(home / name)))
-            found.append(there.read(viewing(_ledger), who="unchecked"))
-        except BusError as error:
-            skipped.append(str(error))
-    return found
+def _tally_tasks(repository: Repository, since: float | None) -> tuple[Counter[str], float]:
+    return repository.context.read(lambda tx, _: tally(TaskBoard(tx), since), who="unchecked", scan=True)
 
 
 def _of_ledgers(
@@ -208,71 +201,3 @@ def _skipped(log: Log, events: LedgerRows, spans: Spans) -> list[str]:
     if spans.backwards:
         found.append(f"{log.path}: {count(spans.backwards, 'exit')} earlier than the enter")
     return found
-
-
-def _with_tasks(context: Context, found: Report, everywhere: bool, since: float | None) -> Report:
-    """Each repository's once, however many worktrees it has."""
-    locations = every_location(context.location.home) if everywhere else [context.location]
-    counts, seconds = Counter[str](), 0.0
-    for location in {each.project.root: each for each in locations}.values():
-        there = Context(Store(location, context.store.clock, context.store.warn), context.caller())
-        try:
-            states, spent = there.read(lambda tx, _: tally(TaskBoard(tx), since), who="unchecked", scan=True)
-        except BusError as error:
-            found = found.replace(skipped=tuple(dict.fromkeys((*found.skipped, str(error)))))
-            continue
-        counts, seconds = counts + states, seconds + spent
-    return found.replace(tasks={state: counts[state] for state in STATES if counts[state]}, task_seconds=round(seconds))
-
-
-def _other_worktrees(context: Context, known: dict[str, NodeTimes]) -> dict[str, NodeTimes]:
-    """Their tokens are the project's too, so their nodes are needed even where their times are not shown."""
-    others = {}
-    for checkout in context.location.worktrees():
-        if str(checkout) not in known:
-            others[str(checkout)] = times = NodeTimes()
-            for span in Spans(LedgerRows(Log.as_it_stands(checkout.bus / ledger.FILE))):
-                times.add(span)
-    return others
-
-
-def _counted_tokens(
-    context: Context, times: dict[str, NodeTimes], everywhere: bool, since: float | None, progress: Progress | None
-) -> Tokens:
-    if context.reach is None or (not everywhere and context.may_read_transcripts(context.location.start)):
-        return tokens_of(times, everywhere, since, progress)
-    own = {folder: each for folder, each in times.items() if context.may_read_transcripts(folder)}
-    found = tokens_of(own, False, since, progress)
-    return found.replace(skipped=(*found.skipped, "other repositories' transcripts, which an agent may not read"))
-
-
-def _chart(context: Context, ledgers: list[Ledger], since: float | None) -> timeline.Chart:
-    chart = timeline.Chart()
-    for _, log, _, workflows in ledgers:
-        for workflow in workflows:
-            chart.add_workflow(workflow)
-        chart.add_ledger(LedgerRows(log), _envelopes(context, log.path.parent, workflows[0]), since or 0)
-    return chart
-
-
-def _envelopes(context: Context, bus: Path, workflow: Workflow) -> list[Envelope]:
-    return context.store.scan(lambda tx: Envelopes(tx, bus, lambda job: workflow).all())
-
-
-def _write_page(
-    context: Context,
-    path: Path,
-    found: Report,
-    night: Night | None,
-    chart: timeline.Chart,
-    everywhere: bool,
-    since: float | None,
-) -> None:
-    title = "Every checkout" if everywhere else Path(str(context.location.checkout)).name
-    subtitle = f"Where the time went{f' since {stamp(since)}' if since else ''}, as of {stamp(context.store.clock())}."
-    try:
-        from bulma_bus.overview import page
-
-        path.write_text(page.render(title, subtitle, found, night, chart), encoding="utf-8", errors="replace")
-    except OSError as error:
-        raise BadInput(f"Cannot write the page to {path}: {error.strerror}. Give another path.") from None

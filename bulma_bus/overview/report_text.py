@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 UNEXITED_SHOWN = 10
 
 
-def report_text(report: Report) -> str:
+def render(report: Report) -> str:
     skipped = report.skipped + (report.tokens.skipped if report.tokens else ())
     return paragraphs(
         table(("command", "runs", "total", "longest", ""), map(_command_row, report.commands)),

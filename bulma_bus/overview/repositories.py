@@ -37,24 +37,42 @@ class Repository(Frozen):
         return context_for_writing(self.context, Location(here.home, checkout, here.project))
 
 
+def own(context: Context) -> Repository:
+    """The caller's, with the worktrees that it has now."""
+    return Repository(context, tuple(context.location.worktrees()))
+
+
 def every(context: Context) -> Iterator[Repository]:
     """Every repository under the home, the caller's first. They include the worktrees that have been removed."""
-    home, own = context.location.home, context.location.project
-    groups: dict[object, list[Location]] = {own.root: []}
+    home, here = context.location.home, context.location.project.root
+    groups: dict[object, list[Location]] = {here: []}
     for location in every_location(home):
         groups.setdefault(location.project.root, []).append(location)
     for root, locations in groups.items():
         checkouts = tuple(each.checkout for each in locations)
-        if root == own.root:
+        if root == here:
             yield Repository(context, checkouts)
         else:
             project = locations[0].project
             yield Repository(context_at(context, Location(home, project, project)), checkouts)
 
 
-def each_bus(context: Context, view: Callable[[HandOff], T], unreadable: list[str]) -> Iterator[T]:
-    """One bus that cannot be read does not hide the others."""
-    for location in every_location(context.location.home):
+def each_repository(
+    context: Context, everywhere: bool, view: Callable[[Repository], T], unreadable: list[str]
+) -> Iterator[T]:
+    """The caller's, or every one. One that cannot be read does not hide the others."""
+    for repository in every(context) if everywhere else [own(context)]:
+        try:
+            yield view(repository)
+        except BusError as error:
+            unreadable.append(str(error))
+
+
+def each_bus(
+    context: Context, view: Callable[[HandOff], T], unreadable: list[str], only: list[Location] | None = None
+) -> Iterator[T]:
+    """Every one under the home, or `only` those. One that cannot be read does not hide the others."""
+    for location in every_location(context.location.home) if only is None else only:
         try:
             yield context_at(context, location).read(viewing(view), who="unchecked")
         except BusError as error:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from bulma_bus.agents.identity import USER, Actor, whoever, why_nameless
@@ -15,27 +15,26 @@ from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.records import Records
 from bulma_bus.core.text import decode, duration, folded, one_line, quoted, undecorated
 from bulma_bus.core.transaction import Transaction
-from bulma_bus.handoff import files as handoff_files
-from bulma_bus.handoff import lookup, ownership, results
+from bulma_bus.handoff import ownership
 from bulma_bus.handoff.active_frame import active_frame, results_of, worktree_of
 from bulma_bus.handoff.advice import worker_steps
 from bulma_bus.handoff.envelopes import Envelope
-from bulma_bus.handoff.files import HandOff, viewing
+from bulma_bus.handoff.files import HandOff, viewing, worker_graph
 from bulma_bus.handoff.instructions import load_of
 from bulma_bus.handoff.job_file import Verdict
 from bulma_bus.handoff.job_table import WORKER, Job
 from bulma_bus.handoff.ledger import Node
-from bulma_bus.handoff.lookup import find_worker, meant, named
+from bulma_bus.handoff.lookup import find_worker, home_of, meant, named
+from bulma_bus.handoff.results import began_at
 from bulma_bus.handoff.stack import Frame
 from bulma_bus.handoff.state import State
 from bulma_bus.handoff.text import is_outdated
-from bulma_bus.hosts.known import GraphFiles
 from bulma_bus.hosts.session import label, same_session
 from bulma_bus.knowledge.decisions import Register, is_resolved
 from bulma_bus.knowledge.memory import Memories, is_archived
 from bulma_bus.mail.agents import Agent, Me, me_of
 from bulma_bus.overview import git_facts, last_session
-from bulma_bus.overview.status import Status, about_job, problems_of, status_of
+from bulma_bus.overview.status import Status, problems_of, status_of
 from bulma_bus.tasks.files import TaskBoard
 from bulma_bus.tasks.records import Task, task_of
 
@@ -45,6 +44,7 @@ if TYPE_CHECKING:
 
     from bulma_bus.agents.context import Context
     from bulma_bus.handoff.records import ActiveFrame, Answer
+    from bulma_bus.hosts.known import GraphFiles
     from bulma_bus.hosts.recap import LastSession
     from bulma_bus.mail.agents import Progress
     from bulma_bus.overview.git_facts import GitFacts
@@ -74,26 +74,25 @@ class Titles(Frozen):
     newest: Mapping[str, str]  # titles by id
 
 
-# mypy: disable-error-code="misc"
 class Briefing(Status):
     """The status, and everything about the active frame."""
 
-    worker: bool  # whether it is about a worker's job instead
-    load: GraphFiles | None  # the active graph's instructions
-    worktree: str | None  # the job's own checkout, if it has one
-    request: Envelope | None  # the one that opened this frame
-    result: Envelope | None  # this job's latest
-    verdicts: tuple[Verdict, ...]  # this job's earlier ones
-    state: State | None  # the active graph's STATE
-    node: Node | None  # the one that it entered and has not left
-    workers: tuple[Job, ...]  # the unfinished jobs that workers have
-    warnings: tuple[str, ...]  # such as that another session moved the stack just now
-    me: Me | None  # the caller's name and mail, if it has a name
-    nameless: str | None  # why it has none, where others have
-    tasks: tuple[Task, ...]  # those that the caller holds
-    assigned: tuple[Task, ...]  # the open ones that are meant for it
-    decisions: Titles  # the open ones
-    memory: Titles  # those that are not archived
+    worker: bool = False  # whether it is about a worker's job instead
+    load: GraphFiles | None = None  # the active graph's instructions
+    worktree: str | None = None  # the job's own checkout, if it has one
+    request: Envelope | None = None  # the one that opened this frame
+    result: Envelope | None = None  # this job's latest
+    verdicts: tuple[Verdict, ...] = ()  # this job's earlier ones
+    state: State | None = None  # the active graph's STATE
+    node: Node | None = None  # the one that it entered and has not left
+    workers: tuple[Job, ...] = ()  # the unfinished jobs that workers have
+    warnings: tuple[str, ...] = ()  # such as that another session moved the stack just now
+    me: Me | None = None  # the caller's name and mail, if it has a name
+    nameless: str | None = None  # why it has none, where others have
+    tasks: tuple[Task, ...] = ()  # those that the caller holds
+    assigned: tuple[Task, ...] = ()  # the open ones that are meant for it
+    decisions: Titles = Titles(0, {})  # the open ones
+    memory: Titles = Titles(0, {})  # those that are not archived
     language: str | None = None  # the one that the user wants for chat, if they have said so
     answers: tuple[Answer, ...] = ()  # what the user has said to this job, oldest first
     result_paths: tuple[tuple[str, Path], ...] = ()  # each graph with its latest result; not in the JSON
@@ -125,27 +124,21 @@ def resume(context: Context, job: str | None = None, *, worker: bool = False, un
         raise BadInput("resume takes --job only with --worker. To take a job up on the main thread, use job continue.")
     context, job = named(context, job, "reads")
     here = context.location.checkout.path
-
-    def look(handoff: HandOff) -> tuple[Briefing, Clues, dict[str, str]]:
-        found, clues = _briefing(handoff, job)
-        return found, clues, last_session.others_present(handoff.tx, handoff.actor)
-
     with ExitStack() as running:
-        git = running.enter_context(closing(git_facts.begin(context, here))) if here else None
+        git = git_facts.begin(context, here, running) if here else None
         job, worker = meant(context, job, worker)
         if git:
             git.list_files()
-        found, clues, others = context.read(viewing(look, worker=worker), who="unchecked")
-        folder = Path(found.worktree) if found.worktree else here
-        if not (git and here and folder) or (unasked and not found.active):
+        found, clues = context.read(viewing(lambda handoff: _briefing(handoff, job), worker=worker), who="unchecked")
+        if not here or (unasked and not found.active):
             return found
-        if folder != here:
+        if (folder := Path(found.worktree or here)) != here:
             may_look = not context.reach or context.reach.holds_checkout(str(folder))
-            git = running.enter_context(closing(git_facts.begin(context, folder))) if may_look else None
+            git = git_facts.begin(context, folder, running) if may_look else None
         if git:  # which works while the transcripts are read
             git.list_commits(clues.began_at)
         if not worker and context.may_read_transcripts(str(here)):  # they are the main thread's
-            found = found.replace(last_session=last_session.find(context, here, mover=clues.mover, skip=others))
+            found = found.replace(last_session=last_session.find(context, here, clues.mover, _others_present(found)))
         return _with_git(found, git, clues) if git else found
 
 
@@ -157,66 +150,52 @@ def recorded(context: Context) -> Briefing:
 def _with_git(found: Briefing, git: git_facts.Pending, clues: Clues) -> Briefing:
     verdict = None if found.frame and is_outdated(found.frame) else found.result  # which its heading says already
     facts = git.facts(clues.began_at, found.frame.branch if found.frame else "", verdict)
-    if facts is None:
-        return found
     return found.replace(git=facts, warnings=found.warnings + facts.warnings)
 
 
 def _briefing(here: HandOff, job: str | None) -> tuple[Briefing, Clues]:
     """It changes the hand-off's actor to the checked one, since a second `HandOff` would parse its files again."""
-    board, given = TaskBoard(here.tx), here.actor
+    board, given, caller = TaskBoard(here.tx), here.actor, whoever(here.tx, here.actor)
     if given.worker:
         handoff, row = find_worker(here, job)
-        fields = _for_worker(handoff, row, board)
-        caller = whoever(here.tx, given)
+        frame: Frame | None = Frame(graph := worker_graph(handoff, row), row.id)
+        status = status_of(handoff, board, job=row.id, always_advise=False)
+        own = tuple(each for each in status.questions if each.job == row.id)
+        status = status.replace(active=graph, questions=own, next=worker_steps(handoff, row))
     else:
-        caller, handoff = whoever(here.tx, given), lookup.home_of(here, None)
+        handoff = home_of(here, None)
         handoff.actor = caller
-        state = handoff.states.read(handoff.active.graph) if handoff.active else None
-        fields = vars(status_of(handoff, board)) | _about_frame(handoff, handoff.active, state)
-        fields["warnings"] = _warnings(handoff, state)
+        frame, status = handoff.active, status_of(handoff, board)
     found = Briefing(
-        **{key: value for key, value in fields.items() if key != "problems"},
-        **_about_task(board, fields.get("task")),
-        **_about_caller(here, given, caller, board, fields["agents"]),
+        **vars(status),
         worker=given.worker,
         workers=tuple(row for row in handoff.jobs.all() if row.lane == WORKER and not row.finished),
         decisions=_titles(Register(here.tx).records, is_resolved),
         memory=_titles(Memories(here.tx).records, is_archived),
         language=_chat_language(here.tx),
-        problems=problems_of(here),  # last, when everything has been read
     )
-    return found, _clues(handoff, found.frame)
+    if frame:
+        found = _with_frame(found, handoff, board, frame)
+    if not given.worker:
+        found = _with_caller(found, here, board, given, caller).replace(warnings=_warnings(handoff, found.state))
+    clues = Clues(began_at(handoff, frame), handoff.stack.moved_by) if frame else Clues()
+    return found.replace(problems=problems_of(here)), clues  # last, when everything has been read
 
 
-def _clues(handoff: HandOff, shown: ActiveFrame | None) -> Clues:
-    if shown is None:
-        return Clues()
-    frame = handoff.active if handoff.active and not handoff.actor.worker else Frame(shown.graph, shown.job)
-    return Clues(results.began_at(handoff, frame), handoff.stack.moved_by)
-
-
-def _for_worker(handoff: HandOff, row: Job, board: TaskBoard) -> dict[str, Any]:
-    graph = handoff_files.worker_graph(handoff, row)
-    state = handoff.states.read(graph, handoff.states.worker_path(row.id))
-    found = about_job(status_of(handoff, board, always_advise=False), handoff, row.id)
-    own = tuple(each for each in found.questions if each.job == row.id)
-    found = found.replace(active=graph, questions=own, next=worker_steps(handoff, row))
-    return vars(found) | {"warnings": ()} | _about_frame(handoff, Frame(graph, row.id), state)
-
-
-def _about_frame(handoff: HandOff, frame: Frame | None, state: State | None) -> dict[str, Any]:
-    if frame is None:
-        return dict.fromkeys(("load", "worktree", "request", "result", "state", "node")) | {"verdicts": ()}
-    found = active_frame(handoff, frame, state)
-    return {
-        **{key: getattr(found, key) for key in _OF_THE_FRAME},
-        "frame": found,
-        "task": handoff.file(frame.job).task or None,
-        "load": None if handoff.actor.worker else load_of(handoff, frame),
-        "worktree": worktree_of(handoff, frame.job),
-        "result_paths": tuple(results_of(handoff, frame.job).items()),
-    }
+def _with_frame(found: Briefing, handoff: HandOff, board: TaskBoard, frame: Frame) -> Briefing:
+    shown = active_frame(handoff, frame, handoff.states.read(frame.graph, handoff.own_state_path(frame)))
+    found = found.replace(
+        **{key: getattr(shown, key) for key in _OF_THE_FRAME},
+        frame=shown,
+        task=handoff.file(frame.job).task or None,
+        load=None if found.worker else load_of(handoff, frame),
+        worktree=worktree_of(handoff, frame.job),
+        result_paths=tuple(results_of(handoff, frame.job).items()),
+    )
+    if not (found.task and (task := board.find(found.task))):
+        return found
+    answers = tuple(each for each in task_of(board, task).answers if each.item != task.job)
+    return found.replace(task_edited=bool(task.edited), task_answers=answers)
 
 
 def _warnings(handoff: HandOff, state: State | None) -> tuple[str, ...]:
@@ -243,44 +222,29 @@ def _warnings(handoff: HandOff, state: State | None) -> tuple[str, ...]:
     return tuple(found)
 
 
-def _about_task(board: TaskBoard, task_id: str | None) -> dict[str, Any]:
-    if not (task_id and (task := board.find(task_id))):
-        return {}
-    answers = tuple(each for each in task_of(board, task).answers if each.item != task.job)
-    return {"task_edited": bool(task.edited), "task_answers": answers}
+def _with_caller(found: Briefing, here: HandOff, board: TaskBoard, given: Actor, caller: Actor) -> Briefing:
+    if not (caller.joined or caller.name == USER):
+        wants_a_name = given.name or (given.session and found.agents)
+        return found.replace(nameless=why_nameless(here.tx, given) if wants_a_name else None)
+    found = found.replace(
+        me=me_of(here.tx, caller),
+        tasks=tuple(task_of(board, task, caller) for task in board.held_by(caller.name)),
+        assigned=tuple(task_of(board, task, whole=False) for task in board.open_for(caller.name)),
+    )
+    return found.replace(colleagues=tuple(_colleague(here, board, agent) for agent in _others_present(found)))
 
 
-def _about_caller(
-    here: HandOff, given: Actor, caller: Actor, board: TaskBoard, agents: tuple[Agent, ...]
-) -> dict[str, Any]:
-    if not caller.worker and (caller.joined or caller.name == USER):
-        return {
-            "me": me_of(here.tx, caller),
-            "nameless": None,
-            "tasks": tuple(task_of(board, task, caller) for task in board.held_by(caller.name)),
-            "assigned": tuple(task_of(board, task, whole=False) for task in board.open_for(caller.name)),
-            "colleagues": _colleagues(here, board, agents, caller.name),
-        }
-    wants_a_name = not caller.worker and (given.name or (given.session and agents))
-    nameless = why_nameless(here.tx, given) if wants_a_name else None
-    return {"me": None, "nameless": nameless, "tasks": (), "assigned": ()}
+def _others_present(found: Briefing) -> list[Agent]:
+    return [agent for agent in found.agents if agent.present and not (found.me and found.me.name == agent.name)]
 
 
-def _colleagues(here: HandOff, board: TaskBoard, agents: Sequence[Agent], name: str) -> tuple[Colleague, ...]:
-    others = [agent for agent in agents if agent.present and agent.name != name]
-    stacks = _stacks_by_agent(here) if others else {}
-    found = []
-    for agent in others:
-        runs = stacks.get(agent.name)
-        folder = str(runs.checkout) if runs else agent.worktree or agent.folder
-        tasks = {task.id: task.title for task in board.held_by(agent.name)}
-        is_here = folder == str(here.checkout)
-        found.append(Colleague(agent.name, folder, is_here, runs.active if runs else None, tasks, agent.progress))
-    return tuple(found)
-
-
-def _stacks_by_agent(here: HandOff) -> dict[str, HandOff]:
-    return {handoff.stack.agent: handoff for handoff in (*here.neighbours(), here) if handoff.active}
+def _colleague(here: HandOff, board: TaskBoard, agent: Agent) -> Colleague:
+    folder, frame = agent.worktree or agent.folder, None
+    for each in (*here.neighbours(), here):
+        if each.active and each.stack.agent == agent.name:
+            folder, frame = str(each.checkout), each.active
+    tasks = {task.id: task.title for task in board.held_by(agent.name)}
+    return Colleague(agent.name, folder, folder == str(here.checkout), frame, tasks, agent.progress)
 
 
 def _titles(records: Records, is_finished: Callable[[Document], bool]) -> Titles:

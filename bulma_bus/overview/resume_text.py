@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 from bulma_bus.agents.identity import USER
-from bulma_bus.core import text as core_text
-from bulma_bus.core.text import PATH_SHOWN, joined, lines, one_line, paragraphs, printable, quoted, some, titled
+from bulma_bus.core.text import (
+    PATH_SHOWN,
+    excerpt,
+    joined,
+    lines,
+    one_line,
+    paragraphs,
+    printable,
+    quoted,
+    some,
+    steps,
+    titled,
+)
 from bulma_bus.handoff import text as handoff_text
 from bulma_bus.mail import text as mail_text
 from bulma_bus.overview import git_facts, last_session, status_text
@@ -26,23 +35,23 @@ LEAST_ROOM = 50
 
 def render(briefing: Briefing, budget: int = BUDGET) -> str:
     """Shrinks the other texts and the lists until all fits. Only then is the request cut, and the commands last."""
-    room, request_room, steps = BUDGET, BUDGET, len(briefing.next)
-    while len(text := printable(_draft(briefing, room, request_room, steps))) >= budget:
+    room, request_room, choices = BUDGET, BUDGET, len(briefing.next)
+    while len(text := printable(_draft(briefing, room, request_room, choices))) >= budget:
         if room > USEFUL_ROOM or (room > LEAST_ROOM and request_room <= REQUEST_KEPT):
             room = room * 4 // 5
         elif request_room > LEAST_ROOM:
             request_room = request_room * 9 // 10
-        elif steps > 1:
-            steps -= 1
+        elif choices > 1:
+            choices -= 1
         else:
             return text[: text.rindex("\n", 0, budget - 100)] + "\n(cut; resume --json has the rest)"
     return text
 
 
-def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
+def _draft(briefing: Briefing, room: int, request_room: int, choices: int) -> str:
     """`room` is the size of each quoted text but the request, and sets the length of each list."""
     items, frame = 1 + room // 150, briefing.frame
-    left_out = len(briefing.next) - steps
+    left_out = len(briefing.next) - choices
     warnings = lines(*(f"Warning: {warning}" for warning in briefing.warnings), status_text.damage(briefing, items))
     if not briefing.exists:
         return paragraphs(
@@ -54,8 +63,8 @@ def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
         warnings,
         status_text.stranded(briefing),
         _head(briefing),
-        status_text.questions(briefing, room),
-        None if briefing.worker else status_text.escalations(briefing, items),
+        _questions(briefing, room),
+        None if briefing.worker else _escalations(briefing, items),
         briefing.task and _task(briefing, briefing.task, room),
         frame and handoff_text.request(frame, request_room),
         frame and handoff_text.ticket(frame, room),
@@ -65,9 +74,29 @@ def _draft(briefing: Briefing, room: int, request_room: int, steps: int) -> str:
         frame and handoff_text.progress(frame, room),
         _happened(briefing, room, items),
         None if briefing.worker else _others(briefing, items),
-        lines(core_text.steps(briefing.next[:steps]), f"  and {left_out} more in resume --json" if left_out else None),
+        lines(steps(briefing.next[:choices]), left_out and f"  and {left_out} more in resume --json"),
         _shared(briefing, room, items),
     )
+
+
+def _questions(briefing: Briefing, limit: int) -> str:
+    return lines(
+        *(
+            lines(
+                joined(" ", quoted(asked.graph, 40), asked.job and f"({asked.job})", "is waiting on the user:"),
+                excerpt(asked.text, limit, asked.path),
+            )
+            for asked in briefing.questions[:6]
+        )
+    )
+
+
+def _escalations(briefing: Briefing, limit: int) -> str:
+    found = [f"{each.job or quoted(each.graph, 40)} ({quoted(each.status, 40)})" for each in briefing.escalations]
+    if not found:
+        return ""
+    cure = "Once one is dealt with, start it again, or give it up with job abort ID."
+    return f"Waiting for a person: {', '.join(some(found, limit))}. {cure}"
 
 
 def _task(briefing: Briefing, task: str, room: int) -> str:
@@ -80,19 +109,15 @@ def _task(briefing: Briefing, task: str, room: int) -> str:
 
 
 def _happened(briefing: Briefing, room: int, items: int) -> str:
-    git = briefing.git
+    git, last = briefing.git, briefing.last_session
     if git and not (git.commits or git.more_commits or git.diverged):  # that there are none is no news
         git = git.replace(since="")
+    is_all_there_is = last and last.session and not briefing.active
     return paragraphs(
-        git_facts.section(git, items),
-        briefing.last_session and last_session.section(briefing.last_session, room, items),
-        _is_all_there_is(briefing)
-        and "No job is active. If that session left its request unfinished, it needs no job to go on.",
+        git and git_facts.section(git, items),
+        last and last_session.section(last, room, items),
+        is_all_there_is and "No job is active. If that session left its request unfinished, it needs no job to go on.",
     )
-
-
-def _is_all_there_is(briefing: Briefing) -> bool:
-    return bool(briefing.last_session and briefing.last_session.session) and not briefing.active
 
 
 def _others(briefing: Briefing, items: int) -> str:
@@ -114,7 +139,7 @@ def _shared(briefing: Briefing, room: int, items: int) -> str:
     return paragraphs(
         briefing.language and f"The user's language for chat is {quoted(briefing.language)}.",
         me and lines(f"Your name is {me.name}.", mail_text.mail(me, items)),
-        _colleagues(briefing.colleagues, items) if briefing.colleagues else None,
+        titled("Also at work:", some([_doing(each) for each in briefing.colleagues], items, "agents")),
         briefing.nameless and f"For mail and tasks: {briefing.nameless}",
         lines(
             task_text.held([each for each in briefing.tasks if each.id != briefing.task], items, room),
@@ -125,10 +150,6 @@ def _shared(briefing: Briefing, room: int, items: int) -> str:
         ),
         _titles("Memory (memory show ID has the rest):", briefing.memory, items, "memory list"),
     )
-
-
-def _colleagues(others: Sequence[Colleague], items: int) -> str:
-    return titled("Also at work:", some([_doing(each) for each in others], items, "agents"))
 
 
 def _doing(agent: Colleague) -> str:
@@ -145,11 +166,8 @@ def _doing(agent: Colleague) -> str:
 
 def _titles(heading: str, found: Titles, items: int, where: str) -> str:
     shown = [f"> {one_line(name, 60)}: {one_line(title, 100)}" for name, title in list(found.newest.items())[:items]]
-    return (
-        lines(heading, *shown, found.count > len(shown) and f"and {found.count - len(shown)} more in {where}")
-        if found.count
-        else ""
-    )
+    more = found.count - len(shown)
+    return lines(found.count and heading, *shown, more and f"and {more} more in {where}")
 
 
 def _head(briefing: Briefing) -> str:
@@ -170,7 +188,7 @@ def _head(briefing: Briefing) -> str:
 def _paths(briefing: Briefing, items: int) -> str:
     """On a later lap the request is a review's findings, and the plan is only in one of these files."""
     results = [f"{graph}: {path}" for graph, path in briefing.result_paths]
-    return core_text.titled("Each graph's latest result:", some(results, items, f"job show {briefing.job}"))
+    return titled("Each graph's latest result:", some(results, items, f"job show {briefing.job}"))
 
 
 def _jobs(briefing: Briefing, items: int) -> str:

@@ -1,4 +1,4 @@
-"""Where one checkout's work stands."""
+"""Where one checkout's work stands, with the news of its workers and of the runs that are under way."""
 
 from __future__ import annotations
 
@@ -13,7 +13,6 @@ from bulma_bus.core import bus_file, disk
 from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.errors import BusError, DamagedFile, Refused
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.lease import HELD
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.names import is_name
 from bulma_bus.core.program import shortest_program
@@ -21,7 +20,6 @@ from bulma_bus.core.repository import BUS_FILE, MACHINE_FOLDER, RESOURCES
 from bulma_bus.core.text import PATH_SHOWN, Step, duration, folded, quoted
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.handoff import files, slot, verdicts, waits
-from bulma_bus.handoff import files as handoff_files
 from bulma_bus.handoff.envelopes import Envelope, summary_of
 from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.handoff.job_table import EMPTIED, PAUSED, STOPPED, WORKER, Job
@@ -42,10 +40,11 @@ if TYPE_CHECKING:
     from bulma_bus.core.location import Location
     from bulma_bus.core.pool import ResourceStatus
     from bulma_bus.core.store import Store
-    from bulma_bus.core.transaction import Transaction
 
 
 STALLED_SECONDS = 24 * 3600
+NEWS_SECONDS = 24 * 3600  # how long a worker that left nothing pending is mentioned
+_RUNS, _HINT = "runs", ".json"
 
 
 class Slot(Frozen):
@@ -112,6 +111,15 @@ class Problem(Frozen):
         return str(DamagedFile(self.path, self.line, self.cause, self.cure))
 
 
+class Running(Frozen):
+    """A `run` or `land` that is under way in the repository."""
+
+    pid: int
+    stages: Mapping[str, str] = {}  # what each of its tasks or jobs is at, such as `check`
+    waits_because: str | None = None  # why no agent can be started, such as a usage limit
+    waits_until: str | None = None  # in UTC
+
+
 class Status(Frozen):
     """Where one checkout's work stands."""
 
@@ -168,15 +176,21 @@ def status_of(
     handoff: HandOff,
     board: TaskBoard | None = None,
     *,
+    job: str | None = None,
     items: Sequence[InboxItem] | None = None,
     always_advise: bool = True,
 ) -> Status:
-    """`items` are the needs that count for it, if the caller has them. Otherwise its repository's are read."""
+    """`job` is the one whose workflow, laps and resources are shown, which by default is the active one.
+
+    `items` are the needs that count for it, if the caller has them. Otherwise its repository's are read.
+    """
     tx, board, active = handoff.tx, board or TaskBoard(handoff.tx), handoff.active
-    unfinished = [job for job in handoff.jobs.all() if not job.finished]
+    job = job or (active.job if active else None)
+    workflow = handoff.workflow_of(job) if job else handoff.workflow
+    unfinished = [row for row in handoff.jobs.all() if not row.finished]
     qa, latest, agents, resources = slot_of(handoff), handoff.envelopes.latest(), agents_of(tx), _resources(tx)
     exists, stranded, stuck = bool(tx.names(handoff.bus)), stranded_buses(tx, handoff.actor), _is_stuck(handoff, qa)
-    at_work = any((active, qa.active, qa.waiting, *(job.status != PAUSED for job in unfinished)))
+    at_work = any((active, qa.active, qa.waiting, *(row.status != PAUSED for row in unfinished)))
     found = Status(
         bus=handoff.bus,
         checkout=handoff.checkout.path,
@@ -186,17 +200,20 @@ def status_of(
         stranded=stranded,
         summary=_summary(handoff, latest),
         active=active.graph if active else None,
-        job=None,
+        job=job,
+        workflow=None if workflow.source == BUILT_IN else workflow.source,
+        laps=_laps(handoff, job) if job else (),
+        holds=_holds(handoff, job) if job and resources else (),
         stack=tuple(frame.graph for frame in handoff.frames),
         frames=tuple(handoff.frames),
         envelope=latest,
         qa=qa,
         uses_qa=any((handoff.workflow.qa_graph, qa.active, qa.waiting, qa.elsewhere)),
         resources=resources,
-        jobs=tuple(verdicts.with_caveats(handoff, [job])[0] if job.finished else job for job in handoff.jobs.all()),
-        parked=tuple(each for job in unfinished for each in handoff_files.parked(handoff, job.id)),
-        unapplied=tuple(each for job in unfinished for each in handoff_files.unapplied(handoff, job.id)),
-        worker_news=() if handoff.actor.worker else worker_news(handoff),
+        jobs=verdicts.with_caveats(handoff, handoff.jobs.all()),
+        parked=tuple(each for row in unfinished for each in files.parked(handoff, row.id)),
+        unapplied=tuple(each for row in unfinished for each in files.unapplied(handoff, row.id)),
+        worker_news=() if handoff.actor.worker else _worker_news(handoff),
         agents=agents,
         unread_for_user=unread_count(tx, USER),
         open_for_user=open_count(tx, USER),
@@ -210,9 +227,8 @@ def status_of(
         needs_person=False,
         problems=(),
     )
-    found = about_job(found, handoff, active.job if active else None)
-    needs = needs_of(handoff, board, agents) if items is None else Needs(tuple(items), (), ())
-    return _with_needs(found.replace(problems=problems_of(handoff)), needs)
+    needs = needs_of(handoff, board, agents) if items is None else Needs(tuple(items))
+    return _with_needs(found, needs, problems_of(handoff))
 
 
 def _resources(tx: Transaction) -> tuple[ResourceStatus, ...]:
@@ -223,37 +239,31 @@ def _resources(tx: Transaction) -> tuple[ResourceStatus, ...]:
     return pool.listing(tx)
 
 
-def about_job(found: Status, handoff: HandOff, job: str | None) -> Status:
-    """With `job` as the one whose workflow, laps and resources are shown."""
-    workflow = handoff.workflow_of(job) if job else handoff.workflow
-    found = found.replace(job=job, workflow=None if workflow.source == BUILT_IN else workflow.source)
-    if job is None:
-        return found
-    used, graphs = handoff.file(job).laps, workflow.graphs.values()
-    laps = tuple(LapCount(each.name, used.get(each.name, 0), each.max_laps) for each in graphs if each.max_laps)
-    if found.resources:
-        from bulma_bus.handoff import active_frame
-
-        found = found.replace(holds=active_frame.held_by(handoff, job))
-    return found.replace(laps=laps)
+def _laps(handoff: HandOff, job: str) -> tuple[LapCount, ...]:
+    used, graphs = handoff.file(job).laps, handoff.workflow_of(job).graphs.values()
+    return tuple(LapCount(each.name, used.get(each.name, 0), each.max_laps) for each in graphs if each.max_laps)
 
 
-def _with_needs(found: Status, needs: Needs) -> Status:
-    questions, escalations = [], []
-    for item in needs.items:
-        if item.checkout != found.checkout or item.path is None:
-            continue
-        if item.status:
-            escalations.append(Escalation(item.graph or "", item.job or "", item.status, item.path))
-        elif item.is_question:
-            questions.append(Question(item.graph or "", item.job or "", item.text, item.path))
-    shown = {found.workflow_fault, *map(str, found.problems)}
+def _holds(handoff: HandOff, job: str) -> tuple[Holding, ...]:
+    from bulma_bus.handoff import active_frame
+
+    return active_frame.held_by(handoff, job)
+
+
+def _with_needs(found: Status, needs: Needs, problems: tuple[Problem, ...]) -> Status:
+    own = [(each, each.path) for each in needs.items if each.path and each.checkout == found.checkout]
+    shown = {found.workflow_fault, *map(str, problems)}
     return found.replace(
-        needs_person=any((needs.items, needs.unreadable, found.problems, found.workflow_fault)),
+        needs_person=any((needs.items, needs.unreadable, problems, found.workflow_fault)),
         needs_you=needs.items,
+        problems=problems,
         unreadable=tuple(each for each in needs.unreadable if each not in shown),
-        questions=tuple(questions),
-        escalations=tuple(escalations),
+        questions=tuple(
+            Question(each.graph or "", each.job or "", each.text, path) for each, path in own if each.is_question
+        ),
+        escalations=tuple(
+            Escalation(each.graph or "", each.job or "", each.status, path) for each, path in own if each.status
+        ),
     )
 
 
@@ -323,23 +333,11 @@ def slot_of(handoff: HandOff) -> Slot:
         handoff.jobs.lease_minutes,
         handoff.slot.token_of(handoff.slot.holder),
         waits.next_waits_for(handoff),
-        _held_in(other.slot.holder, other.checkout) if other else None,
+        held_in(other.slot.holder, other.checkout) if other else None,
     )
 
 
-def with_shared_slots(checkouts: tuple[Status, ...]) -> tuple[Status, ...]:
-    """Tell each checkout of a claim in another worktree. A bus that is read from afar does not know its worktrees."""
-    holders = {each.project: each for each in checkouts if each.qa.state == HELD}
-    told = []
-    for each in checkouts:
-        holder, qa = holders.get(each.project, each), each.qa
-        if holder is not each:
-            qa = qa.replace(elsewhere=_held_in(holder.qa.active, holder.checkout))
-        told.append(each.replace(qa=qa))
-    return tuple(told)
-
-
-def _held_in(job: str | None, checkout: object) -> str:
+def held_in(job: str | None, checkout: object) -> str:
     return f"{job} in {quoted(str(checkout), PATH_SHOWN)}"
 
 
@@ -356,13 +354,10 @@ def stranded(old: Checkout, actor: Actor) -> Stranded:
     return Stranded(Path(str(old)), old.bus, actor.command("relink", str(old)))
 
 
-# News of the workers that have finished or are stuck, with the commands for each
+# The workers that have finished or are stuck, with the commands for each
 
 
-NEWS_SECONDS = 24 * 3600  # how long a worker that left nothing pending is mentioned
-
-
-def worker_news(handoff: HandOff) -> tuple[Step, ...]:
+def _worker_news(handoff: HandOff) -> tuple[Step, ...]:
     """The unfinished jobs come first, and then the newest."""
     rows = [row for row in reversed(handoff.jobs.all()) if row.lane == WORKER and not handoff.has_frame(row.id)]
     rows.sort(key=lambda row: row.finished)
@@ -420,11 +415,13 @@ def _unfinished(handoff: HandOff, row: Job) -> Step | None:
 def _stuck(handoff: HandOff, row: Job, state: State | None) -> Step | None:
     if state and folded(state.get("status")) in STOPPED:
         return _take_over(handoff, row, f"has stopped as {folded(state.get('status'))}. To take the job over")
-    signs = (parse_time(state.get("updated_at") if state else ""), handoff.nodes(row.id, row.kind).last_entered())
-    silence = handoff.tx.now - max(filter(None, signs), default=handoff.tx.now)
-    if silence > handoff.jobs.lease_minutes * 60:
-        return _take_over(handoff, row, f"has noted nothing for {duration(silence)}. If it has died, take the job over")
-    return None
+    now, limit = handoff.tx.now, handoff.jobs.lease_minutes * 60
+    noted = parse_time(state.get("updated_at") if state else "")
+    if not noted or now - noted > limit:
+        noted = max(filter(None, (noted, handoff.nodes(row.id, row.kind).last_entered())), default=now)
+    if now - noted <= limit:
+        return None
+    return _take_over(handoff, row, f"has noted nothing for {duration(now - noted)}. If it has died, take the job over")
 
 
 def _take_over(handoff: HandOff, row: Job, why: str) -> Step:
@@ -437,18 +434,6 @@ def _when(handoff: HandOff) -> str:
 
 
 # What the runs that are alive are doing. Each keeps a hint for as long as it holds a lock of the same name
-
-
-_HINT = ".json"
-
-
-class Running(Frozen):
-    """A `run` or `land` that is under way in the repository."""
-
-    pid: int
-    stages: Mapping[str, str] = {}  # what each of its tasks or jobs is at, such as `check`
-    waits_because: str | None = None  # why no agent can be started, such as a usage limit
-    waits_until: str | None = None  # in UTC
 
 
 def running(tx: Transaction) -> tuple[Running, ...]:
@@ -472,7 +457,7 @@ def showing_run(store: Store) -> Iterator[Callable[[Running], None]]:
         with suppress(OSError, BusError):
             if not disk.is_locked(hint.with_suffix("")):  # its run was killed
                 _drop_hint(store, hint)
-    hint = _runs_folder(store.location) / f"{disk.unique()}{_HINT}"
+    hint = store.location.machinery / _RUNS / f"{disk.unique()}{_HINT}"
     store.make_folder(hint.parent)
     try:
         with file_locks.held(hint.with_suffix(""), 1, Refused("Another run has taken this one's name. Try again.")):
@@ -486,13 +471,8 @@ def _drop_hint(store: Store, hint: Path) -> None:
     store.drop_hint(hint)
 
 
-def _runs_folder(location: Location) -> Path:
-    return location.machinery / "runs"
-
-
 def _hints(location: Location) -> list[Path]:
+    folder = location.machinery / _RUNS
     with suppress(OSError):
-        return [
-            _runs_folder(location) / name for name in sorted(os.listdir(_runs_folder(location))) if name.endswith(_HINT)
-        ]
+        return [folder / name for name in sorted(os.listdir(folder)) if name.endswith(_HINT)]
     return []

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
     from bulma_bus.core.pool import Claimant, ResourceStatus
+    from bulma_bus.handoff.envelopes import Envelope
     from bulma_bus.overview.inbox import Overview
     from bulma_bus.overview.needs import InboxItem
     from bulma_bus.overview.status import LapCount, Running, Slot, Status
@@ -119,26 +120,6 @@ def _item(item: InboxItem, here: Path | None, inbox: str) -> str:
 def heading(item: InboxItem, here: Path | None) -> str:
     is_elsewhere = item.checkout is not None and item.checkout != here
     return joined(" ", item.heading, is_elsewhere and f"(in {quoted(str(item.checkout), PATH_SHOWN)})")
-
-
-def questions(status: Status, limit: int) -> str:
-    return lines(
-        *(
-            lines(
-                joined(" ", quoted(asked.graph, 40), asked.job and f"({asked.job})", "is waiting on the user:"),
-                excerpt(asked.text, limit, asked.path),
-            )
-            for asked in status.questions[:6]
-        )
-    )
-
-
-def escalations(status: Status, limit: int) -> str:
-    found = [f"{each.job or quoted(each.graph, 40)} ({quoted(each.status, 40)})" for each in status.escalations]
-    if not found:
-        return ""
-    cure = "Once one is dealt with, start it again, or give it up with job abort ID."
-    return f"Waiting for a person: {', '.join(some(found, limit))}. {cure}"
 
 
 def faults_of(status: Status) -> str:
@@ -288,22 +269,25 @@ def _jobs(status: Status) -> str:
 
 
 def pending(status: Status, limit: int) -> str:
-    found = []
-    for title, envelopes in (("Parked envelopes", status.parked), ("Unapplied results", status.unapplied)):
+    def listed(title: str, envelopes: Sequence[Envelope]) -> str:
         items = [f"{each.job}: {handoff_text.heading(each)}" for each in envelopes]
-        found += [f"{title}:", *(f"  {item}" for item in some(items, limit, status.bus / "JOBS.md"))] if items else []
-    return lines(*found)
+        return titled(title, some(items, limit, status.bus / "JOBS.md"))
+
+    return lines(listed("Parked envelopes:", status.parked), listed("Unapplied results:", status.unapplied))
 
 
 def worker_news(status: Status, limit: int) -> str:
     """The workers that have finished or are stuck."""
     shown, left_out = status.worker_news[:limit], len(status.worker_news) - limit
-    found = [line for step in shown for line in (f"{step.why}:", *(f"  {each}" for each in step.commands))]
+    found = (titled(f"{step.why}:", step.commands) for step in shown)
     return lines(*found, left_out > 0 and f"and {count(left_out, 'more worker')}; job list shows them")
 
 
 def _team(status: Status) -> str:
     return paragraphs(mail_text.brief(status.agents, AGENTS_SHOWN), task_text.summary(status.board))
+
+
+# What is going on in every checkout.
 
 
 def _faults(overview: Overview) -> str:

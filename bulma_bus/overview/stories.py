@@ -7,14 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from bulma_bus.agents.context import Context
 from bulma_bus.core.clock import parse_time
-from bulma_bus.core.errors import BusError
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import Checkout
 from bulma_bus.core.names import is_name
 from bulma_bus.core.transaction import Transaction
-from bulma_bus.overview import repositories, status
+from bulma_bus.overview import status
 from bulma_bus.overview.repositories import Repository
 from bulma_bus.tasks import story
 from bulma_bus.tasks.files import FINISHED, START, TaskBoard
@@ -62,18 +60,7 @@ class Story(NamedTuple):
         return self.id == START
 
 
-def stories_of(context: Context, everywhere: bool, skipped: list[str]) -> list[Story]:
-    own = Repository(context, tuple(context.location.worktrees()))
-    found: list[Story] = []
-    for each in repositories.every(context) if everywhere else [own]:
-        try:
-            found += _in_repository(each)
-        except BusError as error:
-            skipped.append(str(error))
-    return found
-
-
-def _in_repository(repository: Repository) -> list[Story]:
+def stories_of(repository: Repository) -> list[Story]:
     def look(tx: Transaction) -> list[Story]:
         stages = {name: stage for run in status.running(tx) for name, stage in run.stages.items()}
         found = [*_of_tasks(TaskBoard(tx), repository.checkouts, stages)]

@@ -50,11 +50,12 @@ class Chart:
         self.graphs: list[str] = []  # those that a workflow declares, in the order of their lanes
         self.has_qa = False
 
-    def add_workflow(self, workflow: Workflow) -> None:
-        self.has_qa |= workflow.qa_graph is not None
-        self.graphs += [name for name in workflow.graphs if name not in self.graphs]
-
-    def add_ledger(self, events: Iterable[LedgerRow], trail: Sequence[Envelope], since: float) -> None:
+    def add_ledger(
+        self, events: Iterable[LedgerRow], workflows: Sequence[Workflow], trail: Sequence[Envelope], since: float
+    ) -> None:
+        for workflow in workflows:
+            self.has_qa |= workflow.qa_graph is not None
+            self.graphs += [name for name in workflow.graphs if name not in self.graphs]
         for span in Spans(self._passing(events, _qa_requests(trail), since)):
             if span.start >= since:
                 self._add(Bar(span.graph, span.node, span.job, span.start, span.end, span.lap))
@@ -165,7 +166,7 @@ def draw(chart: Chart) -> Drawing | None:
         height=top,
         lanes=list(lanes.values()),
         hops=[(each, scale(each.at), middle(each.sender), middle(each.to)) for each in arrows],
-        idle=[Band(scale(start), scale(end) - scale(start), end - start) for start, end in scale.gaps()],
+        idle=scale.idle(),
         ticks=[list(_ticks(scale, zoom)) for zoom in ZOOMS],
         left_out=chart.marks - len(bars) - len(arrows),
     )
@@ -199,6 +200,9 @@ class Scale:
 
     def gaps(self) -> Iterator[tuple[float, float]]:
         return ((end, start) for (_, end), (start, _) in zip(self._busy, self._busy[1:], strict=False))
+
+    def idle(self) -> list[Band]:
+        return [Band(self(start), self(end) - self(start), end - start) for start, end in self.gaps()]
 
 
 def _lane_names(bars: Sequence[Bar], arrows: Iterable[Arrow], graphs: Sequence[str]) -> list[str]:

@@ -10,10 +10,13 @@ from functools import cache
 from itertools import accumulate, chain
 from pathlib import Path
 
+from bulma_bus.agents.context import Context
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.location import containing
+from bulma_bus.core.location import Checkout, containing
+from bulma_bus.core.logs import Log
 from bulma_bus.core.text import count
-from bulma_bus.handoff.ledger import Span
+from bulma_bus.handoff import ledger
+from bulma_bus.handoff.ledger import LedgerRows, Span, Spans
 from bulma_bus.hosts.known import transcript_files
 from bulma_bus.hosts.transcripts import Reader, Usage
 
@@ -81,9 +84,29 @@ class NodeTimes:
 
 
 def tokens_of(
+    context: Context, times: dict[str, NodeTimes], everywhere: bool, since: float | None, progress: Progress | None
+) -> Tokens:
+    """`times` are those of the checkouts that the report covers, by folder."""
+    times = times | {str(each): _times_in(each) for each in context.location.worktrees() if str(each) not in times}
+    if context.reach is None or (not everywhere and context.may_read_transcripts(context.location.start)):
+        return _counted(times, everywhere, since, progress)
+    own = {folder: each for folder, each in times.items() if context.may_read_transcripts(folder)}
+    found = _counted(own, False, since, progress)
+    return found.replace(skipped=(*found.skipped, "other repositories' transcripts, which an agent may not read"))
+
+
+def _times_in(worktree: Checkout) -> NodeTimes:
+    """Its tokens are the project's too, so its nodes are needed even where its times are not shown."""
+    times = NodeTimes()
+    for span in Spans(LedgerRows(Log.as_it_stands(worktree.bus / ledger.FILE))):
+        times.add(span)
+    return times
+
+
+def _counted(
     checkouts: Mapping[str, NodeTimes], everywhere: bool, since: float | None, progress: Progress | None
 ) -> Tokens:
-    """`checkouts` are by folder. Unless `everywhere`, only what was used inside one of them counts."""
+    """Unless `everywhere`, only what was used inside one of the checkouts counts."""
     files = dict(transcript_files(since or 0))
     reader, checkout_of = _reader(chain(*files.values()), progress), containing(checkouts)
     sums: _Sums = {}
@@ -124,12 +147,12 @@ def _tokens(sums: _Sums, skipped: list[str], lacking: Mapping[str, int]) -> Toke
 
 
 @cache
-def class_of(folder: str) -> str:
+def _class_of(folder: str) -> str:
     return next((name for name, pattern in _CLASSES.items() if re.search(pattern, folder.lower())), "other")
 
 
 def _add(sums: _Sums, used: Usage, times: NodeTimes | None) -> None:
-    keys = [("", ""), ("host", used.host), ("class", class_of(used.cwd))]
+    keys = [("", ""), ("host", used.host), ("class", _class_of(used.cwd))]
     if times and used.at and (node := times.node_at(used.at)):
         keys.append(("node", node))
     for key in keys:

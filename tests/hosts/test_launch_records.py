@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from bulma_bus import Bus
 from bulma_bus.agents.context import Context
 from bulma_bus.core.program import LAUNCH_MARK
 from bulma_bus.hosts import headless
@@ -233,6 +234,6 @@ def test_a_launch_is_told_of_the_last_launch_and_never_of_the_users_session(kind
     put(home / "config.yaml", "resume_transcripts: all\n")
     assert "It broke." in last_session.of_last_launch(context, [])
     monkeypatch.setenv("BULMA_LAUNCH", "1")
-    assert last_session.find(context, checkout) is None
+    assert Bus().resume().last_session is None
     put(home / "config.yaml", "resume_transcripts: false\n")
     assert last_session.of_last_launch(context, [kind.host]) == ""

@@ -16,7 +16,6 @@ def workflow(checkout):
 
 
 @pytest.fixture
-def person(clock, warned, tmp_path, monkeypatch):
+def person(clock, warned, tmp_path, terminal):
     """The user at their own terminal, in a folder outside git."""
-    monkeypatch.setattr("bulma_bus.agents.identity.at_a_terminal", lambda: True)
     return Bus(tmp_path / "home", clock=clock, on_warning=warned.append)

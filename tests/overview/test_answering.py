@@ -5,7 +5,6 @@ from contextlib import suppress
 import pytest
 
 from bulma_bus import BadInput, Bus, Refused
-from bulma_bus.agents import identity
 from support import cli, files, offered, pr, put, taken
 
 
@@ -195,7 +194,7 @@ def test_mail_from_another_repository_is_answered_there(person, ada, agent, else
 def test_nothing_is_answered_inside_a_launch(bus, home, monkeypatch):
     bus.start("developer", job="dev-1")
     bus.state(fields={"waiting_user": "Which port?"})
-    monkeypatch.setenv(identity.LAUNCH_VARIABLE, "1")
+    monkeypatch.setenv("BULMA_LAUNCH", "1")
     before = files(home)
     for given in (only(bus).id, "dev-1"):
         assert "no person is present" in cli("answer", given, "8080", code=3).err

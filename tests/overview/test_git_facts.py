@@ -3,22 +3,33 @@
 import os
 import shutil
 import subprocess
-from contextlib import closing, suppress
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
 import pytest
 
-from bulma_bus import Bus, Envelope
+from bulma_bus import Bus
 from bulma_bus.overview import git_facts
 from bulma_bus.overview.git_facts import section
 from support import files, git, put
 
 
-def ask(since="", branch="", verdict="", folder=None):
-    result = verdict and Envelope({"from": "qa", "status": "PASS", "sha": verdict}, "", Path("qa-result.md"))
-    with closing(git_facts.begin(Bus()._context, folder or Path.cwd())) as pending:
-        return pending.facts(since, branch, result or None)
+def job(since="", branch="", verdict="", folder=None):
+    """A new bus, whose job began at the commit `since`, has that branch, and passed QA at the commit `verdict`."""
+    bus = Bus(folder, home=tempfile.mkdtemp(dir=Path.home()))
+    files = bus.path / "jobs" / bus.start("developer").job
+    put(files / "developer-request.md", f"---\nto: developer\ntype: REQUEST\norigin: start\nsha: {since}\n---\n")
+    put(files / "job.md", f"---\nbranch: {branch}\n---\n")
+    if verdict:
+        result = f"from: qa\nto: developer\ntype: QA_RESULT\nstatus: PASS\njob_id: {files.name}\nsha: {verdict}"
+        put(bus.path / "ENVELOPE.md", f"---\n{result}\n---\n")
+    return bus
+
+
+def ask(*given, **named):
+    return job(*given, **named).resume().git
 
 
 def commit(folder, subject, name="a.txt"):
@@ -72,7 +83,10 @@ def test_it_gives_the_branch_the_commits_and_the_files(checkout):
 
 def test_outside_git_there_are_no_facts(tmp_path, checkout):
     assert ask(folder=tmp_path / "home") is None
-    assert ask(folder=checkout / "removed") is None
+    assert Bus().resume().git
+    bus = job()
+    bus.job.set(bus.status().job, {"worktree": str(checkout / "removed")})
+    assert bus.resume().git is None
 
 
 def test_a_branch_without_commits(checkout):
@@ -200,7 +214,7 @@ def test_git_writes_nothing_and_runs_no_program_that_the_settings_name(checkout,
     put(checkout / "b.txt", "")
     began = commit(checkout, "One")
     commit(checkout, "Two")
-    program = script(tmp_path / "program", f"touch {tmp_path}/ran; exit 1")
+    bus, program = job(began), script(tmp_path / "program", f"touch {tmp_path}/ran; exit 1")
     for key in ("core.fsmonitor", "filter.one.clean", "filter.t=wo.process", "core.pager", "gpg.program"):
         git(checkout, "config", key, str(program))
     git(checkout, "config", "filter.one.required", "true")
@@ -208,7 +222,7 @@ def test_git_writes_nothing_and_runs_no_program_that_the_settings_name(checkout,
         os.utime(checkout / name, (1, 1))  # so that git has to read it, and would note that in the index
     monkeypatch.setenv("GIT_DIR", str(tmp_path / "nowhere"))
     before = files(tmp_path)
-    facts = ask(began)
+    facts = bus.resume().git
     assert (subjects(facts), changes(facts), facts.warnings) == (["Two"], [], ())
     assert files(tmp_path) == before
 
@@ -216,8 +230,9 @@ def test_git_writes_nothing_and_runs_no_program_that_the_settings_name(checkout,
 def test_a_partial_clone_fetches_nothing(checkout, tmp_path):
     git(checkout, "config", "uploadpack.allowFilter", "true")
     git(tmp_path, "clone", "--quiet", "--filter=blob:none", checkout.as_uri(), "partial")
-    unfetched, before = commit(checkout, "Later"), files(tmp_path / "partial")
-    assert "git cannot find" in ask(unfetched, folder=tmp_path / "partial").warnings[0]
+    bus = job(commit(checkout, "Later"), folder=tmp_path / "partial")
+    before = files(tmp_path / "partial")
+    assert "git cannot find" in bus.resume().git.warnings[0]
     assert files(tmp_path / "partial") == before
 
 
@@ -227,20 +242,21 @@ def test_a_git_that_is_missing_or_cannot_read_the_repository(checkout, tmp_path,
     assert (facts.branch, facts.uncommitted) == ("main", None)
     assert "index" in facts.warnings[0]
     assert "uncommitted" not in section(facts, 5)
+    bus = job("abcdef0", "main", "abcdef0")
     monkeypatch.setenv("PATH", str(tmp_path / "home"))
-    facts = ask("abcdef0", "main", "abcdef0")
+    facts = bus.resume().git
     assert section(facts, 5) == ""
     assert [("not installed" in each) for each in facts.warnings] == [True]
 
 
 @pytest.mark.parametrize("hangs_on", ["*", "*status*"])
 def test_a_git_that_hangs_is_ended(tmp_path, monkeypatch, hangs_on):
-    real = shutil.which("git")
+    real, bus = shutil.which("git"), job("", "main")
     script(tmp_path / "bin/git", f'case "$*" in {hangs_on}) sleep 600;; esac; exec {real} "$@"')
     monkeypatch.setenv("PATH", f"{tmp_path}/bin:{os.environ['PATH']}")
     monkeypatch.setattr(git_facts, "SECONDS", 0.5)
     before = psutil.Process().children(recursive=True), psutil.Process().num_fds()
-    facts = ask("", "main")
+    facts = bus.resume().git
     assert [("no answer in a second" in each) for each in facts.warnings] == [True]
     assert facts.uncommitted is None
     assert (psutil.Process().children(recursive=True), psutil.Process().num_fds()) == before

@@ -2,18 +2,15 @@
 
 import json
 import os
-import time
 from pathlib import Path
 
 import pytest
 
-from bulma_bus.agents.context import Context
+from bulma_bus import Bus
 from bulma_bus.agents.reach import Reach
-from bulma_bus.core.program import AUTOMATIC, LAUNCH_MARK, WAKE_LINE
-from bulma_bus.hosts.recap import CommandRun, PlanStep
-from bulma_bus.overview import last_session
+from bulma_bus.core.program import LAUNCH_MARK
 from bulma_bus.overview.last_session import section
-from support import files, git, put
+from support import AUTOMATIC, WAKE_LINE, files, git, put
 from support.transcripts import ClaudeSession, CodexSession
 
 TOKEN = "ghp_" + "aB3dE5fG7hJ9kL1mN3pQ5rS7tU9vW1xY3zA5"
@@ -29,9 +26,17 @@ def new(kind, checkout):
     return lambda name, folder=checkout: kind(name, folder)
 
 
-def find(caller="caller", mover="", name=None):
-    context = Context.open(None, None, name, caller, time.time, print)
-    return last_session.find(context, Path.cwd(), mover=mover)
+def find(caller="caller", mover=None, name=None):
+    """`mover` is the session that has last moved the job, if there is to be one."""
+    job = mover and Bus(session=mover).start("developer").job
+    found = Bus(agent=name, session=caller).resume().last_session
+    if job:
+        Bus(session=mover).job.abort(job)
+    return found
+
+
+def runs(found):
+    return [(each.command, each.outcome, each.exit_code, each.output) for each in found.commands]
 
 
 def shown(**options):
@@ -47,7 +52,7 @@ def test_another_host_gets_only_files_and_failed_programs_unless_the_user_allows
     if caller.startswith(mover.host):
         assert found.requests == ("Use sesame.",)
         return
-    assert (found.files, found.commands) == (("login.py",), (CommandRun("deploy", "failed", 3),))
+    assert (found.files, runs(found)) == (("login.py",), [("deploy", "failed", 3, "")])
     assert "sesame" not in json.dumps(found.to_json()) and "resume_transcripts: all" in section(found, 100, 5)
     put(home / "config.yaml", "resume_transcripts: all\n")
     assert find(caller, mover.session).requests == ("Use sesame.",)
@@ -57,9 +62,9 @@ def test_another_hosts_request_is_not_borrowed_nor_shown_to_a_host_without_sessi
     ClaudeSession("first", checkout).work()
     CodexSession("second", checkout).resumes().edits("second.py")
     assert find("codex:it").requests == () and "resume_transcripts: all" in shown(caller="codex:it")
-    over_mcp = Context.open(None, None, "ada", None, time.time, print)
-    over_mcp.reach = Reach(checkout)
-    assert last_session.find(over_mcp, checkout).withheld and not find(None).withheld
+    over_mcp = Bus(agent="ada")
+    over_mcp._context.reach = Reach(checkout)
+    assert over_mcp.resume().last_session.withheld and not find(None).withheld
     monkeypatch.setenv("GEMINI_CLI", "1")
     assert find(None).withheld
 
@@ -239,7 +244,7 @@ def test_another_present_agents_session_is_not_the_callers_past(checkout, bob):
     CodexSession("bob", checkout).work("Bob's work.")
     assert shown() == "The sessions of other present agents are left out: bob."
     assert shown(mover="codex:bob").startswith("The session of bob, who is still present (")
-    assert find(name="bob").session == "codex:bob"
+    assert find(None, name="bob").session == "codex:bob"
     bob.leave()
     assert find().session == "codex:bob"
 
@@ -298,11 +303,8 @@ def test_claude_codes_own_records(checkout):
     found = find("claude:cleared")
 
     assert found.requests == ("Fix the login.", "Quickly.")
-    assert (found.plan, found.plan_text) == (
-        (PlanStep("Read", "completed"), PlanStep("Write", "pending")),
-        "First read.",
-    )
-    assert (found.files, found.commands) == ((), (CommandRun("make", "unknown"),))
+    assert [(each.text, each.status) for each in found.plan] == [("Read", "completed"), ("Write", "pending")]
+    assert (found.plan_text, found.files, runs(found)) == ("First read.", (), [("make", "unknown", None, "")])
     assert (found.last_words, found.stopped_by) == ("", "Usage limit reached")
 
 
@@ -319,8 +321,8 @@ def test_codexs_older_records(checkout):
 
     found = find()
 
-    assert (found.requests, found.plan) == (("Fix it.",), (PlanStep("A", "pending"),))
-    assert found.commands == (CommandRun("make", "failed", 2, "No rule"),)
+    assert (found.requests, [(each.text, each.status) for each in found.plan]) == (("Fix it.",), [("A", "pending")])
+    assert runs(found) == [("make", "failed", 2, "No rule")]
 
 
 def test_secrets_are_masked_before_any_cut(new):

@@ -41,7 +41,7 @@ def find(monkeypatch):
         with monkeypatch.context() as patch:
             for name in ("open", "read", "pread", "stat", "lstat", "listdir", "scandir"):
                 patch.setattr(os, name, counting(name, cost))
-            return last_session.find(context, Path.cwd(), mover=mover, skip={}), cost
+            return last_session.find(context, Path.cwd(), mover, ()), cost
 
     return run
 

@@ -8,10 +8,9 @@ import pytest
 
 from bulma_bus import BadInput, Bus, Refused
 from bulma_bus.agents import roster
-from bulma_bus.core import disk
 from bulma_bus.handoff import jobs
 from bulma_bus.handoff.transitions import saving
-from support import cli, files, follow, git, pr, put, taken
+from support import cli, files, follow, git, inside, pr, put, taken
 
 
 def kinds(bus, **options):
@@ -117,12 +116,11 @@ def test_a_long_past_is_not_read(user, ada, clock, monkeypatch):
         complete(user, ada)
     clock.advance(days=2)
     complete(user, ada)
-    read, listed, real_read, real_list = [], [], disk.read, os.listdir
-    monkeypatch.setattr(disk, "read", lambda path, **how: read.append(path) or real_read(path, **how))
+    read, listed, real_list = inside.watch(monkeypatch, "a file is read"), [], os.listdir
     monkeypatch.setattr(os, "listdir", lambda path: listed.append(str(path)) or real_list(path))
     found = user.inbox()
     assert [each.id for each in found.finished] == ["task-0013"]
-    assert [path.stem for path in read if path.parent.name == "done"] == ["task-0013"]
+    assert [path.stem for path, *_ in read if path.parent.name == "done"] == ["task-0013"]
     assert not any(path.endswith("done") for path in listed)
 
 

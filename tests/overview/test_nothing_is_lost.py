@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from bulma_bus import BadInput, Bus, Refused
-from bulma_bus.handoff import job_table, waits
-from support import cli, follow, git, pr, put
+from bulma_bus.handoff import waits
+from support import cli, follow, git, inside, pr, put
 from support.processes import race
 
 
@@ -22,7 +22,7 @@ def waiting(bus):
 
 @pytest.mark.parametrize("archived_before", [False, True])
 def test_a_stopped_job_outlasts_the_archive_and_prune(archived_before, bus, clock, monkeypatch):
-    monkeypatch.setattr(job_table, "KEEP_FINISHED", 1)
+    inside.limit(monkeypatch, KEEP_FINISHED=1)
     with monkeypatch.context() as earlier:
         if archived_before:
             earlier.setattr(waits, "may_wait", lambda *_: False)

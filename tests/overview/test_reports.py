@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from bulma_bus.core.clock import stamp
 from bulma_bus.hosts import transcripts as host_transcripts
-from support import PROGRAM, cli, eventually, pr, put
+from support import PROGRAM, cli, eventually, pr, put, stamp
 from support.night import HONEST, Night
 from support.processes import race
 from support.transcripts import answered, claude, codex, counted, grok

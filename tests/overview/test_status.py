@@ -6,7 +6,7 @@ import pytest
 
 from bulma_bus import Bus, Refused
 from bulma_bus.agents import roster
-from support import cli, pr
+from support import at_a_terminal, cli, pr
 
 
 def assert_one_thing(bus, kind, *, questions=0, escalations=0):
@@ -127,10 +127,9 @@ def test_an_exhausted_task(bus, ada):
     assert_one_thing(bus, "blocked_task")
 
 
-def test_finished_tasks_need_nobody_and_their_worktrees_get_no_row(ada, side, checkout, monkeypatch):
-    monkeypatch.setattr("bulma_bus.agents.identity.at_a_terminal", lambda: True)
-    Bus(checkout).task.add("Done")
-    monkeypatch.setattr("bulma_bus.agents.identity.at_a_terminal", lambda: False)
+def test_finished_tasks_need_nobody_and_their_worktrees_get_no_row(ada, side, checkout):
+    with at_a_terminal():
+        Bus(checkout).task.add("Done")
     ada.task.claim("1")
     ada.task.done("1", body="It works.")
     side.start("developer", job="dev-1")
