@@ -1,8 +1,4 @@
-"""Asking git about a checkout. Never call these inside a transaction.
-
-A host's sandbox leaves placeholders in a checkout, which are overlooked. Inside the sandbox each is a device, which
-`git add` fails on. Outside it is an empty, read-only file.
-"""
+"""Asking git about a checkout. Never call these inside a transaction."""
 
 from __future__ import annotations
 
@@ -10,6 +6,7 @@ import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 
 from bulma_bus.core import repository
@@ -32,14 +29,6 @@ _VERIFY = ("rev-parse", "--verify", "--quiet", "--end-of-options")
 _NAMES = ("--name-only", "--no-renames", "--no-color", "--ignore-submodules=untracked", f"-O{os.devnull}")
 
 
-PLACEHOLDERS = (
-    *(".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".idea", ".mcp.json"),
-    *(".profile", ".ripgreprc", ".vscode", ".zprofile", ".zshrc"),
-)
-PLACEHOLDER_FOLDER = ".claude"  # any name in it can be one
-_SUFFIX = ".bulma-placeholders"
-
-
 class NoAnswer(Refused):
     """Git is missing, distrusts the repository or cannot read it. That is not the same as there being no commit."""
 
@@ -50,9 +39,12 @@ class NoAnswer(Refused):
         )
 
 
-def run(folder: Path, *arguments: str, seconds: float = SECONDS, inherited: Sequence[int] = ()) -> tuple[bool, str]:
-    """Whether git succeeded, and its output or else its complaint. The files in `inherited` stay open in git."""
-    code, output = _run(folder, arguments, seconds, inherited)
+# Starting git
+
+
+def run(folder: Path, *arguments: str, seconds: float = SECONDS) -> tuple[bool, str]:
+    """Whether git succeeded, and its output or else its complaint."""
+    code, output = _run(folder, arguments, seconds)
     return code == 0, output
 
 
@@ -72,27 +64,21 @@ def listed(folder: Path, *arguments: str, given: Iterable[str] = ()) -> list[str
     return output.split("\0")[:-1]
 
 
-def last_line(complaint: str) -> str:
-    return quoted(complaint.splitlines()[-1] if complaint else "it failed", 200)
-
-
 def stoppable(
-    folder: Path, *arguments: str, stop: Event | None = None, seconds: float = SECONDS, inherited: Sequence[int] = ()
-) -> tuple[bool, str]:
-    """Like `run`, for a git that may start a hook, a filter or a fetch. Those get no terminal, and end with git."""
-    return unattended(["git", "-C", str(folder), *arguments], stop=stop, seconds=seconds, inherited=inherited)
-
-
-def unattended(
+    folder: Path,
     command: Sequence[str],
-    folder: Path | None = None,
+    stop: Event | None,
     *,
-    stop: Event | None = None,
     seconds: float = SECONDS,
     inherited: Sequence[int] = (),
     variables: Mapping[str, str] | None = None,
 ) -> tuple[bool, str]:
-    """Run git or one of its hooks with no terminal: whether it succeeded, and all that it printed."""
+    """For a hook, or a git that may start a filter or a fetch: whether it succeeded, and all that it printed.
+
+    None of its processes gets a terminal, or outlives it.
+    """
+    if not folder.is_dir():
+        return False, f"{folder} is gone"
     import tempfile
 
     from bulma_bus.core import child
@@ -116,9 +102,16 @@ def unattended(
 
 
 def to_the_end(folder: Path, *arguments: str, inherited: Sequence[int] = ()) -> tuple[bool, str]:
-    """Like `run`, for a short change that must not be left half made. It runs no hook, and outlives a kill of ours."""
+    """Like `run`, for a short change that must not be left half made.
+
+    It runs no hook, and outlives a kill of ours. So do the locks in `inherited`, which it keeps open.
+    """
     code, output = _run(folder, (*NO_HOOKS, *arguments), SECONDS, inherited, apart=True)
     return code == 0, output
+
+
+def last_line(complaint: str) -> str:
+    return quoted(complaint.splitlines()[-1] if complaint else "it failed", 200)
 
 
 def _environment() -> dict[str, str]:
@@ -160,6 +153,9 @@ def _run(
     return done.returncode, (done.stderr if done.returncode else done.stdout).decode(errors="replace").rstrip()
 
 
+# Commits and branches
+
+
 def head(folder: Path, branch: str = "", warn: Callable[[str], None] | None = None) -> tuple[str, str]:
     """The branch and commit that are checked out, or the tip of `branch`.
 
@@ -167,7 +163,7 @@ def head(folder: Path, branch: str = "", warn: Callable[[str], None] | None = No
     """
     try:
         if branch:
-            return branch, commit_id(folder, f"refs/heads/{branch}") or _remote_tip(folder, branch)
+            return branch, tip(folder, branch) or _remote_tip(folder, branch)
         ok, output = run(folder, "rev-parse", "HEAD", "--symbolic-full-name", "HEAD")
         if not ok:
             return "", commit_id(folder, "HEAD")
@@ -177,13 +173,6 @@ def head(folder: Path, branch: str = "", warn: Callable[[str], None] | None = No
         return branch, ""
     sha, _, ref = output.partition("\n")
     return ("" if ref == "HEAD" else ref.removeprefix("refs/heads/")), sha
-
-
-def uncommitted(folder: Path) -> str | None:
-    """A checksum of the changes to tracked files; empty if there are none, and None if git gives no answer."""
-    patch = ("diff-index", "--patch", "--full-index", "--submodule=diff", "--ignore-submodules=untracked")
-    ok, output = run(folder, "-c", "core.fsmonitor=", "--no-optional-locks", *patch, "HEAD", "--")
-    return (output and digest(output.encode())[:12]) if ok else None
 
 
 def commit_id(folder: Path, ref: str) -> str:
@@ -200,9 +189,20 @@ def commit_id(folder: Path, ref: str) -> str:
     return ""
 
 
+def tip(folder: Path, branch: str) -> str:
+    """Of a local branch; empty if there is none. Raises NoAnswer."""
+    return commit_id(folder, f"refs/heads/{branch}")
+
+
 def contains(folder: Path, tip: str, commit: str) -> bool:
     """Whether `commit` is in the history of `tip`. One that git does not know is not."""
     return commit == tip or run(folder, "merge-base", "--is-ancestor", "--end-of-options", commit, tip)[0]
+
+
+def commits_beyond(folder: Path, tip: str, others: Sequence[str]) -> int:
+    """How many commits, merges apart, `tip` has that none of `others` has. Raises NoAnswer, also if one is missing."""
+    without = (f"^{each}" for each in others)
+    return int(answer(folder, "rev-list", "--count", "--no-merges", "--end-of-options", tip, *without, "--"))
 
 
 def branches(folder: Path) -> dict[str, str]:
@@ -223,6 +223,31 @@ def on_remotes(folder: Path, branch: str) -> list[str]:
     return [ref for ref in refs if commit_id(folder, ref)]
 
 
+@cache
+def author(folder: Path) -> tuple[str, ...]:
+    """Git's options for a commit of ours. It is made in the user's name, if git knows that."""
+    if all(run(folder, "var", f"GIT_{role}_IDENT")[0] for role in ("AUTHOR", "COMMITTER")):
+        return ()
+    return ("-c", "user.name=Bulma Bus", "-c", "user.email=bulma-bus@localhost")
+
+
+def _check_undamaged(folder: Path, ref: str) -> None:
+    """For a ref that gave no commit. Git is silent only about one that was never made."""
+    code, output = _run(folder, (*_VERIFY, ref))
+    if code == 0:
+        raise NoAnswer(folder, f"{ref} names {output}, which cannot be read")
+    if output or (ref == "HEAD" and not run(folder, "symbolic-ref", "--quiet", "HEAD")[0]):
+        raise NoAnswer(folder, output or "HEAD is damaged")
+
+
+def _remote_tip(folder: Path, branch: str) -> str:
+    tip = commit_id(folder, f"refs/remotes/origin/{branch}")
+    return tip or next((commit_id(folder, ref) for ref in on_remotes(folder, branch)), "")
+
+
+# Files
+
+
 def ignores_case(folder: Path) -> bool:
     """Whether `src/api` and `src/API` are one folder on this disk."""
     return run(folder, "config", "--bool", "core.ignorecase") == (True, "true")
@@ -232,6 +257,23 @@ def untracked(folder: Path) -> set[str]:
     """The new files that are not ignored. Raises NoAnswer."""
     found = _paths(folder, "ls-files", "--others", "--exclude-standard")
     return {path for path in found if not is_placeholder(folder, path)}
+
+
+def uncommitted(folder: Path) -> str | None:
+    """A checksum of the changes to tracked files; empty if there are none, and None if git gives no answer."""
+    patch = ("diff-index", "--patch", "--full-index", "--submodule=diff", "--ignore-submodules=untracked")
+    ok, output = run(folder, "-c", "core.fsmonitor=", "--no-optional-locks", *patch, "HEAD", "--")
+    return (output and digest(output.encode())[:12]) if ok else None
+
+
+def differing(folder: Path, *commits: str) -> set[str]:
+    """The files that differ between two commits, or between one and the checkout. Raises NoAnswer."""
+    return _paths(folder, "diff", *_NAMES, *commits)
+
+
+def touched(folder: Path, tip: str, others: Sequence[str]) -> set[str]:
+    """The files that were changed by the commits that `commits_beyond` counts. Raises NoAnswer."""
+    return _paths(folder, "log", *_NAMES, "--no-merges", "--format=", tip, *(f"^{each}" for each in others))
 
 
 def changed_files(folder: Path, base: str, trunk: str) -> tuple[str, ...]:
@@ -249,29 +291,20 @@ def changed_files(folder: Path, base: str, trunk: str) -> tuple[str, ...]:
     return tuple(sorted(found))
 
 
-def commits_beyond(folder: Path, tip: str, others: Sequence[str]) -> int:
-    """How many commits, merges apart, `tip` has that none of `others` has. Raises NoAnswer, also if one is missing."""
-    without = (f"^{each}" for each in others)
-    return int(answer(folder, "rev-list", "--count", "--no-merges", "--end-of-options", tip, *without, "--"))
-
-
-def _check_undamaged(folder: Path, ref: str) -> None:
-    """For a ref that gave no commit. Git is silent only about one that was never made."""
-    code, output = _run(folder, (*_VERIFY, ref))
-    if code == 0:
-        raise NoAnswer(folder, f"{ref} names {output}, which cannot be read")
-    if output or (ref == "HEAD" and not run(folder, "symbolic-ref", "--quiet", "HEAD")[0]):
-        raise NoAnswer(folder, output or "HEAD is damaged")
-
-
-def _remote_tip(folder: Path, branch: str) -> str:
-    tip = commit_id(folder, f"refs/remotes/origin/{branch}")
-    return tip or next((commit_id(folder, ref) for ref in on_remotes(folder, branch)), "")
-
-
 def _paths(folder: Path, verb: str, *arguments: str) -> set[str]:
     settings = (word for setting in _SETTINGS for word in ("-c", setting))
     return set(filter(None, answer(folder, *settings, verb, "-z", *arguments, "--").split("\0")))
+
+
+# A host's sandbox leaves placeholders in a checkout, which are overlooked. Inside the sandbox each is a device, which
+# `git add` fails on. Outside it is an empty, read-only file.
+
+PLACEHOLDERS = (
+    *(".bash_profile", ".bashrc", ".gitconfig", ".gitmodules", ".idea", ".mcp.json"),
+    *(".profile", ".ripgreprc", ".vscode", ".zprofile", ".zshrc"),
+)
+PLACEHOLDER_FOLDER = ".claude"  # any name in it can be one
+_SUFFIX = ".bulma-placeholders"
 
 
 def has_placeholder_name(path: str) -> bool:
@@ -297,9 +330,8 @@ def ignoring_placeholders(checkout: Path) -> Iterator[dict[str, str]]:
 
     is_set, users = run(checkout, "config", "--path", "core.excludesFile")
     usual = os.path.join(os.environ.get("XDG_CONFIG_HOME") or os.path.expanduser("~/.config"), "git", "ignore")
-    patterns = [
-        f"{each}\n!{each}/" for each in (*(f"/{name}" for name in PLACEHOLDERS), f"**/{PLACEHOLDER_FOLDER}/*")
-    ]  # but no folder
+    names = (*(f"/{name}" for name in PLACEHOLDERS), f"**/{PLACEHOLDER_FOLDER}/*")
+    patterns = [f"{each}\n!{each}/" for each in names]  # but no folder
     number = int(os.environ.get("GIT_CONFIG_COUNT") or 0)
     with tempfile.NamedTemporaryFile(suffix=_SUFFIX, buffering=0) as file:
         file.write(os.fsencode("\n".join([*patterns, repository.read(str(checkout), users if is_set else usual)])))
@@ -313,13 +345,3 @@ def ignoring_placeholders(checkout: Path) -> Iterator[dict[str, str]]:
 def _not_ignoring(env: Mapping[str, str]) -> dict[str, str]:
     """Variables that undo `ignoring_placeholders`, so that our own look finds a real file of such a name."""
     return {name.replace("VALUE", "KEY"): "bulma.unused" for name, value in env.items() if value.endswith(_SUFFIX)}
-
-
-def differing(folder: Path, *commits: str) -> set[str]:
-    """The files that differ between two commits, or between one and the checkout. Raises NoAnswer."""
-    return _paths(folder, "diff", *_NAMES, *commits)
-
-
-def touched(folder: Path, tip: str, others: Sequence[str]) -> set[str]:
-    """The files that were changed by the commits that `commits_beyond` counts. Raises NoAnswer."""
-    return _paths(folder, "log", *_NAMES, "--no-merges", "--format=", tip, *(f"^{each}" for each in others))

@@ -77,7 +77,7 @@ def reconnect(worktree: Path, submodule: Submodule, inherited: Sequence[int]) ->
 
 def _fill_one(users: Path, worktree: Path, submodule: Submodule, stop: Event | None) -> None:
     def must(where: Path, *arguments: str) -> None:
-        ok, output = git.unattended(["git", *git.NO_HOOKS, *arguments], where, stop=stop, variables=_NO_DIALOGS)
+        ok, output = git.stoppable(where, ("git", *git.NO_HOOKS, *arguments), stop, variables=_NO_DIALOGS)
         if not ok:
             raise Refused(f"{git.last_line(output)}.")
 

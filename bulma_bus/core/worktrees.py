@@ -1,10 +1,10 @@
-"""The life of a git worktree: making it, furnishing it, seeing and undoing what was left in it, and removing it."""
+"""The life of a git worktree: making it, seeing and undoing what was left in it, and removing it."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,7 +16,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from threading import Event
 
-HOOK_SECONDS = 60
 _IGNORED, _ASIDE = "bulma-ignored", "bulma-set-aside"  # in a worktree's own git folder
 _BEING_MADE = "being made by bulma-bus"  # the reason for a worktree's lock
 _RESET = ("reset", "--quiet", "--no-recurse-submodules")
@@ -43,6 +42,20 @@ def is_worktree(checkout: Path, target: Path) -> bool:
     return top == os.path.realpath(target) and common == common_folder(checkout)
 
 
+def common_folder(checkout: Path) -> str:
+    """The git folder that all worktrees share."""
+    return repository.locate(str(checkout))[2] or str(checkout / ".git")
+
+
+def _own_folder(target: Path) -> str:
+    """The git folder of the checkout whose top is `target`, if there is one."""
+    layout = repository.Layout.of(str(target))
+    return layout.git if layout.git and layout.top == os.path.realpath(target) and os.path.isdir(layout.git) else ""
+
+
+# Making and removing it
+
+
 def restore(checkout: Path, target: Path, branch: str, start: str, lock: int, stop: Event | None = None) -> None:
     """See that `branch` exists, from `start` if it is new, and has a whole worktree at `target`. Both are the caller's.
 
@@ -62,15 +75,14 @@ def restore(checkout: Path, target: Path, branch: str, start: str, lock: int, st
         raise Refused(f"git no longer knows the worktree {target}. Save what you need of it, and move it away.")
     if branch and not has_worktree:  # so nobody is at work on the branch, and a lock on it is a killed git's
         _unlock_branch(common_folder(checkout), branch)
-    if branch and not git.commit_id(checkout, f"refs/heads/{branch}"):
+    if branch and not git.tip(checkout, branch):
         must(*git.to_the_end(checkout, "branch", "--no-track", "--", branch, start, inherited=[lock]))
     if not has_worktree:
         where = ("--", str(target), branch) if branch else ("--detach", "--", str(target), start)
-        must(
-            *git.to_the_end(checkout, "worktree", "add", "--quiet", "--no-checkout", "--lock", *where, inherited=[lock])
-        )
+        add = ("worktree", "add", "--quiet", "--no-checkout", "--lock")
+        must(*git.to_the_end(checkout, *add, *where, inherited=[lock]))
         Path(_own_folder(target), "locked").write_text(_BEING_MADE)
-        must(*git.stoppable(target, *git.NO_HOOKS, *_RESET, "--hard", stop=stop, inherited=[lock]))
+        must(*git.stoppable(target, ("git", *git.NO_HOOKS, *_RESET, "--hard"), stop, inherited=[lock]))
         Path(_own_folder(target), "locked").unlink()
     elif not branch:
         tidy(target, "", git.commit_id(checkout, start), [lock])
@@ -82,30 +94,123 @@ def _is_half_made(record: Path) -> bool:
     return lock.exists() and (repository.read(str(lock)) == _BEING_MADE or not (record / "index").exists())
 
 
-def furnish(
-    checkout: Path, target: Path, *, is_new: bool, warn: Callable[[str], None], stop: Event | None = None
-) -> None:
-    """Give a worktree what git leaves out: its submodules, and the hooks and included files that `checkout` has.
+def remove(checkout: Path, target: Path) -> None:
+    """Remove a worktree with all that is in it, and git's record of it. The branch stays. It can be repeated.
 
-    One that `is_new` then has the post-checkout hook run. Whatever fails is only warned of. It can be repeated.
+    Raises Refused if `target` is something else, or cannot be removed.
     """
-    from bulma_bus.core import included, submodules
+    records = _records(checkout, target)
+    if target.is_symlink() or not (_is_empty(target) or any((each / "gitdir").exists() for each in records)):
+        raise Refused(f"{target} is not a worktree of this repository, so it is left as it is.")
+    aside = target.with_name(f".{target.name}.removed")
+    try:
+        disk.delete_tree(aside)
+        with suppress(FileNotFoundError):
+            target.rename(aside)  # at once, so that a kill leaves no worktree with files missing
+        for record in records:
+            (record / "gitdir").unlink(missing_ok=True)  # from here on git overlooks the rest
+            disk.delete_tree(record)
+        disk.delete_tree(aside)
+    except OSError as error:
+        raise Refused(
+            f"{target} could not be removed: {quoted(str(error), 300)}. Remove what is left by hand."
+        ) from None
 
-    submodules.fill(checkout, target, warn, stop)
-    hooks = _hooks(checkout) if is_new else ""
-    is_per_worktree = bool(hooks) and not os.path.isabs(hooks) and (checkout / hooks).is_dir()
-    included.copy(checkout, target, hooks if is_per_worktree else "", warn, stop)
-    if is_per_worktree and not (target / hooks).is_dir():
-        warn(f"No git hooks apply in {target}, which lacks {quoted(hooks)}. Make core.hooksPath an absolute path.")
-    # As with git worktree add, it is the hook of the user's checkout, and not one that the branch brings.
-    hook = checkout / hooks / "post-checkout"
-    if is_new and hook.is_file() and os.access(hook, os.X_OK) and not (stop and stop.is_set()):
-        commit = git.head(target)[1]
-        ok, output = git.unattended(
-            [str(hook), "0" * len(commit), commit, "1"], target, stop=stop, seconds=HOOK_SECONDS
-        )
-        if not ok:
-            warn(f"The post-checkout hook failed in {target}: {git.last_line(output)}.")
+
+def _records(checkout: Path, target: Path) -> list[Path]:
+    """The folders in which git keeps a worktree at `target`, or had begun to."""
+    common = common_folder(checkout)
+    known, own = repository.linked_worktrees(common), _own_folder(target)
+    found = [
+        Path(common, "worktrees", name)
+        for name, folder in known.items()
+        if folder == os.path.realpath(target)
+        or (own == os.path.join(common, "worktrees", name) and not os.path.exists(folder))  # it was moved here
+    ]
+    unfinished = Path(common, "worktrees", target.name)
+    return found or ([unfinished] if target.name not in known and unfinished.is_dir() and _is_empty(target) else [])
+
+
+def _is_empty(target: Path) -> bool:
+    """Vacant, or with only a link to a git folder that has no index: the first thing that a worktree gets."""
+    if is_vacant(target):
+        return True
+    own = _own_folder(target)
+    return (target / ".git").is_file() and len(os.listdir(target)) == 1 and not (own and Path(own, "index").exists())
+
+
+# Seeing what was left in it
+
+
+def half_done(worktree: Path) -> str:
+    """The git command that was begun there and not concluded, if any."""
+    own = repository.Layout.of(str(worktree)).git
+    return next((command for name, command in _BEGUN.items() if own and Path(own, name).exists()), "")
+
+
+def is_clean(worktree: Path) -> bool:
+    """Whether all is committed or ignored, whatever the user's settings hide from `git status`. Raises NoAnswer."""
+    return not _status(worktree)[1]
+
+
+def is_at_rest(worktree: Path, branch: str, commit: str | None = None) -> bool:
+    """Whether it is clean, with nothing half done, on `branch` or detached, and at `commit` if that is given."""
+    if not _own_folder(worktree) or half_done(worktree):
+        return False
+    heads, has_changes = _status(worktree)
+    is_on_branch = f"# branch.head {branch or '(detached)'}" in heads
+    return is_on_branch and (commit is None or f"# branch.oid {commit}" in heads) and not has_changes
+
+
+def _status(worktree: Path) -> tuple[set[str], bool]:
+    """Git's lines about HEAD, and whether anything is changed or new."""
+    form = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames")
+    showing_all = ("--untracked-files=all", "--ignore-submodules=none")
+    entries = git.listed(worktree, *git.NO_HOOKS, "--no-optional-locks", "status", *form, *showing_all)
+    heads = {each for each in entries if each.startswith("#")}
+    return heads, not all(
+        each in heads or (each[0] == "?" and git.is_placeholder(worktree, each[2:])) for each in entries
+    )
+
+
+def show_hidden_edits(worktree: Path) -> None:
+    """Undo `git update-index`'s two ways to keep an edit out of git status. A sparse checkout's gaps stay."""
+    entries = git.listed(worktree, "ls-files", "-z", "-v")
+    hidden = [each[2:] for each in entries if each[0] in "hsS" and os.path.lexists(worktree / each[2:])]
+    for at in range(0, len(hidden), 500):
+        for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
+            git.to_the_end(worktree, "update-index", flag, "--", *hidden[at : at + 500])
+
+
+def how_to_clean(worktree: Path) -> str:
+    """It names the new files, since a launch's own git status hides those that are named like a placeholder."""
+    hidden = [quoted(each) for each in sorted(git.untracked(worktree)) if git.has_placeholder_name(each)]
+    more = f" That includes {', '.join(hidden[:5])}, for which git add may need --force." if hidden else ""
+    return f"Commit or remove what git status -uall --ignore-submodules=none lists.{more}"
+
+
+def stranded_submodule(worktree: Path, others: Sequence[str], checkout: Path) -> str:
+    """A submodule that the commits beyond `others` move to a commit which neither its remotes nor `checkout` have.
+
+    Each worktree has its own copy of a submodule's repository, which goes when the worktree does. Raises NoAnswer.
+    """
+    raw = ("--raw", "-z", "--no-abbrev", "--no-renames", "--format=", "--ignore-submodules=none", "--no-show-signature")
+    changes = git.answer(worktree, "log", *raw, "HEAD", *(f"^{each}" for each in others), "--")
+    for path in dict.fromkeys(re.findall(r":\d+ 160000 \w+ \w+ \w\0([^\0]+)", changes)):
+        entry = git.answer(worktree, "--literal-pathspecs", "ls-tree", "HEAD", "--", path).split()
+        if entry[1:2] == ["commit"] and not _is_kept(entry[2], worktree / path, checkout / path):
+            return str(path)
+    return ""
+
+
+def _is_kept(commit: str, submodule: Path, users: Path) -> bool:
+    if (users / ".git").exists() and git.commit_id(users, commit):
+        return True
+    ok, branches = git.run(submodule, "for-each-ref", "--count=1", "--contains", commit, "refs/remotes")
+    return ok and bool(branches)
+
+
+# Undoing what was left in it
 
 
 def tidy(target: Path, branch: str, commit: str, inherited: Sequence[int] = ()) -> None:
@@ -115,9 +220,7 @@ def tidy(target: Path, branch: str, commit: str, inherited: Sequence[int] = ()) 
     """
     if not (own := _own_folder(target)):  # or git would find a repository further up, and tidy that
         raise Refused(f"{target} is no longer a git worktree. Save what you need of it, and move it away.")
-    heads, changes = _status(target)
-    is_there = {f"# branch.oid {commit}", f"# branch.head {branch or '(detached)'}"} <= heads
-    if is_there and not changes and not half_done(target):
+    if is_at_rest(target, branch, commit):
         return
     clear_locks(target, branch)
     for name in _BEGUN:
@@ -159,58 +262,9 @@ def clear_locks(target: Path, branch: str) -> None:
         _unlock_branch(common, branch)
 
 
-def remove(checkout: Path, target: Path) -> None:
-    """Remove a worktree with all that is in it, and git's record of it. The branch stays. It can be repeated.
-
-    Raises Refused if `target` is something else, or cannot be removed.
-    """
-    records = _records(checkout, target)
-    if target.is_symlink() or not (_is_empty(target) or any((each / "gitdir").exists() for each in records)):
-        raise Refused(f"{target} is not a worktree of this repository, so it is left as it is.")
-    aside = target.with_name(f".{target.name}.removed")
-    try:
-        disk.delete_tree(aside)
-        with suppress(FileNotFoundError):
-            target.rename(aside)  # at once, so that a kill leaves no worktree with files missing
-        for record in records:
-            (record / "gitdir").unlink(missing_ok=True)  # from here on git overlooks the rest
-            disk.delete_tree(record)
-        disk.delete_tree(aside)
-    except OSError as error:
-        raise Refused(
-            f"{target} could not be removed: {quoted(str(error), 300)}. Remove what is left by hand."
-        ) from None
-
-
-def half_done(worktree: Path) -> str:
-    """The git command that was begun there and not concluded, if any."""
-    own = repository.Layout.of(str(worktree)).git
-    return next((command for name, command in _BEGUN.items() if own and Path(own, name).exists()), "")
-
-
-def is_clean(worktree: Path) -> bool:
-    """Whether all is committed or ignored, whatever the user's settings hide from `git status`. Raises NoAnswer."""
-    return not _status(worktree)[1]
-
-
-def _status(worktree: Path) -> tuple[set[str], bool]:
-    """Git's lines about HEAD, and whether anything is changed or new."""
-    form = ("--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames")
-    showing_all = ("--untracked-files=all", "--ignore-submodules=none")
-    entries = git.listed(worktree, *git.NO_HOOKS, "--no-optional-locks", "status", *form, *showing_all)
-    heads = {each for each in entries if each.startswith("#")}
-    return heads, not all(
-        each in heads or (each[0] == "?" and git.is_placeholder(worktree, each[2:])) for each in entries
-    )
-
-
-def show_hidden_edits(worktree: Path) -> None:
-    """Undo `git update-index`'s two ways to keep an edit out of git status. A sparse checkout's gaps stay."""
-    entries = git.listed(worktree, "ls-files", "-z", "-v")
-    hidden = [each[2:] for each in entries if each[0] in "hsS" and os.path.lexists(worktree / each[2:])]
-    for at in range(0, len(hidden), 500):
-        for flag in ("--no-assume-unchanged", "--no-skip-worktree"):
-            git.to_the_end(worktree, "update-index", flag, "--", *hidden[at : at + 500])
+def _unlock_branch(common: str, branch: str) -> None:
+    with suppress(OSError):
+        Path(common, "refs", "heads", f"{branch}.lock").unlink()
 
 
 def note_ignored(worktree: Path) -> None:
@@ -238,74 +292,3 @@ def set_aside_ignored(worktree: Path) -> list[Path]:
 
 def _ignored(worktree: Path) -> list[str]:
     return git.listed(worktree, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
-
-
-def how_to_clean(worktree: Path) -> str:
-    """It names the new files, since a launch's own git status hides those that are named like a placeholder."""
-    hidden = [quoted(each) for each in sorted(git.untracked(worktree)) if git.has_placeholder_name(each)]
-    more = f" That includes {', '.join(hidden[:5])}, for which git add may need --force." if hidden else ""
-    return f"Commit or remove what git status -uall --ignore-submodules=none lists.{more}"
-
-
-def stranded_submodule(worktree: Path, others: Sequence[str], checkout: Path) -> str:
-    """A submodule that the commits beyond `others` move to a commit which neither its remotes nor `checkout` have.
-
-    Each worktree has its own copy of a submodule's repository, which goes when the worktree does. Raises NoAnswer.
-    """
-    raw = ("--raw", "-z", "--no-abbrev", "--no-renames", "--format=", "--ignore-submodules=none", "--no-show-signature")
-    changes = git.answer(worktree, "log", *raw, "HEAD", *(f"^{each}" for each in others), "--")
-    for path in dict.fromkeys(re.findall(r":\d+ 160000 \w+ \w+ \w\0([^\0]+)", changes)):
-        entry = git.answer(worktree, "--literal-pathspecs", "ls-tree", "HEAD", "--", path).split()
-        if entry[1:2] == ["commit"] and not _is_kept(entry[2], worktree / path, checkout / path):
-            return str(path)
-    return ""
-
-
-def _is_kept(commit: str, submodule: Path, users: Path) -> bool:
-    if (users / ".git").exists() and git.commit_id(users, commit):
-        return True
-    ok, branches = git.run(submodule, "for-each-ref", "--count=1", "--contains", commit, "refs/remotes")
-    return ok and bool(branches)
-
-
-def _own_folder(target: Path) -> str:
-    """The git folder of the checkout whose top is `target`, if there is one."""
-    layout = repository.Layout.of(str(target))
-    return layout.git if layout.git and layout.top == os.path.realpath(target) and os.path.isdir(layout.git) else ""
-
-
-def _records(checkout: Path, target: Path) -> list[Path]:
-    """The folders in which git keeps a worktree at `target`, or had begun to."""
-    common = common_folder(checkout)
-    known, own = repository.linked_worktrees(common), _own_folder(target)
-    found = [
-        Path(common, "worktrees", name)
-        for name, folder in known.items()
-        if folder == os.path.realpath(target)
-        or (own == os.path.join(common, "worktrees", name) and not os.path.exists(folder))  # it was moved here
-    ]
-    unfinished = Path(common, "worktrees", target.name)
-    return found or ([unfinished] if target.name not in known and unfinished.is_dir() and _is_empty(target) else [])
-
-
-def _is_empty(target: Path) -> bool:
-    """Vacant, or with only a link to a git folder that has no index: the first thing that a worktree gets."""
-    if is_vacant(target):
-        return True
-    own = _own_folder(target)
-    return (target / ".git").is_file() and len(os.listdir(target)) == 1 and not (own and Path(own, "index").exists())
-
-
-def _unlock_branch(common: str, branch: str) -> None:
-    with suppress(OSError):
-        Path(common, "refs", "heads", f"{branch}.lock").unlink()
-
-
-def _hooks(checkout: Path) -> str:
-    is_set, path = git.run(checkout, "config", "--path", "core.hooksPath")
-    return os.path.normpath(path) if is_set and path else os.path.join(common_folder(checkout), "hooks")
-
-
-def common_folder(checkout: Path) -> str:
-    """The git folder that all worktrees share."""
-    return repository.locate(str(checkout))[2] or str(checkout / ".git")

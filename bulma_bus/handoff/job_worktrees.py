@@ -9,7 +9,7 @@ import shlex
 from collections.abc import Callable
 from pathlib import Path
 
-from bulma_bus.core import git, worktrees
+from bulma_bus.core import furnishing, git, worktrees
 from bulma_bus.core.errors import BadInput, DamagedFile, Refused
 from bulma_bus.core.location import WORKSPACES
 from bulma_bus.core.store import Store
@@ -48,23 +48,16 @@ def _preferred_root(tx: Transaction, path: Path) -> Path | None:
 def make(store: Store, checkout: Path, target: Path, job: str, branch: str, base: str | None, is_repeat: bool) -> str:
     """Make and furnish it, unless it is there and in use. Returns where its branch starts, if that is new."""
     started_from = ""
-    if not _exists(checkout, target):
+    if worktrees.is_vacant(target):
         if branch and not base:
             _fetch_if_unknown(checkout, branch, store.warn)
-        started_from = _add(checkout, target, branch or job, base, store.make_folder, store.warn)
+        started_from = _add(store, checkout, target, branch or job, base)
+    elif not worktrees.is_worktree(checkout, target):
+        raise Refused(f"{target} exists and is not a worktree of this repository. Move it, or choose another job id.")
     elif is_repeat or not worktrees.is_clean(target):
         return ""
-    worktrees.furnish(checkout, target, is_new=True, warn=store.warn)
+    furnishing.furnish(checkout, target, is_new=True, warn=store.warn)
     return started_from
-
-
-def _exists(checkout: Path, target: Path) -> bool:
-    """Whether `target` is a worktree of this repository already. Raises Refused if it is something else."""
-    if worktrees.is_vacant(target):
-        return False
-    if worktrees.is_worktree(checkout, target):
-        return True
-    raise Refused(f"{target} exists and is not a worktree of this repository. Move it, or choose another job id.")
 
 
 def _fetch_if_unknown(checkout: Path, branch: str, warn: Callable[[str], None]) -> None:
@@ -84,20 +77,13 @@ def _fetch_if_unknown(checkout: Path, branch: str, warn: Callable[[str], None]) 
             return
 
 
-def _add(
-    checkout: Path,
-    target: Path,
-    branch: str,
-    base: str | None,
-    make_folder: Callable[[Path], None],
-    warn: Callable[[str], None],
-) -> str:
+def _add(store: Store, checkout: Path, target: Path, branch: str, base: str | None) -> str:
     """Check `branch` out at `target`. If no remote has it either, it starts from `base`. Returns a new one's start."""
-    is_new = not git.commit_id(checkout, f"refs/heads/{branch}")
+    is_new = not git.tip(checkout, branch)
     start = _given_base(checkout, base) if base else ""
     fetched = git.on_remotes(checkout, branch) if is_new else []
     if base and (fetched or not is_new):
-        warn(f"The branch {quoted(branch)} exists, so it is checked out as it is and --base is not used.")
+        store.warn(f"The branch {quoted(branch)} exists, so it is checked out as it is and --base is not used.")
     if not is_new:
         base, arguments = "", ["worktree", "add", str(target), branch]
     elif fetched:
@@ -106,7 +92,7 @@ def _add(
         base, start = (base, start) if base else _usual_base(checkout)
         arguments = ["worktree", "add", "-b", branch, str(target), *filter(None, [start])]
     _check_writable(checkout, arguments)
-    make_folder(target.parent)
+    store.make_folder(target.parent)
     ok, output = git.run(checkout, *git.NO_HOOKS, *arguments)
     if not ok:
         if is_new:  # git makes the branch first, and keeps it when the rest fails

@@ -8,7 +8,7 @@ from bulma_bus.core.clock import check_end
 from bulma_bus.core.errors import BusError, Refused
 from bulma_bus.core.text import as_tuple
 from bulma_bus.runner import text
-from bulma_bus.runner.records import ERROR, Options
+from bulma_bus.runner.records import ERROR
 from bulma_bus.verbs import DRY_RUN, WRITES_AS_AGENT, Group, Param, command
 
 TYPE_CHECKING = False
@@ -103,20 +103,29 @@ class RunnerVerbs(Group):
 
         Raises `BadInput` for an unknown program or graph, and `Refused` if another runner drives the stack.
         """
-        from bulma_bus.runner import launcher, run
+        from bulma_bus.runner import board, options, stack
+        from bulma_bus.runner.run import Run
 
-        given = Options((), {}, max_launches, launch_seconds, tasks, parallel, graph or "").replace(
-            setup=run.line("--setup", setup),
-            check=run.line("--check", check),
-            judges={name: run.line("--judge", each) for name, each in (judges or {}).items()},
-            land=run.line("--land", land),
+        given = options.Options(
+            command=options.agent(command) if command else (),
+            agents={name: options.agent(each) for name, each in (agents or {}).items()},
+            fallbacks=tuple(map(options.agent, [fallbacks] if isinstance(fallbacks, str) else fallbacks)),
+            tasks=tasks,
+            parallel=parallel,
+            graph=graph or "",
+            setup=options.line("--setup", setup),
+            check=options.line("--check", check),
+            judges={name: options.line("--judge", each) for name, each in (judges or {}).items()},
+            land=options.line("--land", land),
             from_red=from_red,
-            notify=run.line("--notify", notify),
+            notify=options.line("--notify", notify),
             until=float("inf") if until is None else check_end(until, self._context.store.clock()),
             max_tokens=float("inf") if max_tokens is None else max_tokens,
+            max_launches=max_launches,
+            launch_seconds=launch_seconds,
         )
-        options = run.run_options(self._context, given, command, agents or {}, fallbacks)
-        return run.run(self._context, launcher.Launcher(self._context, options, on_event, stop), dry_run)
+        run = Run(self._context, options.for_run(self._context, given), dry_run, on_event, stop)
+        return board.run_tasks(run) if tasks else stack.run_jobs(run)
 
     @command(
         "land",
@@ -154,17 +163,18 @@ class RunnerVerbs(Group):
 
         Raises `BadInput` for an unknown task or a branch that cannot be landed on.
         """
-        from bulma_bus.runner import launcher, run
+        from bulma_bus.runner import board, options
+        from bulma_bus.runner.run import Run
 
-        lines = {
-            "setup": run.line("--setup", setup),
-            "check": run.line("--check", check),
-            "land": run.line("--onto", onto),
-        }
-        options = run.land_options(self._context, Options((), {}, tasks=True, from_red=from_red).replace(**lines))
-        return run.land(
-            self._context, launcher.Launcher(self._context, options, on_event, stop), as_tuple(tasks), dry_run
+        given = options.Options(
+            tasks=True,
+            setup=options.line("--setup", setup),
+            check=options.line("--check", check),
+            land=options.line("--onto", onto),
+            from_red=from_red,
         )
+        run = Run(self._context, options.for_land(self._context, given), dry_run, on_event, stop)
+        return board.land_tasks(run, as_tuple(tasks))
 
     def run(self, graphs: Mapping[str, GraphFunction], *, wait: float = 0, max_steps: int = 1000) -> Stopped:
         """Call the active graph's function and apply what it returns, until nothing more can be done.

@@ -1,4 +1,4 @@
-"""What drives a stack, whether its graphs are Python functions or agents. All its state is on the bus."""
+"""The moves that drive a stack, whose state is all on the bus. `Bus.run` uses them here, and agents in stack.py."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
-from typing import TypeVar
+from typing import TypeVar, TypeVarTuple
 
 from bulma_bus.agents.context import Context
 from bulma_bus.core import keepalive
@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 
 
 T = TypeVar("T")
+Ts = TypeVarTuple("Ts")
 IDLE, QUEUED = "idle", "queued"
 
 
@@ -48,7 +49,7 @@ class Held(Frozen):
 
 
 class Engine:
-    def __init__(self, context: Context, wait: float, *, leaves_waiting: bool = False) -> None:
+    def __init__(self, context: Context, wait: float = 0, *, leaves_waiting: bool = False) -> None:
         """`wait` is how long a resource is waited for. With `leaves_waiting`, no job with a question is taken up."""
         self._context, self._wait, self._leaves_waiting = context, wait, leaves_waiting
 
@@ -67,8 +68,8 @@ class Engine:
                 self.give_up_claims()
                 raise
 
-    def look(self, view: Callable[[HandOff], T]) -> T:
-        return self._context.read(viewing(lambda here: view(lookup.home_of(here, None))), who="unchecked")
+    def look(self, view: Callable[[HandOff, *Ts], T], *arguments: *Ts) -> T:
+        return self._context.read(viewing(lambda here: view(lookup.home_of(here, None), *arguments)), who="unchecked")
 
     def change(self, rule: Callable[[HandOff], T], job: str | None = None) -> T:
         """Naming a job renews the claim on its task."""
@@ -124,7 +125,7 @@ class Engine:
 
     def _take_up_pending(self, now: Briefing) -> bool:
         found = (each for each in (*now.unapplied, *now.parked) if now.job in (None, each.job))
-        pending = next((each for each in found if self.look(partial(self._may_take_up, job=each.job))), None)
+        pending = next((each for each in found if self.look(self._may_take_up, each.job)), None)
         if pending is None or len(now.stack) > 1:
             return False
         if now.active and not pending.is_result:
@@ -185,6 +186,9 @@ def _must_wait(here: HandOff) -> bool:
     if hops.has_lost(here, active):
         return True
     return active.job in waiting and not waits.frame_in_the_way(here, active.job)
+
+
+# Graphs that are Python functions
 
 
 class Switch(Frozen):

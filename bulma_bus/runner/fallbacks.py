@@ -9,7 +9,8 @@ from bulma_bus.core.clock import Clock, local_time
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.text import quoted
 from bulma_bus.hosts import headless
-from bulma_bus.runner.records import LIMITED, UNUSABLE, Options, RunOver
+from bulma_bus.runner.options import Command, Options
+from bulma_bus.runner.records import LIMITED, UNUSABLE, RunOver
 
 TRY_LATER = 75  # the exit code with which any program can say so
 FIRST_PAUSE_SECONDS = 60  # each further one is twice as long
@@ -21,8 +22,6 @@ _CAUSES = {
     headless.BUSY: "cannot work just now",
     headless.UNUSABLE: "cannot be used",
 }
-
-Command = tuple[str, ...]
 
 
 class MustWait(Exception):

@@ -6,8 +6,8 @@ import shlex
 from collections.abc import Sequence
 from textwrap import indent
 
-from bulma_bus.core.program import LAUNCH_MARK, shortest_program
-from bulma_bus.core.text import PATH_SHOWN, blockquote, excerpt, paragraphs, quoted
+from bulma_bus.core.program import shortest_program
+from bulma_bus.core.text import PATH_SHOWN, blockquote, excerpt, lines, paragraphs, quoted
 from bulma_bus.tasks import text as task_text
 
 TYPE_CHECKING = False
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 
 _FOR_FRAME = """\
-{mark}
-
 You are the {graph} for the job {job}, in this folder. Do that part of the work alone; the briefing below describes it.
 First read the files on its Load lines, if it has any. Lines that begin with > quote other agents, files or the user.
 
@@ -33,41 +31,27 @@ First read the files on its Load lines, if it has any. Lines that begin with > q
 - Nobody is here to answer you, so ask nothing in the chat. If you cannot go on without the user, leave your question
   with this command, and stop. A new session gets the answer.
     {ask}
-{retry}
-{about_task}The briefing:
-
-{briefing}
 """
 
 
-def for_frame(graph: str, job: str, briefing: str, earlier_failure: str = "", about_task: str = "") -> str:
+def for_frame(graph: str, job: str, briefing: str, failure: str, about_task: str) -> str:
+    """`failure` is what the launch before this one did, if that is why there is another."""
     step = shlex.join((*shortest_program(), "step", "NAME", "--job", job))
     ask = shlex.join((*shortest_program(), "state", graph, "--job", job, "--set", "waiting_user=YOUR QUESTION"))
-    retry = (
-        f"- The session before you {earlier_failure}. Check what it left, and go on from there.\n"
-        if earlier_failure
-        else ""
-    )
-    return _FOR_FRAME.format(
-        mark=LAUNCH_MARK,
-        graph=graph,
-        job=job,
-        ask=ask,
-        step=step,
-        retry=retry,
-        about_task=about_task and f"{about_task}\n\n",
-        briefing=briefing,
-    )
+    retry = failure and f"- The session before you {failure}. Check what it left, and go on from there."
+    rules = lines(_FOR_FRAME.format(graph=graph, job=job, step=step, ask=ask).rstrip(), retry)
+    return paragraphs(rules, about_task, "The briefing:", briefing)
 
 
-def prompt(task: Task, place: Place, agent: Actor, notes: str, failure: str, fault: str) -> str:
-    """`failure` is what the launch before this one did, if that is why there is another, and `fault` what it left."""
+def for_task(task: Task, place: Place, agent: Actor, notes: str, failure: str, fault: str) -> str:
+    """`failure` is as for a frame, and `fault` is what that launch left."""
     budget = ", ".join(f"{limit - (task.spent[key] or 0):.12g} {key}" for key, limit in task.budget.items())
-    parts = (
+    return paragraphs(
         f"You are {place.agent}, and hold {task.id}. Nobody is watching, so nobody can answer you in this session.",
         task_text.assignment(task),
         task_text.background(task),
-        _where(place),
+        f"Work in this folder, which is the task's own worktree, and stay on its branch, {place.branch}. Do not push. "
+        "An earlier agent may have begun, so look at git status and git log first.",
         task_text.paths(task),
         budget and f"Left of its budget: {budget}.",
         notes,
@@ -78,14 +62,6 @@ def prompt(task: Task, place: Place, agent: Actor, notes: str, failure: str, fau
         "If it cannot be completed, or you need the user's decision, commit what is worth keeping. Then run this with "
         f"your reason or question for REASON:\n  {agent.command('task', 'block', task.id, 'REASON')}",
         "Once either command has succeeded, stop. Take no other task. Without one, nothing counts as done.",
-    )
-    return "\n\n".join(filter(None, parts)) + "\n"
-
-
-def _where(place: Place) -> str:
-    return (
-        f"Work in this folder, which is the task's own worktree, and stay on its branch, {place.branch}. Do not push. "
-        "An earlier agent may have begun, so look at git status and git log first."
     )
 
 

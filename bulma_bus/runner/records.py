@@ -1,8 +1,8 @@
-"""What `run` is told, and what it reports."""
+"""What `run` and `land` report."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from bulma_bus.core.frozen import Frozen
@@ -24,33 +24,6 @@ class RunOver(Exception):
     def __init__(self, reason: str, message: str, try_again_at: float | None = None) -> None:
         super().__init__(message)
         self.reason, self.try_again_at = reason, try_again_at
-
-
-class Options(Frozen):
-    command: tuple[str, ...]  # may be empty if `agents` covers every graph that is reached
-    agents: Mapping[str, tuple[str, ...]]  # commands by graph
-    max_launches: int = 100
-    launch_seconds: float = 7200
-    tasks: bool = False
-    parallel: int = 1
-    graph: str = ""  # in which each task's job starts
-    setup: str = ""
-    check: str = ""
-    judges: Mapping[str, str] = {}  # commands by graph
-    land: str = ""  # a branch
-    from_red: bool = False
-    fallbacks: tuple[tuple[str, ...], ...] = ()
-    until: float = float("inf")  # by the clock
-    max_tokens: float = float("inf")
-    notify: str = ""
-
-    @property
-    def commands(self) -> list[tuple[str, ...]]:
-        """Those of all its agents."""
-        return list(dict.fromkeys(filter(None, (self.command, *self.agents.values(), *self.fallbacks))))
-
-    def command_for(self, graph: str) -> tuple[str, ...]:
-        return self.agents.get(graph, self.command)
 
 
 class Launch(Frozen):
@@ -115,6 +88,14 @@ class LeftWork(Frozen):
     subject: str  # its id
     why: str  # what keeps it from starting
     needs_user: bool  # rather than another task or agent
+
+
+class Plan(Frozen):
+    """What a run would find if it began now."""
+
+    ready: Sequence[PlannedLaunch] = ()
+    left: Sequence[LeftWork] = ()
+    foreign: tuple[str, ...] = ()  # as in the summary
 
 
 class RunSummary(Frozen):

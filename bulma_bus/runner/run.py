@@ -1,271 +1,279 @@
-"""One whole `run` or `land`: checking what it was given, and summing it up."""
+"""One `run` or `land` as a whole: its limits, its progress and its summary."""
 
 from __future__ import annotations
 
 import os
 import shlex
-import shutil
+import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from bulma_bus.agents.context import Context
-from bulma_bus.agents.identity import is_launched, refuse_subagent
-from bulma_bus.core import git, masking
-from bulma_bus.core.clock import stamp
-from bulma_bus.core.errors import BadInput, BusError, Refused
-from bulma_bus.core.text import PATH_SHOWN, one_line, quoted
-from bulma_bus.core.waiting import cleaning_up
-from bulma_bus.handoff import outline
-from bulma_bus.handoff import workflow as handoff_workflow
+from bulma_bus.agents.identity import Actor
+from bulma_bus.core import disk, file_locks, git, keepalive, masking
+from bulma_bus.core.clock import local_time, stamp
+from bulma_bus.core.errors import BusError, LeaseLost, TimedOut
+from bulma_bus.core.text import quoted
+from bulma_bus.core.transaction import Transaction
+from bulma_bus.core.waiting import cleaning_up, raise_if_cancelled
 from bulma_bus.handoff.files import viewing
-from bulma_bus.handoff.job_table import PAUSED, WORKER
-from bulma_bus.handoff.workflow import Workflow
 from bulma_bus.hosts import headless
+from bulma_bus.overview import status
 from bulma_bus.overview.needs import needs_of
-from bulma_bus.runner import notices, places, stack, text
-from bulma_bus.runner.board import Dispatcher, Plan
-from bulma_bus.runner.engine import Engine, graph_in, workflows_of
-from bulma_bus.runner.launcher import Launcher, total
-from bulma_bus.runner.records import (
-    CANCELLED,
-    DONE,
-    DRY_RUN,
-    ERROR,
-    FINISHED,
-    LeftWork,
-    Options,
-    PlannedLaunch,
-    RunOver,
-    RunSummary,
-)
-from bulma_bus.runner.task import told
+from bulma_bus.runner import notices, records, text
+from bulma_bus.runner.fallbacks import Fallbacks, MustWait
+from bulma_bus.runner.options import Command, Options
+from bulma_bus.runner.records import ERROR, Launch, Outcome, Plan, RunEvent, RunOver, RunSummary
 from bulma_bus.tasks import text as task_text
 from bulma_bus.tasks.files import TaskBoard
+from bulma_bus.tasks.story import TaskStep
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bulma_bus.handoff.files import HandOff
+T = TypeVar("T")
+N = TypeVar("N", int, float)
 
-
-def run_options(
-    context: Context,
-    given: Options,
-    command: Sequence[str],
-    agents: Mapping[str, str | Sequence[str]],
-    fallbacks: Sequence[str],
-) -> Options:
-    """Checked before anything is launched, since a mistake would otherwise show only in the night."""
-    _check(context, given)
-    if not (command or agents or given.judges):
-        raise BadInput("run needs the agent's command, as in: run -- claude")
-    if not given.tasks and (given.graph or given.parallel > 1):
-        raise BadInput("--graph and --parallel are for --tasks. Without that, run goes on with this checkout's stack.")
-    if not given.tasks and (given.setup or given.check or given.land):
-        raise BadInput("--setup, --check and --land are for --tasks, which gives each task a worktree and a branch.")
-    if given.tasks and (agents or given.judges) and not given.graph:
-        raise BadInput("--agent and --judge need --graph here, since without it a task goes through no graph.")
-    if given.tasks and not command:
-        raise BadInput("run --tasks needs the agent's command, as in: run --tasks -- claude")
-    if given.from_red and not (given.setup or given.check):
-        raise BadInput("--from-red is for a run with --setup or --check. Leave it out.")
-    workflows = Engine(context, 0).look(workflows_of) if agents or given.judges else []
-    by_graph = {graph_in(workflows, graph).name: _words(words) for graph, words in agents.items()}
-    judges = {_judge(workflows, graph, by_graph): str(line) for graph, line in given.judges.items()}
-    given = given.replace(command=_words(command) if command else (), agents=by_graph, judges=judges)
-    given = given.replace(fallbacks=tuple(map(_words, [fallbacks] if isinstance(fallbacks, str) else fallbacks)))
-    for lack in filter(None, map(headless.lacks, given.commands)):
-        raise BadInput(lack)
-    return given
+FAILURES_THAT_END = 3
 
 
-def land_options(context: Context, given: Options) -> Options:
-    places.usual_base(context.location)
-    given = given.replace(land=given.land or git.head(Path(str(context.location.checkout)))[0])
-    if not given.land:
-        raise BadInput("No branch is checked out here. Name the one to land on with --onto.")
-    _check(context, given)
-    return given
+class Run:
+    """All its threads share it. It keeps nothing that a later run would need, since that is on the bus."""
 
+    def __init__(
+        self,
+        context: Context,
+        options: Options,
+        dry_run: bool,
+        on_event: Callable[[RunEvent], None] | None,
+        stop: threading.Event | None,
+    ) -> None:
+        self.context, self.options = context, options
+        self.checkout = Path(str(context.location.checkout))
+        self.ignores_case = options.tasks and git.ignores_case(self.checkout)
+        self.stop = stop or threading.Event()  # stops the launches that are running, too
+        self.fallbacks = Fallbacks(options, context.store.clock)
+        self.launches_left = options.max_launches
+        self.launches: list[Launch] = []
+        self.steps: list[TaskStep] = []
+        self.outcomes: list[Outcome] = []
+        self.ended: RunOver | None = None  # set to end the run early
+        self.failures = 0  # jobs or tasks in a row
+        self.failed_tries: dict[str, list[str]] = {}  # by checkout, how the latest launches there have failed in a row
+        self.stuck: set[str] = set()  # the tasks that would come to the same end if they were taken again
+        self.trials: dict[str, str] = {}  # why each commit of no task's fails the check; empty if it passes
+        self.rewritten: set[str] = set()  # the tracked files that the check changes on such a commit
+        self._dry_run, self._on_event, self._clock = dry_run, on_event, context.store.clock
+        self._shown = status.Running(os.getpid())
+        self._show: Callable[[status.Running], None] | None = None
+        self._lock = threading.RLock()
 
-def _check(context: Context, given: Options) -> None:
-    refuse_subagent(context.caller())
-    if is_launched():
-        raise Refused("run started this session, and a launch may not start another run, or land. Ask the user to.")
-    if given.max_launches < 1:
-        raise BadInput(f"--max-launches is {given.max_launches}. Give 1 or more.")
-    if not given.launch_seconds > 0:
-        raise BadInput(f"--launch-seconds is {given.launch_seconds:g}. Give more than 0.")
-    if given.max_tokens < 1:
-        raise BadInput(f"--max-tokens is {given.max_tokens}. Give 1 or more.")
-    if given.parallel < 1:
-        raise BadInput(f"--parallel is {given.parallel}. Give 1 or more.")
-    if given.land and not given.check:
-        raise BadInput("Only checked work lands. Give --check with your tests' command, or --check true to have none.")
+    def look(self, view: Callable[[TaskBoard], T], *, scan: bool = False, warns: bool = False) -> T:
+        """At the board. Only the plan `warns` of damaged files, so that each is named once."""
 
+        def on_the_board(tx: Transaction, _: Actor) -> T:
+            board = TaskBoard(tx)
+            board.ignores_case = self.ignores_case
+            found = view(board)
+            if not warns:
+                tx.damage.clear()
+            return found
 
-def line(flag: str, given: object) -> str:
-    """A text that was given for a flag. An empty one, as from a variable that is not set, must not skip a check."""
-    if given is not None and not (isinstance(given, str) and given.strip() and "\0" not in given):
-        raise BadInput(f"{flag} is empty, or is no plain text. Give it a value, or leave it out.")
-    return str(given or "")
+        return self.context.read(on_the_board, who="unchecked", scan=scan)
 
+    # Its limits
 
-def _judge(workflows: list[Workflow], name: str, agents: Mapping[str, object]) -> str:
-    graph = graph_in(workflows, name)
-    if not (graph.passes and graph.fails):
-        judges = ", ".join(each.name for each in workflows[0].graphs.values() if each.passes and each.fails)
-        raise BadInput(
-            f"{graph.name} lacks a verdict that passes, or one that does not. --judge takes: {judges or 'none'}."
-        )
-    if graph.name in agents:
-        raise BadInput(f"{graph.name} has both an --agent and a --judge. Leave one of them out.")
-    return graph.name
+    @property
+    def over(self) -> RunOver | None:
+        """Why nothing more may be launched. Unless `stop` is set, what is running may finish."""
+        options, now = self.options, self._clock()
+        if self.ended and (self.ended.reason == ERROR or not self.stop.is_set()):
+            return self.ended
+        if self.stop.is_set():
+            return RunOver(records.STOPPED, "It was interrupted.")
+        if self.failures >= FAILURES_THAT_END:
+            return RunOver(
+                records.FAILURES, f"{FAILURES_THAT_END} in a row have failed, so the cause may be a common one."
+            )
+        if self.launches_left <= 0:
+            return RunOver(records.MAX_LAUNCHES, f"It has reached --max-launches {options.max_launches}.")
+        if sum(each.tokens or 0 for each in self.launches) >= options.max_tokens:
+            return RunOver(records.MAX_TOKENS, f"It has reached --max-tokens {options.max_tokens}.")
+        if now >= options.until:
+            return RunOver(records.UNTIL, f"It has reached --until, at {local_time(options.until, now)}.")
+        return None
 
+    def raise_if_over(self) -> None:
+        if over := self.over:
+            raise over
 
-def _words(given: str | Sequence[str]) -> tuple[str, ...]:
-    """A program's relative path is made absolute, since a launch may run in another folder."""
-    try:
-        words = shlex.split(given) if isinstance(given, str) else list(map(str, given))
-    except ValueError as error:
-        raise BadInput(f"Cannot read the command {quoted(str(given))}: {error}. Quote it as for a shell.") from None
-    if not words:
-        raise BadInput("An agent's command is empty. Give one, as in: --agent qa='codex exec -'")
-    if not shutil.which(words[0]) and os.sep in words[0] and os.path.isfile(words[0]):
-        raise BadInput(f"Cannot run {one_line(words[0], 80)}: it is not executable. Make it so with chmod +x.")
-    if not shutil.which(words[0]):
-        raise BadInput(f"Cannot run {one_line(words[0], 80)}: there is no such program. Check its name and path.")
-    return (os.path.abspath(words[0]) if os.sep in words[0] else words[0], *words[1:])
+    def raise_if_stopped(self) -> None:
+        """For work that needs no launch, and so goes on at a limit."""
+        if self.stop.is_set():
+            self.raise_if_over()
 
+    def count_launch(self) -> None:
+        """Raises RunOver if none may begin."""
+        with self._lock:
+            self.raise_if_over()
+            self.launches_left -= 1
 
-def run(context: Context, launcher: Launcher, dry_run: bool) -> RunSummary:
-    if unknown := {os.path.basename(each[0]) for each in launcher.options.commands if not headless.can_measure(each)}:
-        programs = ", ".join(map(quoted, sorted(unknown)))
-        launcher.tell("", f"Tokens cannot be measured for {programs}, unless that starts Claude Code or Codex.")
-    if launcher.options.tasks:
-        dispatcher = Dispatcher(context, launcher, _workflow(context, launcher))
-        return _summed_up(context, launcher, dry_run, dispatcher.work_through, dispatcher.plan, dispatcher.foreign)
-    drive = partial(stack.drive, context, launcher, stack.Setting(), launcher.record)
-    plan = partial(Engine(context, 0).look, partial(_plan_of_stack, given=launcher.options))
-    return _summed_up(context, launcher, dry_run, drive, plan, tuple)
+    def choose(self, graph: str) -> Command:
+        """The command for the next launch. Raises MustWait or RunOver."""
+        self.raise_if_over()
+        try:
+            return self.fallbacks.choose(graph)
+        except RunOver as over:
+            self.ended = self.ended or over
+            raise
+        except MustWait as wait:
+            with self._lock:
+                if stamp(wait.until) != self._shown.waits_until:
+                    self._change_shown(waits_because=str(wait), waits_until=stamp(wait.until))
+                    self.tell("", f"waits until {local_time(wait.until, self._clock())}: {wait}")
+            raise
 
-
-def land(context: Context, launcher: Launcher, tasks: Sequence[str], dry_run: bool) -> RunSummary:
-    dispatcher = Dispatcher(context, launcher, _in_force(context))
-    named = context.read(lambda tx, _: [TaskBoard(tx).get(each).id for each in tasks], who="unchecked")
-    work, plan = partial(dispatcher.land, named), partial(dispatcher.plan_of_landing, named)
-    return _summed_up(context, launcher, dry_run, work, plan, dispatcher.foreign)
-
-
-def _summed_up(
-    context: Context,
-    launcher: Launcher,
-    dry_run: bool,
-    work: Callable[[], object],
-    plan: Callable[[], Plan],
-    foreign: Callable[[], tuple[str, ...]],
-) -> RunSummary:
-    """Once anything has been done, no error takes the summary's place."""
-    began, command = time.monotonic(), "" if dry_run else launcher.options.notify
-    notifier = notices.Notifier(context, command, partial(launcher.tell, "")) if command else None
-    rest: Plan = ([], [])
-    commits, retry = tuple[str, ...](), tuple[str, ...]()
+    def sit_out(self, until: float) -> None:
+        """By the clock, which goes on while the machine sleeps. It returns early if the run is over."""
+        while self._clock() < until and not self.over:
+            raise_if_cancelled()
+            self.stop.wait(keepalive.RECHECK_SECONDS)
 
     @contextmanager
-    def noting_errors() -> Iterator[None]:
+    def turn(self, lock: Path, lost: threading.Event | None = None) -> Iterator[int]:
+        """Hold a lock that others keep through their commands. Raises RunOver, or LeaseLost once `lost` is set."""
+        with ExitStack() as held:
+            while True:
+                raise_if_cancelled()
+                self.raise_if_stopped()
+                if lost and lost.is_set():
+                    raise LeaseLost("Its claim ended while it waited for its turn.")
+                with suppress(TimedOut):
+                    descriptor = held.enter_context(file_locks.held(lock, keepalive.RECHECK_SECONDS, TimedOut("Busy.")))
+                    break
+            yield descriptor
+
+    # Its progress
+
+    def emit(self, event: RunEvent) -> None:
+        if self._on_event:
+            with self._lock:
+                self._on_event(event)
+
+    def tell(self, subject: str, text: str) -> None:
+        self.emit(RunEvent(records.NOTE, subject, text))
+
+    def stage(self, subject: str, stage: str) -> None:
+        """Have `status` say what a task or job is at. With an empty `stage`, it is no longer shown."""
+        with self._lock:
+            stages = {**self._shown.stages, subject: stage}
+            self._change_shown(stages={name: each for name, each in stages.items() if each})
+
+    def record(self, outcome: Outcome) -> None:
+        with self._lock:
+            self.stage(outcome.subject, "")
+            if outcome.failed:
+                self.failures += 1
+            elif outcome.ending != records.INTERRUPTED and self.failures < FAILURES_THAT_END:
+                self.failures = 0
+            self.outcomes.append(outcome)
+            self.emit(RunEvent(records.OUTCOME, outcome.subject, outcome.ending))
+
+    def _change_shown(self, **changes: object) -> None:
+        self._shown = self._shown.replace(**changes)
+        if show := self._show:
+            show(self._shown)
+
+    @contextmanager
+    def _shown_in_status(self) -> Iterator[None]:
+        with status.showing_run(self.context.store) as show:
+            show(self._shown)
+            self._show = show
+            try:
+                yield
+            finally:
+                self._show = None
+
+    # From its start to its summary
+
+    def carry_out(self, work: Callable[[], object], plan: Callable[[], Plan]) -> RunSummary:
+        """Do the `work`, unless this is a dry run. The `plan` then says what is left."""
+        began, command = time.monotonic(), "" if self._dry_run else self.options.notify
+        if unknown := {os.path.basename(each[0]) for each in self.options.commands if not headless.can_measure(each)}:
+            programs = ", ".join(map(quoted, sorted(unknown)))
+            self.tell("", f"Tokens cannot be measured for {programs}, unless that starts Claude Code or Codex.")
+        notifier = notices.Notifier(self.context, command, partial(self.tell, "")) if command else None
+        rest, retry = Plan(), tuple[str, ...]()
+        try:
+            if not self._dry_run:
+                with self._noting_errors(), suppress(RunOver), self._shown_in_status():
+                    work()
+            with self._noting_errors():
+                rest = plan()
+                retry = self._retries(rest)
+        except BaseException as error:
+            if notifier:
+                with cleaning_up():
+                    notifier.end(f"The run has ended. {error}".strip(), {"reason": ERROR, "all_done": False})
+            raise
+        summary = self._summary(rest, retry, time.monotonic() - began)
+        if notifier:
+            notifier.end(text.totals(summary), {"reason": summary.reason, "all_done": summary.all_done})
+        return summary
+
+    @contextmanager
+    def _noting_errors(self) -> Iterator[None]:
+        """Once anything has been done, no error takes the summary's place."""
         try:
             yield
         except (BusError, OSError) as error:
-            if not (launcher.steps or launcher.outcomes):
+            if not (self.steps or self.outcomes):
                 raise
-            if not (launcher.ended and launcher.ended.reason == ERROR):
-                launcher.ended = RunOver(ERROR, told(error))
+            if not (self.ended and self.ended.reason == ERROR):
+                self.ended = RunOver(ERROR, told(error))
 
-    try:
-        if not dry_run:
-            with noting_errors(), suppress(RunOver), launcher.shown():
-                work()
-        with noting_errors():
-            rest, commits = plan(), foreign()
-            retry = _retries(context, {each.subject for each in launcher.outcomes} | {each.subject for each in rest[1]})
-    except BaseException as error:
-        if notifier:
-            with cleaning_up():
-                notifier.end(f"The run has ended. {error}".strip(), {"reason": ERROR, "all_done": False})
-        raise
-    summary = _summary(context, launcher, rest, dry_run, began).replace(foreign=commits, retry=retry)
-    if notifier:
-        notifier.end(text.totals(summary), {"reason": summary.reason, "all_done": summary.all_done})
-    return summary
+    def _retries(self, rest: Plan) -> tuple[str, ...]:
+        """From the inbox, so that it covers the failures of earlier runs too."""
+        subjects = {each.subject for each in self.outcomes} | {each.subject for each in rest.left}
+        items = self.context.read(viewing(needs_of), who="unchecked").items
+        failed = (each for each in items if task_text.is_failure(each.text))
+        names = {name for each in failed for name in (each.task, each.job) if name and name in subjects}
+        return tuple(self.context.caller().command("answer", name, task_text.RETRY) for name in sorted(names))
 
-
-def _workflow(context: Context, launcher: Launcher) -> Workflow:
-    """The tasks' jobs follow this checkout's workflow, which their worktrees may lack."""
-    shown = outline.outline(context, False, False)  # which raises for all that `workflow` does
-    workflow = _in_force(context)
-    if graph := launcher.options.graph:
-        launcher.options = launcher.options.replace(graph=workflow.named(graph).name)
-    elif not shown.built_in:
-        source = quoted(workflow.source, PATH_SHOWN)
-        launcher.tell("", f"This run does not use the workflow in {source}. To have its tasks follow it, add --graph.")
-    return workflow
-
-
-def _in_force(context: Context) -> Workflow:
-    return context.read(lambda tx, _: handoff_workflow.in_force(tx, tx.location.checkout), who="unchecked")
-
-
-def _plan_of_stack(here: HandOff, given: Options) -> Plan:
-    ready, left = list[PlannedLaunch](), list[LeftWork]()
-    waiting = [each for each in needs_of(here).items if each.path and each.checkout == here.checkout.path]
-    for job in here.job_ids():
-        row = here.jobs.get(job)
-        if question := next((each for each in waiting if each.job == job and each.is_question), None):
-            left.append(LeftWork(job, f"it waits for an answer to {quoted(question.text, 300)}", True))
-        elif here.active and here.active.job == job:
-            ready.insert(0, PlannedLaunch(job, here.active.graph, given.command_for(here.active.graph)))
-        elif stack.is_due(here, job):
-            ready.append(PlannedLaunch(job, "", given.command))
-        elif need := next((each for each in waiting if each.job == job), None):
-            left.append(LeftWork(job, f"it is blocked: {quoted(need.text, 300)}", True))
-        elif row and not row.finished and job != here.slot.holder:
-            cure = f"a worker has it, and {here.command('job', 'pause', job)} takes it back"
-            if row.lane != WORKER or row.status == PAUSED:
-                cure = f"it is {quoted(row.status)}, and {here.command('job', 'continue', job)} takes it up"
-            left.append(LeftWork(job, cure, True))
-    return ready, left
+    def _summary(self, rest: Plan, retry: tuple[str, ...], seconds: float) -> RunSummary:
+        options, outcomes = self.options, {each.subject: each for each in self.outcomes}
+        at_once = min(options.parallel, options.max_launches)
+        left = tuple(each for each in rest.left if each.subject not in outcomes)
+        undone = any(each.ending not in (records.DONE, records.CANCELLED) for each in outcomes.values())
+        all_done = not (rest.ready or undone or any(each.needs_user for each in left))
+        reason, message, try_again_at = records.DRY_RUN if self._dry_run else records.FINISHED, "", None
+        if (over := self.over) and (over.reason == ERROR or not all_done):
+            reason, message, try_again_at, all_done = over.reason, str(over), over.try_again_at, False
+        return RunSummary(
+            reason=reason,
+            message=message,
+            all_done=all_done,
+            seconds=round(seconds, 1),
+            launches=tuple(self.launches),
+            outcomes=tuple(outcomes.values()),
+            ready=tuple(each.replace(later=number >= at_once) for number, each in enumerate(rest.ready)),
+            left=left,
+            inbox=self.context.caller().command("inbox"),
+            retry=retry,
+            steps=tuple(self.steps),
+            commands={name: masking.masked(line) for name, line in _commands(options).items() if line},
+            onto=options.land,
+            foreign=rest.foreign,
+            tokens=_total([each.tokens for each in self.launches]),
+            cost=_total([each.cost for each in self.launches]),
+            try_again_at=stamp(try_again_at) if try_again_at else None,
+        )
 
 
-def _summary(context: Context, launcher: Launcher, plan: Plan, dry_run: bool, began: float) -> RunSummary:
-    (ready, left), reason, options = plan, DRY_RUN if dry_run else FINISHED, launcher.options
-    outcomes = {each.subject: each for each in launcher.outcomes}
-    at_once = min(options.parallel, options.max_launches)
-    ready = [each.replace(later=number >= at_once) for number, each in enumerate(ready)]
-    left = [each for each in left if each.subject not in outcomes]
-    undone = any(each.ending not in (DONE, CANCELLED) for each in outcomes.values())
-    all_done = not (ready or undone or any(each.needs_user for each in left))
-    message, try_again_at = "", None
-    if (over := launcher.over) and (over.reason == ERROR or not all_done):
-        reason, message, try_again_at, all_done = over.reason, str(over), over.try_again_at, False
-    return RunSummary(
-        reason=reason,
-        message=message,
-        all_done=all_done,
-        seconds=round(time.monotonic() - began, 1),
-        launches=tuple(launcher.launches),
-        outcomes=tuple(outcomes.values()),
-        ready=tuple(ready),
-        left=tuple(left),
-        inbox=context.caller().command("inbox"),
-        steps=tuple(launcher.steps),
-        commands={name: masking.masked(line) for name, line in _commands(options).items() if line},
-        onto=options.land,
-        tokens=launcher.tokens,
-        cost=total([each.cost for each in launcher.launches]),
-        try_again_at=stamp(try_again_at) if try_again_at else None,
-    )
+def told(error: Exception) -> str:
+    """For a summary, in which it would be untrue that nothing was changed."""
+    return str(error).replace(f" {disk.UNCHANGED}", "")
 
 
 def _commands(options: Options) -> dict[str, str]:
@@ -275,9 +283,7 @@ def _commands(options: Options) -> dict[str, str]:
     return {"setup": options.setup, **agents, **fallbacks, **judges, "check": options.check, "notify": options.notify}
 
 
-def _retries(context: Context, subjects: set[str]) -> tuple[str, ...]:
-    """From the inbox, so that it covers the failures of earlier runs too."""
-    items = context.read(viewing(needs_of), who="unchecked").items
-    failed = (each for each in items if task_text.is_failure(each.text))
-    names = {name for each in failed for name in (each.task, each.job) if name and name in subjects}
-    return tuple(context.caller().command("answer", name, task_text.RETRY) for name in sorted(names))
+def _total(amounts: Sequence[N | None]) -> N | None:
+    """Of those that are known. None if none is."""
+    known = [each for each in amounts if each is not None]
+    return sum(known) if known else None

@@ -6,35 +6,50 @@ import os
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property, partial
+from collections.abc import Callable
+from contextlib import nullcontext
+from functools import cached_property
 from pathlib import Path
 
 from bulma_bus.agents import identity
 from bulma_bus.core import repository, worktrees
 from bulma_bus.core.errors import BusError, LeaseLost, Refused
-from bulma_bus.core.text import one_line, paragraphs
+from bulma_bus.core.frozen import Frozen
+from bulma_bus.core.text import one_line, paragraphs, quoted
 from bulma_bus.core.waiting import raise_if_cancelled
 from bulma_bus.handoff import claims, jobs, results, waits
 from bulma_bus.handoff import verdicts as handoff_verdicts
 from bulma_bus.handoff.graph import DONE_STATUSES
 from bulma_bus.handoff.hops import awaiting_resources, waiting_hop
+from bulma_bus.handoff.job_table import PAUSED, WORKER
+from bulma_bus.overview.needs import needs_of
 from bulma_bus.runner import outputs, prompts
 from bulma_bus.runner.engine import QUEUED, Engine, Held, Stop, resting
 from bulma_bus.runner.fallbacks import MustWait
 from bulma_bus.runner.launcher import SLOT_VARIABLE, TRIES, AnyOf, Launcher, both_failures
-from bulma_bus.runner.records import BLOCKED, DONE, INTERRUPTED, WAITING, Outcome, RunOver
+from bulma_bus.runner.records import (
+    BLOCKED,
+    DONE,
+    INTERRUPTED,
+    WAITING,
+    LeftWork,
+    Outcome,
+    Plan,
+    PlannedLaunch,
+    RunOver,
+)
 from bulma_bus.tasks import records, story
 from bulma_bus.tasks import text as task_text
 from bulma_bus.tasks.files import TaskBoard
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.agents.context import Context
     from bulma_bus.handoff.files import HandOff
     from bulma_bus.overview.resume import Briefing
-    from bulma_bus.tasks.records import Task
+    from bulma_bus.runner.options import Command, Options
+    from bulma_bus.runner.records import RunSummary
+    from bulma_bus.runner.run import Run
+    from bulma_bus.runner.worktree import Worktree
 
 
 RESOURCE_SECONDS = 12 * 3600  # the longest wait for a resource whose holder keeps renewing it
@@ -44,35 +59,9 @@ POLL_SECONDS = 0.5
 RENEW_SECONDS = 15
 
 
-class Setting:
-    """What surrounds the launches of a stack. This is the user's own checkout; a task's worktree has more."""
-
-    env: Mapping[str, str] = {}
-    lost: threading.Event | None = None  # stops a launch
-
-    def launching(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def judging(self) -> AbstractContextManager[object]:
-        return nullcontext()
-
-    def notes(self) -> str:
-        """For each prompt."""
-        return ""
-
-    def has_ended(self) -> bool:
-        """Whether nothing more is to be launched."""
-        return False
-
-
-def drive(
-    context: Context, launcher: Launcher, setting: Setting, on_outcome: Callable[[Outcome], None] | None = None
-) -> list[Outcome]:
-    """Launch agents until no job of this checkout can go on, and return where each job was left.
-
-    Raises RunOver if the run ends first, and in a task's worktree MustWait, so that other tasks can go on meanwhile.
-    """
-    return _Driver(context, launcher, setting, on_outcome).run()
+def run_jobs(run: Run) -> RunSummary:
+    """`run` without --tasks."""
+    return run.carry_out(Driver(run).drive, lambda: Engine(run.context).look(_plan, run.options))
 
 
 class _Ousted(threading.Event):
@@ -81,42 +70,52 @@ class _Ousted(threading.Event):
     def __init__(self, engine: Engine, job: str, held: Held) -> None:
         super().__init__()
         self._engine, self._job, self._lost = engine, job, AnyOf(*held.lost)
-        self._result = engine.look(partial(results.latest_result, job=job))
+        self._result = engine.look(results.latest_result, job)
 
     def is_set(self) -> bool:
         return self._lost.is_set() and not self._has_finished
 
     @cached_property
     def _has_finished(self) -> bool:
-        result = self._engine.look(partial(results.latest_result, job=self._job))
+        result = self._engine.look(results.latest_result, self._job)
         return result is not None and result != self._result and result.get("origin") != "bus"
 
 
-class _Driver:
-    def __init__(
-        self, context: Context, launcher: Launcher, setting: Setting, on_outcome: Callable[[Outcome], None] | None
-    ) -> None:
-        self._context, self._launcher, self._setting = context, launcher, setting
-        self._on_outcome = on_outcome
-        self._engine = Engine(context, 0, leaves_waiting=True)
+class _Failure(Frozen):
+    """What is said of a launch if the stack has not moved."""
+
+    how: str  # empty if it ended well
+    output: str  # a sentence on where that is
+
+
+class Driver:
+    """For the stack in a task's worktree, `tree`, or else for that in the user's own checkout."""
+
+    def __init__(self, run: Run, tree: Worktree | None = None) -> None:
+        self._run, self._tree, self._context = run, tree, tree.launcher.context if tree else run.context
+        self._engine = Engine(self._context, leaves_waiting=True)
         self._outcomes: list[Outcome] = []
         self._in_hand: dict[str, None] = {}  # the jobs that have been active, and have no outcome yet
-        self._failed = launcher.failed_tries.setdefault(str(context.location.checkout), [])
+        self._failed = run.failed_tries.setdefault(str(self._context.location.checkout), [])
         self._turns: Counter[str] = Counter()  # the launches that have moved each job on
         self._queued_since: float | None = None
         self._renewed_at = time.monotonic()
 
-    def run(self) -> list[Outcome]:
+    def drive(self) -> list[Outcome]:
+        """Launch agents until no job can go on, and return where each job was left.
+
+        Raises RunOver if the run ends first, and in a task's worktree MustWait, so that other tasks go on meanwhile.
+        """
         with self._engine.driving():
-            self._launcher.await_earlier(self._context, self._engine.look(_active_job))
+            Launcher(self._run, self._context, self._engine.look(_active_job), {}).await_earlier()
             try:
-                while not self._setting.has_ended() and self._step():
+                while not (self._tree and self._tree.claim.has_ended()) and self._step():
                     raise_if_cancelled()
                 self._note_finished()
             except (RunOver, KeyboardInterrupt, SystemExit) as end:
                 # At a limit of the run's, the user's own stack stays as it is. A task's would hold up the others.
-                at_a_limit = isinstance(end, RunOver) and not (self._launcher.stop.is_set() or self._launcher.ended)
-                if identity.TASK_VARIABLE in self._setting.env or not at_a_limit:
+                at_a_limit = isinstance(end, RunOver) and not (self._run.stop.is_set() or self._run.ended)
+                if self._tree or not at_a_limit:
                     self._engine.give_up_claims()
                 self._note_finished()
                 for job in list(self._in_hand):
@@ -132,8 +131,8 @@ class _Driver:
             return self._leave_waiting(job, question)
         if job:
             self._in_hand[job] = None
-        if self._launcher.over and self._engine.look(partial(_others_can_go_on, job="")):
-            self._launcher.check()
+        if self._run.over and self._engine.look(_others_can_go_on, ""):
+            self._run.raise_if_over()
         try:
             if now := self._engine.clear_the_way():
                 self._queued_since = None
@@ -142,16 +141,16 @@ class _Driver:
             return stop.args[0] == QUEUED and self._wait_in_queue(job)
         except MustWait as wait:
             self._engine.give_up_claims()
-            if identity.TASK_VARIABLE in self._setting.env:
+            if self._tree:
                 raise
-            self._launcher.sit_out(wait.until)
+            self._run.sit_out(wait.until)
         except Refused:
             if not self._question(job):  # as at a lap cap
                 raise
         return True
 
     def _question(self, job: str) -> str:
-        return self._engine.look(partial(_question, job=job)) if job else ""
+        return self._engine.look(_question, job) if job else ""
 
     def _leave_waiting(self, job: str, question: str) -> bool:
         """A job that waits for the user stays on the stack only while it is in nobody's way."""
@@ -172,8 +171,8 @@ class _Driver:
         awaited = f"waits for {self._engine.look(_awaited)}"
         if self._queued_since is None:
             self._queued_since = time.monotonic()
-            self._launcher.tell(job, awaited)
-            self._launcher.stage(self._setting.env.get(identity.TASK_VARIABLE, job), awaited)
+            self._run.tell(job, awaited)
+            self._run.stage(self._tree.claim.place.task if self._tree else job, awaited)
         if time.monotonic() - self._queued_since > RESOURCE_SECONDS:
             self._engine.give_up_claims()
             if job:
@@ -182,57 +181,34 @@ class _Driver:
         if job and time.monotonic() - self._renewed_at > RENEW_SECONDS:
             self._renewed_at = time.monotonic()
             self._engine.change(lambda _: None, job)
-        self._launcher.stop.wait(POLL_SECONDS)
+        self._run.stop.wait(POLL_SECONDS)
         return True
 
+    # One frame's launch
+
     def _launch(self, now: Briefing) -> bool:
-        job, graph = now.frames[-1].job, now.frames[-1].graph
+        job, graph, tree, options = now.frames[-1].job, now.frames[-1].graph, self._tree, self._run.options
         self._in_hand[job] = None
-        options = self._launcher.options
         if not (options.command_for(graph) or graph in options.judges):
             self._end(job, INTERRUPTED, f"{graph} is active, and no command was given for it")
             return False
-        folder = now.worktree if now.worktree and os.path.isdir(now.worktree) else None
         if self._turns[job] >= JOB_LAUNCHES:
             del self._turns[job]
             self._give_up(job, graph, task_text.circling_notice(JOB_LAUNCHES))
             return True
-        before, is_excused = self._engine.look(_position), False
-        command = () if graph in options.judges else self._launcher.choose(graph)
+        before = self._engine.look(_position)
+        command = () if graph in options.judges else self._run.choose(graph)
 
         def has_moved() -> bool:
             return self._engine.look(_position) != before or bool(self._question(job))
 
         self._engine.change(_forget_mover)
         try:
-            with self._setting.launching(), self._engine.holding(now) as held:
-                env = {**self._setting.env, identity.JOB_VARIABLE: job, identity.GRAPH_VARIABLE: graph}
-                env |= self._engine.look(_slot)
-                stop = AnyOf(self._setting.lost, _Ousted(self._engine, job, held))
-                if graph in options.judges:
-                    failure, output = self._judge(now, env, stop, folder)
-                else:
-                    briefing = self._launcher.printed(self._context, env, "resume")
-                    prompt = prompts.for_frame(graph, job, briefing, "".join(self._failed[-1:]), self._about_task(now))
-                    launch = self._launcher.launch(
-                        self._context,
-                        command,
-                        prompt,
-                        graph=graph,
-                        subject=job,
-                        env=env,
-                        stop=stop,
-                        folder=folder,
-                        has_ended=has_moved,
-                        task=now.task or "",
-                    )
-                    failure, output, is_excused = (
-                        launch.failure,
-                        outputs.where(launch.output, launch.last_words),
-                        bool(launch.host_failure),
-                    )
-                    if folder and launch.exit_status > 128 and folder != str(self._context.location.project):
-                        worktrees.clear_locks(Path(folder), repository.branch_of(folder))
+            with tree.launching() if tree else nullcontext(), self._engine.holding(now) as held:
+                launcher = self._launcher_for(now, held)
+                failure = (
+                    self._agent(launcher, command, now, has_moved) if command else self._judge(launcher, job, graph)
+                )
         except LeaseLost:
             if self._engine.look(_position) == before:
                 raise
@@ -241,44 +217,66 @@ class _Driver:
         if has_moved():
             self._turns[job] += 1
             self._failed.clear()
-        elif not is_excused:
-            self._count_failure(job, graph, failure, output)
+        elif failure:
+            self._count_failure(job, graph, failure)
         return True
 
-    def _judge(
-        self, now: Briefing, env: Mapping[str, str], stop: threading.Event, folder: str | None
-    ) -> tuple[str, str]:
-        """Its exit code is the verdict. Returns why none was given, if so, and where its output is."""
-        job, graph = now.frames[-1].job, now.frames[-1].graph
-        commit = repository.commit_of(folder or str(self._context.location.checkout))
-        step = story.TaskStep(story.JUDGE, graph=graph, commit=commit, command=self._launcher.options.judges[graph])
-        with self._setting.judging():
-            step = self._launcher.shell(
-                self._context, step, subject=job, env=env, stop=stop, folder=folder, task=now.task or ""
-            )
+    def _launcher_for(self, now: Briefing, held: Held) -> Launcher:
+        frame, tree = now.frames[-1], self._tree
+        env = {identity.JOB_VARIABLE: frame.job, identity.GRAPH_VARIABLE: frame.graph, **self._engine.look(_slot)}
+        lost: threading.Event = _Ousted(self._engine, frame.job, held)
+        if tree:
+            env, lost = {**tree.launcher.env, **env}, AnyOf(tree.claim.lost, lost)
+        folder = now.worktree if now.worktree and os.path.isdir(now.worktree) else ""
+        return Launcher(self._run, self._context, frame.job, env, lost, task=now.task or "", folder=folder)
+
+    def _agent(
+        self, launcher: Launcher, command: Command, now: Briefing, has_moved: Callable[[], bool]
+    ) -> _Failure | None:
+        """None if its host has failed, which costs the job no try."""
+        job, graph, folder = now.frames[-1].job, now.frames[-1].graph, launcher.folder
+        briefing = launcher.printed("resume")
+        # The job's request was written when it began, so it has neither an edit of its task nor the state of the work.
+        about = paragraphs(
+            now.task_edited and self._engine.look(_as_edited, now.task), self._tree and self._tree.notes()
+        )
+        prompt = prompts.for_frame(graph, job, briefing, "".join(self._failed[-1:]), about)
+        launch = launcher.agent(command, prompt, has_moved, graph)
+        is_its_own = folder == now.worktree and folder != str(self._context.location.project)
+        if launch.exit_status > 128 and is_its_own:  # it was killed, and its git may have been too
+            worktrees.clear_locks(Path(folder), repository.branch_of(folder))
+        return (
+            None if launch.host_failure else _Failure(launch.failure, outputs.where(launch.output, launch.last_words))
+        )
+
+    def _judge(self, launcher: Launcher, job: str, graph: str) -> _Failure:
+        """Its exit code is the verdict."""
+        commit, command = repository.commit_of(launcher.folder), self._run.options.judges[graph]
+        with self._tree.judging() if self._tree else nullcontext():
+            step = launcher.shell(story.TaskStep(story.JUDGE, graph=graph, commit=commit, command=command))
         output, judge = outputs.where(Path(step.output)), self._engine.look(lambda here: here.workflow_of(job)[graph])
-        if stop.is_set() or step.exit_status in CANNOT_RUN:
-            return step.text, output
-        words = ("finish", graph, (judge.passes if step.passed else judge.fails)[0], "--job", job, "--body-file", "-")
+        if launcher.lost.is_set() or step.exit_status in CANNOT_RUN:
+            return _Failure(step.text, output)
+        verdict = (judge.passes if step.passed else judge.fails)[0]
         try:
-            self._launcher.printed(self._context, env, *words, given=outputs.account(step))
+            launcher.printed("finish", graph, verdict, "--job", job, "--body-file", "-", given=outputs.account(step))
         except BusError as error:
-            return f"could not give its verdict ({str(error).removesuffix('.')})", output
-        return "", output
+            return _Failure(f"could not give its verdict ({str(error).removesuffix('.')})", output)
+        return _Failure("", output)
 
-    def _about_task(self, now: Briefing) -> str:
-        """What the job's request, which was written when it began, cannot say."""
-        task = self._engine.look(partial(_task, task_id=now.task or ""))
-        return paragraphs(task and now.task_edited and task_text.as_edited(task), self._setting.notes())
-
-    def _count_failure(self, job: str, graph: str, failure: str, output: str) -> None:
-        if refusal := self._engine.look(partial(handoff_verdicts.ending_refusal, job=job)):
-            failure = f"had its ending refused ({one_line(refusal, 600).removesuffix('.')})"
-        self._failed.append(failure or "ended without a switch or finish")
+    def _count_failure(self, job: str, graph: str, failure: _Failure) -> None:
+        how = failure.how or "ended without a switch or finish"
+        if refusal := self._engine.look(handoff_verdicts.ending_refusal, job):
+            how = f"had its ending refused ({one_line(refusal, 600).removesuffix('.')})"
+        self._failed.append(how)
         if len(self._failed) < TRIES:
-            self._launcher.tell(job, f"{graph} {self._failed[-1]}, and is tried once more")
-            return
-        self._give_up(job, graph, task_text.failure_notice(f"{both_failures(graph, *self._failed)} {output}"))
+            self._run.tell(job, f"{graph} {how}, and is tried once more")
+        else:
+            self._give_up(
+                job, graph, task_text.failure_notice(f"{both_failures(graph, *self._failed)} {failure.output}")
+            )
+
+    # A job's outcome
 
     def _give_up(self, job: str, graph: str, notice: str) -> None:
         self._failed.clear()
@@ -287,7 +285,7 @@ class _Driver:
 
     def _note_finished(self) -> None:
         for job in list(self._in_hand):
-            if ending := self._engine.look(partial(_ending, job=job)):
+            if ending := self._engine.look(_ending, job):
                 self._end(job, *ending)
 
     def _end(self, job: str, ending: str, detail: str = "", *, failed: bool = False) -> None:
@@ -295,8 +293,11 @@ class _Driver:
         branch, caveat = self._engine.look(lambda here: (here.file(job).branch, handoff_verdicts.caveat(here, job)))
         outcome = Outcome(job, ending, detail, branch, caveat=caveat, failed=failed)
         self._outcomes.append(outcome)
-        if self._on_outcome:
-            self._on_outcome(outcome)
+        if not self._tree:  # whose task has an outcome of its own
+            self._run.record(outcome)
+
+
+# Questions about the stack
 
 
 def _active_job(here: HandOff) -> str:
@@ -309,10 +310,10 @@ def _question(here: HandOff, job: str) -> str:
     return (handoff_verdicts.doubt(here, row) if row else "") or jobs.question(here, job)
 
 
-def _task(here: HandOff, task_id: str) -> Task | None:
+def _as_edited(here: HandOff, task_id: str | None) -> str:
     board = TaskBoard(here.tx)
     task = board.find(task_id) if task_id else None
-    return records.task_of(board, task) if task else None
+    return task_text.as_edited(records.task_of(board, task)) if task else ""
 
 
 def _slot(here: HandOff) -> dict[str, str]:
@@ -336,7 +337,7 @@ def _position(here: HandOff) -> object:
     return frames, job and (job in here.slot.waiting, here.file(job).queued, len(here.file(job).verdicts()))
 
 
-def is_due(here: HandOff, job: str) -> bool:
+def _is_due(here: HandOff, job: str) -> bool:
     """Whether the engine would get to the job by itself, once it has no question."""
     file = here.file(job)
     is_pending = job in here.slot.waiting or file.queued or file.parked or file.unapplied
@@ -345,7 +346,7 @@ def is_due(here: HandOff, job: str) -> bool:
 
 def _others_can_go_on(here: HandOff, job: str) -> bool:
     others = [row.id for row in here.jobs.all() if row.id != job and not row.finished]
-    return any(is_due(here, other) and not jobs.question(here, other) for other in others)
+    return any(_is_due(here, other) and not jobs.question(here, other) for other in others)
 
 
 def _forget_mover(here: HandOff) -> None:
@@ -367,3 +368,24 @@ def _ending(here: HandOff, job: str) -> tuple[str, str] | None:
         return DONE, ", ".join(f"{graph} {status}" for graph, status in verdicts.items())
     result = results.latest_result(here, job)
     return BLOCKED, one_line(here.file(job).document.get("aborted") or (result.body if result else ""), 300)
+
+
+def _plan(here: HandOff, options: Options) -> Plan:
+    ready, left = list[PlannedLaunch](), list[LeftWork]()
+    waiting = [each for each in needs_of(here).items if each.path and each.checkout == here.checkout.path]
+    for job in here.job_ids():
+        row = here.jobs.get(job)
+        if question := next((each for each in waiting if each.job == job and each.is_question), None):
+            left.append(LeftWork(job, f"it waits for an answer to {quoted(question.text, 300)}", True))
+        elif here.active and here.active.job == job:
+            ready.insert(0, PlannedLaunch(job, here.active.graph, options.command_for(here.active.graph)))
+        elif _is_due(here, job):
+            ready.append(PlannedLaunch(job, "", options.command))
+        elif need := next((each for each in waiting if each.job == job), None):
+            left.append(LeftWork(job, f"it is blocked: {quoted(need.text, 300)}", True))
+        elif row and not row.finished and job != here.slot.holder:
+            cure = f"a worker has it, and {here.command('job', 'pause', job)} takes it back"
+            if row.lane != WORKER or row.status == PAUSED:
+                cure = f"it is {quoted(row.status)}, and {here.command('job', 'continue', job)} takes it up"
+            left.append(LeftWork(job, cure, True))
+    return Plan(ready, left)

@@ -1,26 +1,28 @@
-"""What `run` itself does in a worktree: making it, merging into it, setting it up, checking it and removing it."""
+"""What `run` itself does in a worktree: making it, merging into it, setting it up and checking it."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
+from textwrap import indent
 
-from bulma_bus.agents.context import Context
-from bulma_bus.core import git, masking, repository, worktrees
+from bulma_bus.agents import identity
+from bulma_bus.core import furnishing, git, masking, repository, worktrees
 from bulma_bus.core.errors import Refused
-from bulma_bus.core.text import lines, quoted
+from bulma_bus.core.text import blockquote, lines, quoted
 from bulma_bus.handoff.workflow import Workflow
-from bulma_bus.runner import outputs, places, prompts, start
-from bulma_bus.runner.claim import HeldUp, SentBack, TaskClaim
-from bulma_bus.runner.launcher import AnyOf, Launcher
+from bulma_bus.runner import outputs, places, prompts
+from bulma_bus.runner.claim import HeldUp, SentBack, TaskClaim, context_at
+from bulma_bus.runner.launcher import LANE_VARIABLE, AnyOf, Launcher
 from bulma_bus.runner.places import Base
 from bulma_bus.runner.records import RED_START, RunOver
+from bulma_bus.runner.run import Run
 from bulma_bus.tasks import acceptance, story
 from bulma_bus.tasks import text as task_text
-from bulma_bus.tasks.files import CANCELLED, OPEN, START, TaskFile
+from bulma_bus.tasks.files import START, run_lock
 from bulma_bus.tasks.story import CHECK, SETUP, TaskStep
 
 _DUE = "due"  # as a task's `set_up`: its worktree is furnished, and --setup has yet to run on what is there now
@@ -29,43 +31,58 @@ _DUE = "due"  # as a task's `set_up`: its worktree is furnished, and --setup has
 class Worktree:
     """A task's. Each method raises Refused if git fails."""
 
-    def __init__(self, context: Context, launcher: Launcher, claim: TaskClaim, env: Mapping[str, str]) -> None:
-        self._context, self._launcher, self._claim, self._env = context, launcher, claim, env
-        self._options, self._place, self.folder = launcher.options, claim.place, claim.place.worktree
-        self._checkout, self._stop = Path(str(context.location.checkout)), AnyOf(launcher.stop, claim.lost)
+    launcher: Launcher  # once it is made. Its context is the bus as it is seen from there
+
+    def __init__(self, run: Run, claim: TaskClaim, workflow: Workflow, lane: int) -> None:
+        self._run, self.claim, self._workflow, self._lane = run, claim, workflow, lane
+        self._options, self._branch, self.folder = run.options, claim.place.branch, claim.place.worktree
+        self._stop, self._tell = AnyOf(run.stop, claim.lost), partial(run.tell, claim.place.task)
         self._failed_setup = ""
         self._set_aside: list[Path] | None = None  # since the last launch; None until that has been looked at
 
-    def make(self, workflow: Workflow) -> Context:
-        """Make whatever is missing, and clear what a killed run has left. Returns the bus as it is seen from there."""
-        task, branch = self._claim.file(), self._place.branch
-        if not self.is_there() and (task.set_up or task.tidy_to):
+    def make(self) -> None:
+        """Make whatever is missing, and clear what a killed run has left."""
+        task, branch = self.claim.file(), self._branch
+        if not self._is_there() and (task.set_up or task.tidy_to):
             task.set_up = task.tidy_to = ""
-            self._claim.note(set_up="", tidy_to="")
-        places.restore(self._context, self.folder, branch, task.branch_start, self._stop)
-        self._there = places.context_in_worktree(self._context, self._place, workflow)
+            self.claim.note(set_up="", tidy_to="")
+        places.restore(self._run.context, self.folder, branch, task.branch_start, self._stop)
+        there = context_at(self.claim.context, self.folder)
+        there.location.workflow = self._workflow  # for a new job, whatever file is checked out there
+        env = {"BULMA_AGENT": self.claim.place.agent, identity.TASK_VARIABLE: task.id, LANE_VARIABLE: str(self._lane)}
+        self.launcher = Launcher(self._run, there, task.id, env, self.claim.lost)
         if task.text_given or task.tidy_to:  # so something has been started here before
-            self._launcher.await_earlier(self._there, task.id)  # which may yet hand the task in
+            self.launcher.await_earlier()  # which may yet hand the task in
         worktrees.clear_locks(self.folder, branch)
         if task.tidy_to.isalnum():
             if not self._has_only_our_commits(task.tidy_to):  # a check's, or else the user's
-                kept = _keep(self._checkout, branch, self.tip())
-                self._launcher.tell(task.id, f"commits that came after a killed run's last step are moved to {kept}")
+                kept = places.keep_aside(self._run.checkout, branch, self.tip())
+                self._tell(f"commits that came after a killed run's last step are moved to {kept}")
             worktrees.tidy(self.folder, branch, task.tidy_to)
             worktrees.note_ignored(self.folder)
         if task.tidy_to:
-            self._claim.note(tidy_to="")
+            self.claim.note(tidy_to="")
         if not task.set_up and self._is_at_rest():
             with self._put_back(set_up=_DUE):
                 self._furnish(is_new=True)
-        return self._there
+
+    def _has_only_our_commits(self, commit: str) -> bool:
+        """On top of that one."""
+        tip = self.tip()
+        last = git.answer(self.folder, "log", "-1", "--no-show-signature", "--format=%P %s", tip)
+        return tip == commit or (last.startswith(commit) and last.endswith(f" into {self._branch}"))
+
+    def _furnish(self, *, is_new: bool) -> None:
+        furnishing.furnish(self._run.checkout, self.folder, is_new=is_new, warn=self._tell, stop=self._stop)
+
+    # For its agents
 
     def get_ready(self, builds_on: Mapping[str, str]) -> None:
-        """For its agents. What an earlier one has left unfinished is not touched, and nor is a job's work moved."""
-        task = self._claim.file()
+        """What an earlier agent has left unfinished is not touched, and nor is a job's work moved."""
+        task = self.claim.file()
         commits = {**builds_on, **task.builds_on} if task.has_job else {**task.builds_on, **builds_on}
         if commits != task.builds_on:
-            self._claim.note(builds_on=commits)
+            self.claim.note(builds_on=commits)
         if not ((commits or self._options.setup) and self._is_at_rest()):
             return
         try:
@@ -75,63 +92,112 @@ class Worktree:
             self._set_up()
         except SentBack as why:
             if why.conflict:
-                self._claim.leave_conflict(why.conflict)
+                self.claim.leave_conflict(why.conflict)
             elif self._options.from_red or self.look().commits:  # so an agent may be able to put it right
                 self._failed_setup = str(why)
             else:
                 raise Refused(str(why)) from None
 
     def notes(self) -> str:
-        location = self._context.location
-        subfolder = os.path.relpath(location.start or self._checkout, self._checkout)
+        location = self._run.context.location
+        subfolder = os.path.relpath(location.start or self._run.checkout, self._run.checkout)
         subfolder = subfolder if subfolder != os.curdir and (self.folder / subfolder).is_dir() else ""
-        task = self._claim.task()
+        task = self.claim.task()
         left = self._left() if any(each.step == story.LAUNCH for each in task.story) else ""
         return prompts.notes(task, subfolder, self._options.check, self._conflicts(), self._failed_setup, left)
 
-    def is_there(self) -> bool:
-        return worktrees.is_worktree(self._checkout, self.folder) and self.folder.is_dir()
-
-    def after_launch(self, workflow: Workflow) -> None:
-        """What a launch has broken must neither fail the next one, nor hold up other tasks."""
-        self._set_aside = None
-        if not self.is_there() and self._claim.is_held():
-            self._launcher.tell(self._place.task, "its worktree was deleted, and is made again from its branch")
-            self.make(workflow)
-            self.get_ready({})
-        worktrees.clear_locks(self.folder, self._place.branch)
-        if self._options.land and repository.branch_of(str(self.folder)) == self._options.land:
-            git.to_the_end(self.folder, "update-ref", "--no-deref", "HEAD", "HEAD")
-
-    def own_changes(self) -> dict[str, str]:
-        """Without what it builds on."""
-        task = self._claim.file()
-        others = (each for each in (task.base or task.branch_start, *task.builds_on.values()) if each.isalnum())
-        ok, base = git.run(self._checkout, "merge-base", task.commit, *others)
-        return changes(self._checkout, base, task.commit) if ok else {}
-
     def _left(self) -> str:
-        own = ("--first-parent", "--no-show-signature", "-20", f"{self._claim.file().branch_start}..HEAD", "--")
+        own = ("--first-parent", "--no-show-signature", "-20", f"{self.claim.file().branch_start}..HEAD", "--")
         status = ("--no-optional-locks", "-c", "color.status=false", "status", "--short")
         begun = worktrees.half_done(self.folder)
         said = (git.run(self.folder, "log", "--format=commit %h %s", *own), git.run(self.folder, *status))
         return masking.masked(lines(begun and f"git {begun} is half done", *(text for ok, text in said if ok)))
 
+    @contextmanager
+    def launching(self) -> Iterator[None]:
+        """Around one launch. What that has broken must neither fail the next one, nor hold up other tasks."""
+        with self.claim.launching():
+            yield
+        self._set_aside = None
+        if not self._is_there() and self.claim.is_held():
+            self._tell("its worktree was deleted, and is made again from its branch")
+            self.make()
+            self.get_ready({})
+        worktrees.clear_locks(self.folder, self._branch)
+        if self._options.land and repository.branch_of(str(self.folder)) == self._options.land:
+            git.to_the_end(self.folder, "update-ref", "--no-deref", "HEAD", "HEAD")
+
+    # Asking git about it
+
     def look(self) -> acceptance.Findings:
         worktrees.show_hidden_edits(self.folder)
-        return acceptance.look(self._claim.read(acceptance.branch_of))
+        return acceptance.look(self.claim.read(acceptance.branch_of))
 
     def tip(self) -> str:
-        branch = self._place.branch
-        return repository.commit_of(str(self._checkout), branch) or git.commit_id(
-            self._checkout, f"refs/heads/{branch}"
-        )
+        checkout = self._run.checkout
+        return repository.commit_of(str(checkout), self._branch) or git.tip(checkout, self._branch)
+
+    def own_changes(self) -> dict[str, str]:
+        """Without what it builds on."""
+        task = self.claim.file()
+        others = (each for each in (task.base or task.branch_start, *task.builds_on.values()) if each.isalnum())
+        ok, base = git.run(self._run.checkout, "merge-base", task.commit, *others)
+        return changes(self._run.checkout, base, task.commit) if ok else {}
+
+    def _is_there(self) -> bool:
+        return worktrees.is_worktree(self._run.checkout, self.folder) and self.folder.is_dir()
+
+    def _is_at_rest(self) -> bool:
+        return worktrees.is_at_rest(self.folder, self._branch)
+
+    def _conflicts(self) -> list[str]:
+        if not worktrees.half_done(self.folder):
+            return []
+        entries = git.answer(self.folder, "ls-files", "--unmerged", "-z").split("\0")[:-1]
+        return list(dict.fromkeys(each.partition("\t")[2] for each in entries))
+
+    # Merging into it
 
     def catch_up(self) -> None:
         """Merge all that the task builds on. Raises SentBack at a conflict, which is left for its agent."""
-        for name, commit in sorted(self._claim.file().builds_on.items(), key=lambda each: each[0] != START):
+        for name, commit in sorted(self.claim.file().builds_on.items(), key=lambda each: each[0] != START):
             if not git.contains(self.folder, "HEAD", commit) and git.commit_id(self.folder, commit):
                 self._merge(name, commit)
+
+    def _merge(self, name: str, commit: str) -> None:
+        task = self.claim.file()
+        what = (self._options.land or task.starts_from) if name == START else name
+        has_begun = self.tip() != (task.base or task.branch_start)
+        self._set_aside_ignored()
+        self.claim.note(tidy_to=(before := self.tip()), set_up=_DUE)
+        settings = (
+            "-c",
+            "rerere.enabled=false",
+            "-c",
+            f"branch.{task.branch}.mergeOptions=",
+            *git.author(self._run.checkout),
+        )
+        plainly = ("--ff", "--no-edit", "--no-log", "--no-autostash", "--no-gpg-sign", "--no-verify-signatures")
+        words = (*git.NO_HOOKS, *settings, "merge", *plainly, "-m", f"Merge {what} into {task.branch}", commit)
+        is_merged, complaint = git.stoppable(self.folder, ("git", *words), self._stop)
+        conflicts = [] if is_merged else self._conflicts()
+        if not (is_merged or conflicts):
+            worktrees.clear_locks(self.folder, task.branch)
+            worktrees.tidy(self.folder, task.branch, before)
+            self.claim.note(tidy_to="")
+            raise Refused(f"git could not merge {quoted(what)} into {task.branch}: {quoted(complaint, 400)}")
+        self._furnish(is_new=False)
+        worktrees.note_ignored(self.folder)
+        if conflicts:
+            reason = (
+                f"It conflicts with {quoted(what)} in {task_text.files(conflicts)}. That merge is left in its worktree."
+            )
+            raise SentBack(reason, counts=commit in task.document.names("conflicts"), conflict=commit)
+        step = TaskStep(story.MERGED, commit=(tip := self.tip()), text=what)
+        self.claim.note(step, tidy_to="", merged=tip if task.commit else "", base=task.base if has_begun else tip)
+        self._tell(f"merged {quoted(what)} into its branch")
+
+    # The user's commands
 
     def check(self) -> None:
         """Unless this very tree has passed already. Raises SentBack."""
@@ -139,10 +205,10 @@ class Worktree:
         if not command:
             return
         commit, tree = git.answer(self.folder, "rev-parse", "HEAD", "HEAD^{tree}").split()
-        if not story.has_passed(self._claim.read(lambda board, task: story.steps_of(board, task.id)), command, tree):
+        if not story.has_passed(self.claim.read(lambda board, task: story.steps_of(board, task.id)), command, tree):
             self._set_up()
-            self._run(TaskStep(CHECK, commit=commit, tree=tree, command=command))
-        self._claim.note(checked=commit)
+            self._carry_out(TaskStep(CHECK, commit=commit, tree=tree, command=command))
+        self.claim.note(checked=commit)
 
     @contextmanager
     def judging(self) -> Iterator[None]:
@@ -153,53 +219,26 @@ class Worktree:
         try:
             self._set_up()
         except (SentBack, HeldUp) as why:  # the judge will say what that means
-            self._launcher.tell(self._place.task, str(why).partition("\n")[0])
+            self._tell(str(why).partition("\n")[0])
         with self._put_back():
             yield
 
-    def _merge(self, name: str, commit: str) -> None:
-        task = self._claim.file()
-        what = (self._options.land or task.starts_from) if name == START else name
-        has_begun = self.tip() != (task.base or task.branch_start)
-        self._set_aside_ignored()
-        self._claim.note(tidy_to=(before := self.tip()), set_up=_DUE)
-        settings = ("-c", "rerere.enabled=false", "-c", f"branch.{task.branch}.mergeOptions=", *author(self._checkout))
-        plainly = ("--ff", "--no-edit", "--no-log", "--no-autostash", "--no-gpg-sign", "--no-verify-signatures")
-        words = (*git.NO_HOOKS, *settings, "merge", *plainly, "-m", f"Merge {what} into {task.branch}", commit)
-        is_merged, complaint = git.stoppable(self.folder, *words, stop=self._stop)
-        conflicts = [] if is_merged else self._conflicts()
-        if not (is_merged or conflicts):
-            worktrees.clear_locks(self.folder, task.branch)
-            worktrees.tidy(self.folder, task.branch, before)
-            self._claim.note(tidy_to="")
-            raise Refused(f"git could not merge {quoted(what)} into {task.branch}: {quoted(complaint, 400)}")
-        self._furnish(is_new=False)
-        worktrees.note_ignored(self.folder)
-        if conflicts:
-            reason = (
-                f"It conflicts with {quoted(what)} in {task_text.files(conflicts)}. That merge is left in its worktree."
-            )
-            raise SentBack(reason, counts=commit in task.document.names("conflicts"), conflict=commit)
-        step = TaskStep(story.MERGED, commit=(tip := self.tip()), text=what)
-        self._claim.note(step, tidy_to="", merged=tip if task.commit else "", base=task.base if has_begun else tip)
-        self._launcher.tell(task.id, f"merged {quoted(what)} into its branch")
-
     def _set_up(self) -> None:
         command = self._options.setup
-        if command and self._claim.file().set_up != (mark := acceptance.digest(command)):
-            self._run(TaskStep(SETUP, commit=self.tip(), command=command))
-            self._claim.note(set_up=mark)
+        if command and self.claim.file().set_up != (mark := acceptance.digest(command)):
+            self._carry_out(TaskStep(SETUP, commit=self.tip(), command=command))
+            self.claim.note(set_up=mark)
 
-    def _run(self, step: TaskStep) -> None:
+    def _carry_out(self, step: TaskStep) -> None:
         """Raises SentBack, or HeldUp if the fault is not the task's."""
         with self._put_back():
-            step = self._launcher.shell(self._there, step, subject=self._place.task, env=self._env, stop=self._stop)
+            step = self.launcher.shell(step)
             mended = self._mended(step)
-        self._claim.check_not_lost()
+        self.claim.check_not_lost()
         if mended:
             cause = f"The check has changed {task_text.files(mended)}, so it has not passed on what is committed"
             reason = f"{cause}. Run it, and commit its changes."
-            self._claim.note(step.replace(at="", seconds=0, text=reason))
+            self.claim.note(step.replace(at="", seconds=0, text=reason))
             raise SentBack(reason)
         if not step.passed:
             self._check_the_target()
@@ -208,21 +247,19 @@ class Worktree:
     def _mended(self, step: TaskStep) -> list[str]:
         """The task's own files that a check has rewritten, as a formatter does, but for those that it always writes."""
         rewritten = git.differing(self.folder, step.commit) if step.step == CHECK and step.passed else set()
-        if rewritten := rewritten - self._launcher.rewritten:
-            rewritten &= git.differing(self.folder, self._claim.file().branch_start, step.commit)
+        if rewritten := rewritten - self._run.rewritten:
+            rewritten &= git.differing(self.folder, self.claim.file().branch_start, step.commit)
         return sorted(rewritten)
 
     def _check_the_target(self) -> None:
         """Someone else's commit may have turned it red."""
-        task = self._claim.file()
+        task = self.claim.file()
         base = Base(self._options.land, task.builds_on.get(START, task.branch_start))
-        is_tip = base.name and base.commit == git.commit_id(self._checkout, f"refs/heads/{base.name}")
-        if is_tip and (why := start.why_red(self._context, self._launcher, base)):
-            self._launcher.ended = RunOver(RED_START, why)
+        if base.name and base.commit == git.tip(self._run.checkout, base.name) and end_if_red(self._run, base):
             raise HeldUp(f"{quoted(base.name)} fails without this task's work too, at {base.commit[:10]}.")
 
     def _hints(self) -> Iterator[str]:
-        task = self._claim.file()
+        task = self.claim.file()
         if task.merged and task.checked:
             yield (
                 f"It passed at {task.checked[:10]}, before others' work was merged in. git diff {task.checked[:10]} "
@@ -235,84 +272,21 @@ class Worktree:
     @contextmanager
     def _put_back(self, **afterwards: str) -> Iterator[None]:
         """Whatever the block does to a worktree that was at rest is undone, by the next run if this one is killed."""
-        self._claim.note(tidy_to=(commit := self.tip()))
+        self.claim.note(tidy_to=(commit := self.tip()))
         is_done = False
         self._set_aside_ignored()
         try:
             yield
             is_done = not self._stop.is_set()
         finally:
-            worktrees.clear_locks(self.folder, self._place.branch)
-            worktrees.tidy(self.folder, self._place.branch, commit)
+            worktrees.clear_locks(self.folder, self._branch)
+            worktrees.tidy(self.folder, self._branch, commit)
             worktrees.note_ignored(self.folder)
-            self._claim.note(None, tidy_to="", **(afterwards if is_done else {}))
+            self.claim.note(None, tidy_to="", **(afterwards if is_done else {}))
 
     def _set_aside_ignored(self) -> None:
         if self._set_aside is None:
             self._set_aside = worktrees.set_aside_ignored(self.folder)
-
-    def _has_only_our_commits(self, commit: str) -> bool:
-        """On top of that one."""
-        tip = self.tip()
-        last = git.answer(self.folder, "log", "-1", "--no-show-signature", "--format=%P %s", tip)
-        return tip == commit or (last.startswith(commit) and last.endswith(f" into {self._place.branch}"))
-
-    def _furnish(self, *, is_new: bool) -> None:
-        warn = partial(self._launcher.tell, self._place.task)
-        worktrees.furnish(self._checkout, self.folder, is_new=is_new, warn=warn, stop=self._stop)
-
-    def _is_at_rest(self) -> bool:
-        is_on_branch = git.head(self.folder)[0] == self._place.branch
-        return is_on_branch and not worktrees.half_done(self.folder) and worktrees.is_clean(self.folder)
-
-    def _conflicts(self) -> list[str]:
-        if not worktrees.half_done(self.folder):
-            return []
-        entries = git.answer(self.folder, "ls-files", "--unmerged", "-z").split("\0")[:-1]
-        return list(dict.fromkeys(each.partition("\t")[2] for each in entries))
-
-
-@cache
-def author(checkout: Path) -> tuple[str, ...]:
-    """Git's options for a commit of ours. It is made in the user's name, if git knows that."""
-    if all(git.run(checkout, "var", f"GIT_{role}_IDENT")[0] for role in ("AUTHOR", "COMMITTER")):
-        return ()
-    return ("-c", "user.name=Bulma Bus", "-c", "user.email=bulma-bus@localhost")
-
-
-def clear_away(context: Context, claim: TaskClaim) -> None:
-    """Remove a landed task's worktree and then its branch, unless they hold anything that has not landed."""
-    task, place, checkout = claim.file(), claim.place, Path(str(context.location.project))
-    if not task.landed or git.commit_id(checkout, f"refs/heads/{place.branch}") not in (task.commit, task.merged):
-        return
-    if not places.has_other_work(place, checkout):
-        places.remove(context, place.worktree, place.branch)
-
-
-def _keep(checkout: Path, branch: str, tip: str) -> str:
-    """Save commits that a task's branch is about to lose. Returns the branch that has them."""
-    git.answer(checkout, "update-ref", f"refs/heads/{(kept := f'{branch}-{tip[:10]}')}", tip)
-    return kept
-
-
-def drop_rejected(context: Context, claim: TaskClaim) -> TaskFile:
-    """Have a task begin anew if it is to be worked on, and builds on one that was rejected. Returns its file."""
-    task, place, checkout = claim.file(), claim.place, Path(str(context.location.project))
-    found = claim.read(lambda board, _: [board.find(name) for name in task.builds_on if name not in (START, task.id)])
-    rejected = [each.id for each in found if each and each.status == CANCELLED]
-    if not rejected or task.status != OPEN or task.handed_in or task.has_job:
-        return task
-    if tip := git.commit_id(checkout, f"refs/heads/{place.branch}"):
-        if places.has_other_work(place, checkout):
-            raise Refused(f"It builds on {rejected[0]}, which was rejected. Commit what is in {place.worktree}.")
-        kept = _keep(checkout, place.branch, tip)
-        why = (
-            f"It built on {', '.join(rejected)}, which the user rejected, so it begins anew. Its old work is on {kept}."
-        )
-        claim.note(TaskStep(story.SENT_BACK, text=why), sent_back=why)
-        places.remove(context, place.worktree, place.branch)
-    claim.note(builds_on={})
-    return claim.file()
 
 
 def changes(checkout: Path, old: str, new: str) -> dict[str, str]:
@@ -321,3 +295,52 @@ def changes(checkout: Path, old: str, new: str) -> dict[str, str]:
     rows = [row.split("\t")[:2] for row in counted.split("\n") if ok and row[:1].isdecimal()]
     added, removed = (sum(int(row[at]) for row in rows) for at in (0, 1))
     return {"diff": f"{old} {new}", "lines": f"+{added} -{removed}"} if ok else {}
+
+
+# The trial of a commit that has none of the tasks' work, so that no task is blamed for it
+
+
+def end_if_red(run: Run, base: Base) -> bool:
+    """End the run if the set-up or the check fails there, and return whether it did. Each commit is tried once."""
+    options = run.options
+    if options.from_red or not (options.setup or options.check):
+        return False
+    with run.turn(run_lock(run.context.location, START)):
+        if base.commit not in run.trials:
+            run.trials[base.commit] = _try(run, base)
+    if why := run.trials[base.commit]:
+        run.ended = RunOver(RED_START, why)
+    return bool(why)
+
+
+def _try(run: Run, base: Base) -> str:
+    """In a worktree of its own, made as a task's is. Returns why it fails, if it does."""
+    context, folder, removed = run.context, places.worktree_for(run.context.location, START), set[str]()
+    steps = [TaskStep(SETUP, command=run.options.setup), TaskStep(CHECK, command=run.options.check)]
+    with places.lane(context.location) as lane:
+        places.remove(context, folder)
+        try:
+            places.restore(context, folder, "", base.commit, run.stop)
+            furnishing.furnish(run.checkout, folder, is_new=True, warn=partial(run.tell, START), stop=run.stop)
+            launcher = Launcher(run, context_at(context, folder), START, {LANE_VARIABLE: str(lane)}, task=START)
+            launcher.await_earlier()
+            for step in (each.replace(commit=base.commit) for each in steps if each.command):
+                removed |= git.untracked(folder)
+                worktrees.tidy(folder, "", base.commit)
+                if not (step := launcher.shell(step)).passed:
+                    return _why_red(base, step, sorted(removed))
+            run.rewritten |= git.differing(folder, base.commit)
+        finally:
+            places.remove(context, folder)
+    return ""
+
+
+def _why_red(base: Base, step: TaskStep, removed: list[str]) -> str:
+    first, _, end = outputs.account(step).partition("\n")
+    return lines(
+        f"The {step.step} fails on {quoted(base.name)} even without any task's work. {first}",
+        end and indent(blockquote(end), "  "),
+        "It ran at the top of a new worktree, which has only what is committed and what .worktreeinclude names.",
+        removed and f"Git does not ignore {task_text.files(removed)}, so that was removed after the set-up.",
+        "Put that right, or add --from-red to go on anyway.",
+    )

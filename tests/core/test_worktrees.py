@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from bulma_bus import Refused
-from bulma_bus.core import worktrees
+from bulma_bus.core import furnishing, worktrees
 from support import git
 
 
@@ -45,7 +45,7 @@ def restore(checkout, tree, tmp_path):
 
 @pytest.fixture
 def furnish(checkout, tree, warned):
-    return lambda is_new=True, stop=None: worktrees.furnish(
+    return lambda is_new=True, stop=None: furnishing.furnish(
         checkout, tree, is_new=is_new, warn=warned.append, stop=stop
     )
 

@@ -1,6 +1,7 @@
 """`run --land` and `land`."""
 
 import shutil
+import threading
 
 import pytest
 
@@ -171,6 +172,16 @@ def test_land_leaves_what_the_user_has_done_in_a_worktree(ada, night, checkout, 
     commit(worktrees(home)[0], "notes", "mine")
     assert "has moved since" in cli("land --check true", code=3).out
     assert (states(ada), landed(checkout, "main")) == (["completed"], [])
+
+
+def test_a_run_that_is_stopped_before_it_has_settled_a_landing_ends_with_its_summary(ada, night, checkout, home):
+    ada.task.add("Route")
+    night.run("deliver")
+    file = next(home.rglob("tasks/*/task-0001.md"))
+    put(file, file.read_text().replace("---\n", f'---\nlanding: "{"1" * 40}"\n', 1))  # as a kill leaves it
+    (stop := threading.Event()).set()
+    assert ada.land(check="true", stop=stop).reason == "interrupted"
+    assert ada.land(check="true").all_done and landed(checkout, "main") == [1]
 
 
 def test_land_is_the_users_alone(ada, checkout, monkeypatch):

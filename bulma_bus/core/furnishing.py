@@ -1,4 +1,4 @@
-"""Copying ignored files into a worktree: those that `.worktreeinclude` matches, and generated git hooks."""
+"""Giving a worktree what git leaves out: submodules, git hooks, and the files that `.worktreeinclude` matches."""
 
 from __future__ import annotations
 
@@ -10,16 +10,44 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from threading import Event
 
-from bulma_bus.core import disk, git, repository
+from bulma_bus.core import disk, git, repository, submodules, worktrees
 from bulma_bus.core.errors import BusError
 from bulma_bus.core.text import decode, quoted
 
+HOOK_SECONDS = 60
 FILE = ".worktreeinclude"
 _STAGING = ".bulma-copying"  # in the worktree, since only there a rename is sure to work
 
 
-def copy(checkout: Path, target: Path, hooks: str, warn: Callable[[str], None], stop: Event | None) -> None:
-    """Copy those that `target` lacks, each whole or not at all. `hooks` is a folder to include besides, or empty."""
+def furnish(
+    checkout: Path, target: Path, *, is_new: bool, warn: Callable[[str], None], stop: Event | None = None
+) -> None:
+    """From `checkout`. One that `is_new` then has the post-checkout hook run.
+
+    Whatever fails is only warned of. It can be repeated.
+    """
+    submodules.fill(checkout, target, warn, stop)
+    hooks = _hooks(checkout) if is_new else ""
+    is_per_worktree = bool(hooks) and not os.path.isabs(hooks) and (checkout / hooks).is_dir()
+    _copy(checkout, target, hooks if is_per_worktree else "", warn, stop)
+    if is_per_worktree and not (target / hooks).is_dir():
+        warn(f"No git hooks apply in {target}, which lacks {quoted(hooks)}. Make core.hooksPath an absolute path.")
+    # As with git worktree add, it is the hook of the user's checkout, and not one that the branch brings.
+    hook = checkout / hooks / "post-checkout"
+    if is_new and hook.is_file() and os.access(hook, os.X_OK) and not (stop and stop.is_set()):
+        commit = git.head(target)[1]
+        ok, output = git.stoppable(target, (str(hook), "0" * len(commit), commit, "1"), stop, seconds=HOOK_SECONDS)
+        if not ok:
+            warn(f"The post-checkout hook failed in {target}: {git.last_line(output)}.")
+
+
+def _hooks(checkout: Path) -> str:
+    is_set, path = git.run(checkout, "config", "--path", "core.hooksPath")
+    return os.path.normpath(path) if is_set and path else os.path.join(worktrees.common_folder(checkout), "hooks")
+
+
+def _copy(checkout: Path, target: Path, hooks: str, warn: Callable[[str], None], stop: Event | None) -> None:
+    """The included files that `target` lacks, each whole or not at all. `hooks` may name a folder to include too."""
     wanted: set[str] = set()
     try:
         if hooks and hooks.split(os.sep)[0] != os.pardir:
