@@ -38,7 +38,7 @@ def digest(text: str) -> str:
     return f"{zlib.crc32(text.encode(errors='surrogateescape')):08x}"
 
 
-def is_runs(task: TaskFile) -> bool:
+def belongs_to_run(task: TaskFile) -> bool:
     """Whether it is, or was last, in the hands of `run`."""
     holder = task.job_holder if task.has_job else task.holder
     return bool(task.branch_start) and holder == RUN_PREFIX + name_for(task.id)

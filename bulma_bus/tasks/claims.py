@@ -271,7 +271,7 @@ def _check_budget(board: TaskBoard, task: TaskFile, extra: Mapping[str, float], 
 # Completing
 
 
-def is_completed_so(
+def is_done_already(
     board: TaskBoard, actor: Actor, task: TaskFile, token: str | None, body: str, artifacts: Sequence[str]
 ) -> bool:
     """Whether `task done` has had this very effect already. Otherwise it raises, unless the caller may end the task."""

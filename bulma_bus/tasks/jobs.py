@@ -91,7 +91,7 @@ def start(board: TaskBoard, task: TaskFile, handoff: HandOff, request: Request) 
     task.job, task.job_checkout, task.job_holder = job, handoff.checkout.root.name, task.holder
     task.edited = task.verdicts_told = ""
     board.save(task)
-    file.unattended = "yes" if acceptance.is_runs(task) else ""
+    file.unattended = "yes" if acceptance.belongs_to_run(task) else ""
     return hop.replace(task_change=aborted)
 
 
@@ -221,7 +221,7 @@ def _end(board: TaskBoard, task: TaskFile, handoff: HandOff, row: Job, caller: H
     """A budget that has run out exhausts the task, and does not keep the job from ending."""
     result = _final_result(handoff, row)
     task.branch = task.branch or _branch(handoff, row, result)
-    account, is_runs = _account(handoff, row, result), acceptance.is_runs(task)
+    account, under_run = _account(handoff, row, result), acceptance.belongs_to_run(task)
     if row.status not in DONE_STATUSES:
         _take_from_job(task)
         claims.record_block(board, task, _as_reason(account, row.id))
@@ -229,14 +229,14 @@ def _end(board: TaskBoard, task: TaskFile, handoff: HandOff, row: Job, caller: H
     handed_in = f"{task.id} is handed in, for run to accept."
     if task.handed_in:
         return handed_in
-    if is_runs:
+    if under_run:
         _check_acceptable(board, task, handoff, row, caller)
     file = handoff.file(row.id)
     file.outcome, file.marked = row.status, ""  # so that a later commit casts no doubt on a row set by hand
     file.save()
     task.caveat = verdicts.caveat(handoff, row.id)
     try:
-        if is_runs:
+        if under_run:
             commit = (result and result.get("sha")) or (task.worktree and repository.commit_of(task.worktree))
             acceptance.hand_in(board, task, account, commit=commit)
             return handed_in

@@ -193,7 +193,7 @@ def complete(context: Context, given: str, made: Sequence[str], body: str, token
     def branch_under_run(tx: Transaction, _: Actor) -> acceptance.Branch | None:
         board = TaskBoard(tx)
         task = board.find(board.records.id_from(given))
-        is_due = task and task.status == CLAIMED and acceptance.is_runs(task) and not task.has_job
+        is_due = task and task.status == CLAIMED and acceptance.belongs_to_run(task) and not task.has_job
         tx.damage.clear()  # the rule reports it
         return acceptance.branch_of(board, task) if task and is_due else None
 
@@ -203,18 +203,18 @@ def complete(context: Context, given: str, made: Sequence[str], body: str, token
     def rule(board: TaskBoard, actor: Actor) -> Task:
         task = board.get(given)
         artifact_ids = tuple(dict.fromkeys(artifacts.get(board.tx, each).id for each in made))
-        is_repeat = claims.is_completed_so(board, actor, task, token, body, artifact_ids)
-        is_runs = acceptance.is_runs(task)
-        if no_change and is_runs and not (task.no_change or task.finished_at):
+        is_repeat = claims.is_done_already(board, actor, task, token, body, artifact_ids)
+        under_run = acceptance.belongs_to_run(task)
+        if no_change and under_run and not (task.no_change or task.finished_at):
             task.no_change, is_repeat = "yes", False
             board.save(task)
         if is_repeat:
             return task_of(board, task).replace(already_done=True)
         if task.has_job:
-            return _leave_to_job(board, actor, task, no_change and is_runs)
+            return _leave_to_job(board, actor, task, no_change and under_run)
         if task.job:  # which was given up, and its verdicts with it
             task.caveat = verdicts.NOT_TESTED
-        if is_runs:
+        if under_run:
             acceptance.check(board, actor, task, found)
             acceptance.hand_in(board, task, body, artifact_ids)
             return task_of(board, task)
