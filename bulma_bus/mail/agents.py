@@ -10,12 +10,11 @@ from bulma_bus.agents.context import Context
 from bulma_bus.agents.identity import BOUND, Actor
 from bulma_bus.agents.roster import AgentFile, Roster
 from bulma_bus.core.clock import stamp
-from bulma_bus.core.errors import BusError, DamagedFile
+from bulma_bus.core.errors import DamagedFile
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import under
-from bulma_bus.core.store import Store
 from bulma_bus.core.transaction import Transaction
-from bulma_bus.mail.files import NEEDS_ANSWER, OPEN, UNREAD, Mailbox, Message, address
+from bulma_bus.mail.files import NEEDS_ANSWER, OPEN, UNREAD, Mailbox, Message
 
 UNREAD_CHECKED, OPEN_CHECKED = 20, 50
 WAKING_CURE = "Type a prompt in its session, or send it mail from your own terminal. The setting is wake_limit."
@@ -115,23 +114,6 @@ def leave(context: Context) -> Agent:
     if session := context.caller().session:
         sessions.record_name(context.store, session, "")
     return agent
-
-
-def everyone(context: Context) -> tuple[Agent, ...]:
-    """A bus that cannot be read is warned of, and does not hide the others."""
-    from bulma_bus.mail.repositories import Projects
-
-    projects, found = Projects(context.location), list[Agent]()
-    for location in projects.all():
-        there = Context(Store(location, context.store.clock, context.store.warn), context.caller())
-        try:
-            agents = there.read(lambda tx, _: agents_of(tx), who="unchecked")
-        except BusError as error:
-            context.store.warn(f"The agents of {location.project} are left out. {error}")
-            continue
-        label, path = projects.label(location.project), str(location.project)
-        found += (each.replace(address=address(each.name, label), repository=path) for each in agents)
-    return tuple(found)
 
 
 def agents_of(tx: Transaction) -> tuple[Agent, ...]:

@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from bulma_bus.agents import identity
 from bulma_bus.core.clock import check_seconds
+from bulma_bus.core.names import check_handle
 from bulma_bus.core.text import as_tuple
-from bulma_bus.mail import agents, files, text, topics
+from bulma_bus.mail import agents, files, text
 from bulma_bus.verbs import (
     ALL,
     KEY,
@@ -126,7 +126,9 @@ class AgentApi(Group):
         With `all`, return those of every repository on this machine, each with the `address` that `send` takes.
         """
         if all:
-            return agents.everyone(self._context)
+            from bulma_bus.mail import repositories
+
+            return repositories.every_agent(self._context)
         return self._context.read(lambda tx, _: agents.agents_of(tx), who="unchecked")
 
     @command(
@@ -199,8 +201,7 @@ class MailApi(Group):
         """
         from bulma_bus.mail import delivery, sending
 
-        if wait is not None:
-            check_seconds(wait)
+        check_seconds(wait or 0)
         draft = delivery.Draft(target, body, files.check_kind(kind), reply_to, as_tuple(refs), task)
         sent = sending.send(self._context, draft, key)
         if wait is None:
@@ -314,12 +315,14 @@ class MailApi(Group):
 
         Raises `BadInput` for a malformed topic, an unknown kind, or a text that is empty or too long.
         """
-        topic, kind = topics.check_topic(topic), files.check_kind(kind)
-        return self._context.write(lambda tx, actor: topics.Topics(tx).publish(actor, topic, kind, body, key))
+        from bulma_bus.mail.topics import Topics
+
+        topic, kind = check_handle(topic.removeprefix("#"), "topic"), files.check_kind(kind)
+        return self._context.write(lambda tx, actor: Topics(tx).publish(actor, topic, kind, body, key))
 
     @command("topics", READS, "List the topics", text=text.topics, key="topics")
     def topics(self) -> tuple[Topic, ...]:
         """Return the topics whose posts have not all expired, in the order of their names."""
-        return self._context.read(
-            lambda tx, caller: topics.Topics(tx).summary(identity.whoever(tx, caller).name), who="unchecked"
-        )
+        from bulma_bus.mail.topics import Topics
+
+        return self._context.read(lambda tx, caller: Topics(tx).summary(caller), who="unchecked")

@@ -3,14 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
-from binascii import crc32
 from collections.abc import Iterable
 from pathlib import Path
 from urllib.parse import quote
 
 from bulma_bus.agents.identity import ASSERTED, BOUND, BUS, PERSON
-from bulma_bus.core import location
 from bulma_bus.core.clock import parse_time, stamp
 from bulma_bus.core.document import Document
 from bulma_bus.core.errors import BadInput, DamagedFile, Refused
@@ -24,8 +21,6 @@ from bulma_bus.core.transaction import Transaction
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
-
-_TAGGED = rf"(msg-[0-9a-z]{{8,9}}|.+\.)[0-9a-f]{{{TAG_LENGTH}}}"
 
 EVENT = "message"
 EVERYONE = "*"
@@ -61,32 +56,33 @@ class Message(Frozen):
     @classmethod
     def parse(cls, path: Path, data: bytes) -> Message:
         document = Document.parse(path, data)
-        if "from_repository" in document:
-            return _received(cls.of(document), document)
-        if "to_repository" in document:
-            return _copy(cls.of(document), document)
-        return cls.of(document)
-
-    @classmethod
-    def of(cls, document: Document) -> Message:
-        path, sender = document.path, _sender(document)
+        message_id, to = path.stem, tuple(name.lower() for name in document.names("to"))
+        repository = to_repository = None
+        if "from_repository" in document:  # its id ends in a tag, which the name of its file lacks
+            repository, tagged = unescaped(document.get("from_repository")), document.name("id")
+            message_id = tagged if is_name(tagged) and untagged(tagged) == path.stem else path.stem
+        elif "to_repository" in document:  # the copy that its sender keeps
+            to_repository = unescaped(document.get("to_repository"))
+            to = tuple(map(tidied, document.get("to").split(",")))
         kind, trust, thread = folded(document.get("kind")), folded(document.get("trust")), document.name("thread")
         moment = parse_time(document.get("created_at"))
         return cls(
-            path.stem,
-            sender,
-            tuple(name.lower() for name in document.names("to")),
+            message_id,
+            _sender(document),
+            to,
             kind if kind in KINDS else KINDS[0],
             document.body,
             "" if moment is None else stamp(moment),
             trust if trust in (BOUND, PERSON, BUS) else ASSERTED,
-            thread if is_name(thread) else path.stem,
+            thread if is_name(thread) else message_id,
             document.name("reply_to") or None,
             document.name("task") or None,
             document.paths("refs"),
             document.get("folder") or None,
             document.get("topic").strip().lower() or None,
             path,
+            repository,
+            to_repository,
         )
 
     def to_json(self) -> dict[str, Any]:
@@ -106,20 +102,6 @@ def _sender(document: Document) -> str:
     if not is_valid:
         raise DamagedFile(document.path, document.line("from"), cause, "Add a from key, or delete the file.")
     return sender
-
-
-def _copy(message: Message, document: Document) -> Message:
-    """What the sender keeps of a message to another repository."""
-    to = tuple(map(tidied, document.get("to").split(",")))
-    return message.replace(to=to, to_repository=location.unescaped(document.get("to_repository")))
-
-
-def _received(message: Message, document: Document) -> Message:
-    """A message from another repository. Its id ends in a tag, which the name of its file lacks."""
-    message_id = document.name("id")
-    if is_name(message_id) and untagged(message_id) == message.id:
-        message = message.replace(id=message_id, thread=message.thread if document.name("thread") else message_id)
-    return message.replace(repository=location.unescaped(document.get("from_repository")))
 
 
 def state_of(message: Message) -> str:
@@ -235,13 +217,7 @@ class Thread:
         self._path = tx.location.project.bus / THREADS / f"{check_name(thread, 'thread')}.md"
         self._table = parse_thread(self._path, tx.read(self._path) or b"")
 
-    def add(self, row: Row, trust: str, limit: float) -> None:
-        """Record a reply. The first message of a thread has no row, so that a plain send commits one file."""
-        if row.sender != BUS and trust != PERSON:  # the limit is there to hand the matter to the person
-            self._check_room(limit)
-        self.merge([row])
-
-    def _check_room(self, limit: float) -> None:
+    def check_room(self, limit: float) -> None:
         sent = sum(row["from"] != BUS for row in self._table.rows)
         if self.id.startswith("msg-"):  # a task's thread has no first message
             sent += 1
@@ -251,8 +227,8 @@ class Thread:
                 "Do not open a new one to go on: stop, and tell the user what is still open."
             )
 
-    def merge(self, rows: Iterable[Row]) -> None:
-        """Add those that it lacks, whatever the limit."""
+    def add(self, rows: Iterable[Row]) -> None:
+        """Those that it lacks. The first message of a thread has no row, so that a plain send commits one file."""
         known = {row["id"] for row in self._table.rows}
         for row in rows:
             if row.id not in known:
@@ -290,25 +266,9 @@ def tidied(written: str) -> str:
     return address(name, unescaped(repository)) if repository else name
 
 
-def tag(project: Checkout) -> str:
-    """Each bus counts its ids by itself. This ending keeps them apart from those of other buses."""
-    return f"{crc32(os.fsencode(project.root.name)):08x}"[:TAG_LENGTH]
-
-
 def untagged(message_id: str) -> str:
     """The name of a received message's file. Those are all of one length, since their order is that of arrival."""
     return message_id[:-TAG_LENGTH] if len(message_id) >= _SHORTEST_TAGGED else message_id
-
-
-def exported(record: str, project: Checkout) -> str:
-    """The id by which other repositories know a message or a task of this one."""
-    if not record or re.fullmatch(_TAGGED, record):
-        return record
-    return f"{record}.{tag(project)}"
-
-
-def imported(record: str, project: Checkout) -> str:
-    return record.removesuffix(f".{tag(project)}")
 
 
 def states_abroad(tx: Transaction, copy: Message) -> dict[str, str]:

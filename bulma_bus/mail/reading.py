@@ -16,7 +16,6 @@ from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.text import blockquote, check_limit
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.core.waiting import undo_if_cancelled, wait_for
-from bulma_bus.mail import files
 from bulma_bus.mail.files import (
     DONE,
     NEEDS_ANSWER,
@@ -24,6 +23,7 @@ from bulma_bus.mail.files import (
     UNREAD,
     Mailbox,
     Message,
+    Thread,
     find_anywhere,
     state_of,
     states_abroad,
@@ -210,7 +210,7 @@ def reply(context: Context, message_id: str, timeout: float) -> Iterator[Message
 def _reply_for(tx: Transaction, actor: Actor, message_id: str) -> Message | None:
     """The caller's newest reply to that message, read or not."""
     asked, box = find_anywhere(tx, message_id, actor.name), Mailbox(tx, actor.name)
-    found = map(box.find, files.Thread(tx, asked.thread).replies_to(asked.id))
+    found = map(box.find, Thread(tx, asked.thread).replies_to(asked.id))
     replies = [each for each in found if each and not each.to_repository]
     return replies[-1] if replies else None
 

@@ -1,13 +1,11 @@
-"""Sending, once per key. Mail to another repository is one commit in the recipient's bus, and then one here.
-
-Each bus keeps the whole of a thread's table. A message carries its rows along, so a row that one bus missed is made up.
-
-No two locks are ever held at once. The key is kept in both buses, so a repeat makes up a second commit that was lost.
-"""
+"""Checking a draft, and sending it once per key, within this repository or to another."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import os
+import re
+from binascii import crc32
+from collections.abc import Callable, Mapping
 
 from bulma_bus import seam
 from bulma_bus.agents.context import Context
@@ -15,131 +13,117 @@ from bulma_bus.agents.identity import BOUND, BUS, PERSON, USER, Actor
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core.errors import BadInput, BusError, Refused
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.location import Checkout, Location, escaped
+from bulma_bus.core.location import Checkout, escaped
 from bulma_bus.core.masking import refuse_approval_codes
+from bulma_bus.core.names import TAG_LENGTH
 from bulma_bus.core.records import once
 from bulma_bus.core.store import Store
-from bulma_bus.core.text import one_line
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.core.waiting import cleaning_up
 from bulma_bus.mail import delivery, files
 from bulma_bus.mail.delivery import Draft, Sent
-from bulma_bus.mail.files import (
-    DONE,
-    UNREAD,
-    Mailbox,
-    Message,
-    Row,
-    Thread,
-    check_text,
-    find_anywhere,
-    state_in,
-    untagged,
-)
-from bulma_bus.mail.repositories import Projects
+from bulma_bus.mail.files import DONE, Mailbox, Message, Row, Thread, check_text, find_anywhere
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from bulma_bus.agents.context import Who
+    from bulma_bus.mail.repositories import Route
+
+MAX_REFS = 50
+_TAGGED = rf"(msg-[0-9a-z]{{8,9}}|.+\.)[0-9a-f]{{{TAG_LENGTH}}}"
 
 
 def send(context: Context, draft: Draft, key: str | None, speaker: Actor | None = None) -> Sent:
     """To any target. A `speaker` stands in for the caller, and must have been checked."""
+    who: Who = "unchecked" if speaker else "named"
     if names_repository(draft.target):
-        route = _route_to(context, draft)
-        if route.there.project.root != context.location.project.root:
-            return _Transfer(context, route, draft, key, speaker).send()
+        from bulma_bus.mail import repositories
+
+        route = repositories.route(context, draft.target, draft.reply_to)
         draft = draft.replace(target=route.name)
-    return context.write(
-        lambda tx, actor: send_once(tx, speaker or actor, draft, key), who="unchecked" if speaker else "named"
-    )
-
-
-def send_once(tx: Transaction, actor: Actor, draft: Draft, key: str | None) -> Sent:
-    """Within this repository."""
-    refuse_approval_codes(draft.body, *draft.refs)
-    fresh: list[Sent] = []
-
-    def add() -> str:
-        checked = delivery.check(tx, actor, draft)  # first, as a message that is no good costs no turn
-        if draft.task:
-            checked = checked.replace(task=seam.tasks().take_turn(tx, actor, str(draft.task)))
-        fresh.append(delivery.send(tx, actor, checked))
-        if USER in fresh[0].to:
-            seam.tasks().note_held_tasks(tx, actor, fresh[0].id)
-        return fresh[0].id
-
-    message_id, _ = once(tx, f"send {actor.name}", key, delivery.content_of(draft), add)
-    return fresh[0] if fresh else delivery.sent_before(tx, actor, message_id)
+        if route.there.project.root != context.location.project.root:
+            return _Transfer(route, draft, key).send(context, who, speaker)
+    return context.write(lambda tx, actor: send_once(tx, speaker or actor, draft, key), who=who)
 
 
 def names_repository(target: str) -> bool:
     return "@" in target[1:]  # `@ann` is plain ann
 
 
-# Finding another repository
+def send_once(tx: Transaction, actor: Actor, draft: Draft, key: str | None) -> Sent:
+    """Within this repository."""
+    refuse_approval_codes(draft.body, *draft.refs)
+    return _once(tx, actor, f"send {actor.name}", key, _content(draft), lambda: _send_here(tx, actor, draft))
 
 
-class Route(Frozen):
-    """Where an address leads."""
-
-    name: str  # the target, without its repository
-    there: Location
-    label: str  # of that repository
-    own_label: str
-    asker: str | None  # who, in that repository, sent the message that this one answers
-
-
-def _route_to(context: Context, draft: Draft) -> Route:
-    name, repository = files.split(draft.target)
-    if not (name and repository):
-        raise BadInput(f"'{one_line(draft.target, 60)}' is no address. Give an agent and a repository, as in ann@shop.")
-    projects, parent = Projects(context.location), _parent(context, draft)
-    # A name may have come to mean another repository since the message that this answers.
-    if parent and files.tidied(draft.target) in (parent.sender, *parent.to):
-        there = _other_end(projects, parent)
-    else:
-        there = projects.find(repository)
-    asker = files.split(parent.sender)[0] if parent and _came_from(projects, parent, there) else None
-    return Route(name, there, projects.label(there.project), projects.label(context.location.project), asker)
+def _send_here(tx: Transaction, actor: Actor, draft: Draft) -> Sent:
+    parent = _check(tx, actor, draft)
+    if parent and parent.repository and parent.sender.startswith(f"{draft.target.lower()}@"):
+        # The target is most likely the sender's name, with its repository left out.
+        hint = f"{parent.id} came from another repository. To answer its sender, send to {parent.sender}."
+        if not Roster(tx).get(draft.target) and draft.target.lower() != USER:
+            raise BadInput(hint)
+        tx.warnings.append(f"This went to the {draft.target} of this repository. {hint}")
+    to = delivery.recipients(tx, actor.name, draft.target)
+    fields = _charged(tx, actor, draft, parent)
+    message_id = delivery.deliver(tx, list(to), fields, draft.body, actor.name)
+    if parent and draft.kind == "result" and parent.sender in to:
+        Mailbox(tx, actor.name).finish(parent)
+    sent = Sent(message_id, tuple(to), delivery.note_arrival(tx, actor, to), fields["thread"] or message_id)
+    if USER in to:
+        seam.tasks().note_held_tasks(tx, actor, message_id)
+    return sent
 
 
-def _parent(context: Context, draft: Draft) -> Message | None:
-    """The message that the draft answers, if that went between two repositories."""
-    if not (message_id := draft.reply_to):
-        return None
-    parent = context.read(lambda tx, _: find_anywhere(tx, message_id, USER), who="unchecked")
-    return parent if parent.repository or parent.to_repository else None
+def _check(tx: Transaction, actor: Actor, draft: Draft) -> Message | None:
+    """Check all but the target. Returns the message that it answers."""
+    check_text(tx, draft.body)
+    if len(draft.refs) > MAX_REFS or any(len(ref) > 1000 for ref in draft.refs):
+        raise BadInput(f"A message takes up to {MAX_REFS} refs of up to 1,000 characters. Name a folder instead.")
+    return find_anywhere(tx, draft.reply_to, actor.name) if draft.reply_to else None
 
 
-def _other_end(projects: Projects, message: Message) -> Location:
-    """If one repository has moved away and another taken its path, it is the one that has this message too."""
-    candidates = projects.once_at(message.repository or message.to_repository or "")
-    if message.repository:
-        other, stem = message.sender, message.id
-    else:
-        other, stem = message.to[0], untagged(message.id)
-    name = files.split(other)[0]
-    return next((each for each in candidates if state_in(each.project, name, stem)), candidates[0])
+def _charged(tx: Transaction, actor: Actor, draft: Draft, parent: Message | None) -> dict[str, str]:
+    """Take a turn of its task, and return its keys. The checks come first, so that a bad message costs no turn."""
+    task = seam.tasks().take_turn(tx, actor, str(draft.task)) if draft.task else ""
+    return delivery.fields_of(tx, actor, draft, parent, task)
 
 
-def _came_from(projects: Projects, message: Message, there: Location) -> bool:
+def _content(draft: Draft) -> tuple[object, ...]:
+    """What a repeat with the same key must match."""
+    return draft.target.lower(), draft.body, draft.kind, draft.reply_to, draft.refs, draft.task
+
+
+def _once(
+    tx: Transaction, actor: Actor, scope: str, key: str | None, content: object, send: Callable[[], Sent]
+) -> Sent:
+    fresh: list[Sent] = []
+
+    def add() -> str:
+        fresh.append(send())
+        return fresh[0].id
+
+    message_id, is_repeat = once(tx, scope, key, content, add)
+    return _sent_before(tx, actor, message_id) if is_repeat else fresh[0]
+
+
+def _sent_before(tx: Transaction, actor: Actor, message_id: str) -> Sent:
     try:
-        return bool(message.repository) and _other_end(projects, message).project.root == there.project.root
+        first = find_anywhere(tx, message_id, actor.name)
     except BadInput:
-        return False
+        cause = f"This key sent {message_id}, whose file has gone since."
+        raise Refused(f"{cause} To send it again, use a new key.") from None
+    return Sent(first.id, first.to, (), first.thread, already_done=True)
 
 
-# Sending to it
+# To another repository
 
 
-class Outgoing(Frozen):
-    """All that the recipient's bus needs to know. Its ids are exported."""
+class _Outgoing(Frozen):
+    """What the recipient's bus needs to know from the sender's. Its ids are exported."""
 
-    draft: Draft  # its target is without the repository
     sender: Actor
-    address: str  # the sender's
-    project: Checkout  # the sender's
+    project: Checkout
     is_confirmed: bool
     fields: Mapping[str, str]  # of its front matter
     rows: tuple[Row, ...]  # the thread so far
@@ -147,154 +131,126 @@ class Outgoing(Frozen):
 
 
 class _Transfer:
-    """One message on its way. A `speaker` stands in for the caller, and has been checked."""
+    """One message on its way. That is one commit in the recipient's bus, and then one here, so no two locks are held.
 
-    def __init__(self, context: Context, route: Route, draft: Draft, key: str | None, speaker: Actor | None) -> None:
-        self._context, self._route, self._key, self._speaker = context, route, key, speaker
-        self._who: Who = "unchecked" if speaker else "named"
-        self._draft = draft.replace(target=route.name)
-        self._content = (*delivery.content_of(self._draft), str(route.there.project))
+    The key is kept in both buses, so a repeat makes up a second commit that was lost. Each also keeps the whole of a
+    thread's table. A message carries those rows along, so a row that one bus missed is made up.
+    """
 
-    def send(self) -> Sent:
+    def __init__(self, route: Route, draft: Draft, key: str | None) -> None:
+        self._route, self._draft, self._key = route, draft, key
+        self._content = (*_content(draft), str(route.there.project))
+
+    def send(self, context: Context, who: Who, speaker: Actor | None) -> Sent:
         refuse_approval_codes(self._draft.body, *self._draft.refs)
-        context, label = self._context, self._route.label
-        outgoing = context.write(self._prepare, who=self._who, rehearse=True)
+        outgoing = context.write(lambda tx, actor: self._prepare(tx, speaker or actor), who=who, rehearse=True)
         if isinstance(outgoing, Sent):
             return outgoing
-        store = Store(self._route.there, context.store.clock, context.store.warn)
-        store.lock_seconds = context.store.lock_seconds
-        arrived = store.write(lambda tx: self._deliver(tx, outgoing))
+        there = Store(self._route.there, context.store.clock, context.store.warn)
+        there.lock_seconds = context.store.lock_seconds
+        scope = f"send {outgoing.sender.name}@{escaped(str(outgoing.project))}"
+        arrived = there.write(
+            lambda tx: _once(tx, outgoing.sender, scope, self._key, self._content, lambda: self._arrive(tx, outgoing))
+        )
         sent = arrived.replace(
-            to=tuple(files.address(name, label) for name in arrived.to),
-            away=tuple(files.address(name, label) for name in arrived.away),
-            thread=files.imported(outgoing.fields["thread"], outgoing.project) or arrived.id,
+            to=tuple(files.address(name, self._route.label) for name in arrived.to),
+            away=tuple(files.address(name, self._route.label) for name in arrived.away),
+            thread=_imported(outgoing.fields["thread"], outgoing.project) or arrived.id,
         )
         closes = self._draft.kind == "result" and self._route.asker in arrived.to
         try:
             with cleaning_up():  # the message is out, so it is too late to cancel
-                context.write(lambda tx, actor: self._record(tx, self._speaker or actor, sent, closes), who=self._who)
+                context.write(lambda tx, actor: self._record(tx, speaker or actor, sent, closes), who=who)
         except BusError as error:  # an error would tell the sender that the message had not gone out
             cure = " Run the same command again to record it." if self._key or self._draft.reply_to else ""
             context.store.warn(f"{sent.id} was delivered, but this repository has no record of it. {error}{cure}")
         return sent
 
-    def _prepare(self, tx: Transaction, caller: Actor) -> Outgoing | Sent:
-        """A rehearsal, so that what this bus would refuse is refused before anything goes out."""
-        actor = self._speaker or caller
+    def _prepare(self, tx: Transaction, actor: Actor) -> _Outgoing | Sent:
+        """A rehearsal in the sender's bus, so that what that would refuse is refused before anything goes out."""
         message_id, is_repeat = once(tx, f"send {actor.name}", self._key, self._content, str)
         if is_repeat:
-            return delivery.sent_before(tx, actor, message_id)
-        delivery.check_content(tx, actor, self._draft)  # first, as a message that is no good exhausts no task
-        return _outgoing(tx, actor, self._draft, self._take_turn(tx, actor), self._route.own_label)
+            return _sent_before(tx, actor, message_id)
+        project, label = tx.location.project, self._route.own_label
+        fields = _charged(tx, actor, self._draft, _check(tx, actor, self._draft))
+        rows = Thread(tx, fields["thread"]).rows() if fields["thread"] else []
+        del fields["task"]  # the recipient's board has other tasks under the same ids
+        fields |= {key: _exported(fields[key], project) for key in ("thread", "reply_to")}
+        fields |= {"from": files.address(actor.name, label), "from_repository": escaped(str(project))}
+        carried = tuple(
+            Row(_exported(row.id, project), _addressed(row.sender, label), _exported(row.reply_to, project))
+            for row in rows
+        )
+        agent = Roster(tx).get(actor.name) if actor.trust == BOUND else None
+        is_confirmed = actor.trust in (PERSON, BUS) or bool(agent and agent.confirmed)
+        return _Outgoing(actor, project, is_confirmed, fields, carried, tx.settings.thread_limit)
 
-    def _deliver(self, tx: Transaction, outgoing: Outgoing) -> Sent:
-        fresh: list[Sent] = []
+    def _arrive(self, tx: Transaction, outgoing: _Outgoing) -> Sent:
+        """In the recipient's bus. The result has plain names."""
+        draft, here = self._draft, tx.location.project
+        if tx.settings.require_bound and not outgoing.is_confirmed:
+            raise Refused(
+                f"{here} has require_bound, so it takes mail only from a person or a session that one confirmed."
+            )
+        check_text(tx, draft.body)
+        fields = {**outgoing.fields, **{key: _imported(outgoing.fields[key], here) for key in ("thread", "reply_to")}}
+        try:
+            to = delivery.recipients(tx, fields["from"], draft.target)
+        except BadInput as error:
+            raise BadInput(f"In {escaped(str(here))}: {error}") from None
+        if fields["thread"]:
+            thread = Thread(tx, fields["thread"])
+            if earlier := self._unrecorded_reply(tx, outgoing, tuple(to), thread, fields["reply_to"]):
+                return Sent(earlier.id, earlier.to, (), earlier.thread, already_done=True)
+            thread.add(Row(_imported(row.id, here), row.sender, _imported(row.reply_to, here)) for row in outgoing.rows)
+        sender = _addressed(outgoing.sender.name, self._route.own_label)
+        message_id = delivery.deliver(
+            tx, list(to), fields, draft.body, sender, tag=_tag(here), thread_limit=outgoing.thread_limit
+        )
+        away = delivery.note_arrival(tx, outgoing.sender, to)
+        return Sent(message_id, tuple(to), away, fields["thread"] or message_id)
 
-        def add() -> str:
-            fresh.append(_arrive(tx, outgoing))
-            return fresh[0].id
-
-        scope = f"send {outgoing.sender.name}@{escaped(str(outgoing.project))}"
-        message_id, _ = once(tx, scope, self._key, self._content, add)
-        return fresh[0] if fresh else delivery.sent_before(tx, outgoing.sender, message_id)
+    def _unrecorded_reply(
+        self, tx: Transaction, outgoing: _Outgoing, to: tuple[str, ...], thread: Thread, reply_to: str
+    ) -> Message | None:
+        """This very reply, if it arrived before and its sender was killed before it could record that."""
+        draft, recorded = self._draft, {row.id for row in outgoing.rows}
+        wanted = (outgoing.sender.name, str(outgoing.project), to, draft.kind, draft.body, draft.refs)
+        unrecorded = [each for each in thread.replies_to(reply_to) if reply_to and each not in recorded]
+        for each in filter(None, map(Mailbox(tx, to[0]).find, unrecorded)):
+            if (files.split(each.sender)[0], each.repository, each.to, each.kind, each.body, each.refs) == wanted:
+                return each
+        return None
 
     def _record(self, tx: Transaction, actor: Actor, sent: Sent, closes: bool) -> None:
-        def add() -> str:
-            if not Mailbox(tx, actor.name).find(sent.id):
-                task = self._take_turn(tx, actor)
-                _keep_copy(tx, actor, self._draft, task, sent, self._route.there.project, closes)
-            return sent.id
-
-        once(tx, f"send {actor.name}", self._key, self._content, add)
-
-    def _take_turn(self, tx: Transaction, actor: Actor) -> str:
-        return seam.tasks().take_turn(tx, actor, str(self._draft.task)) if self._draft.task else ""
-
-
-def _outgoing(tx: Transaction, actor: Actor, draft: Draft, task: str, label: str) -> Outgoing:
-    """`label` is what others call this repository."""
-    project, address = tx.location.project, files.address(actor.name, label)
-    fields = delivery.fields_of(tx, draft, delivery.check_content(tx, actor, draft), task)
-    rows = Thread(tx, fields["thread"]).rows() if fields["thread"] else []
-    del fields["task"]  # the recipient's board has other tasks under the same ids
-    fields |= {key: files.exported(fields[key], project) for key in ("thread", "reply_to")}
-    fields |= {"from_repository": escaped(str(project))}
-    carried = tuple(_exported(row, project, label) for row in rows)
-    return Outgoing(draft, actor, address, project, _is_confirmed(tx, actor), fields, carried, tx.settings.thread_limit)
+        """In the sender's bus: keep a copy, and if it `closes` the message that it answers, do that."""
+        box = Mailbox(tx, actor.name)
+        _, is_repeat = once(tx, f"send {actor.name}", self._key, self._content, lambda: sent.id)
+        if is_repeat or box.find(sent.id):
+            return
+        parent = _check(tx, actor, self._draft)
+        fields = _charged(tx, actor, self._draft, parent) | {"to_repository": escaped(str(self._route.there.project))}
+        if fields["thread"]:
+            Thread(tx, fields["thread"]).add([Row(sent.id, actor.name, fields["reply_to"])])
+        delivery.write(tx, [box.path(DONE, sent.id)], sent.id, sent.to, fields, self._draft.body)
+        if parent and closes:
+            box.finish(parent)
 
 
-def _arrive(tx: Transaction, outgoing: Outgoing) -> Sent:
-    """In the recipient's bus. The result has plain names."""
-    draft, sender, here = outgoing.draft, outgoing.sender, tx.location.project
-    if tx.settings.require_bound and not outgoing.is_confirmed:
-        raise Refused(f"{here} has require_bound, so it takes mail only from a person or a session that one confirmed.")
-    check_text(tx, draft.body)
-    try:
-        to = delivery.recipients(tx, outgoing.address, draft.target)
-    except BadInput as error:
-        raise BadInput(f"In {escaped(str(here))}: {error}") from None
-    fields = {**outgoing.fields}
-    fields |= {key: files.imported(fields[key], here) for key in ("thread", "reply_to")}
-    if earlier := _unrecorded_reply(tx, outgoing, tuple(to), fields):
-        return Sent(earlier.id, earlier.to, (), earlier.thread, already_done=True)
-    stem, _ = delivery.unused_id(tx, list(to))
-    message_id = stem + files.tag(here)
-    if fields["thread"]:
-        thread = Thread(tx, fields["thread"])
-        thread.merge(_imported(row, here) for row in outgoing.rows)
-        row = Row(message_id, BUS if sender.name == BUS else outgoing.address, fields["reply_to"])
-        thread.add(row, sender.trust, min(outgoing.thread_limit, tx.settings.thread_limit))
-    head = delivery.head_of(tx, message_id, outgoing.address, sender.trust, list(to), draft.kind)
-    delivery.write(tx, [Mailbox(tx, name).path(UNREAD, stem) for name in to], head | fields, draft.body)
-    return Sent(message_id, tuple(to), delivery.note_arrival(tx, sender, to), fields["thread"] or message_id)
+def _addressed(sender: str, label: str) -> str:
+    """As another repository's threads list it. The bus stays itself, since its rows do not count."""
+    return sender if sender == BUS or "@" in sender else files.address(sender, label)
 
 
-def _keep_copy(
-    tx: Transaction, actor: Actor, draft: Draft, task: str, sent: Sent, there: Checkout, closes: bool
-) -> None:
-    """In the sender's bus: keep a copy, and if it `closes` the message that it answers, do that."""
-    box = Mailbox(tx, actor.name)
-    parent = delivery.check_content(tx, actor, draft)
-    fields = delivery.fields_of(tx, draft, parent, task) | {"to_repository": escaped(str(there))}
-    if fields["thread"]:
-        Thread(tx, fields["thread"]).merge([Row(sent.id, actor.name, fields["reply_to"])])
-    head = delivery.head_of(tx, sent.id, actor.name, actor.trust, sent.to, draft.kind)
-    delivery.write(tx, [box.path(DONE, sent.id)], head | fields, draft.body)
-    if parent and closes:
-        box.finish(parent)
+def _tag(project: Checkout) -> str:
+    """Each bus counts its ids by itself. This ending keeps them apart from those of other buses."""
+    return f"{crc32(os.fsencode(project.root.name)):08x}"[:TAG_LENGTH]
 
 
-def _is_confirmed(tx: Transaction, actor: Actor) -> bool:
-    agent = Roster(tx).get(actor.name) if actor.trust == BOUND else None
-    return actor.trust in (PERSON, BUS) or bool(agent and agent.confirmed)
+def _exported(record: str, project: Checkout) -> str:
+    """The id by which other repositories know a message or a task of this one."""
+    return record if not record or re.fullmatch(_TAGGED, record) else f"{record}.{_tag(project)}"
 
 
-def _unrecorded_reply(
-    tx: Transaction, outgoing: Outgoing, to: tuple[str, ...], fields: Mapping[str, str]
-) -> Message | None:
-    """This very reply, if it arrived before and its sender was killed before it could record that."""
-    if not fields["reply_to"]:
-        return None
-    draft, recorded = outgoing.draft, {row.id for row in outgoing.rows}
-    wanted = (outgoing.sender.name, str(outgoing.project), to, draft.kind, draft.body, draft.refs)
-    for message_id in Thread(tx, fields["thread"]).replies_to(fields["reply_to"]):
-        each = None if message_id in recorded else Mailbox(tx, to[0]).find(message_id)
-        if each and wanted == (
-            files.split(each.sender)[0],
-            each.repository,
-            each.to,
-            each.kind,
-            each.body,
-            each.refs,
-        ):
-            return each
-    return None
-
-
-def _exported(row: Row, project: Checkout, label: str) -> Row:
-    sender = row.sender if row.sender == BUS or "@" in row.sender else files.address(row.sender, label)
-    return Row(files.exported(row.id, project), sender, files.exported(row.reply_to, project))
-
-
-def _imported(row: Row, project: Checkout) -> Row:
-    return Row(files.imported(row.id, project), row.sender, files.imported(row.reply_to, project))
+def _imported(record: str, project: Checkout) -> str:
+    return record.removesuffix(f".{_tag(project)}")

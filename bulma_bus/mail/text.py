@@ -111,13 +111,15 @@ def _answers(inbox: Inbox, message: Message) -> str:
     return f"Answer with {reply} and your text, or:\n  {ack}"
 
 
-def me(me: Me, items: int = 20) -> str:
+def me(me: Me) -> str:
     unbound = me.trust == ASSERTED and f"Outside an agent's session, each command needs --as {me.name} or BULMA_AGENT."
-    return lines(f"You are {me.name} ({me.trust}) on {me.bus}.", unbound, mail(me, items))
+    return lines(f"You are {me.name} ({me.trust}) on {me.bus}.", unbound, mail(me, 20))
 
 
 def mail(me: Me, items: int) -> str:
-    news = _news(me)
+    senders = f" from {', '.join(some(me.senders, 8))}" if me.senders else ""
+    messages = me.unread and count(me.unread, "unread message") + senders
+    news = joined(" and ", messages, me.unread_posts and count(me.unread_posts, "unread post"))
     asked = [
         f"{quoted(each.id, 60)} {each.kind} from {each.sender}\n  > {one_line(each.body, 100)}" for each in me.to_answer
     ]
@@ -131,21 +133,11 @@ def mail(me: Me, items: int) -> str:
     )
 
 
-def _news(me: Me) -> str:
-    senders = f" from {', '.join(some(me.senders, 8))}" if me.senders else ""
-    messages = me.unread and count(me.unread, "unread message") + senders
-    return joined(" and ", messages, me.unread_posts and count(me.unread_posts, "unread post"))
-
-
 def listing(agents: Sequence[Agent]) -> str:
     rows = []
     for a in agents:
-        who = (
-            a.address or a.name,
-            a.nickname,
-            a.type,
-            *(text and quoted(text, 300) for text in (a.host_version, a.role)),
-        )
+        given = (text and quoted(text, 300) for text in (a.host_version, a.role))
+        who = (a.address or a.name, a.nickname, a.type, *given)
         rows.append((*who, presence(a), a.last_seen, unread(a), _bell(a), a.worktree or a.folder))
     titles = ("name", "nickname", "type", "version", "role", "presence", "last seen", "unread", "bell", "folder")
     return lines(table(titles, rows), *not_woken(agents)) or "No agent has joined yet. One does with join NAME."

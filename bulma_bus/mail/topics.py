@@ -6,13 +6,12 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from pathlib import Path
 
-from bulma_bus.agents.identity import Actor
+from bulma_bus.agents.identity import Actor, whoever
 from bulma_bus.agents.roster import Roster
 from bulma_bus.core import disk, records
 from bulma_bus.core.clock import DAY, parse_time, stamp
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import under
-from bulma_bus.core.names import check_handle
 from bulma_bus.core.records import Records
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.mail.files import Mailbox, Message, check_text, mailboxes
@@ -61,15 +60,17 @@ class Topics:
     def _add(self, actor: Actor, topic: str, kind: str, body: str) -> str:
         check_text(self.tx, body)
         post_id = self.records.new_id(lambda: max((self.cursor(box.name) for box in mailboxes(self.tx)), default=0))
-        self.sweep()
+        self._sweep()
         fields = {"topic": topic, "from": actor.name, "kind": kind, "trust": actor.trust}
         post = self.records.create(fields | {"created_at": stamp(self.tx.now)}, body, post_id)
         self.tx.announce(EVENT, post.path)
         return post_id
 
-    def sweep(self) -> None:
+    def _sweep(self) -> None:
         """Posts that look ancient are left for `prune`, since it may be the clock that is wrong."""
-        if self._oldest_is_live():
+        # This hint spares most posts a listing of all the others.
+        oldest = self._get(self.records.id_of(self.records.number(disk.read_hint(self._oldest_hint))))
+        if oldest and self._is_recent(oldest):
             return
         ids = self.records.ids()
         self.tx.hints[self._oldest_hint] = ids[0] if ids else ""
@@ -78,14 +79,11 @@ class Topics:
             post = self.tx.read_or_set_aside(self.records.path(post_id), Message.parse)
             if post and self.is_expired(post) and not self._is_ancient(post):
                 self.tx.delete(post.path)
-            elif post and 0 <= self._age(post) <= self.tx.settings.topic_window:
+            elif post and self._is_recent(post):
                 return
 
-    def _oldest_is_live(self) -> bool:
-        """By a hint, which spares most posts a listing of all the others."""
-        number = self.records.number(disk.read_hint(self._oldest_hint))
-        oldest = self._get(self.records.id_of(number))
-        return oldest is not None and 0 <= self._age(oldest) <= self.tx.settings.topic_window
+    def _is_recent(self, post: Message) -> bool:
+        return 0 <= self._age(post) <= self.tx.settings.topic_window
 
     def is_expired(self, post: Message) -> bool:
         return self._age(post) > self.tx.settings.topic_window
@@ -158,7 +156,8 @@ class Topics:
         if self.records.number(post_id) > self.cursor(name):
             self.tx.write(self._cursor_path(name), f"{post_id}\n".encode())
 
-    def summary(self, name: str) -> tuple[Topic, ...]:
+    def summary(self, caller: Actor) -> tuple[Topic, ...]:
+        name = whoever(self.tx, caller).name
         cursor, found = self.cursor(name) if name else None, dict[str, Topic]()
         for post in self.posts():
             topic = post.topic or ""
@@ -169,7 +168,3 @@ class Topics:
 
     def _cursor_path(self, name: str) -> Path:
         return Mailbox(self.tx, name).folder / "last-post"
-
-
-def check_topic(given: str) -> str:
-    return check_handle(given.removeprefix("#"), "topic")
