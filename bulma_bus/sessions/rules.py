@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -14,10 +14,10 @@ from bulma_bus.agents.identity import BOUND, Actor, is_launched
 from bulma_bus.agents.roster import Roster
 from bulma_bus.agents.sessions import BEFORE_FIRST_TURN, ENDED, IDLE, IN_TURN, SessionRecord, SessionState
 from bulma_bus.core import disk, machine
-from bulma_bus.core import pool as core_pool
 from bulma_bus.core.clock import DAY, parse_time
 from bulma_bus.core.errors import BusError, DamagedFile, LeaseLost, TimedOut
 from bulma_bus.core.frozen import Frozen
+from bulma_bus.core.pool import pools
 from bulma_bus.core.store import Store
 from bulma_bus.core.transaction import RecordedRefusal, Transaction
 from bulma_bus.handoff import claims as handoff_claims
@@ -26,19 +26,19 @@ from bulma_bus.handoff.files import HandOff, viewing
 from bulma_bus.hosts.host import Event, Host, Launch
 from bulma_bus.hosts.session import has_died, hosts_in, label, process_of, same_session, session_id, session_of
 from bulma_bus.mail import agents
-from bulma_bus.mail import reading as mail_reading
 from bulma_bus.mail.files import UNREAD
-from bulma_bus.mail.reading import Waiting
-from bulma_bus.overview import resume as overview_resume
-from bulma_bus.overview import status
+from bulma_bus.mail.reading import Waiting, waiting
+from bulma_bus.overview.resume import Briefing, resume
+from bulma_bus.overview.status import stranded_buses
 from bulma_bus.tasks import claims, work
 from bulma_bus.tasks.files import TaskBoard
-from bulma_bus.tasks.paths import foreign_edits, held_outside_session
+from bulma_bus.tasks.paths import ForeignEdit, foreign_edits, held_outside_session
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from bulma_bus.overview.resume import Briefing
-    from bulma_bus.tasks.paths import ForeignEdit
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
 KEPT_SECONDS = 7 * DAY
 
@@ -72,6 +72,7 @@ class HostSession:
         self.store = context.store
         self.store.lock_seconds = LOCK_SECONDS
         self.location = self.store.location
+        self._cleared = self.location.machinery / "cleared"  # a hint: the session that /clear ended last
 
     @classmethod
     def find(cls, session: str, folder: str, fallbacks: Sequence[str]) -> HostSession:
@@ -83,6 +84,9 @@ class HostSession:
             return next((each for each in others if each.mail()), here)
         return here
 
+    def read(self, look: Callable[[Transaction, Actor], T]) -> T:
+        return self.context.read(look, who="unchecked")
+
     def record(self) -> SessionRecord:
         return SessionRecord.read(self.location.home, self.session).replace(session=self.session)
 
@@ -91,20 +95,21 @@ class HostSession:
 
     def mail(self) -> Waiting | None:
         """None if no name is bound to this session."""
-        caller = self.context.caller()
 
-        def look(tx: Transaction, _: Actor) -> Waiting | None:
+        def look(tx: Transaction, caller: Actor) -> Waiting | None:
             actor = identity.whoever(tx, caller)
-            return mail_reading.waiting(tx, actor) if actor.trust == BOUND else None
+            return waiting(tx, actor) if actor.trust == BOUND else None
 
-        return self.context.read(look, who="unchecked")
+        return self.read(look)
+
+    # The host's events
 
     def begin(self, record: SessionRecord, source: str, *, may_repeat: bool) -> Opening | None:
         if self.location.machinery.is_dir():
             self._take_name_up(source)
         refusal = self._join(record)
         has_bus = self.location.project.bus.is_dir() or self.location.checkout.bus.is_dir()
-        if not (has_bus or refusal or self.context.read(status.stranded_buses, who="unchecked")):
+        if not (has_bus or refusal or self.read(stranded_buses)):
             return None
         mail, now = self.mail(), self.store.clock()
         with self._only_hook():
@@ -114,13 +119,8 @@ class HostSession:
             state = self._seen(state, mail).replace(briefed_at=now, announced=(mail and mail.newest) or "")
             state.save(self.store, self.session)
         self.renew(mail)
-        resume = self.context.caller().command("resume")
-        return Opening(
-            overview_resume.resume(self.context, unasked=True),
-            self.context.read(viewing(self._rival), who="unchecked"),
-            refusal,
-            resume,
-        )
+        briefing, command = resume(self.context, unasked=True), self.context.caller().command("resume")
+        return Opening(briefing, self.read(viewing(self._rival)), refusal, command)
 
     def begin_turn(self, *, from_user: bool) -> None:
         self._set_turn(IN_TURN)
@@ -162,16 +162,6 @@ class HostSession:
             sessions.unmark_quiet(self.store, self.session, (sessions.EDITS,))
         return found or ()
 
-    def announce(self, mail: Waiting | None) -> Waiting | None:
-        """`mail`, if it has a message that the session was not told of. From now on it was."""
-        if not (mail and self.state().is_news(mail.newest)):
-            return None
-        with self._only_hook():
-            if not (state := self.state()).is_news(mail.newest):
-                return None
-            state.replace(announced=mail.newest).save(self.store, self.session)
-        return mail
-
     def stop(self, *, may_continue: bool, limits_loops: bool) -> Unfinished | None:
         """What the turn should be continued for. `limits_loops` says that the host tells when it already was."""
         mail = self._look_and_renew()
@@ -186,12 +176,12 @@ class HostSession:
         self._set_turn(ENDED)
         sessions.unmark_quiet(self.store, self.session)
         if cleared and not process_of(self.session):
-            self.store.write_hint(
-                self._cleared_path(), f"{self.store.clock()}\t{self.session}\t{self.location.checkout}"
-            )
+            self.store.write_hint(self._cleared, f"{self.store.clock()}\t{self.session}\t{self.location.checkout}")
         if mail := self.mail():
             roster.mark_seen(self.store, mail.agent, gone=True)
         self.store.write_hint(self.location.stamp, disk.unique())  # so that its waiter ends too
+
+    # What it holds, and what it has been told
 
     def renew(self, mail: Waiting | None) -> None:
         if mail:
@@ -199,6 +189,16 @@ class HostSession:
         with suppress(BusError), self._waiting_once():  # the notice matters more, and the next minute tries again
             work.read_ahead(self.context)
             renew_own_leases(self.context)
+
+    def announce(self, mail: Waiting | None) -> Waiting | None:
+        """`mail`, if it has a message that the session was not told of. From now on it was."""
+        if not (mail and self.state().is_news(mail.newest)):
+            return None
+        with self._only_hook():
+            if not (state := self.state()).is_news(mail.newest):
+                return None
+            state.replace(announced=mail.newest).save(self.store, self.session)
+        return mail
 
     def _look_and_renew(self) -> Waiting | None:
         mail = self.mail()
@@ -226,15 +226,11 @@ class HostSession:
         return self.location.machinery / "no-news" if self.location.machinery.is_dir() else self.location.machinery
 
     def _unfinished(self, mail: Waiting, limits_loops: bool) -> Unfinished | None:
-        held = self.context.read(
-            lambda tx, _: {
-                task.id: task.claim or task.id
-                for task in TaskBoard(tx).held_by(mail.agent)
-                if not (task.handed_in or task.question)
-            },
-            who="unchecked",
-        )
-        if is_launched() and self._part_is_over(holds_task=bool(held)):
+        tasks = self.read(lambda tx, _: TaskBoard(tx).held_by(mail.agent))
+        held = {task.id: task.claim or task.id for task in tasks if not (task.handed_in or task.question)}
+        # What `run` launched this session for may have been handed in, blocked or handed on.
+        task_is_over = os.environ.get(identity.TASK_VARIABLE) and not held
+        if is_launched() and (task_is_over or self.read(viewing(ownership.launch_is_over))):
             return None
         with self._only_hook():
             state, now = self.state(), self.store.clock()
@@ -247,17 +243,26 @@ class HostSession:
             state.replace(announced=mail.newest or state.announced).save(self.store, self.session)
         return Unfinished(mail, tuple(held))
 
-    def _part_is_over(self, *, holds_task: bool) -> bool:
-        """Whether what `run` launched this session for has been handed on, handed in or blocked."""
-        if os.environ.get(identity.TASK_VARIABLE) and not holds_task:
-            return True
-        return self.context.read(viewing(ownership.launch_is_over), who="unchecked")
+    def _set_turn(self, turn: str) -> None:
+        record = self.record()
+        record.replace(turn=turn, folder=record.folder or str(self.location.checkout)).save(self.store)
+
+    def _rival(self, handoff: HandOff) -> str | None:
+        mover = handoff.stack.moved_by
+        if not (mover and handoff.active) or same_session(mover, self.session):
+            return None
+        if sessions.has_ended(self.location, mover):
+            return None
+        last = max(SessionState.read(self.location, mover).active_at, parse_time(handoff.stack.moved_at) or 0)
+        return label(mover) if abs(handoff.tx.now - last) < roster.SECONDS else None
+
+    # Its name
 
     def _join(self, record: SessionRecord) -> str | None:
         """Take the name that the session was launched under. Returns why that was refused, if it was."""
         if not record.to_join:
             return None
-        own = self.context.read(lambda tx, _: Roster(tx).of_session(self.session), who="unchecked")
+        own = self.read(lambda tx, _: Roster(tx).of_session(self.session))
         if own and own.name != record.to_join.lower():  # it joined under another before it was cleared or resumed
             sessions.record_name(self.store, self.session, own.name, ignored_name=_inherited_name())
             return None
@@ -285,29 +290,13 @@ class HostSession:
 
     def _just_cleared(self) -> str | None:
         """The session that ended with /clear a moment ago, where the host's process is not known."""
-        moment, earlier, checkout = (*disk.read_hint(self._cleared_path()).split("\t"), "", "")[:3]
+        moment, earlier, checkout = (*disk.read_hint(self._cleared).split("\t"), "", "")[:3]
         if process_of(self.session) or checkout != str(self.location.checkout):
             return None
-        self.store.drop_hint(self._cleared_path())
+        self.store.drop_hint(self._cleared)
         return earlier if abs(self.store.clock() - float(moment)) < CLEAR_SECONDS else None
 
-    def _cleared_path(self) -> Path:
-        return self.location.machinery / "cleared"
-
-    def _set_turn(self, turn: str) -> None:
-        record = self.record()
-        record.replace(turn=turn, folder=record.folder or str(self.location.checkout)).save(self.store)
-
-    def _rival(self, handoff: HandOff) -> str | None:
-        mover = handoff.stack.moved_by
-        if (
-            not (mover and handoff.active)
-            or same_session(mover, self.session)
-            or sessions.has_ended(self.location, mover)
-        ):
-            return None
-        last = max(SessionState.read(self.location, mover).active_at, parse_time(handoff.stack.moved_at) or 0)
-        return label(mover) if abs(handoff.tx.now - last) < roster.SECONDS else None
+    # Locks
 
     @contextmanager
     def _only_hook(self) -> Iterator[None]:
@@ -340,11 +329,11 @@ def _inherited_name() -> str:
 
 
 def register(store: Store, host: Host, event: Event) -> tuple[SessionRecord, Launch]:
-    records = _without_old_ones(store, event.session_id)
+    others = _other_sessions(store, event.session_id)
     launch = host.launch(event, sessions.processes_in_use(store.location.home))
     record = SessionRecord.read(store.location.home, event.session_id)
-    for other in _in_process(records, launch):
-        if session_id(other.session) != event.session_id:
+    for other in others:
+        if launch.process and launch.process.is_same(process_of(other.session)):
             # Codex ends the earlier session a minute late, and it must not be taken for this one meanwhile.
             other.replace(session=label(other.session), turn=ENDED).save(store)
             record = record.replace(name=other.name, folder=other.folder)
@@ -367,16 +356,14 @@ def register(store: Store, host: Host, event: Event) -> tuple[SessionRecord, Lau
     return record, launch
 
 
-def _in_process(records: list[SessionRecord], launch: Launch) -> list[SessionRecord]:
-    return [each for each in records if launch.process and launch.process.is_same(process_of(each.session))]
-
-
-def _without_old_ones(store: Store, own_id: str) -> list[SessionRecord]:
+def _other_sessions(store: Store, own_id: str) -> list[SessionRecord]:
+    """Those that have ended or are old are forgotten."""
     kept = []
     for record in sessions.all_records(store.location.home):
+        if session_id(record.session) == own_id:
+            continue
         over = has_died(record.session) if process_of(record.session) else record.turn == ENDED
-        old = sessions.record_age(store.location.home, record.session, store.clock()) > KEPT_SECONDS
-        if (over or old) and session_id(record.session) != own_id:
+        if over or sessions.record_age(store.location.home, record.session, store.clock()) > KEPT_SECONDS:
             sessions.forget(store, record.session)
         else:
             kept.append(record)
@@ -411,7 +398,7 @@ def _renew(tx: Transaction, actor: Actor) -> None:
 
 
 def _renew_resources(tx: Transaction, session: str) -> None:
-    for pool in core_pool.pools(tx):
+    for pool in pools(tx):
         for entry in pool.holders:
             if same_session(session, entry.session):
                 pool.renew(entry)

@@ -6,14 +6,11 @@ from collections.abc import Sequence
 
 from bulma_bus.core.program import AUTOMATIC
 from bulma_bus.core.text import count, joined, lines, one_line, quoted, some
+from bulma_bus.mail.reading import Waiting
 from bulma_bus.overview import resume_text
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from bulma_bus.mail.reading import Waiting
-    from bulma_bus.overview.resume import Briefing
-    from bulma_bus.sessions.rules import Opening, Unfinished
-    from bulma_bus.tasks.paths import ForeignEdit
+from bulma_bus.overview.resume import Briefing
+from bulma_bus.sessions.rules import Opening, Unfinished
+from bulma_bus.tasks.paths import ForeignEdit
 
 
 def opening(found: Opening, *, unsure_of_name: bool) -> str:

@@ -70,7 +70,7 @@ class Waiter:
             return False
         # The model sees a briefing only in its first turn, so the mail that is named there is still news.
         unseen = self._session.state().is_news(mail.newest) or (turn == BEFORE_FIRST_TURN and mail.count > 0)
-        return unseen and self._session.context.read(lambda tx, _: sessions.may_wake(tx, mail.agent), who="unchecked")
+        return unseen and self._session.read(lambda tx, _: sessions.may_wake(tx, mail.agent))
 
     def _wake(self, mail: Waiting) -> bool:
         if self._host.wakes_on_exit:

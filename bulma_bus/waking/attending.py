@@ -7,7 +7,7 @@ import shutil
 import threading
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 
 from bulma_bus.agents import membership, roster, sessions
@@ -20,9 +20,9 @@ from bulma_bus.core.processes import Process
 from bulma_bus.core.text import check_limit, did_you_mean, one_line
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.core.waiting import commits, raise_if_cancelled
-from bulma_bus.mail import reading as mail_reading
+from bulma_bus.hosts.session import without_identity
 from bulma_bus.mail.files import UNREAD, Mailbox
-from bulma_bus.mail.reading import Waiting
+from bulma_bus.mail.reading import Waiting, waiting
 from bulma_bus.waking.bells import Bell, BellFailed, NotNow, Program, Webhook
 from bulma_bus.waking.tmux import Pane
 
@@ -46,10 +46,7 @@ class _Mail(Frozen):
     may_wake: bool
 
 
-def bell_for(
-    kind: str, *, pane: str | None, socket: str | None, url: str | None, command: Sequence[str], env: Mapping[str, str]
-) -> Bell:
-    """`env` is for the command."""
+def bell_for(kind: str, pane: str | None, socket: str | None, url: str | None, command: Sequence[str]) -> Bell:
     if kind == "tmux" and (pane := pane or os.environ.get("TMUX_PANE")):
         return Pane(pane, socket)
     if kind == "webhook" and url:
@@ -57,7 +54,7 @@ def bell_for(
     if kind == "command" and command and not isinstance(command, str):
         if not shutil.which(command[0]):
             raise BadInput(f"Cannot run {one_line(command[0], 80)}. Check its name and path.")
-        return Program(command, env)
+        return Program(command, without_identity(os.environ))
     needs = {"tmux": "--pane ID", "webhook": "--url URL", "command": "-- COMMAND"}
     if kind not in needs:
         raise BadInput(f"'{one_line(kind, 40)}' is not a bell. {did_you_mean(kind, needs)}")
@@ -95,12 +92,10 @@ class Attendant:
 
     def _attend(self) -> str:
         with closing(commits(self._context.location, float("inf"))) as moments:
-            while True:
-                next(moments)
-                while not (reason := self._reason_to_end()) and self._ring_if_due():
-                    pass
-                if reason:
-                    return reason
+            while not (reason := self._reason_to_end()):
+                if not self._ring_if_due():
+                    next(moments)
+        return reason
 
     def _reason_to_end(self) -> str:
         raise_if_cancelled()
@@ -137,9 +132,8 @@ class Attendant:
         return True
 
     def _ring(self, mail: _Mail) -> None:
-        waiting = mail.waiting
         try:
-            self._bell.ring(waiting.agent, waiting.count, waiting.senders)
+            self._bell.ring(self._agent.name, mail.waiting.count, mail.waiting.senders)
         except NotNow as reason:
             self._failure = ""
             self._hold(str(reason))
@@ -152,7 +146,7 @@ class Attendant:
             self._failures = 0
             self._rings += 1
             self._recent.append(time.monotonic())
-            sessions.count_wake(self._context.store, waiting.agent)
+            sessions.count_wake(self._context.store, self._agent.name)
             self._report()
 
     def _fail(self, failure: str) -> None:
@@ -179,7 +173,7 @@ class Attendant:
     def _look(self) -> _Mail:
         def look(tx: Transaction, actor: Actor) -> _Mail:
             unread = frozenset(Mailbox(tx, actor.name).ids(UNREAD))
-            mail = _Mail(unread, mail_reading.waiting(tx, actor), sessions.may_wake(tx, actor.name))
+            mail = _Mail(unread, waiting(tx, actor), sessions.may_wake(tx, actor.name))
             tx.damage.clear()  # `read` reports it, once
             return mail
 

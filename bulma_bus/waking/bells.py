@@ -6,8 +6,10 @@ import ipaddress
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from http.client import HTTPConnection, HTTPException
 from urllib.parse import urlsplit
 
+from bulma_bus.core import child
 from bulma_bus.core.errors import BadInput
 from bulma_bus.core.text import one_line
 
@@ -51,9 +53,7 @@ class Webhook(Bell):
         self._target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
 
     def ring(self, agent: str, count: int, senders: Sequence[str]) -> None:
-        # http.client, unlike urllib, knows no proxies and follows no redirects.
-        from http.client import HTTPConnection, HTTPException
-
+        """http.client, unlike urllib, knows no proxies and follows no redirects."""
         for host in self._hosts:
             connection = HTTPConnection(host, self._port, timeout=RING_SECONDS)
             try:
@@ -81,8 +81,6 @@ class Program(Bell):
     def ring(self, agent: str, count: int, senders: Sequence[str]) -> None:
         told = {"BULMA_MAIL_AGENT": agent, "BULMA_MAIL_COUNT": str(count), "BULMA_MAIL_SENDERS": ",".join(senders)}
         try:
-            from bulma_bus.core import child
-
             ended = child.run(
                 self._command,
                 given=_notice(agent, count, senders),

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
 
-from bulma_bus.hosts.session import without_identity
 from bulma_bus.verbs import BELL, READS_AS_AGENT, Group, command
-from bulma_bus.waking import attending
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,6 +44,7 @@ class WakingVerbs(Group):
 
         Raises `BadInput` for an unknown or incomplete bell, and `Refused` if the agent has left or is attended already.
         """
-        env = without_identity(os.environ)
-        chosen = attending.bell_for(bell, pane=pane, socket=socket, url=url, command=command, env=env)
+        from bulma_bus.waking import attending
+
+        chosen = attending.bell_for(bell, pane, socket, url, command)
         return attending.Attendant(self._context, chosen, pid, per_minute, stop).run()

@@ -65,8 +65,11 @@ def read_input(screen: Screen) -> Input:
         return _boxed(screen, shown, typed, *box)
     if any(map(_CONTROLS.search, _filled(shown)[-_NEARBY_ROWS:])):
         return Input(obstacle=DIALOG)
-    if prompts and _hides_cursor_at(screen, typed, prompts[-1]):
-        return _at_empty_prompt(shown, typed, rules, prompts[-1])
+    # An agent that draws its own cursor at an empty prompt hides the real one on an empty row.
+    if prompts and typed[last := prompts[-1]] in _PROMPTS and not (screen.cursor_shown or typed[screen.y]):
+        if sum(row > last for row in rules) > 1:  # a box further down has the keys
+            return Input(obstacle=NO_PROMPT)
+        return _unboxed(shown, typed, last, last)
     return _at_cursor(screen, shown, typed)
 
 
@@ -80,17 +83,6 @@ def _input_box(typed: Sequence[str], rules: Sequence[int], prompts: Sequence[int
         if top + 1 in prompts and not any(row > end and typed[row] in _PROMPTS for row in prompts):
             return top, end
     return None
-
-
-def _hides_cursor_at(screen: Screen, typed: Sequence[str], prompt: int) -> bool:
-    """Whether the prompt is empty, and the real cursor is hidden on an empty row."""
-    return not screen.cursor_shown and typed[prompt] in _PROMPTS and not typed[screen.y]
-
-
-def _at_empty_prompt(shown: Sequence[str], typed: Sequence[str], rules: Sequence[int], prompt: int) -> Input:
-    if sum(row > prompt for row in rules) > 1:  # a box further down has the keys
-        return Input(obstacle=NO_PROMPT)
-    return _unboxed(shown, typed, prompt, prompt)
 
 
 def _boxed(screen: Screen, shown: Sequence[str], typed: Sequence[str], top: int, end: int) -> Input:
@@ -198,7 +190,7 @@ _FORMATS = (
 
 class _State(Frozen):
     pane: str
-    program: tuple[str, ...]  # its name first
+    program: tuple[str, str, str]  # its name, the pane's pid, and the process group in front, if ps tells
     obstacle: str  # why tmux would not hand keys to that program alone
     screen: Screen
 
@@ -221,13 +213,14 @@ class Pane(Bell):
             raise Refused(f"The pane {pane} runs {name}, which would execute the bell. Start the agent there first.")
 
     def gone(self) -> str:
+        name, pane_pid, group = self._program
         try:
-            pane_pid, name = self._state().program[1], self._program[0]
+            _, present_pid, _ = self._state().program
         except BellFailed:
             return f"the pane {self._pane} is gone"
         # Another program may be in front for a while, such as the agent's editor.
-        alive = pane_pid == self._program[1] and _ps("pid", self._program[2] or pane_pid)
-        return "" if alive or not self._program[2] else f"{name} has ended in the pane {self._pane}"
+        has_ended = group and not (present_pid == pane_pid and _ps("pid", group))
+        return f"{name} has ended in the pane {self._pane}" if has_ended else ""
 
     def ring(self, agent: str, count: int, senders: Sequence[str]) -> None:
         before = self._ready_screen()
