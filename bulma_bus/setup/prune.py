@@ -1,37 +1,36 @@
-"""Removing finished records. What is unread, open, pending or needed by something that stays is kept.
-
-The plan is made without the lock, since it reads the whole history. Each commit checks its part against the live work.
-"""
+"""`prune`: removing merged worktrees and finished records. What is unread, open, pending or still needed is kept."""
 
 from __future__ import annotations
 
 import os
 import shlex
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from bulma_bus.agents.context import Context
 from bulma_bus.agents.identity import Actor
-from bulma_bus.core import logs, records
-from bulma_bus.core import names as core_names
+from bulma_bus.core import bus_file, disk, file_locks, git, logs, records
 from bulma_bus.core.clock import DAY, parse_span, parse_time, stamp
 from bulma_bus.core.document import Document
-from bulma_bus.core.errors import BadInput
+from bulma_bus.core.errors import BadInput, Refused
 from bulma_bus.core.frozen import Frozen
-from bulma_bus.core.names import is_name
+from bulma_bus.core.location import Checkout
+from bulma_bus.core.names import is_name, sync_copies
+from bulma_bus.core.text import quoted
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.handoff import jobs, waits, workflow
 from bulma_bus.handoff.files import HandOff
 from bulma_bus.handoff.job_table import Job
 from bulma_bus.knowledge import history
-from bulma_bus.mail import files as mail_files
-from bulma_bus.mail.files import DONE, OPEN, STATES, UNREAD, Message, mailboxes, state_of
+from bulma_bus.mail.files import DONE, OPEN, STATES, THREADS, UNREAD, Message, mailboxes, state_of
 from bulma_bus.mail.topics import Topics
-from bulma_bus.runner import outputs
-from bulma_bus.setup import leftovers
+from bulma_bus.runner import outputs, places
+from bulma_bus.runner.claim import CompletedClaim
 from bulma_bus.tasks import approvals, artifacts, story
-from bulma_bus.tasks.files import SETTLED, TaskBoard
+from bulma_bus.tasks.files import COMPLETED, SETTLED, TaskBoard, TaskFile
 
 FILES_PER_COMMIT = 200  # so that others get the lock in between
 LONGEST_PAUSE = 365 * DAY  # after a longer one, it may be the clock that has jumped
@@ -46,16 +45,14 @@ class Pruned(Frozen):
     unmerged: Mapping[str, str] = {}  # the finished tasks that keep their branch and their record, each with the reason
 
 
-def prune(context: Context, older_than: float | str | None, dry_run: bool, jobs: bool = False) -> Pruned:
+def prune(context: Context, older_than: float | str | None, dry_run: bool, jobs: bool) -> Pruned:
     age = None if older_than is None else parse_span(str(older_than))
     if age is None and older_than is not None:
         raise BadInput(f"Cannot prune what is older than {older_than}. Give a number of days, zero or more.")
     if age is None and jobs:
         raise BadInput("--jobs needs --older-than DAYS, which says how many days' jobs to keep.")
-    removed, unmerged = leftovers.remove_merged(context, dry_run)
-    removed["worktree buses"] += leftovers.remove_buses(
-        context, None if age is None else context.store.clock() - age, dry_run
-    )
+    removed, unmerged = _remove_merged(context, dry_run)
+    removed["worktree buses"] += _remove_buses(context, None if age is None else context.store.clock() - age, dry_run)
     if age is None:
         return Pruned(dry_run, dict(+removed), {}, unmerged)
     plan = context.read(lambda tx, actor: _plan(tx, actor, age, jobs, unmerged), who="unchecked", scan=True)
@@ -71,7 +68,88 @@ def rebuild_events(context: Context) -> None:
     context.store.replace_events(lambda: [*listed, *tail.more()[0]])
 
 
-# Planning
+# The worktrees of tasks that were merged by hand, and the buses of those that are gone
+
+
+def _remove_merged(context: Context, dry_run: bool) -> tuple[Counter[str], dict[str, str]]:
+    """Returns how many worktrees and branches were removed, and why each other finished task keeps its own."""
+    removed, kept, checkout = Counter[str](), dict[str, str](), context.location.project.path
+    if not (checkout and context.location.git):
+        return removed, kept
+    tips = git.branches(checkout)
+    tasks = context.read(lambda tx, _: places.with_branches(TaskBoard(tx), tips), who="unchecked", scan=True)
+    users = sorted(tips.keys() - {task.branch for task in tasks})
+    for task in (each for each in tasks if each.status in SETTLED and each.branch in tips and not each.landing):
+        place = places.place_of(context.location, task)
+        kinds = ("worktrees", "branches") if place.worktree.is_dir() else ("branches",)
+        if not (onto := _merged_into(checkout, tips[task.branch], users)):
+            kept[task.id] = f"{task.branch} is not merged."
+        elif places.has_other_work(place, checkout):
+            kept[task.id] = f"{quoted(str(place.worktree), 300)} has work that its branch lacks."
+        elif dry_run or _remove_worktree(context, task, onto, tips):
+            removed.update(kinds)
+    return removed, kept
+
+
+def _merged_into(checkout: Path, tip: str, branches: list[str]) -> str:
+    """One of these that has all of its work. The one that is checked out may have it as a squashed commit."""
+    listed = git.answer(checkout, "for-each-ref", "--contains", tip, "--format=%(refname:lstrip=2)", "refs/heads")
+    having, own = [name for name in listed.split() if name in branches], git.head(checkout)[0]
+    if having or own not in branches:
+        return own if own in having else "".join(having[:1])
+    is_clean, tree = git.run(checkout, "merge-tree", "--write-tree", "HEAD", tip)
+    return own if is_clean and tree == git.answer(checkout, "rev-parse", "HEAD^{tree}") else ""
+
+
+def _remove_worktree(context: Context, task: TaskFile, onto: str, tips: Mapping[str, str]) -> bool:
+    """False if a run has the task, or it has been reopened just now."""
+    place = places.place_of(context.location, task)
+    context.store.make_folder(place.lock.parent)
+    with suppress(Refused), file_locks.held(place.lock, 0, Refused("A run has the task.")):
+        claim = CompletedClaim(context, place)
+        if claim.file().status != task.status:
+            return False
+        if task.status == COMPLETED and not task.landed:
+            claim.note(onto=onto, commit=task.commit or tips[task.branch])
+            claim.complete({}, tips[onto])
+        places.remove(context, place.worktree, place.branch)
+        return True
+    return False
+
+
+def _remove_buses(context: Context, cutoff: float | None, dry_run: bool) -> int:
+    """Of worktrees that git no longer has. One that `run` did not make stays until it is as old as `cutoff`."""
+    location = context.location
+    going = location.home / ".pruned"  # a bus is first moved there, so that a kill leaves no half of one
+    ours = (each for each in bus_file.every_location(location.home) if each.project.root == location.project.root)
+    known = {each.root for each in location.worktrees()}
+    gone = [each.checkout for each in ours if each.checkout.path and each.checkout.root not in known]
+
+    def is_due(tx: Transaction, actor: Actor, checkout: Checkout) -> bool:
+        there, tasks = HandOff(tx, actor, checkout), TaskBoard(tx).live
+        if os.path.lexists(str(checkout)) or any(task.job_checkout == checkout.root.name for task in tasks):
+            return False
+        if waits.any_in(HandOff(tx, actor), checkout) or not all(map(there.jobs.is_finished, there.job_ids())):
+            return False
+        if Path(str(checkout)).parent == places.worktree_for(location, "").parent:
+            return True
+        return cutoff is not None and all(int(each.lstat().st_mtime) <= cutoff for each in checkout.root.rglob("*"))
+
+    def due(tx: Transaction, actor: Actor) -> list[Checkout]:
+        return [each for each in gone if is_due(tx, actor, each)]
+
+    if (gone := context.read(due, who="unchecked", scan=True)) and not dry_run:
+        disk.delete_tree(going)
+        context.store.make_folder(going)
+        with file_locks.locked(location.lock, context.store.lock_seconds):  # which every writer of those buses holds
+            for each in (gone := context.read(due, who="unchecked", scan=True)):
+                each.root.rename(going / each.root.name)
+    if not dry_run:
+        disk.delete_tree(going)
+    return len(gone)
+
+
+# Planning which records go. That reads the whole history, so it is done without the lock
 
 
 class _Unit:
@@ -125,12 +203,11 @@ class _Plan:
 
     def _messages(self) -> None:
         old = []
-        for box in mailboxes(self._tx):
-            for message in filter(None, (box.get(state, each) for state in STATES for each in box.ids(state))):
-                if self._is_old(message.created_at) and state_of(message) == DONE:
-                    old.append(message)
-                else:
-                    self._kept |= _referred_to(message)
+        for message in _messages(self._tx, STATES):
+            if self._is_old(message.created_at) and state_of(message) == DONE:
+                old.append(message)
+            else:
+                self._kept |= _referred_to(message)
         # A broadcast stays until every copy is done, and a message as long as a reply to it does.
         for message in old:
             if message.id not in self._kept:
@@ -152,10 +229,9 @@ class _Plan:
         for task in filter(None, map(board.read, board.records.paths(finished=True))):
             if self._is_old(task.finished_at) and task.status in SETTLED and task.id not in self._kept:
                 self._add(task.id, "tasks", task.document.path)
-                if self._tx.exists(board.result_path(task.id)):
-                    self._add(task.id, "results", board.result_path(task.id))
-                if self._tx.exists(story.path_of(board, task.id)):
-                    self._add(task.id, "stories", story.path_of(board, task.id))
+                for kind, path in (("results", board.result_path(task.id)), ("stories", story.path_of(board, task.id))):
+                    if self._tx.exists(path):
+                        self._add(task.id, kind, path)
                 for path in self._files(board.answers_folder(task.id)):
                     self._add(task.id, "answers", path)
         self._kept |= {*board.records.ids(), *board.records.ids(finished=True)} - self.units.keys()
@@ -170,8 +246,7 @@ class _Plan:
                 self._add(each.path.stem, "approvals", each.path)
 
     def _launches(self) -> None:
-        others = (_unfinished_jobs(each) | _waiting_jobs(each) for each in self._handoff.neighbours())
-        live = self._live | {_job_record(job) for jobs in others for job in jobs}
+        live = self._live.union(*map(_jobs_in_use, self._handoff.neighbours()))
         for path in outputs.kept(self._tx):
             subject, written = outputs.subject_of(path), self._tx.modified(path)
             if written and int(written) <= self._cutoff and live.isdisjoint((subject, _job_record(subject))):
@@ -198,7 +273,7 @@ class _Plan:
         """Not every ending is stamped, so the times of a job's files count too."""
         finished = _finished_jobs(self._handoff)
         for job in sorted(finished.keys() - but):
-            files = {path: self._tx.modified(path) for path in _files_in(self._handoff.file(job).folder)}
+            files = {path: self._tx.modified(path) for path in files_in(self._handoff.file(job).folder)}
             times = [int(when) for when in files.values() if when]
             self.times += times
             if not (files or self._handoff.jobs.get(job)) or max(times, default=0) > self._cutoff:
@@ -211,18 +286,17 @@ class _Plan:
 
     def _threads_and_keys(self) -> None:
         bus = self._tx.location.project.bus
-        for path in self._files(bus / mail_files.THREADS):
+        for path in self._files(bus / THREADS):
             if path.stem not in self._kept:
                 self._add(path.stem, "threads", path)
-        for key in filter(
-            None, (self._tx.read_or_report(path, Document.parse) for path in self._files(bus / records.KEYS_FOLDER))
-        ):
+        keys = (self._tx.read_or_report(path, Document.parse) for path in self._files(bus / records.KEYS_FOLDER))
+        for key in filter(None, keys):
             mail_or_task = key.get("scope").startswith(("send ", "publish ", "task "))
             if mail_or_task and self._is_old(key.get("created_at")) and self._kept.isdisjoint(key.names("record")):
                 self._add(key.path.name, "keys", key.path, key.names("record"))
 
     def _files(self, folder: Path) -> list[Path]:
-        return [folder / name for name in self._tx.names(folder) if name.endswith(".md")]
+        return [folder / name for name in self._tx.names(folder, ".md")]
 
     def _is_old(self, written: str) -> bool:
         return (moment := self._time(written)) is not None and moment <= self._cutoff
@@ -260,28 +334,34 @@ def _why_it_stays(handoff: HandOff, row: Job) -> str:
         command = shlex.join(("git", "worktree", "remove", row.worktree))
         return f"its worktree still exists. When you no longer need that, run: {command}"
     for top, folders, names in os.walk(handoff.file(row.id).folder):
-        if found := core_names.sync_copies([*folders, *names]):
+        if found := sync_copies([*folders, *names]):
             copy = Path(top, min(found))
             return f"{copy} is a copy, such as a sync tool makes. Take from it what you need, then delete it."
     return ""
 
 
-def _files_in(folder: Path) -> list[Path]:
+def files_in(folder: Path) -> list[Path]:
     if folder.is_symlink():
         return []
     return sorted(Path(top, name) for top, _, names in os.walk(folder) for name in names)
 
 
+def _jobs_in_use(handoff: HandOff) -> set[str]:
+    return set(map(_job_record, _unfinished_jobs(handoff) | _waiting_jobs(handoff)))
+
+
 def _in_use(handoff: HandOff) -> set[str]:
     """The records that unfinished work, or what waits for the user, refers to."""
-    found = {_job_record(job) for job in _unfinished_jobs(handoff) | _waiting_jobs(handoff)}
-    board = TaskBoard(handoff.tx)
+    found, board = _jobs_in_use(handoff), TaskBoard(handoff.tx)
     for task in (*board.live, *board.exhausted):
         found |= {task.id, *task.needs}
-    for box in mailboxes(handoff.tx):
-        for message in filter(None, (box.get(state, each) for state in (UNREAD, OPEN) for each in box.ids(state))):
-            found |= _referred_to(message)
+    for message in _messages(handoff.tx, (UNREAD, OPEN)):
+        found |= _referred_to(message)
     return found
+
+
+def _messages(tx: Transaction, states: Collection[str]) -> Iterator[Message]:
+    return (message for box in mailboxes(tx) for state in states for message in box.messages(state))
 
 
 def _referred_to(message: Message) -> set[str]:
@@ -293,14 +373,14 @@ def _job_record(job: str) -> str:
     return f"job {job.lower()}"
 
 
-# Removing
+# Removing them. Each commit checks its part against the live work
 
 
 def _carry_out(context: Context, plan: list[_Unit]) -> list[_Unit]:
     removed: list[_Unit] = []
     spared: set[str] = set()
     for batch in _batches(plan):
-        if pinned := [unit.job for unit in batch if unit.job and _has_own_workflow(unit.files)]:
+        if pinned := [unit.job for unit in batch if unit.job and workflow.FILE in (path.name for path in unit.files)]:
             context.write(partial(_free_resources, finished=pinned), who="anyone")
         gone = context.write(partial(_remove, batch=batch, spared=spared), who="anyone")
         spared |= {unit.record for unit in batch if unit not in gone}
@@ -336,7 +416,11 @@ def _remove(tx: Transaction, actor: Actor, batch: list[_Unit], spared: set[str])
                 tx.delete(path)
         else:
             in_use.add(unit.record)
-    _archive_rows(handoff, [unit.job for unit in gone if unit.job])
+    table, removed = handoff.jobs, {unit.job for unit in gone}
+    if rows := [row for row in table.all() if row.id in removed]:
+        for row in rows:
+            table.move_to_archive(row)  # so that its id is not given out again
+        tx.write(table.path, table.normalised(), urgent=True)
     return gone
 
 
@@ -345,16 +429,3 @@ def _free_resources(tx: Transaction, actor: Actor, finished: Collection[str]) ->
     handoff = HandOff(tx, actor)
     for job in sorted(set(finished) - _unfinished_jobs(handoff)):
         jobs.free_resources(handoff, job)
-
-
-def _archive_rows(handoff: HandOff, jobs: Collection[str]) -> None:
-    """Their rows go to JOBS.archive.md, so that their ids are not given out again."""
-    table = handoff.jobs
-    if rows := [row for row in table.all() if row.id in jobs]:
-        for row in rows:
-            table.move_to_archive(row)
-        handoff.tx.write(table.path, table.normalised(), urgent=True)
-
-
-def _has_own_workflow(files: Collection[Path]) -> bool:
-    return any(path.name == workflow.FILE for path in files)
