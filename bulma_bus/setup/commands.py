@@ -6,9 +6,7 @@ import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from bulma_bus.core.errors import BadInput
-from bulma_bus.core.text import did_you_mean, one_line
-from bulma_bus.hosts.host import Allowed
+from bulma_bus.hosts.host import HOOKS, MCP, MCP_PERMISSIONS, PERMISSIONS, SANDBOX
 from bulma_bus.overview import status, status_text
 from bulma_bus.setup import text
 from bulma_bus.verbs import DRY_RUN, READS, WRITES, Command, Group, Param, command
@@ -29,16 +27,6 @@ _HOSTS = Param(
 _PROJECT = Param("project", "--project", "in this checkout's folders, not the user's")
 
 
-def _allowed(commands: Sequence[Command]) -> Allowed:
-    allowed = [command for command in commands if command.access.permission == "allowed"]
-    exact = [command.name for command in commands if command.access.permission == "without arguments"]
-    return Allowed(
-        commands=tuple(command.name for command in allowed),
-        exact_commands=(*exact, "--help", "--version"),
-        tools=tuple(command.tool_name for command in allowed),
-    )
-
-
 class SetupVerbs(Group):
     """The methods of `Bus` that create a bus and look after it."""
 
@@ -46,7 +34,7 @@ class SetupVerbs(Group):
         "init",
         WRITES,
         "Create this checkout's bus now, not at the first write",
-        text=lambda result: status_text.of_checkout(result),
+        text=status_text.of_checkout,
     )
     def init(self) -> Status:
         """Create the bus if there is none, and return its status. Any first write creates it too."""
@@ -123,8 +111,8 @@ class Installation(Group):
         Param("mcp", "--mcp", "also register the MCP server"),
         Param("no_hooks", "--no-hooks", "leave the hooks out"),
         Param("no_graphs", "--no-graphs", "leave the starter graphs out"),
-        Param("no_permissions", "--no-permissions", "leave the allow rules out, so that the host asks", "switch"),
-        Param("beside_pack", "--beside-pack", "make the Bulma skill pack's /bulma-bus use this program", "switch"),
+        Param("no_permissions", "--no-permissions", "leave the allow rules out, so that the host asks"),
+        Param("beside_pack", "--beside-pack", "make the Bulma skill pack's /bulma-bus use this program"),
         DRY_RUN,
         example="claude --dry-run",
         text=text.installed,
@@ -145,18 +133,10 @@ class Installation(Group):
     ) -> Installed:
         from bulma_bus.setup import install
 
-        return install.install(
-            self._context.location.home,
-            hosts,
-            self._checkout() if project else None,
-            None if no_permissions else _allowed(all_commands()),
-            mcp=mcp,
-            hooks=not no_hooks,
-            graphs=not no_graphs,
-            dry_run=dry_run,
-            beside_pack=beside_pack,
-            ask=ask,
-        )
+        allow = not no_permissions
+        chosen = {SANDBOX: True, HOOKS: not no_hooks, MCP: mcp, PERMISSIONS: allow, MCP_PERMISSIONS: mcp and allow}
+        setup = install.setup_for(*self._place(project), [topic for topic in chosen if chosen[topic]], all_commands())
+        return install.install(setup, hosts, graphs=not no_graphs, beside_pack=beside_pack, dry_run=dry_run, ask=ask)
 
     @command(
         "uninstall",
@@ -177,11 +157,13 @@ class Installation(Group):
     ) -> Installed:
         from bulma_bus.setup import install
 
-        where = self._checkout() if project else None
-        return install.uninstall(self._context.location.home, hosts, where, _allowed(all_commands()), dry_run=dry_run)
+        setup = install.setup_for(*self._place(project), install.TOPICS, all_commands())
+        return install.uninstall(setup, hosts, dry_run=dry_run)
 
-    def _checkout(self) -> Path:
-        return Path(str(self._context.location.checkout))
+    def _place(self, project: bool) -> tuple[Path, Path | None]:
+        """The home, and with `project` the checkout."""
+        location = self._context.location
+        return location.home, location.checkout.path if project else None
 
 
 @command(
@@ -195,7 +177,4 @@ class Installation(Group):
 def demo(story: str = "handoff") -> Sequence[Scene]:
     from bulma_bus.setup import demos
 
-    stories = {play.__name__: play for play in (demos.handoff, demos.mail, demos.night, demos.team, demos.workflow)}
-    if story not in stories:
-        raise BadInput(f"There is no demo '{one_line(story, 40)}'. {did_you_mean(story, stories)}")
-    return stories[story]()
+    return demos.play(story)

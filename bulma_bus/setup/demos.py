@@ -12,19 +12,19 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from bulma_bus.core.clock import stamp
-from bulma_bus.core.errors import BusError
+from bulma_bus.core.errors import BadInput, BusError
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import Location
 from bulma_bus.core.program import NAME
+from bulma_bus.core.text import did_you_mean, one_line
 from bulma_bus.hosts.claude_transcripts import slug
 from bulma_bus.hosts.session import without_identity
-from bulma_bus.setup import host_files
+from bulma_bus.setup.skills import bundle
 
+_PROGRAM = shlex.join([sys.executable, "-m", "bulma_bus"])
 _FOREIGN = ("BULMA_", "GIT_", "XDG_", "CLAUDE_", "CODEX_")
 _FOR_AGENTS = ("Next:", "Request:", "The job began with", "STATE (")
 
@@ -43,6 +43,17 @@ class Scene(Frozen):
     shown: tuple[Shown, ...]
 
 
+def play(story: str) -> tuple[Scene, ...]:
+    stories = {each.__name__: each for each in (handoff, mail, night, team, workflow)}
+    if story not in stories:
+        raise BadInput(f"There is no demo '{one_line(story, 40)}'. {did_you_mean(story, stories)}")
+    if not shutil.which("git"):
+        raise BusError("The demo cannot run git: it is not on the PATH. Install it, and try again.")
+    with tempfile.TemporaryDirectory(prefix="bulma-demo-") as folder:
+        stories[story](stage := Stage(Path(folder).resolve()))
+    return tuple(stage.scenes)
+
+
 class Stage:
     def __init__(self, home: Path) -> None:
         self.home = home
@@ -52,25 +63,39 @@ class Stage:
         self.env |= {"HOME": str(home), "BULMA_HOME": str(home / ".bulma"), "GIT_CONFIG_NOSYSTEM": "1"}
         # A new HOME would hide packages that were installed for the user.
         self.env["PYTHONPATH"] = os.pathsep.join(os.path.abspath(path) for path in sys.path)
-        (home / ".gitconfig").write_text("[user]\nname = demo\nemail = demo@example.com\n", encoding="utf-8")
+        self.write(home / ".gitconfig", "[user]\nname = demo\nemail = demo@example.com\n")
         self.checkout.mkdir()
-        self.git("init", "--quiet")
-        self.git("checkout", "--quiet", "-b", "login-form")
-        self.git("commit", "--quiet", "--allow-empty", "--message", "Add the login form")
+        self.shell("git init && git checkout -b login-form && git commit --allow-empty -m 'Add the login form'")
         self.bus = Location.find(self.checkout, home / ".bulma").checkout.bus
 
     def scene(self, title: str) -> None:
         self.scenes.append(Scene(title, ()))
 
-    def git(self, *words: str, folder: Path | None = None) -> str:
-        return self._execute(["git", *words], folder, 0)
-
-    def shell(self, line: str) -> str:
-        return self._execute(["sh", "-c", line], None, 0)
+    def write(self, path: Path, text: str) -> None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
 
     def worktree(self, name: str) -> Path:
-        self.git("worktree", "add", "--quiet", "-b", name, str(self.home / name))
+        self.shell(f"git worktree add -b {name} ../{name}")
         return self.home / name
+
+    def shell(self, line: str, folder: Path | None = None, expect: int = 0, stdin: int = subprocess.DEVNULL) -> str:
+        """Run a line without showing it."""
+        done = subprocess.run(
+            ["/bin/sh", "-c", line],
+            cwd=folder or self.checkout,
+            env=self.env,
+            stdin=stdin,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            encoding="utf-8",
+        )
+        if done.returncode != expect:
+            raise BusError(f"The demo expected exit {expect} from {line}, but: {done.stdout.strip()}")
+        return done.stdout
+
+    def show_shell(self, line: str) -> None:
+        self.show(line, self.shell(line))
 
     def run(
         self,
@@ -80,75 +105,30 @@ class Stage:
         folder: Path | None = None,
         brief: bool = False,
         session: str = "",
-        by_person: bool = False,
+        stdin: int = subprocess.DEVNULL,
     ) -> str:
         """Run one bus command and show it. `brief` leaves out the request, the STATE and the next commands."""
         self.env["CODEX_SESSION_ID"] = session and f"demo-{session}"
-        with _input(by_person) as stdin:
-            output = self._execute(_bus_command(line), folder, expect, stdin)
+        output = self.shell(f"{_PROGRAM} {line}", folder, expect, stdin)
         shown = _shortened(output) if brief else output
         where = session and f"  # in {session}'s session"
         self.show(f"{NAME} {line}{where}", f"{shown}(exit {expect})" if expect else shown)
         return output
 
-    def put_program_on_path(self) -> None:
-        """For a script that stands in for an agent, however this program was started."""
-        program = self.home / "bin" / NAME
-        program.parent.mkdir()
-        program.write_text(f'#!/bin/sh\nexec {shlex.join(_bus_command(""))} "$@"\n', encoding="utf-8")
-        program.chmod(0o700)
-        self.env["PATH"] = f"{program.parent}{os.pathsep}{self.env.get('PATH', os.defpath)}"
-
     def run_and_die(self, line: str) -> None:
         """Run one bus command from a shell that SIGKILL ends as soon as the command has succeeded."""
-        output = self._execute(["sh", "-c", '"$@" && kill -KILL $$', "sh", *_bus_command(line)], None, -signal.SIGKILL)
-        self.show(f"{NAME} {line} && kill -KILL $$", _shortened(output))
-
-    def output_of(self, line: str) -> str:
-        """Run one bus command without showing it."""
-        return self._execute(_bus_command(line), None, 0)
+        line += " && kill -KILL $$"
+        self.show(f"{NAME} {line}", _shortened(self.shell(f"{_PROGRAM} {line}", expect=-signal.SIGKILL)))
 
     def cat(self, name: str) -> None:
         self.show(f"cat {name}", (self.bus / name).read_text(encoding="utf-8") or "(empty)")
 
     def show(self, command: str, output: str) -> None:
-        for program in (shlex.join([sys.executable, "-m", "bulma_bus"]), str(Path(sys.executable).with_name(NAME))):
+        for program in (_PROGRAM, str(Path(sys.executable).with_name(NAME))):
             output = output.replace(program, NAME)
         output = output.replace(str(self.bus.parent), "~/.bulma/<slug>").replace(str(self.home), "~")
         last = self.scenes[-1]
         self.scenes[-1] = last.replace(shown=(*last.shown, Shown(command.replace(str(self.home), "~"), output)))
-
-    def _execute(self, command: list[str], folder: Path | None, expect: int, stdin: int = subprocess.DEVNULL) -> str:
-        try:
-            done = subprocess.run(
-                command,
-                cwd=folder or self.checkout,
-                env=self.env,
-                stdin=stdin,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                encoding="utf-8",
-            )
-        except OSError as error:
-            raise BusError(f"The demo cannot run {command[0]}: {error.strerror}. Install it, and try again.") from None
-        if done.returncode != expect:
-            raise BusError(f"The demo expected exit {expect} from {shlex.join(command)}, but: {done.stdout.strip()}")
-        return done.stdout
-
-
-@contextmanager
-def _input(by_person: bool) -> Iterator[int]:
-    """The bus knows a person by their terminal."""
-    descriptors = os.openpty() if by_person else (os.open(os.devnull, os.O_RDONLY),)
-    try:
-        yield descriptors[-1]
-    finally:
-        for descriptor in descriptors:
-            os.close(descriptor)
-
-
-def _bus_command(line: str) -> list[str]:
-    return [sys.executable, "-m", "bulma_bus", *shlex.split(line)]
 
 
 def _shortened(output: str) -> str:
@@ -157,56 +137,47 @@ def _shortened(output: str) -> str:
     return "\n".join(line for line in "\n\n".join(parts).split("\n") if not line.startswith("Load: nothing"))
 
 
-@contextmanager
-def throwaway_stage() -> Iterator[Stage]:
-    with tempfile.TemporaryDirectory(prefix="bulma-demo-") as folder:
-        yield Stage(Path(folder).resolve())
-
-
 _PR = "https://github.com/acme/app/pull"
 
 
-def handoff() -> tuple[Scene, ...]:
-    with throwaway_stage() as stage:
-        stage.scene("An agent dies halfway through a change, and leaves no notes. A new one asks what happened.")
-        _leave_a_dead_session(stage)
-        stage.run("resume", brief=True)
-        shutil.rmtree(stage.home / ".claude")
-        stage.git("add", ".")
-        stage.git("commit", "--quiet", "--message", "Reject an empty password")
+def handoff(stage: Stage) -> None:
+    stage.scene("An agent dies halfway through a change, and leaves no notes. A new one asks what happened.")
+    _leave_a_dead_session(stage)
+    stage.run("resume", brief=True)
+    shutil.rmtree(stage.home / ".claude")
+    stage.shell("git add . && git commit -m 'Reject an empty password'")
 
-        stage.scene("Larger work gets a job, which goes from developer to QA. From here on, outputs are shortened.")
-        stage.run("start developer --job dev-abc-123 --body 'ABC-123: add a login form.'", brief=True)
-        stage.run(f"switch qa --pr {_PR}/7 --body 'Check the login form.'", brief=True)
-        stage.run("step execute --set passed=desktop")
-        for name in ("STACK.md", "ENVELOPE.md"):
-            stage.cat(name)
+    stage.scene("Larger work gets a job, which goes from developer to QA. From here on, outputs are shortened.")
+    stage.run("start developer --job dev-abc-123 --body 'ABC-123: add a login form.'", brief=True)
+    stage.run(f"switch qa --pr {_PR}/7 --body 'Check the login form.'", brief=True)
+    stage.run("step execute --set passed=desktop")
+    for name in ("STACK.md", "ENVELOPE.md"):
+        stage.cat(name)
 
-        stage.scene("A second PR wants QA. There is never a second QA, so it queues.")
-        stage.run(f"switch qa --pr {_PR}/8 --body 'Check the search box.'", brief=True)
+    stage.scene("A second PR wants QA. There is never a second QA, so it queues.")
+    stage.run(f"switch qa --pr {_PR}/8 --body 'Check the search box.'", brief=True)
 
-        stage.scene("The QA session crashes. Two hours later, a new one asks where the work stands.")
-        _age_the_claim(stage)
-        stage.run("resume")
+    stage.scene("The QA session crashes. Two hours later, a new one asks where the work stands.")
+    _age_the_claim(stage)
+    stage.run("resume")
 
-        stage.scene("It takes the QA run up again and gives its verdict, and the developer ends the job.")
-        stage.run("qa renew dev-abc-123", brief=True)
-        stage.run("finish qa PASS --job dev-abc-123 --body 'Login works on a desktop and a phone.'", brief=True)
-        stage.run("finish developer done", brief=True)
+    stage.scene("It takes the QA run up again and gives its verdict, and the developer ends the job.")
+    stage.run("qa renew dev-abc-123", brief=True)
+    stage.run("finish qa PASS --job dev-abc-123 --body 'Login works on a desktop and a phone.'", brief=True)
+    stage.run("finish developer done", brief=True)
 
-        stage.scene("The queued PR gets its turn, and nothing is left.")
-        stage.run("qa next", brief=True)
-        stage.run("finish qa PASS --job qa-pr-8", brief=True)
-        stage.run("finish developer done", brief=True)
-        stage.cat("log.md")
-        stage.run("doctor")
-        return tuple(stage.scenes)
+    stage.scene("The queued PR gets its turn, and nothing is left.")
+    stage.run("qa next", brief=True)
+    stage.run("finish qa PASS --job qa-pr-8", brief=True)
+    stage.run("finish developer done", brief=True)
+    stage.cat("log.md")
+    stage.run("doctor")
 
 
 def _leave_a_dead_session(stage: Stage) -> None:
     """An edited file, and a made-up transcript in Claude Code's form."""
     file = stage.checkout / "login.py"
-    file.write_text("def validate(password): ...\n", encoding="utf-8")
+    stage.write(file, "def validate(password): ...\n")
     turns = (
         ("user", {"type": "text", "text": "Add a login form. Reject an empty password."}),
         ("assistant", {"type": "tool_use", "id": "1", "name": "Write", "input": {"file_path": str(file)}}),
@@ -218,44 +189,41 @@ def _leave_a_dead_session(stage: Stage) -> None:
     place = {"cwd": str(stage.checkout), "timestamp": stamp(time.time())}
     records = ({"type": role, **place, "message": {"role": role, "content": [block]}} for role, block in turns)
     transcript = stage.home / ".claude" / "projects" / slug(str(stage.checkout)) / "demo.jsonl"
-    transcript.parent.mkdir(parents=True)
-    transcript.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    stage.write(transcript, "".join(json.dumps(record) + "\n" for record in records))
 
 
 def _age_the_claim(stage: Stage) -> None:
     path, line = stage.bus / "JOBS.md", f'qa_claimed_at: "{stamp(time.time() - 2 * 3600)}"'
-    path.write_text(re.sub(r"qa_claimed_at: .*", line, path.read_text(encoding="utf-8")), encoding="utf-8")
+    stage.write(path, re.sub(r"qa_claimed_at: .*", line, path.read_text(encoding="utf-8")))
     stage.show("$EDITOR JOBS.md  # instead of waiting", line)
 
 
-def mail() -> tuple[Scene, ...]:
-    with throwaway_stage() as stage:
-        stage.scene("Two agents join, each in its own worktree. Inside a host, the session remembers the name.")
-        release = stage.worktree("release")
-        stage.run("join ada --role 'builds the API'", session="ada")
-        stage.run("join bob --role 'cuts releases'", session="bob", folder=release)
+def mail(stage: Stage) -> None:
+    stage.scene("Two agents join, each in its own worktree. Inside a host, the session remembers the name.")
+    release = stage.worktree("release")
+    stage.run("join ada --role 'builds the API'", session="ada")
+    stage.run("join bob --role 'cuts releases'", session="bob", folder=release)
 
-        stage.scene("ada sends a task. It is one file, and waits for bob however long he sleeps.")
-        sent = stage.run("send bob 'The tests are green; tag v1.4.' --kind task --key tag-1.4", session="ada")
-        message = re.findall(r"msg-\w+", sent)[0]
-        stage.cat(f"mail/bob/unread/{message}.md")
+    stage.scene("ada sends a task. It is one file, and waits for bob however long he sleeps.")
+    sent = stage.run("send bob 'The tests are green; tag v1.4.' --kind task --key tag-1.4", session="ada")
+    message = re.findall(r"msg-\w+", sent)[0]
+    stage.cat(f"mail/bob/unread/{message}.md")
 
-        stage.scene("Unsure whether that ran, she repeats it. The key makes that safe. Posing as bob is not.")
-        stage.run("send bob 'The tests are green; tag v1.4.' --kind task --key tag-1.4", session="ada")
-        stage.run("read --as bob", session="ada", expect=3)
+    stage.scene("Unsure whether that ran, she repeats it. The key makes that safe. Posing as bob is not.")
+    stage.run("send bob 'The tests are green; tag v1.4.' --kind task --key tag-1.4", session="ada")
+    stage.run("read --as bob", session="ada", expect=3)
 
-        stage.scene("bob wakes and reads. The task stays open until he answers it.")
-        for line in ("wait", "read", "whoami", f"send ada 'Tagged.' --kind result --reply-to {message}"):
-            stage.run(line, session="bob", folder=release)
+    stage.scene("bob wakes and reads. The task stays open until he answers it.")
+    for line in ("wait", "read", "whoami", f"send ada 'Tagged.' --kind result --reply-to {message}"):
+        stage.run(line, session="bob", folder=release)
 
-        stage.scene("News for everyone goes to a topic, which wakes nobody.")
-        stage.run("publish releases 'v1.4 is out. Thanks, @ada.'", session="bob", folder=release)
-        stage.run("read", session="ada")
+    stage.scene("News for everyone goes to a topic, which wakes nobody.")
+    stage.run("publish releases 'v1.4 is out. Thanks, @ada.'", session="bob", folder=release)
+    stage.run("read", session="ada")
 
-        stage.scene("The person sees who is there, and who said what.")
-        for line in ("agents", "transcript", "doctor"):
-            stage.run(line)
-        return tuple(stage.scenes)
+    stage.scene("The person sees who is there, and who said what.")
+    for line in ("agents", "transcript", "doctor"):
+        stage.run(line)
 
 
 _TEAM_PLAN = """\
@@ -266,126 +234,108 @@ tasks:
 """
 
 
-def team() -> tuple[Scene, ...]:
-    with throwaway_stage() as stage:
-        stage.scene("A coordinator and two builders join. Each builder binds a git worktree of its own.")
-        folders = {name: stage.worktree(name) for name in ("ada", "bob")}
+def team(stage: Stage) -> None:
+    stage.scene("A coordinator and two builders join. Each builder binds a git worktree of its own.")
+    folders = {name: stage.worktree(name) for name in ("ada", "bob")}
 
-        def by(name: str, line: str, expect: int = 0) -> None:
-            stage.run(line, session=name, folder=folders.get(name), expect=expect, brief=True)
+    def by(name: str, line: str, expect: int = 0) -> None:
+        stage.run(line, session=name, folder=folders.get(name), expect=expect, brief=True)
 
-        by("lead", "join lead --role coordinator")
-        for name in folders:
-            by(name, f"join {name} --type builder")
-            by(name, "worktree bind")
+    def commit(name: str, *files: str) -> None:
+        for file in files:
+            stage.write(folders[name] / file, "login\n")
+        stage.shell("git add . && git commit -m 'Add the login'", folders[name])
+        stage.show(f"git commit {' '.join(files)}  # in {name}'s worktree", "")
 
-        stage.scene("The coordinator records the decision, then adds the whole plan in one commit.")
-        by("lead", "decision new 'Keep sessions in cookies' --body 'No session store to run.'")
-        (stage.checkout / "plan.yaml").write_text(_TEAM_PLAN, encoding="utf-8")
-        stage.show("cat plan.yaml", _TEAM_PLAN)
-        by("lead", "task import plan.yaml")
+    by("lead", "join lead --role coordinator")
+    for name in folders:
+        by(name, f"join {name} --type builder")
+        by(name, "worktree bind")
 
-        stage.scene("A task has one holder, and none starts before its prerequisites.")
-        by("ada", "task claim --next")
-        by("bob", "task claim 1", 3)
-        by("bob", "task claim 3", 3)
-        by("bob", "task claim --next")
-        by("bob", "progress start 'Laying out the form.'")
-        by("lead", "status")
+    stage.scene("The coordinator records the decision, then adds the whole plan in one commit.")
+    by("lead", "decision new 'Keep sessions in cookies' --body 'No session store to run.'")
+    stage.write(stage.checkout / "plan.yaml", _TEAM_PLAN)
+    stage.show_shell("cat plan.yaml")
+    by("lead", "task import plan.yaml")
 
-        stage.scene("They build. bob strays outside his paths, and the check says so.")
-        _team_commit(stage, folders["ada"], "api/login.py")
-        _team_commit(stage, folders["bob"], "web/login.html", "api/stray.py")
-        by("bob", "task check")
-        stage.git("rm", "--quiet", "api/stray.py", folder=folders["bob"])
-        stage.git("commit", "--quiet", "--message", "Leave the API alone", folder=folders["bob"])
-        for number, name in enumerate(folders, 1):
-            by(name, f"artifact add commit HEAD --task {number}")
-            by(name, f"task done {number} --artifact {number} --body 'Done, with tests.'")
+    stage.scene("A task has one holder, and none starts before its prerequisites.")
+    by("ada", "task claim --next")
+    by("bob", "task claim 1", 3)
+    by("bob", "task claim 3", 3)
+    by("bob", "task claim --next")
+    by("bob", "progress start 'Laying out the form.'")
+    by("lead", "status")
 
-        stage.scene("The last task opens for ada. Deploying needs a person's code, and no agent can make one.")
-        by("ada", "read")
-        by("ada", "task claim --next")
-        by("lead", "approval grant deploy --task 3", 3)
-        by("ada", "task block 3 'It needs a deploy approval.'")
-        by("ada", "memory add 'Every deploy needs an approval code' --tags deploy")
+    stage.scene("They build. bob strays outside his paths, and the check says so.")
+    commit("ada", "api/login.py")
+    commit("bob", "web/login.html", "api/stray.py")
+    by("bob", "task check")
+    stage.shell("git rm api/stray.py && git commit -m 'Leave the API alone'", folders["bob"])
+    for number, name in enumerate(folders, 1):
+        by(name, f"artifact add commit HEAD --task {number}")
+        by(name, f"task done {number} --artifact {number} --body 'Done, with tests.'")
 
-        stage.scene("The coordinator finds the results in its mail.")
-        for line in ("read", "task list --all", "doctor"):
-            by("lead", line)
-        return tuple(stage.scenes)
+    stage.scene("The last task opens for ada. Deploying needs a person's code, and no agent can make one.")
+    by("ada", "read")
+    by("ada", "task claim --next")
+    by("lead", "approval grant deploy --task 3", 3)
+    by("ada", "task block 3 'It needs a deploy approval.'")
+    by("ada", "memory add 'Every deploy needs an approval code' --tags deploy")
 
-
-def _team_commit(stage: Stage, folder: Path, *files: str) -> None:
-    for file in files:
-        (folder / file).parent.mkdir(exist_ok=True)
-        (folder / file).write_text("login\n", encoding="utf-8")
-    stage.git("add", ".", folder=folder)
-    stage.git("commit", "--quiet", "--message", "Add the login", folder=folder)
-    stage.show(f"git commit {' '.join(files)}  # in {folder.name}'s worktree", "")
+    stage.scene("The coordinator finds the results in its mail.")
+    for line in ("read", "task list --all", "doctor"):
+        by("lead", line)
 
 
-def workflow() -> tuple[Scene, ...]:
-    with throwaway_stage() as stage:
-        stage.scene("A team keeps its own roles in .bulma/workflow.yaml. All of this is in a throwaway home.")
-        stage.git("branch", "older")
-        shutil.copytree(host_files.example_workflow(), stage.checkout / ".bulma")
-        stage.git("add", ".bulma")
-        stage.git("commit", "--quiet", "--message", "Describe our workflow")
-        stage.run("workflow")
+def workflow(stage: Stage) -> None:
+    stage.scene("A team keeps its own roles in .bulma/workflow.yaml. All of this is in a throwaway home.")
+    shutil.copytree(bundle() / "examples" / "workflow", stage.checkout / ".bulma")
+    stage.shell("git branch older && git add .bulma && git commit -m 'Describe our workflow'")
+    stage.run("workflow")
 
-        stage.scene("After every step the session is killed, and the next takes its command from what resume prints.")
-        stage.run_and_die("start planner --job t-1 --body 'Let users reset their password.'")
-        _step(stage, "finish planner READY", "Mail a link with a token.")
-        stage.run("resume")
+    stage.scene("After every step the session is killed, and the next takes its command from what resume prints.")
+    stage.run_and_die("start planner --job t-1 --body 'Let users reset their password.'")
+    _step(stage, "finish planner READY", "Mail a link with a token.")
+    stage.run("resume")
 
-        stage.scene("The implementer commits, and calls e2e, which takes one of the two browsers.")
-        _commit(stage, "Add the password reset")
-        _step(stage, "switch e2e", "Try a reset.")
-        stage.run("lock list")
-        _step(stage, "finish e2e PASS", "The link works.")
-        _step(stage, "finish implementer DONE", "The token is new input.")
+    stage.scene("The implementer commits, and calls e2e, which takes one of the two browsers.")
+    stage.show_shell("git commit --quiet --allow-empty --message 'Add the password reset'")
+    _step(stage, "switch e2e", "Try a reset.")
+    stage.run("lock list")
+    _step(stage, "finish e2e PASS", "The link works.")
+    _step(stage, "finish implementer DONE", "The token is new input.")
 
-        stage.scene("Someone checks out a branch that has no workflow file. The job keeps the one it started with.")
-        _git(stage, "checkout", "--quiet", "older")
-        stage.show("ls -A", "\n".join(sorted(path.name for path in stage.checkout.iterdir())))
-        _step(stage, "finish security FAIL", "The token never expires.")
-        _git(stage, "checkout", "--quiet", "login-form")
+    stage.scene("Someone checks out a branch that has no workflow file. The job keeps the one it started with.")
+    stage.show_shell("git checkout --quiet older")
+    stage.show_shell("ls -A")
+    _step(stage, "finish security FAIL", "The token never expires.")
+    stage.show_shell("git checkout --quiet login-form")
 
-        stage.scene("The review failed, so the implementer has its second lap, and makes a new commit.")
-        _commit(stage, "Let the token expire")
-        _step(stage, "finish implementer DONE", "The token lasts an hour.")
+    stage.scene("The review failed, so the implementer has its second lap, and makes a new commit.")
+    stage.show_shell("git commit --quiet --allow-empty --message 'Let the token expire'")
+    _step(stage, "finish implementer DONE", "The token lasts an hour.")
 
-        stage.scene("The release cannot begin on a PASS that e2e gave for the older commit.")
-        stage.run("finish security PASS --job t-1", expect=3)
-        _step(stage, "switch e2e", "Try a reset again.")
-        _step(stage, "finish e2e PASS", "It works, and an old link is refused.")
-        _step(stage, "finish security PASS", "Nothing left to fix.")
+    stage.scene("The release cannot begin on a PASS that e2e gave for the older commit.")
+    stage.run("finish security PASS --job t-1", expect=3)
+    _step(stage, "switch e2e", "Try a reset again.")
+    _step(stage, "finish e2e PASS", "It works, and an old link is refused.")
+    _step(stage, "finish security PASS", "Nothing left to fix.")
 
-        stage.scene("The release has staging to itself, among all repositories, until it has shipped.")
-        stage.run("lock list")
-        _step(stage, "finish release SHIPPED", "Version 1.4.")
-        stage.cat("log.md")
-        stage.run("status", brief=True)
-        stage.run("doctor")
-        return tuple(stage.scenes)
+    stage.scene("The release has staging to itself, among all repositories, until it has shipped.")
+    stage.run("lock list")
+    _step(stage, "finish release SHIPPED", "Version 1.4.")
+    stage.cat("log.md")
+    stage.run("status", brief=True)
+    stage.run("doctor")
 
 
 def _step(stage: Stage, hop: str, body: str) -> None:
     """Make a hop with the very command that `resume` prints for it."""
-    briefing = stage.output_of("resume")
+    briefing = stage.shell(f"{_PROGRAM} resume")
     flags = next((line.partition(f" {hop} ")[2] for line in briefing.splitlines() if f" {hop} --job" in line), "")
     if not flags:
         raise BusError(f"The demo expected resume to offer {hop}, but: {briefing.strip()}")
     stage.run_and_die(f"{hop} {flags} --body {shlex.quote(body)}")
-
-
-def _commit(stage: Stage, message: str) -> None:
-    _git(stage, "commit", "--quiet", "--allow-empty", "--message", message)
-
-
-def _git(stage: Stage, *words: str) -> None:
-    stage.show(shlex.join(("git", *words)), stage.git(*words))
 
 
 _PLAN = """\
@@ -400,7 +350,7 @@ for route in $(cat routes); do
 done
 """
 # The tasks add a line in the same place. The form forgets its page until it is told, and the logout is slow.
-_AGENT = """\
+_AGENT = f"""\
 case $(cat) in
   *'conflicts in routes'*) sed '/^[<=>]/d' routes > both && mv both routes ;;
   *'has no page'*) touch form.html ;;
@@ -410,28 +360,27 @@ case $(cat) in
      for _ in $(seq 300); do git log --format=%s night | grep -q 'login form' && break; sleep 0.1; done ;;
 esac
 git add . && git commit --quiet --message "Work on $BULMA_TASK"
-bulma-bus task done "$BULMA_TASK" --body 'It is in, and the tests pass.'
+{_PROGRAM} task done "$BULMA_TASK" --body 'It is in, and the tests pass.'
 """
 
 
-def night() -> tuple[Scene, ...]:
-    with throwaway_stage() as stage:
-        stage.put_program_on_path()
-        (stage.home / "agent.sh").write_text(_AGENT, encoding="utf-8")
-        (stage.home / "plan.yaml").write_text(_PLAN, encoding="utf-8")
-        (stage.checkout / "test.sh").write_text(_TESTS, encoding="utf-8")
-        stage.shell("touch routes && git branch --move main && git add . && git commit --amend -m 'Begin the app'")
+def night(stage: Stage) -> None:
+    stage.write(stage.home / "agent.sh", _AGENT)
+    stage.write(stage.home / "plan.yaml", _PLAN)
+    stage.write(stage.checkout / "test.sh", _TESTS)
+    stage.shell("touch routes && git branch --move main && git add . && git commit --amend -m 'Begin the app'")
 
-        stage.scene("In the evening you add three tasks. A short script stands in for the agent.")
-        stage.show("cat ../plan.yaml", _PLAN)
-        stage.run("task import ../plan.yaml", by_person=True)
+    stage.scene("In the evening you add three tasks. A short script stands in for the agent.")
+    stage.show_shell("cat ../plan.yaml")
+    controller, terminal = os.openpty()  # the bus knows a person by their terminal
+    with open(controller, "rb"), open(terminal, "rb"):
+        stage.run("task import ../plan.yaml", stdin=terminal)
 
-        stage.scene("One agent says that its tests pass when they do not, and two tasks conflict. Both are sent back.")
-        agent = shlex.quote(str(stage.home / "agent.sh"))
-        stage.run(f"run --tasks --parallel 2 --check 'sh test.sh' --land night -- sh {agent}")
+    stage.scene("One agent says that its tests pass when they do not, and two tasks conflict. Both are sent back.")
+    agent = shlex.quote(str(stage.home / "agent.sh"))
+    stage.run(f"run --tasks --parallel 2 --check 'sh test.sh' --land night -- sh {agent}")
 
-        stage.scene("In the morning, the branch has one commit for each task, and each of those has passed your check.")
-        stage.run("inbox")
-        for line in ("git log --first-parent --format=%s night", "git merge --quiet night && sh test.sh && echo green"):
-            stage.show(line, stage.shell(line))
-        return tuple(stage.scenes)
+    stage.scene("In the morning, the branch has one commit for each task, and each of those has passed your check.")
+    stage.run("inbox")
+    stage.show_shell("git log --first-parent --format=%s night")
+    stage.show_shell("git merge --quiet night && sh test.sh && echo green")

@@ -6,7 +6,9 @@ import json
 import os
 import re
 import shlex
-from collections.abc import Collection, Mapping, MutableMapping, Sequence
+import shutil
+from collections.abc import Collection, Iterator, Mapping, MutableMapping, Sequence
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -50,7 +52,7 @@ class SettingsFile:
 
     def has(self, addition: Addition) -> bool:
         """A hook or a server counts even if the user has edited it, or it runs another copy of the program."""
-        if is_hook(addition):
+        if _is_hook(addition):
             return bool(_hooks_like(self._at(addition.keys), addition.value))
         if addition.topic == MCP:
             return runs_server(self._at(addition.keys))
@@ -58,8 +60,8 @@ class SettingsFile:
 
     def programs(self, addition: Addition) -> list[str]:
         """The executables that it runs, as the file has them now."""
-        if is_hook(addition):
-            return [each.command.program[0] for each in _hooks_like(self._at(addition.keys), addition.value)]
+        if _is_hook(addition):
+            return [each.program[0] for each in _hooks_like(self._at(addition.keys), addition.value)]
         if addition.topic == MCP and self.has(addition):
             return [str(self._at(addition.keys)["command"])]
         return []
@@ -83,7 +85,7 @@ class SettingsFile:
         """Point a hook or a server that is there at this program, keeping the user's edits. True if it changed."""
         found = self._at(addition.keys)
         before = repr(found)
-        if is_hook(addition):
+        if _is_hook(addition):
             _update_hooks(found, addition.value)
         elif addition.topic == MCP:
             old, new = list(found["args"]), addition.value["args"]
@@ -99,8 +101,9 @@ class SettingsFile:
         if not self.has(addition):
             return
         found = self._at(addition.keys)
-        if is_hook(addition):
-            _remove_hooks(found, addition.value)
+        if _is_hook(addition):
+            for each in _hooks_like(found, addition.value):
+                _drop(found, each)
         elif addition.is_item:
             found.pop(list(found).index(addition.value))
         else:
@@ -158,7 +161,7 @@ def read_settings(path: Path) -> Mapping[str, Any]:
     return data
 
 
-def is_hook(addition: Addition) -> bool:
+def _is_hook(addition: Addition) -> bool:
     return addition.topic == HOOKS and addition.is_item
 
 
@@ -173,7 +176,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def add_to(site: Site, path: Path, wanted: Sequence[Addition], topics: Collection[str]) -> list[Addition]:
     """Make `wanted` all that the file has from us on these topics. Returns what was not there before."""
-    if not wanted and all(each.topic in topics for each in recorded(site, path)):
+    if not wanted and all(each.topic in topics for each in _recorded(site, path)):
         take_from(site, path)
         return []
     earlier = site.settings.get(str(path), {"added": [], "made": []})
@@ -197,29 +200,44 @@ def take_from(site: Site, path: Path, known: Sequence[Addition] = ()) -> None:
         site.settings.pop(str(path), None)
         return
     if record:
-        ours = [*recorded(site, path), *filter(is_hook, known)]
+        ours = [*_recorded(site, path), *filter(_is_hook, known)]
     else:
         # The user may have added the home, or a file's version, without us.
-        ours = [each for each in known if is_hook(each) or each.topic not in (HOOKS, SANDBOX)]
+        ours = [each for each in known if _is_hook(each) or each.topic not in (HOOKS, SANDBOX)]
     if present := list(filter(file.has, ours)):
-        _remove(site, file, present, record)
+        for each in present:
+            file.remove(each)
+        file.remove_if_empty(record["made"] if record else [each.keys for each in present])
+        # The record's copy restores the layout, and may never bring in a setting.
+        is_as_before = _has_original(record, file) and file.means_the_same_as(record["original"] or "")
+        site.put(path, _encoded(record["original"] if is_as_before else file.render()))
+        _report(site, path, "remove", present)
     site.settings.pop(str(path), None)
 
 
-def _remove(site: Site, file: SettingsFile, present: Sequence[Addition], record: dict[str, Any]) -> None:
-    for each in present:
-        file.remove(each)
-    file.remove_if_empty(record["made"] if record else [each.keys for each in present])
-    if not _is_as_before(file, record):
-        site.put(file.path, _encoded(file.render()))
-    elif record["original"] is None:
-        site.remove(file.path)
-    else:
-        site.put(file.path, _encoded(record["original"]))
-    _report(site, file, "remove", present)
+def faults(site: Site, path: Path, wanted: Sequence[Addition]) -> Iterator[str]:
+    """What was added to this file, and no longer holds."""
+    try:
+        file = SettingsFile(path)
+    except Unreadable as error:
+        yield error.cause
+        return
+    added = _recorded(site, path)
+    if not added:
+        yield "install could not add to it"
+    hooks = [each for each in added if each.topic == HOOKS]
+    if hooks and all(map(file.has, hooks)) and not all(file.has(each) for each in wanted if each.topic == HOOKS):
+        yield "its hooks are older than the program"
+    for each in added:
+        # A user who deletes an allow rule wants to be asked.
+        if not file.has(each) and each.topic not in (PERMISSIONS, MCP_PERMISSIONS):
+            yield f"what install added for {each.topic} is missing"
+        for program in file.programs(each):
+            if not shutil.which(os.path.expanduser(os.path.expandvars(program))):
+                yield f"it runs {program}, which is {'gone' if os.sep in program else 'not on the PATH'}"
 
 
-def recorded(site: Site, path: Path) -> list[Addition]:
+def _recorded(site: Site, path: Path) -> list[Addition]:
     """Sandboxed agents can write the record, so it is believed only about entries that name the bus."""
     found = []
     for fields in site.settings.get(str(path), {}).get("added", ()):
@@ -233,26 +251,12 @@ def recorded(site: Site, path: Path) -> list[Addition]:
 def _add(site: Site, file: SettingsFile, wanted: Sequence[Addition], topics: Collection[str]) -> list[Addition]:
     record = site.settings.get(str(file.path), {})
     if not record.get("added"):
-        record = {"original": file.text, "written": _checksum(file.text), "made": []}
-    earlier, made = recorded(site, file.path), list(record["made"])
+        record = {"original": file.text, "written": digest(_encoded(file.text)), "made": []}
+    earlier, made = _recorded(site, file.path), list(record["made"])
     outdated = [old for old in earlier if old.topic in topics and not _is_among(old, wanted) and file.has(old)]
     for each in outdated:
         file.remove(each)
-    new, updated, ours = _put_wanted(site, file, wanted, earlier, made)
-    if not (new or updated or outdated):
-        return []
-    _save(site, file, record, [each for each in earlier if each.topic not in topics] + ours, made)
-    _report(site, file, "remove", outdated)
-    _report(site, file, "update", updated)
-    _report(site, file, "add", new)
-    return new
-
-
-def _put_wanted(
-    site: Site, file: SettingsFile, wanted: Sequence[Addition], earlier: Sequence[Addition], made: list[list[str]]
-) -> tuple[list[Addition], list[Addition], list[Addition]]:
-    """Returns the new, the updated, and all that are now ours. `made` gains the containers that had to be created."""
-    new, updated, ours = [], [], []
+    new, updated, ours = [], [], [each for each in earlier if each.topic not in topics]
     for each in wanted:
         if file.has(each):
             if file.update(each):
@@ -267,44 +271,36 @@ def _put_wanted(
             new.append(each)
         if each in new or each in updated or _is_among(each, earlier):
             ours.append(each)
-    return new, updated, ours
-
-
-def _save(site: Site, file: SettingsFile, before: dict[str, Any], added: list[Addition], made: list[list[str]]) -> None:
-    """The file and its record. The copy of the original is kept only while nobody else has changed the file."""
+    if not (new or updated or outdated):
+        return []
     file.remove_if_empty(made)
-    text = file.render()
-    rows = [[each.topic, each.keys, each.value, each.is_item] for each in added]
-    record = site.settings[str(file.path)] = {"added": rows, "made": made, "written": _checksum(text)}
-    if "original" in before and before["written"] == _checksum(file.text):
-        record["original"] = before["original"]
-    site.put(file.path, _encoded(text))
+    data, rows = _encoded(file.render()), [[each.topic, each.keys, each.value, each.is_item] for each in ours]
+    original = {"original": record["original"]} if _has_original(record, file) else {}
+    site.settings[str(file.path)] = {"added": rows, "made": made, "written": digest(data), **original}
+    site.put(file.path, data)
+    for verb, additions in (("remove", outdated), ("update", updated), ("add", new)):
+        _report(site, file.path, verb, additions)
+    return new
 
 
-def _report(site: Site, file: SettingsFile, verb: str, additions: Sequence[Addition]) -> None:
-    site.changes += [Change(file.path, f"{verb} {what}") for what in _described(additions)]
+def _has_original(record: Mapping[str, Any], file: SettingsFile) -> bool:
+    """The record's copy of the file counts only while nobody else has changed that."""
+    return "original" in record and record["written"] == digest(_encoded(file.text))
 
 
 def _is_among(addition: Addition, others: Sequence[Addition]) -> bool:
     """A hook or a server is the same one whichever copy of the program it runs."""
     values = [other.value for other in others if other.keys == addition.keys]
-    if is_hook(addition):
+    if _is_hook(addition):
         return bool(_hooks_like(values, addition.value))
     if addition.topic == MCP:
         return bool(values)
     return addition.value in values
 
 
-def _is_as_before(file: SettingsFile, record: dict[str, Any]) -> bool:
-    """Whether the record's copy can be put back. It restores the layout, and may never bring in a setting."""
-    if "original" not in record or record["written"] != _checksum(file.text):
-        return False
-    return file.means_the_same_as(record["original"] or "")
-
-
-def _described(additions: Sequence[Addition]) -> list[str]:
+def _report(site: Site, path: Path, verb: str, additions: Sequence[Addition]) -> None:
     shown = []
-    if events := dict.fromkeys(each.keys[-1] for each in additions if is_hook(each)):
+    if events := dict.fromkeys(each.keys[-1] for each in additions if _is_hook(each)):
         shown.append(f"the hooks for {', '.join(events)}")
     rules = [each for each in additions if each.topic in (PERMISSIONS, MCP_PERMISSIONS) and each.is_item]
     for each in additions:
@@ -314,68 +310,68 @@ def _described(additions: Sequence[Addition]) -> list[str]:
         shown.append(".".join(each.keys) + value)
     if rules:
         shown.append(f"{count(len(rules), 'allow rule')} ({'.'.join(rules[0].keys)})")
-    return shown
+    site.changes += [Change(path, f"{verb} {what}") for what in shown]
 
 
-def _checksum(text: str | None) -> str:
-    return digest(None if text is None else _encoded(text))
-
-
-def _encoded(text: str) -> bytes:
-    return text.encode(errors="backslashreplace")
+def _encoded(text: str | None) -> bytes | None:
+    return None if text is None else text.encode(errors="backslashreplace")
 
 
 # Recognising our hooks among the user's
 
 
-class _HookCommand(NamedTuple):
+class _Hook(NamedTuple):
+    entry: dict[str, Any]  # the event's item: a group of handlers, or in Cursor the handler itself
+    handler: dict[str, Any]
     program: list[str]
     waits: bool
 
 
-class _Hook(NamedTuple):
-    entry: dict[str, Any]  # the event's item: a group of handlers, or in Cursor the handler itself
-    handler: dict[str, Any]
-    command: _HookCommand
-
-
-def _our_hooks(entries: Any) -> list[_Hook]:
+def _our_hooks(entries: Any) -> Iterator[_Hook]:
     """Every handler that runs our hook and nothing else."""
-    found: list[_Hook] = []
-    if not isinstance(entries, list):
-        return found
-    for entry in entries:
-        for handler in _handlers(entry):
-            if command := _hook_command(str(handler.get("command"))):
-                found.append(_Hook(entry, handler, command))
-    return found
+    for entry in entries if isinstance(entries, list) else ():
+        is_group = isinstance(entry, dict) and isinstance(entry.get("hooks"), list)
+        for handler in entry["hooks"] if is_group else [entry]:
+            words = _words(str(handler.get("command"))) if isinstance(handler, dict) else []
+            length = _hook_length(words)
+            if length and all(map(_FLAG_OR_REDIRECTION.fullmatch, words[length:])):
+                yield _Hook(entry, handler, words[:length], "--wait" in words)
+
+
+def _words(command: str) -> list[str]:
+    """Without the variables in front."""
+    try:
+        return list(dropwhile(_VARIABLE.fullmatch, shlex.split(command)))
+    except ValueError:
+        return []
+
+
+def _hook_length(words: Sequence[str]) -> int:
+    """How many of the first words start our hook."""
+    if (length := program_length(words)) and "hook" in words[length : length + 1]:
+        return length + 1
+    return 1 if words and os.path.basename(words[0]) == HOOK_SCRIPT else 0
 
 
 def _hooks_like(entries: Any, wanted: Any) -> list[_Hook]:
     """The handlers that do the job of the entry `wanted`, whichever copy of the program they run."""
-    jobs = [each.command.waits for each in _our_hooks([wanted])]
-    return [each for each in _our_hooks(entries) if each.command.waits in jobs]
+    jobs = [each.waits for each in _our_hooks([wanted])]
+    return [each for each in _our_hooks(entries) if each.waits in jobs]
 
 
 def _update_hooks(entries: list[Any], wanted: Any) -> None:
     """Make the handlers like `wanted` run its program, and drop any that would run a second time."""
-    program = shlex.join(_our_hooks([wanted])[0].command.program)
-    matchers = []
+    model, matchers = next(_our_hooks([wanted])), []
     for each in _hooks_like(entries, wanted):
         if each.entry.get("matcher") in matchers:
             _drop(entries, each)
             continue
         matchers.append(each.entry.get("matcher"))
-        old = shlex.join(each.command.program)
+        old, program = shlex.join(each.program), shlex.join(model.program)
         if old in each.handler["command"]:
             each.handler["command"] = each.handler["command"].replace(old, program, 1)
         elif old != program:
-            each.handler["command"] = _our_hooks([wanted])[0].handler["command"]
-
-
-def _remove_hooks(entries: list[Any], wanted: Any) -> None:
-    for each in _hooks_like(entries, wanted):
-        _drop(entries, each)
+            each.handler["command"] = model.handler["command"]
 
 
 def _drop(entries: list[Any], found: _Hook) -> None:
@@ -384,30 +380,3 @@ def _drop(entries: list[Any], found: _Hook) -> None:
         if found.entry["hooks"]:
             return
     entries[:] = [each for each in entries if each is not found.entry]
-
-
-def _handlers(entry: Any) -> list[dict[str, Any]]:
-    if not isinstance(entry, dict):
-        return []
-    if isinstance(entry.get("hooks"), list):
-        return [each for each in entry["hooks"] if isinstance(each, dict)]
-    return [entry]
-
-
-def _hook_command(command: str) -> _HookCommand | None:
-    try:
-        words = shlex.split(command)
-    except ValueError:
-        return None
-    while words and _VARIABLE.fullmatch(words[0]):
-        del words[0]
-    length = program_length(words)
-    if length and words[length : length + 1] == ["hook"]:
-        length += 1
-    elif words and os.path.basename(words[0]) == HOOK_SCRIPT:
-        length = 1
-    else:
-        return None
-    if not all(map(_FLAG_OR_REDIRECTION.fullmatch, words[length:])):
-        return None
-    return _HookCommand(words[:length], "--wait" in words)
