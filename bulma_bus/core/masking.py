@@ -46,28 +46,28 @@ _LATER = r"(?: [^\n|;&]{0,300}?)? "  # in the same command
 _USER = r"[\"']?[\w.@$\\/-]{0,100}+"
 _FLAG = r"(?<![\w-])--(?!no-|ask-)[a-z-]{0,30}(?:password|passwd|passphrase|token|api-key|client-secret)"
 _PIPED = r"\b(?:echo|printf) (?:-n |['\"]%s['\"] )?(?=[^\n|]{1,300}+\|"
-# What stands before a secret in a command, by the words that are its clues.
+# What stands before a secret in a command, by the words that are its clues: see `_has_clue`.
 _ARGUMENTS = {
     "-password -passwd -passphrase -token -api-key -secret": rf"{_FLAG}[ =]"
     r"(?!(?:[a-z-]{1,30}+|[A-Z_]{1,30}+)[.,:;)\]`]{0,2}(?!\S))",  # as against prose, or `--token TOKEN` in help
     "curl -u": rf"(?:\bcurl{_LATER}|^[ \t]{{1,20}})(?:-[a-zA-Z]{{0,5}}u|--user|--proxy-user)[ =]?{_USER}:",
-    "curl": rf"\bcurl{_LATER}(?:-b|--cookie) [\"']?[\w.-]{{1,100}}+=",
-    "http": rf"\bhttps?{_LATER}(?:-a|--auth)[ =]{_USER}:",
+    "curl + -b --cookie": rf"\bcurl{_LATER}(?:-b|--cookie) [\"']?[\w.-]{{1,100}}+=",
+    "http + -a": rf"\bhttps?{_LATER}(?:-a|--auth)[ =]{_USER}:",
     "mysql mariadb": rf"\b(?:mysql|mariadb)[a-z-]{{0,10}}{_LATER}-p|\bmysqladmin{_LATER}password ",
-    "login mongo twine": r"\b(?:(?:docker|podman|registry|az|oc|cf) login|mongo(?:sh|dump|restore)?|twine upload)"
+    "login mongo twine + -p": r"\b(?:(?:docker|podman|registry|az|oc|cf) login|mongo(?:sh|dump|restore)?|twine upload)"
     rf"{_LATER}-p[ =]?",
     "sshpass": r"\bsshpass -p ?",
     "redis-cli": rf"\bredis-cli{_LATER}-a ",
-    "sqlcmd zip": rf"\b(?:sqlcmd|zip|unzip){_LATER}-P ?",
+    "sqlcmd zip + -p": rf"\b(?:sqlcmd|zip|unzip){_LATER}-P ?",
     "openssl": rf"\bopenssl{_LATER}pass:",
     "identified": r"(?i:identified by )(?=['\"])",
     "storepass keypass": r" -(?:src|dest)?(?:store|key)pass ",
     "ldap": rf"\bldap[a-z]{{3,10}}{_LATER}-w ",
     "htpasswd": r"\bhtpasswd (?=-[a-zA-Z -]{0,9}b)(?:-\w{1,9} ){1,4}+(?:\S{1,200}+ ){2}",
     "smbclient": rf"\bsmbclient{_LATER}(?:-U ?|--user=){_USER}%",
-    "secret": rf"\bgh secret set{_LATER}(?:--body|-b)[ =]",
+    "secret + -b": rf"\bgh secret set{_LATER}(?:--body|-b)[ =]",
     "_authtoken": r":_authToken[ =]",
-    "generic": r"--from-literal[ =][\"']?[\w.-]{1,100}+=",
+    "generic + --from-literal": r"--from-literal[ =][\"']?[\w.-]{1,100}+=",
     "--password-stdin sudo": rf"{_PIPED}(?: ?sudo -k?S|{_LATER}--password-stdin))",
 }
 # Compiling the patterns takes longer than the rest of a command, so each waits for a text that has one of its clues.
@@ -214,7 +214,9 @@ def _named_values(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def _has_clue(folded: str, clues: str) -> bool:
-    return any(clue in folded for clue in clues.split())
+    """One of the words before the `+`, and one of those after it if there are any."""
+    first, _, second = clues.partition("+")
+    return any(map(folded.__contains__, first.split())) and (not second or _has_clue(folded, second))
 
 
 def _is_secret_argument(command: str, given: str) -> bool:

@@ -146,7 +146,10 @@ def _inside(tag: str, text: str) -> str:
 
 
 _EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
-_MARKS = (b'"user"', b'"assistant"', b'"call-started"', b'"compact_boundary"', b'"queued_command"')
+_PLANS = ("TodoWrite", "TaskCreate", "TaskUpdate", "ExitPlanMode")
+_RESUME = f"mcp__{NAME}__resume"
+# Of a line that may say what was asked or done, as the model's thinking does not.
+_MARKS = (b'"tool_use"', b'"user"', b'"text"', b'"call-started"', b'"compact_boundary"', b'"queued_command"')
 _PLAN_MARKS = (b'"TodoWrite"', b'"TaskCreate"', b'"TaskUpdate"', b'"ExitPlanMode"', b'"Task #')
 _REQUEST_COPY = b'{"type":"api-request'  # much of a transcript repeats what was sent to the model
 # How the result of a call begins if the user, a rule or a hook did not let it run.
@@ -160,12 +163,13 @@ _REFUSALS = (
 )
 _NOT_RUN = ("<tool_use_error>", "Sibling tool call errored")  # the host's own doing, which nobody chose
 _REASON = "To tell you how to proceed, the user said:"
+_ANSWER_MARKS = (_REASON.encode(), b'"answers"')
 
 
 class Activity:
     def __init__(self, turns: Turns) -> None:
         self._turns = turns
-        self._results: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}  # each with its record, by call
+        self._results: dict[bytes, bytes] = {}  # the line of each, by its call
         self._calls: set[str] = set()
         self._changes: dict[str, dict[str, Any]] = {}  # to the plan's tasks, by their number
         self._tasks: list[PlanStep] = []
@@ -175,11 +179,15 @@ class Activity:
         if line.startswith(_REQUEST_COPY):
             return False
         is_prompt = (b'"user"' in line and b'"tool_result"' not in line) or b'"queued_command"' in line
-        is_answer = _REASON.encode() in line or b'"answers"' in line
-        return is_prompt or is_answer or self._may_be_parent(line) or any(map(line.__contains__, _PLAN_MARKS))
+        return is_prompt or self._may_be_parent(line) or any(map(line.__contains__, (*_ANSWER_MARKS, *_PLAN_MARKS)))
 
     def read(self, line: bytes) -> None:
-        if line.startswith(_REQUEST_COPY) or not (any(map(line.__contains__, _MARKS)) or self._may_be_parent(line)):
+        """Most of the bytes are results, such as files that were read. One is parsed only if its call matters."""
+        if line.startswith(_REQUEST_COPY):
+            return
+        calls = _calls_answered_in(line)
+        self._results.update(dict.fromkeys(calls, line))
+        if not (any(map(line.__contains__, _ANSWER_MARKS if calls else _MARKS)) or self._may_be_parent(line)):
             return
         record = parsed(line)
         kind, attachment = record.get("type"), mapping(record.get("attachment"))
@@ -216,10 +224,7 @@ class Activity:
         return True
 
     def _user(self, record: dict[str, Any], stands: bool) -> None:
-        blocks = mappings(mapping(record.get("message")).get("content"))
-        results = [block for block in blocks if block.get("type") == "tool_result"]
-        self._results.update({str(block.get("tool_use_id")): (block, record) for block in results})
-        if not results:
+        if not (results := _results_in(record)):
             self._prompt(prompt_of(record), stands)
         elif answer := _answer(results[0], record).strip():
             self._turns.answered(answer)
@@ -245,14 +250,15 @@ class Activity:
                     self._call(str(block.get("id")), block)
 
     def _call(self, identifier: str, call: dict[str, Any]) -> None:
-        if identifier in self._calls:
+        tool, given = call.get("name"), mapping(call.get("input"))
+        if tool not in ("Bash", _RESUME, *_EDITS, *_PLANS) or identifier in self._calls:
             return
         self._calls.add(identifier)
-        tool, given = call.get("name"), mapping(call.get("input"))
-        result, record = self._results.pop(identifier, ({}, {}))
+        record = parsed(self._results.pop(identifier.encode(errors="replace"), b""))
+        result = next((each for each in _results_in(record) if each.get("tool_use_id") == identifier), {})
         if tool == "Bash":
             self._command(text_of(given.get("command")), result, record)
-        elif tool == f"mcp__{NAME}__resume":
+        elif tool == _RESUME:
             self._command(f"{NAME} resume", result, record)
         elif result.get("is_error"):
             return
@@ -297,6 +303,17 @@ class Activity:
 
 
 reader = Activity
+
+
+def _calls_answered_in(line: bytes) -> list[bytes]:
+    """Their ids, found without parsing. Inside a string these quotes would be escaped."""
+    after_keys = line.split(b'"tool_use_id":')[1:] if b'"tool_result"' in line else []
+    return [rest.partition(b'"')[2].partition(b'"')[0] for rest in after_keys]
+
+
+def _results_in(record: dict[str, Any]) -> list[dict[str, Any]]:
+    blocks = mappings(mapping(record.get("message")).get("content"))
+    return [block for block in blocks if block.get("type") == "tool_result"]
 
 
 def _answer(result: dict[str, Any], record: dict[str, Any]) -> str:

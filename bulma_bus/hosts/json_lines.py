@@ -17,6 +17,7 @@ BLOCK = 64 << 10
 LONG_LINE = 4 * BLOCK
 MOST_SKIPPED = 24 << 20  # of long lines, which have to be crossed to see what came before them
 _KEPT = 16 << 10  # of each end of a long line
+_DECODER = json.JSONDecoder()
 
 
 def parsed(line: bytes | str) -> dict[str, Any]:
@@ -51,7 +52,7 @@ def string_after(key: bytes, data: bytes) -> str:
 def leading_string(text: str) -> str:
     """The JSON string that a text begins with."""
     try:
-        return text_of(json.JSONDecoder().raw_decode(text)[0])
+        return text_of(_DECODER.raw_decode(text)[0])
     except (ValueError, RecursionError):
         return ""
 

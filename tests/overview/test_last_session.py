@@ -308,6 +308,20 @@ def test_claude_codes_own_records(checkout):
     assert (found.last_words, found.stopped_by) == ("", "Usage limit reached")
 
 
+def test_results_that_share_a_line_are_each_their_own_calls(checkout):
+    session = ClaudeSession("one", checkout).asks("Fix the login.").starts("lint").starts("make")
+    session.calls("Edit", {"file_path": "a.py", "old_string": "tool_result"}).calls("Read", {"file_path": "b.py"})
+    ends = [("call-3", "Text", False), ("call-1", "Exit code 2\nNo rule", True), ("call-0", "", False)]
+    results = [
+        {"type": "tool_result", "tool_use_id": call, "content": text, "is_error": bad} for call, text, bad in ends
+    ]
+    session.message("user", results).message("assistant", [{"type": "thinking", "thinking": "Why?"}])
+
+    found = find()
+
+    assert (runs(found), found.files) == ([("lint", "ok", None, ""), ("make", "failed", 2, "No rule")], ("a.py",))
+
+
 def test_codexs_older_records(checkout):
     session = CodexSession("one", checkout).record("event_msg", type="user_message", message="Fix it.").asks("Fix it.")
     for name, given in [
