@@ -73,9 +73,9 @@ class Installed(Frozen):
     changes: tuple[Change, ...]
     left_alone: tuple[Change, ...]  # what is the user's own, or was edited, each with the reason
     to_do: tuple[str, ...]  # for the person
-    missing: tuple[str, ...] = ()  # what does not work yet, and why
-    notes: tuple[str, ...] = ()  # what the new hooks and allow rules do
-    failed: bool = False  # whether anything is missing
+    missing: tuple[str, ...]  # what does not work yet, and why
+    notes: tuple[str, ...]  # what the new hooks and allow rules do
+    failed: bool  # whether anything is missing
 
 
 def setup_for(home: Path, project: Path | None, topics: Collection[str], commands: Sequence[Command]) -> Setup:

@@ -118,35 +118,40 @@ def _remove_worktree(context: Context, task: TaskFile, onto: str, tips: Mapping[
 
 
 def _remove_buses(context: Context, cutoff: float | None, dry_run: bool) -> int:
-    """Of worktrees that git no longer has. One that `run` did not make stays until it is as old as `cutoff`."""
+    """Of worktrees that git no longer has."""
     location = context.location
     going = location.home / ".pruned"  # a bus is first moved there, so that a kill leaves no half of one
     ours = (each for each in bus_file.every_location(location.home) if each.project.root == location.project.root)
     known = {each.root for each in location.worktrees()}
     gone = [each.checkout for each in ours if each.checkout.path and each.checkout.root not in known]
 
-    def is_due(tx: Transaction, actor: Actor, checkout: Checkout) -> bool:
-        there, tasks = HandOff(tx, actor, checkout), TaskBoard(tx).live
-        if os.path.lexists(str(checkout)) or any(task.job_checkout == checkout.root.name for task in tasks):
-            return False
-        if waits.any_in(HandOff(tx, actor), checkout) or not all(map(there.jobs.is_finished, there.job_ids())):
-            return False
-        if Path(str(checkout)).parent == places.worktree_for(location, "").parent:
-            return True
-        return cutoff is not None and all(int(each.lstat().st_mtime) <= cutoff for each in checkout.root.rglob("*"))
-
     def due(tx: Transaction, actor: Actor) -> list[Checkout]:
-        return [each for each in gone if is_due(tx, actor, each)]
+        return [each for each in gone if _bus_may_go(HandOff(tx, actor), each, cutoff)]
 
-    if (gone := context.read(due, who="unchecked", scan=True)) and not dry_run:
-        disk.delete_tree(going)
+    gone = context.read(due, who="unchecked", scan=True)
+    if dry_run:
+        return len(gone)
+    disk.delete_tree(going)
+    if gone:
         context.store.make_folder(going)
         with file_locks.locked(location.lock, context.store.lock_seconds):  # which every writer of those buses holds
-            for each in (gone := context.read(due, who="unchecked", scan=True)):
+            gone = context.read(due, who="unchecked", scan=True)
+            for each in gone:
                 each.root.rename(going / each.root.name)
-    if not dry_run:
         disk.delete_tree(going)
     return len(gone)
+
+
+def _bus_may_go(here: HandOff, checkout: Checkout, cutoff: float | None) -> bool:
+    """That of a worktree which `run` did not make stays until it is as old as `cutoff`."""
+    there, tasks = HandOff(here.tx, here.actor, checkout), TaskBoard(here.tx).live
+    if os.path.lexists(str(checkout)) or any(task.job_checkout == checkout.root.name for task in tasks):
+        return False
+    if waits.any_in(here, checkout) or not all(map(there.jobs.is_finished, there.job_ids())):
+        return False
+    if Path(str(checkout)).parent == places.worktree_for(here.tx.location, "").parent:
+        return True
+    return cutoff is not None and all(int(each.lstat().st_mtime) <= cutoff for each in checkout.root.rglob("*"))
 
 
 # Planning which records go. That reads the whole history, so it is done without the lock
@@ -160,7 +165,7 @@ class _Unit:
         self.named = {record}  # it stays if one of these does
         self.kinds: list[str] = []
         self.files: dict[Path, float | None] = {}  # with the time of their last change
-        self.job = ""
+        self.job = ""  # if the record is a job
 
 
 def _plan(tx: Transaction, caller: Actor, age: float, jobs: bool, kept: Collection[str]) -> _Plan:

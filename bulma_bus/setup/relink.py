@@ -18,7 +18,6 @@ from bulma_bus.core.errors import BadInput, BusError, Refused
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import Checkout, Location, Origin, every_origin, slugs_in
 from bulma_bus.core.repository import BUS, BUS_FILE, MACHINERY
-from bulma_bus.core.store import Store
 from bulma_bus.core.text import one_line
 from bulma_bus.core.transaction import SET_ASIDE, Transaction
 from bulma_bus.setup.prune import rebuild_events
@@ -27,7 +26,7 @@ _HAND_OFF = "hand-off"
 # Agents join, and write to each other, before anyone notices the move. Their files are merged one by one.
 _MERGED = frozenset({"agents", "mail", "threads", "keys", "config.yaml", SET_ASIDE, journal.CONFLICTS})
 # Of these, both buses may have one with the same name.
-_GIVES_WAY = ("agents/*", "mail/*/last-post")
+_GIVES_WAY = (f"{BUS}/agents/*", f"{BUS}/mail/*/last-post")
 
 
 class Relinked(Frozen):
@@ -53,8 +52,10 @@ def relink(context: Context, given: os.PathLike[str] | str) -> Relinked:
 
     with _settled(bus_file.location_of(location.home, origin), location, context.store.warn):
         done = context.write(rule, who="unchecked")
-    if not is_in_use:
-        _remove_remains(context.store, old)
+    with suppress(OSError):  # what is left of a bus whose every file has been adopted
+        if not (is_in_use or os.path.lexists(old.bus_file) or _files(old.root)):
+            shutil.rmtree(old.bus / MACHINERY, ignore_errors=True)
+            context.store.remove_empty([old.root])
     try:
         context.store.write(lambda _: None)  # which migrates what was adopted
         rebuild_events(context)
@@ -109,7 +110,7 @@ def _heir(location: Location, origin: Origin) -> Checkout:
 
 def _already_done(tx: Transaction, old: Checkout, is_in_use: bool) -> Relinked:
     for checkout in tx.location.worktrees():
-        document = tx.document(checkout.bus / BUS_FILE)
+        document = tx.document(checkout.bus_file)
         if document and old.root.name in slugs_in(document, "adopted"):
             return Relinked(Path(str(old)), checkout.bus, 0, already_done=True)
     if is_in_use:
@@ -125,17 +126,22 @@ def _already_done(tx: Transaction, old: Checkout, is_in_use: bool) -> Relinked:
 def _adopt(tx: Transaction, old: Checkout, heir: Checkout) -> Relinked:
     """`heir` is `old` itself if that is still in use, and only gives up what belongs to the project."""
     moves = _plan(tx, old, heir)
-    retires = heir is not old and tx.exists(old.bus / BUS_FILE)
+    retires = heir is not old and tx.exists(old.bus_file)
     if not (moves or retires):
         return _already_done(tx, old, heir is old)
     for target, source in moves.items():
-        if target.parent == Roster(tx).folder and target.suffix == ".md":
-            _move_agent(tx, source, target, old, heir)
+        is_agent = target.parent == Roster(tx).folder and target.suffix == ".md"
+        if is_agent and (agent := tx.read_or_report(source, AgentFile.parse)):
+            for key in ("folder", "worktree"):
+                if agent.document.get(key) == str(old):
+                    agent.document.set(key, str(heir))
+            tx.delete(source)
+            tx.write(target, agent.document.to_bytes())
         else:
             tx.move_unread(source, target)
     is_unmigrated = bus_file.has_earlier_format(tx, old)
     if retires:
-        tx.delete(old.bus / BUS_FILE)
+        tx.delete(old.bus_file)
     bus_file.note_adoption(tx, old, heir)
     if is_unmigrated:  # its files were moved unread, so the next commit migrates them
         for checkout in (tx.location.project, heir):
@@ -156,7 +162,7 @@ def _plan(tx: Transaction, old: Checkout, heir: Checkout) -> dict[Path, Path]:
             continue
         if stat.S_ISDIR(disk.mode_of(source) or 0):
             tx.make_folder(target)  # a job's folder counts even when it is empty
-        elif part in taken[owner.root] or (tx.exists(target) and not _gives_way(relative)):
+        elif part in taken[owner.root] or (tx.exists(target) and not any(map(relative.match, _GIVES_WAY))):
             raise Refused(
                 f"{owner.bus} has work of its own ({part}), which {old.bus} would overwrite. {disk.UNCHANGED} "
                 "Move what you can spare out of either folder, then run relink again."
@@ -168,26 +174,6 @@ def _plan(tx: Transaction, old: Checkout, heir: Checkout) -> dict[Path, Path]:
         else:
             moves[target] = source
     return moves
-
-
-def _move_agent(tx: Transaction, source: Path, target: Path, old: Checkout, heir: Checkout) -> None:
-    agent = tx.read_or_report(source, AgentFile.parse)
-    if agent is None:
-        tx.move_unread(source, target)
-        return
-    for key in ("folder", "worktree"):
-        if agent.document.get(key) == str(old):
-            agent.document.set(key, str(heir))
-    tx.delete(source)
-    tx.write(target, agent.document.to_bytes())
-
-
-def _remove_remains(store: Store, old: Checkout) -> None:
-    """What is left of a bus whose every file has been adopted."""
-    with suppress(OSError):
-        if not os.path.lexists(old.bus / BUS_FILE) and not _files(old.root):
-            shutil.rmtree(old.bus / MACHINERY, ignore_errors=True)
-            store.remove_empty([old.root])
 
 
 def _check_one_disk(location: Location, old: Checkout, heir: Checkout) -> None:
@@ -222,7 +208,3 @@ def _part(relative: Path) -> str:
         return _HAND_OFF
     name = relative.parts[1]
     return name if name in SHARED | _MERGED else _HAND_OFF
-
-
-def _gives_way(relative: Path) -> bool:
-    return any(relative.match(f"{BUS}/{pattern}") for pattern in _GIVES_WAY)
