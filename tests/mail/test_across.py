@@ -1,14 +1,15 @@
 """Mail between repositories. The tests run in `app`, and `shop` has an agent of the same name, ann."""
 
+import fcntl
 import os
 import shlex
 import shutil
 import threading
+from contextlib import contextmanager
 
 import pytest
 
 from bulma_bus import BadInput, Bus, Refused, TimedOut
-from bulma_bus.core import file_locks
 from support import as_person, cli, edit, eventually, files, git, put, taken
 from support.interference import calls_of, kill_at
 
@@ -290,9 +291,16 @@ def test_an_unreadable_bus_hides_no_other(ann, far, warned):
         ann.send("ann@shop", "Hello.")
 
 
+@contextmanager
+def locked(bus):
+    with open(bus.path / ".store/lock") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def test_no_lock_is_held_while_another_is_awaited(ann, far):
     sending = threading.Thread(target=ann.send, args=("ann@shop", "Hello."))
-    with file_locks.locked(ann.path / ".store" / "lock"):
+    with locked(ann):
         sending.start()
         eventually(lambda: far.whoami().unread)
         far.send("ann", "This bus is free.")
@@ -303,7 +311,7 @@ def test_no_lock_is_held_while_another_is_awaited(ann, far):
 def test_a_failure_of_the_second_commit_is_only_a_warning(ann, far, warned):
     asked = far.send("ann@app", "Well?", kind="question")
     ann._context.store.lock_seconds = 0.01
-    with file_locks.locked(ann.path / ".store" / "lock"):
+    with locked(ann):
         sent = ann.send("ann@shop", "Fine.", kind="result", reply_to=asked.id)
     assert "was delivered" in warned[0] and ann.whoami().to_answer
     assert ann.send("ann@shop", "Fine.", kind="result", reply_to=asked.id).id == sent.id

@@ -1,5 +1,4 @@
-from bulma_bus.core import disk
-from support import taken
+from support import inside, taken
 
 
 def test_a_clock_that_is_far_ahead_neither_deletes_nor_skips_unread_posts(ada, bob, clock):
@@ -29,8 +28,11 @@ def test_old_posts_are_not_opened_one_by_one(ada, bob, clock, monkeypatch):
     clock.advance(days=4)
     ada.publish("news", "New.")
     clock.advance(days=4)
-    opened, read = [], disk.read
-    monkeypatch.setattr(disk, "read", lambda path, **options: opened.append(path.parent.name) or read(path, **options))
-    assert taken(bob) == ["New."] and opened.count("topics") < 50
+    opened = inside.watch(monkeypatch, "a file is read")
+
+    def posts_opened():
+        return sum(path.parent.name == "topics" for path, *_ in opened)
+
+    assert taken(bob) == ["New."] and posts_opened() < 50
     opened.clear()
-    assert taken(bob) == [] and opened.count("topics") == 1
+    assert taken(bob) == [] and posts_opened() == 1

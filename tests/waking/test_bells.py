@@ -3,14 +3,13 @@ import shutil
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
 from bulma_bus import BadInput, Refused
-from bulma_bus.waking import tmux
-from bulma_bus.waking.bells import BellFailed, NotNow, Webhook
 from bulma_bus.waking.tmux import Screen, read_input
 from support import WAKE_LINE, as_person, cli, eventually, inside, outcome, put, spawn
 
@@ -28,6 +27,17 @@ def attended(bus, bell, **options):
     bus.leave()
     thread.join(60)
     assert not thread.is_alive()
+
+
+@contextmanager
+def ending_by_itself(bus, bell, **options):
+    """The future result of `attend`."""
+    with ThreadPoolExecutor() as pool:
+        stop = threading.Event()
+        try:
+            yield pool.submit(bus.attend, bell, stop=stop, **options)
+        finally:
+            stop.set()
 
 
 @pytest.fixture
@@ -106,9 +116,9 @@ def test_rings_are_capped(ada, bob, server):
 @pytest.mark.parametrize(
     "url", ["http://example.invalid/", "http://127.0.0.1@example.invalid/", "file:///x", "http://[::1"]
 )
-def test_a_webhook_is_loopback_only(url):
+def test_a_webhook_is_loopback_only(bob, url):
     with pytest.raises(BadInput, match="not a loopback URL"):
-        Webhook(url)
+        bob.attend("webhook", url=url)
 
 
 def test_one_process_attends_an_agent_and_ends_with_it(ada, bob, checkout):
@@ -131,7 +141,8 @@ while True:
 
 
 @pytest.fixture
-def pane(checkout):
+def pane(checkout, ada, bob):
+    """A tmux server of its own, and mail for bob."""
     if not shutil.which("tmux"):
         pytest.skip("needs tmux")
 
@@ -148,32 +159,41 @@ def pane(checkout):
 
         def agent(self, prompt="> "):
             self.show(sys.executable, put(checkout / "agent.py", AGENT), prompt)
-            return tmux.Pane("%0", self.socket)
+
+        def attended(self):
+            return attended(bob, "tmux", pane="%0", socket=self.socket)
+
+        def held_back(self):
+            return eventually(lambda: bob.agents()[1].bell_held)
 
         def typed(self):
             return (checkout / "typed").read_text().splitlines() if (checkout / "typed").exists() else []
 
+    ada.send("bob", "$(touch pwned)")
     yield (server := Server())
     server("kill-server")
 
 
 def test_the_tmux_bell_types_one_fixed_line_once_the_input_is_empty_and_ends_with_the_pane(ada, bob, pane):
-    bell = pane.agent()
+    pane.agent()
     pane("send-keys", "-l", "half")
-    ada.send("bob", "$(touch pwned)")
-    with attended(bob, "tmux", pane="%0", socket=pane.socket):
-        with pytest.raises(NotNow):
-            bell.ring("bob", 1, ["ada"])
+    with ending_by_itself(bob, "tmux", pane="%0", socket=pane.socket) as attending:
+        assert pane.held_back() == "half-typed input"
         pane("send-keys", "Enter")
         assert eventually(lambda: pane.typed()[1:]) == [WAKE_LINE]
-    assert not bell.gone()
-    pane("send-keys", "C-d")
-    eventually(bell.gone)
+        eventually(lambda: bob.agents()[1].wakes)
+        assert not attending.done()
+        pane("send-keys", "C-d")
+        eventually(lambda: not pane("list-panes"))
+        ada.publish("news", "Any commit makes it look.")
+        assert "the pane %0" in attending.result(60).reason
 
 
 @pytest.mark.parametrize("prompt", [r"Ready.\n", r"\u276f \x1b[2mTry this\x1b[0m\x1b[8D", r"\x1b[?25l> \n----\n"])
-def test_it_rings_at_an_empty_prompt(pane, prompt):
-    pane.agent(prompt).ring("bob", 1, ["ada"])
+def test_it_rings_at_an_empty_prompt(bob, pane, prompt):
+    pane.agent(prompt)
+    with pane.attended():
+        eventually(lambda: bob.agents()[1].wakes)
     assert eventually(pane.typed) == [WAKE_LINE]
 
 
@@ -189,8 +209,10 @@ def test_it_rings_at_an_empty_prompt(pane, prompt):
     ],
 )
 def test_it_does_not_ring_into_a_dialog_or_half_typed_input(pane, prompt):
-    with pytest.raises(NotNow):
-        pane.agent(prompt).ring("bob", 1, ["ada"])
+    pane.agent(prompt)
+    with pane.attended():
+        assert pane.held_back() in ("dialog", "half-typed input", "no prompt")
+    assert "Bulma Bus" not in pane("capture-pane", "-p")
 
 
 @pytest.mark.parametrize(
@@ -210,7 +232,7 @@ def test_the_conversation_is_told_from_a_dialog(text, y, obstacle):
     assert (found.text, found.obstacle) == ("", obstacle)
 
 
-def test_a_line_that_was_not_submitted_is_not_typed_again(pane, monkeypatch):
+def test_a_line_that_was_not_submitted_is_not_typed_again(bob, pane, warned, monkeypatch):
     inside.limit(monkeypatch, ARRIVAL_SECONDS=0.5)
     deaf_once = """
 import os, sys, tty
@@ -223,38 +245,37 @@ os.write(1, b"\\r\\n> ")
 os.read(0, 1)
 """
     pane.show(sys.executable, "-c", deaf_once)
-    bell = tmux.Pane("%0", pane.socket)
-    with pytest.raises(BellFailed, match="did not submit"):
-        bell.ring("bob", 1, ["ada"])
-    bell.ring("bob", 1, ["ada"])
-    assert pane("capture-pane", "-p").count("Bulma Bus") == 1
+    with pane.attended():
+        eventually(lambda: bob.agents()[1].wakes)
+    assert "did not submit" in warned[0] and pane("capture-pane", "-p").count("Bulma Bus") == 1
 
 
 def test_it_does_not_ring_in_copy_mode(pane):
-    bell = pane.agent()
+    pane.agent()
     pane("copy-mode")
-    with pytest.raises(NotNow):
-        bell.ring("bob", 1, ["ada"])
+    with pane.attended():
+        assert pane.held_back() == "copy mode"
 
 
 def test_it_does_not_ring_into_a_busy_pane(pane):
     pane.show(sys.executable, "-c", "import itertools\nfor n in itertools.count(): print(n)")
-    with pytest.raises(NotNow):
-        tmux.Pane("%0", pane.socket).ring("bob", 1, ["ada"])
+    with pane.attended():
+        assert pane.held_back()
 
 
-def test_it_never_rings_into_a_shell(pane):
+def test_it_never_rings_into_a_shell(bob, pane):
     def running():
         return pane("display-message", "-p", "#{pane_current_command}").strip()
 
     pane.show("env", "PS1=> ", "bash", "--norc")
     with pytest.raises(Refused, match="would execute the bell"):
-        tmux.Pane("%0", pane.socket)
-    pane("send-keys", "cat", "Enter")
+        bob.attend("tmux", pane="%0", socket=pane.socket)
+    pane("send-keys", "printf 'Go on (y/n)?'; cat", "Enter")
     eventually(lambda: running() == "cat")
-    bell = tmux.Pane("%0", pane.socket)
-    pane("send-keys", "C-d")
-    eventually(lambda: running() == "bash")
-    with pytest.raises(NotNow):
-        bell.ring("bob", 1, ["ada"])
-    assert "cat has ended" in bell.gone()
+    with ending_by_itself(bob, "tmux", pane="%0", socket=pane.socket) as attending:
+        assert pane.held_back() == "dialog"
+        pane("send-keys", "C-z")  # it lives on, behind the shell
+        eventually(lambda: bob.agents()[1].bell_held == "another program is in front")
+        pane("send-keys", "kill -KILL %1", "Enter")
+        assert "cat has ended" in attending.result(60).reason
+    assert "Bulma Bus" not in pane("capture-pane", "-p")
