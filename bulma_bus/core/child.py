@@ -20,7 +20,6 @@ from bulma_bus.core.waiting import raise_if_cancelled
 
 GRACE_SECONDS = 10
 POLL_SECONDS = 0.05
-
 GROUP_POLL_SECONDS = 0.02
 INTERRUPT_SECONDS = 1  # between a Ctrl-C and asking the group to end
 
@@ -112,6 +111,23 @@ def run(
 
 
 @contextmanager
+def _input(given: bytes | None) -> Iterator[int | None]:
+    """A file, since writing to a pipe would wait for a command that reads nothing."""
+    if given is None:
+        yield None
+        return
+    import tempfile
+
+    with tempfile.TemporaryFile() as file:
+        file.write(given)
+        file.seek(0)
+        yield file.fileno()
+
+
+# The group of a command's processes
+
+
+@contextmanager
 def _group(
     terminal: Terminal, grace: float, inherited: Sequence[int], strays: Callable[[], Iterable[int]]
 ) -> Iterator[Group]:
@@ -131,69 +147,6 @@ def _group(
             terminal.take_back()
     if had_terminal and group.interrupted:
         os.killpg(os.getpgrp(), signal.SIGINT)  # that Ctrl-C was also meant for us, and for a script that runs us
-
-
-@contextmanager
-def _input(given: bytes | None) -> Iterator[int | None]:
-    """A file, since writing to a pipe would wait for a command that reads nothing."""
-    if given is None:
-        yield None
-        return
-    import tempfile
-
-    with tempfile.TemporaryFile() as file:
-        file.write(given)
-        file.seek(0)
-        yield file.fileno()
-
-
-class Terminal:
-    """Without a controlling terminal, every method does nothing."""
-
-    def __init__(self) -> None:
-        self.lent = False
-        try:
-            self._descriptor = os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
-        except OSError:
-            self._descriptor = -1
-
-    def is_ours(self) -> bool:
-        """Whether this process is in the foreground."""
-        return _is_foreground(self._descriptor)
-
-    def is_input_and_output(self) -> bool:
-        """If not, another program of the same pipeline may need it."""
-        return _is_foreground(0) and _is_foreground(1)
-
-    def lend(self, group: int) -> None:
-        if self.is_ours():
-            self.lent = True
-            self._give(group)
-
-    def take_back(self) -> None:
-        if self.lent:
-            self._give(os.getpgrp())
-            self.lent = False
-
-    def close(self) -> None:
-        self.take_back()
-        with suppress(OSError):
-            os.close(self._descriptor)
-
-    def _give(self, group: int) -> None:
-        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTOU})  # or asking from the background stops us
-        try:
-            with suppress(OSError):  # it was hung up, or the group is gone
-                os.tcsetpgrp(self._descriptor, group)
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-def _is_foreground(descriptor: int) -> bool:
-    try:
-        return os.tcgetpgrp(descriptor) == os.getpgrp()
-    except (OSError, ValueError):
-        return False
 
 
 class Group:
@@ -309,6 +262,58 @@ def _send(processes: list[psutil.Process], number: int) -> None:
     for process in processes:
         with suppress(psutil.Error):
             process.send_signal(number)
+
+
+# Sharing our terminal with the group
+
+
+class Terminal:
+    """Without a controlling terminal, every method does nothing."""
+
+    def __init__(self) -> None:
+        self.lent = False
+        try:
+            self._descriptor = os.open("/dev/tty", os.O_RDWR | os.O_NOCTTY | os.O_NONBLOCK)
+        except OSError:
+            self._descriptor = -1
+
+    def is_ours(self) -> bool:
+        """Whether this process is in the foreground."""
+        return _is_foreground(self._descriptor)
+
+    def is_input_and_output(self) -> bool:
+        """If not, another program of the same pipeline may need it."""
+        return _is_foreground(0) and _is_foreground(1)
+
+    def lend(self, group: int) -> None:
+        if self.is_ours():
+            self.lent = True
+            self._give(group)
+
+    def take_back(self) -> None:
+        if self.lent:
+            self._give(os.getpgrp())
+            self.lent = False
+
+    def close(self) -> None:
+        self.take_back()
+        with suppress(OSError):
+            os.close(self._descriptor)
+
+    def _give(self, group: int) -> None:
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTTOU})  # or asking from the background stops us
+        try:
+            with suppress(OSError):  # it was hung up, or the group is gone
+                os.tcsetpgrp(self._descriptor, group)
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def _is_foreground(descriptor: int) -> bool:
+    try:
+        return os.tcgetpgrp(descriptor) == os.getpgrp()
+    except (OSError, ValueError):
+        return False
 
 
 class _Job:

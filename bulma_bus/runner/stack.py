@@ -92,7 +92,8 @@ class Driver:
     """For the stack in a task's worktree, `tree`, or else for that in the user's own checkout."""
 
     def __init__(self, run: Run, tree: Worktree | None = None) -> None:
-        self._run, self._tree, self._context = run, tree, tree.launcher.context if tree else run.context
+        self._run, self._tree = run, tree
+        self._context = tree.launcher.context if tree else run.context
         self._engine = Engine(self._context, leaves_waiting=True)
         self._outcomes: list[Outcome] = []
         self._in_hand: dict[str, None] = {}  # the jobs that have been active, and have no outcome yet
@@ -206,9 +207,10 @@ class Driver:
         try:
             with tree.launching() if tree else nullcontext(), self._engine.holding(now) as held:
                 launcher = self._launcher_for(now, held)
-                failure = (
-                    self._agent(launcher, command, now, has_moved) if command else self._judge(launcher, job, graph)
-                )
+                if graph in options.judges:
+                    failure: _Failure | None = self._judge(launcher, job, graph)
+                else:
+                    failure = self._agent(launcher, command, now, has_moved)
         except LeaseLost:
             if self._engine.look(_position) == before:
                 raise
@@ -245,9 +247,8 @@ class Driver:
         is_its_own = folder == now.worktree and folder != str(self._context.location.project)
         if launch.exit_status > 128 and is_its_own:  # it was killed, and its git may have been too
             worktrees.clear_locks(Path(folder), repository.branch_of(folder))
-        return (
-            None if launch.host_failure else _Failure(launch.failure, outputs.where(launch.output, launch.last_words))
-        )
+        output = outputs.where(launch.output, launch.last_words)
+        return None if launch.host_failure else _Failure(launch.failure, output)
 
     def _judge(self, launcher: Launcher, job: str, graph: str) -> _Failure:
         """Its exit code is the verdict."""
@@ -272,9 +273,8 @@ class Driver:
         if len(self._failed) < TRIES:
             self._run.tell(job, f"{graph} {how}, and is tried once more")
         else:
-            self._give_up(
-                job, graph, task_text.failure_notice(f"{both_failures(graph, *self._failed)} {failure.output}")
-            )
+            cause = f"{both_failures(graph, *self._failed)} {failure.output}"
+            self._give_up(job, graph, task_text.failure_notice(cause))
 
     # A job's outcome
 

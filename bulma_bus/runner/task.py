@@ -207,10 +207,9 @@ class TaskRun:
         claim = self._claim
         if not task.has_job:
             claim.renew()  # which is refused if the task has ended meanwhile
+            request = Request(task.graph, None, branch=self._place.branch)
             try:
-                transitions.start(
-                    self._tree.launcher.context, Request(task.graph, None, branch=self._place.branch), task.id
-                )
+                transitions.start(self._tree.launcher.context, request, task.id)
             except BadInput as error:  # the fault is this task's, such as too long a text
                 raise Refused(str(error)) from None
         outcomes = stack.Driver(self._run, self._tree).drive()

@@ -58,9 +58,8 @@ class Worktree:
             if not self._has_only_our_commits(task.tidy_to):  # a check's, or else the user's
                 kept = places.keep_aside(self._run.checkout, branch, self.tip())
                 self._tell(f"commits that came after a killed run's last step are moved to {kept}")
-            worktrees.tidy(self.folder, branch, task.tidy_to)
-            worktrees.note_ignored(self.folder)
-        if task.tidy_to:
+            self._go_back_to(task.tidy_to)
+        elif task.tidy_to:  # a hand edit
             self.claim.note(tidy_to="")
         if not task.set_up and self._is_at_rest():
             with self._put_back(set_up=_DUE):
@@ -99,8 +98,8 @@ class Worktree:
                 raise Refused(str(why)) from None
 
     def notes(self) -> str:
-        location = self._run.context.location
-        subfolder = os.path.relpath(location.start or self._run.checkout, self._run.checkout)
+        """For each prompt."""
+        subfolder = os.path.relpath(self._run.context.location.start or self._run.checkout, self._run.checkout)
         subfolder = subfolder if subfolder != os.curdir and (self.folder / subfolder).is_dir() else ""
         task = self.claim.task()
         left = self._left() if any(each.step == story.LAUNCH for each in task.story) else ""
@@ -125,6 +124,7 @@ class Worktree:
             self.get_ready({})
         worktrees.clear_locks(self.folder, self._branch)
         if self._options.land and repository.branch_of(str(self.folder)) == self._options.land:
+            # Its agent has checked that branch out, and other tasks must not land in its worktree.
             git.to_the_end(self.folder, "update-ref", "--no-deref", "HEAD", "HEAD")
 
     # Asking git about it
@@ -165,34 +165,25 @@ class Worktree:
                 self._merge(name, commit)
 
     def _merge(self, name: str, commit: str) -> None:
-        task = self.claim.file()
+        task, checkout, branch, before = self.claim.file(), self._run.checkout, self._branch, self.tip()
         what = (self._options.land or task.starts_from) if name == START else name
-        has_begun = self.tip() != (task.base or task.branch_start)
         self._set_aside_ignored()
-        self.claim.note(tidy_to=(before := self.tip()), set_up=_DUE)
-        settings = (
-            "-c",
-            "rerere.enabled=false",
-            "-c",
-            f"branch.{task.branch}.mergeOptions=",
-            *git.author(self._run.checkout),
-        )
+        self.claim.note(tidy_to=before, set_up=_DUE)
+        settings = ("-c", "rerere.enabled=false", "-c", f"branch.{branch}.mergeOptions=", *git.author(checkout))
         plainly = ("--ff", "--no-edit", "--no-log", "--no-autostash", "--no-gpg-sign", "--no-verify-signatures")
-        words = (*git.NO_HOOKS, *settings, "merge", *plainly, "-m", f"Merge {what} into {task.branch}", commit)
+        words = (*git.NO_HOOKS, *settings, "merge", *plainly, "-m", f"Merge {what} into {branch}", commit)
         is_merged, complaint = git.stoppable(self.folder, ("git", *words), self._stop)
         conflicts = [] if is_merged else self._conflicts()
         if not (is_merged or conflicts):
-            worktrees.clear_locks(self.folder, task.branch)
-            worktrees.tidy(self.folder, task.branch, before)
-            self.claim.note(tidy_to="")
-            raise Refused(f"git could not merge {quoted(what)} into {task.branch}: {quoted(complaint, 400)}")
+            self._go_back_to(before)
+            raise Refused(f"git could not merge {quoted(what)} into {branch}: {quoted(complaint, 400)}")
         self._furnish(is_new=False)
         worktrees.note_ignored(self.folder)
         if conflicts:
-            reason = (
-                f"It conflicts with {quoted(what)} in {task_text.files(conflicts)}. That merge is left in its worktree."
-            )
+            files = task_text.files(conflicts)
+            reason = f"It conflicts with {quoted(what)} in {files}. That merge is left in its worktree."
             raise SentBack(reason, counts=commit in task.document.names("conflicts"), conflict=commit)
+        has_begun = before != (task.base or task.branch_start)
         step = TaskStep(story.MERGED, commit=(tip := self.tip()), text=what)
         self.claim.note(step, tidy_to="", merged=tip if task.commit else "", base=task.base if has_begun else tip)
         self._tell(f"merged {quoted(what)} into its branch")
@@ -269,6 +260,8 @@ class Worktree:
             moved = task_text.files([str(each) for each in self._set_aside])
             yield f"A clone lacks what git ignores, so new files of that kind were first moved to {moved}."
 
+    # Undoing what a step has done
+
     @contextmanager
     def _put_back(self, **afterwards: str) -> Iterator[None]:
         """Whatever the block does to a worktree that was at rest is undone, by the next run if this one is killed."""
@@ -279,10 +272,13 @@ class Worktree:
             yield
             is_done = not self._stop.is_set()
         finally:
-            worktrees.clear_locks(self.folder, self._branch)
-            worktrees.tidy(self.folder, self._branch, commit)
-            worktrees.note_ignored(self.folder)
-            self.claim.note(None, tidy_to="", **(afterwards if is_done else {}))
+            self._go_back_to(commit, **(afterwards if is_done else {}))
+
+    def _go_back_to(self, commit: str, **noted: str) -> None:
+        worktrees.clear_locks(self.folder, self._branch)
+        worktrees.tidy(self.folder, self._branch, commit)
+        worktrees.note_ignored(self.folder)
+        self.claim.note(None, tidy_to="", **noted)
 
     def _set_aside_ignored(self) -> None:
         if self._set_aside is None:

@@ -12,7 +12,6 @@ import psutil
 import pytest
 
 from bulma_bus.core import child
-from bulma_bus.waking.bells import Program
 from support import PROGRAM, eventually, outcome, put, spawn
 
 WRAPPER = ["sh", "-c", "sleep 100 & echo $! > pid; wait"]
@@ -54,8 +53,11 @@ def test_the_group_does_not_outlive_qa_run(checkout, number):
     eventually(lambda: state(pid) == "gone")
 
 
-def test_a_bell_leaves_no_descendants(checkout):
-    Program(["sh", "-c", "sleep 100 & echo $! > pid"], os.environ).ring("ada", 1, ["bob"])
+def test_a_bell_leaves_no_descendants(agent, checkout):
+    ada, bob, stop = agent("ada"), agent("bob"), threading.Event()
+    bob.send("ada", "Hello")
+    threading.Thread(target=lambda: pid_in(checkout / "pid") and stop.set()).start()
+    ada.attend("command", command=["sh", "-c", "sleep 100 & echo $! > pid"], stop=stop)
     assert state(pid_in(checkout / "pid")) == "gone"
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import threading
+from pathlib import Path
 
 import pytest
 
@@ -48,6 +49,11 @@ def furnish(checkout, tree, warned):
     return lambda is_new=True, stop=None: furnishing.furnish(
         checkout, tree, is_new=is_new, warn=warned.append, stop=stop
     )
+
+
+@pytest.fixture
+def job_tree(bus):
+    return lambda: Path(bus.job.add("one", "developer", worktree=True).worktree)
 
 
 @pytest.fixture
@@ -133,12 +139,10 @@ def test_included_files_are_copied_and_nothing_else_is_touched(checkout, tree, r
 
 
 @pytest.mark.parametrize(("encoding", "end"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
-def test_the_list_is_read_as_editors_save_it(checkout, tree, restore, furnish, warned, encoding, end):
+def test_the_list_is_read_as_editors_save_it(checkout, job_tree, warned, encoding, end):
     commit(checkout, {".gitignore": "*.env", "a.env": "", "é.env": ""})
     (checkout / ".worktreeinclude").write_bytes(f"a.env {end}é.env{end}".encode(encoding))
-    restore()
-    furnish()
-    assert len(list(tree.glob("*.env"))) == 2 and not warned
+    assert len(list(job_tree().glob("*.env"))) == 2 and not warned
 
 
 def test_generated_hooks_apply_and_post_checkout_runs_as_for_git(checkout, tree, restore, furnish, warned, tmp_path):
@@ -190,11 +194,10 @@ def test_submodules_come_from_the_users_copy_and_follow_a_merge(checkout, theme,
     assert not (tree / "skin").exists() and worktrees.is_clean(tree) and not warned
 
 
-def test_a_submodule_that_nobody_has_is_a_warning(checkout, theme, tree, restore, furnish, warned):
+def test_a_submodule_that_nobody_has_is_a_warning(checkout, theme, job_tree, warned):
     git(checkout, "submodule", "deinit", "--force", "--all")
-    restore()
-    furnish()
-    assert len(warned) == 1 and "lib/theme could not be filled" in warned[0] and worktrees.is_clean(tree)
+    assert git(job_tree(), "status", "--porcelain", "--ignore-submodules=none") == ""
+    assert len(warned) == 1 and "lib/theme could not be filled" in warned[0]
 
 
 MESSES = [
