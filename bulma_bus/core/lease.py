@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterable
 from itertools import count, takewhile
 
 from bulma_bus.core.clock import DAY
-from bulma_bus.core.errors import LeaseLost
 from bulma_bus.core.frozen import Frozen
 
 REPOSITORY, MACHINE = "repository", "machine"  # among whom a resource is shared
@@ -27,7 +26,7 @@ PLACE_SECONDS = 60  # how long a place that is kept by asking outlasts the last 
 TURN_SECONDS = 120
 BELIEVABLE_SECONDS = 60 * DAY
 
-# Given a claim's names and a length of time, what `holding.clocks` yields.
+# Given a claim's names and a length of time, what `keepalive.clocks` yields.
 Clocks = Callable[[Iterable[str], float], Iterable[float]]
 
 
@@ -63,44 +62,6 @@ class Lease(Frozen):
     def held_by(self, holder: str, token: str | None = None) -> bool:
         """An expired holder may go on until someone takes over. Without a token, only the holder is checked."""
         return holder == self.holder and (not token or token == self.token)
-
-
-class Leased:
-    """Something that one holder has at a time. A subclass keeps it in its own files, through the last five methods."""
-
-    def __init__(self, now: float) -> None:
-        self.now = now
-
-    def take(self, holder: str, session: str) -> None:
-        """Begin a claim with a new token. One that is still there is taken over, so first see that it is not live."""
-        if self.lease():
-            self.release(EXPIRED)
-        self._record_claim(holder, new_token(), session)
-
-    def check(self, holder: str, token: str | None) -> None:
-        """Raise LeaseLost unless `holder` has the claim."""
-        lease = self.lease()
-        if not (lease and lease.held_by(holder, token)):
-            raise LeaseLost(self._why_not_held(holder, lease))
-
-    def renew(self, holder: str, token: str | None, session: str) -> None:
-        self.check(holder, token)
-        self._record_renewal(session)
-
-    def lease(self) -> Lease | None:
-        raise NotImplementedError
-
-    def release(self, reason: str) -> None:
-        raise NotImplementedError
-
-    def _record_claim(self, holder: str, token: str, session: str) -> None:
-        raise NotImplementedError
-
-    def _record_renewal(self, session: str) -> None:
-        raise NotImplementedError
-
-    def _why_not_held(self, holder: str, lease: Lease | None) -> str:
-        raise NotImplementedError
 
 
 class Claim(Frozen):

@@ -75,9 +75,9 @@ class Records:
         given = str(given)
         path = self.find(self.id_from(given))
         if path is None:
-            known = {path.stem.lower(): path for path in self.paths()}
+            known = {path.stem.lower(): path for path in (*self.paths(finished=True), *self.paths())}
             if (path := known.get(given.lower().removesuffix(".md"))) is None:
-                advice = did_you_mean(given, known or self.ids(finished=True))
+                advice = did_you_mean(given, self.stems() or known)
                 raise BadInput(f"There is no {self.noun} '{one_line(given, 40)}'. {advice}")
         return Document.parse(path, self.tx.read(path) or b"")
 

@@ -18,7 +18,6 @@ from bulma_bus.handoff.state import OWN_STATUS, State
 from bulma_bus.handoff.waits import LAP_CAP, REFUSED_ENDING, JobWait, waits_of
 
 _FOR_A_PERSON = (LAP_CAP, REFUSED_ENDING)  # a relayed answer does not take these out of the inbox
-REOPENED = "reopened"  # in job.md: it is paused only because the stack was busy when it was answered
 
 
 def answer(handoff: HandOff, job: str, text: str, item: str = "", *, allow: bool = False) -> handoff_records.Hop:

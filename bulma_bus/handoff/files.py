@@ -417,7 +417,7 @@ class HandOff:
         if row.id == self.slot.holder:
             return row.status if in_hand else job_table.TESTING
         if row.id in self.slot.waiting:
-            return row.status if in_hand and self.slot.keys(row.id).asked_at else job_table.QUEUED
+            return row.status if in_hand and self.file(row.id).asked_at else job_table.QUEUED
         return row.status if in_hand else outcome or PAUSED
 
 

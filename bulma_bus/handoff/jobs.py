@@ -97,7 +97,7 @@ def carry_on(handoff: HandOff, job: str) -> Hop:
         done, file.unapplied = not file.unapplied, set()
         return Hop(f"{active.graph} continued", job, pending, already_done=done, taken_up=True)
     _check_free(handoff, job)
-    if job in jobs(handoff) and not question(handoff, job):
+    if job in those_put_aside(handoff) and not question(handoff, job):
         if active:
             _pause(handoff, active.job)
         return bring_back(handoff, job).replace(paused=active.job if active else None)
@@ -375,8 +375,8 @@ def put_aside(handoff: HandOff) -> None:
     handoff.log(f"set aside {job} {frames[-1].graph}")
 
 
-def jobs(handoff: HandOff) -> list[str]:
-    """Those that are set aside, and have not been taken up in some other way since."""
+def those_put_aside(handoff: HandOff) -> list[str]:
+    """The jobs that have not been taken up in some other way since."""
     return [row.id for row in handoff.jobs.all() if row.status == PAUSED and _frames(handoff, row.id)]
 
 

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Sequence
 from bulma_bus.core import lease
 from bulma_bus.core.clock import DAY, parse_time, stamp, stamp_or_blank
 from bulma_bus.core.errors import LeaseLost
-from bulma_bus.core.lease import ABANDONED, EXPIRED, FRAME, FREE, HELD, RUN, TAKE, Claim, Lease, Leased, Queue
+from bulma_bus.core.lease import ABANDONED, EXPIRED, FRAME, FREE, HELD, RUN, TAKE, Claim, Lease, Queue
 from bulma_bus.handoff import job_table
 from bulma_bus.handoff.job_file import JobFile
 from bulma_bus.handoff.job_table import JobTable
@@ -45,11 +45,11 @@ def token_of_run(job: str) -> str | None:
     return token_of_lock(job) if job.startswith("lock-run-") else None
 
 
-class QaSlot(Leased):
+class QaSlot:
     """One checkout's holder and waiters."""
 
     def __init__(self, jobs: JobTable, checkout: str, file: Callable[[str], JobFile], command: Callable[..., str]):
-        super().__init__(jobs.tx.now)
+        self.now = jobs.tx.now
         self._jobs, self._checkout, self.file, self._command = jobs, checkout, file, command
         self.waiting = jobs.waiting  # as JOBS.md has them, lapsed places included
         self._as_found = (jobs.holder, tuple(jobs.waiting))
@@ -60,9 +60,6 @@ class QaSlot(Leased):
     @property
     def holder(self) -> str:
         return self._jobs.holder
-
-    def keys(self, job: str) -> JobFile:
-        return self.file(job)
 
     def claims(self) -> list[Claim]:
         return [*([self._held_or_kept_by_script()] if self.holder else []), *map(self._place, self.waiting)]
@@ -124,8 +121,25 @@ class QaSlot(Leased):
         folder = job_folder(self._jobs.path.parent, self.holder)
         return self._has_died(self.holder) or self._jobs.is_finished(self.holder) or not self._jobs.tx.is_folder(folder)
 
+    def take(self, job: str, session: str) -> None:
+        """Begin a claim with a new token. One that is still there is taken over, so first see that it is not live."""
+        if self.holder:
+            self.release(EXPIRED)
+        self._jobs.holder = job
+        self._stamp_claim()
+        self.file(job).claim, self.file(job).claim_session = lease.new_token(), session
+
+    def renew(self, job: str, token: str | None, session: str) -> None:
+        self.check(job, token)
+        self._stamp_claim()
+        if session:
+            self.file(job).claim_session = session
+
     def check(self, holder: str, token: str | None, *, abandoned_too: bool = False) -> None:
-        super().check(holder, token)
+        """Raise LeaseLost unless `holder` has the claim."""
+        held = self.lease()
+        if not (held and held.held_by(holder, token)):
+            raise LeaseLost(self._why_not_held(holder, held))
         if self.abandoned and not abandoned_too:
             raise LeaseLost(f"The QA claim of {holder} is abandoned. Clear it with:\n  {self._command('qa', 'next')}")
 
@@ -178,17 +192,6 @@ class QaSlot(Leased):
         from bulma_bus.core import keepalive
 
         return not keepalive.is_alive(self._jobs.tx.location, token)
-
-    def _record_claim(self, holder: str, token: str, session: str) -> None:
-        self._jobs.holder = holder
-        self._stamp_claim()
-        file = self.file(holder)
-        file.claim, file.claim_session = token, session
-
-    def _record_renewal(self, session: str) -> None:
-        self._stamp_claim()
-        if session:
-            self.file(self.holder).claim_session = session
 
     def _stamp_claim(self) -> None:
         self._jobs.claimed_at = self.now

@@ -52,7 +52,7 @@ def until_held(
 ) -> A:
     """Ask again until the answer is not queued, and raise TimedOut after `wait` seconds. Without `wait`, ask once.
 
-    `names` say which place is kept meanwhile, as for `holding.through_sleep`. Asking goes through the whole queue, so
+    `names` say which place is kept meanwhile, as for `keepalive.through_sleep`. Asking goes through the whole queue, so
     no commit leads to it while a glance shows that the waiter `is_behind`, with no turn yet.
     """
 

@@ -286,7 +286,7 @@ def _effect_on(handoff: HandOff, job: str) -> tuple[str, str]:
     """What to tell whoever answered, and what to tell the job's agent."""
     if waits.can_allow(handoff, job):
         return f"What {job} was refused stays refused, without --allow.", "resume shows the answer."
-    if handoff.file(job).document.get(answers.REOPENED):
+    if handoff.file(job).reopened:
         return f"{job} goes on once this checkout is free.", f"Take it up with job continue {job}."
     if not handoff.has_frame(job) and job in handoff.slot.waiting:
         return f"{job} waits for QA.", "qa next starts it in its turn."

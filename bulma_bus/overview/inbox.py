@@ -203,7 +203,7 @@ def _archived(handoff: HandOff, jobs: Sequence[FinishedWork], start: str) -> Ite
 def _finished_jobs(handoff: HandOff) -> list[FinishedWork]:
     """Of the rows that JOBS.md still has. A job that waits for the user is an item, and a task stands for its job."""
     rows = [row for row in handoff.jobs.all() if row.finished and not handoff.file(row.id).task]
-    rows = [row for row in rows if row.status not in STOPPED or handoff.file(row.id).document.get("aborted")]
+    rows = [row for row in rows if row.status not in STOPPED or handoff.file(row.id).aborted]
     return [_finished_job(handoff, row) for row in rows if not verdicts.doubt(handoff, row)]
 
 
@@ -248,7 +248,7 @@ def _ending(handoff: HandOff, row: Job) -> tuple[str, str, float]:
     """Its verdict, what was said with that, and when."""
     file, result = handoff.file(row.id), waits.last_result(handoff, row.id)
     changed = handoff.tx.modified(file.document.path) or handoff.tx.modified(file.folder) or 0
-    if reason := file.document.get("aborted"):
+    if reason := file.aborted:
         return "aborted", reason, changed
     if result is None or result.to:  # its row was set
         return row.status, "", changed

@@ -368,7 +368,7 @@ def _worker_news(handoff: HandOff) -> tuple[Step, ...]:
 def _ended(handoff: HandOff, row: Job) -> Step | None:
     file = handoff.file(row.id)
     path = file.worker_result
-    if handoff.tx.now - (handoff.tx.modified(path) or 0) > NEWS_SECONDS or file.document.get("aborted"):
+    if handoff.tx.now - (handoff.tx.modified(path) or 0) > NEWS_SECONDS or file.aborted:
         return None
     result = handoff.envelopes.read(path)
     if result is None or (row.status in STOPPED) != (folded(result.status) != "done"):  # someone has dealt with it

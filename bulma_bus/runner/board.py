@@ -21,9 +21,8 @@ from bulma_bus.runner.records import BLOCKED, DONE, LeftWork, Outcome, Plan, Pla
 from bulma_bus.runner.run import FAILURES_THAT_END, Run, told
 from bulma_bus.runner.task import TaskRun, locked, take
 from bulma_bus.runner.worktree import Worktree
-from bulma_bus.tasks import work
 from bulma_bus.tasks.files import COMPLETED, TaskBoard, TaskFile, run_lock
-from bulma_bus.tasks.seam import with_board
+from bulma_bus.tasks.seam import catch_up_with_jobs, with_board
 from bulma_bus.tasks.story import WAIT, TaskStep
 
 LOOK_SECONDS = 1.0  # how often a run that has room looks for tasks which others have made ready
@@ -70,7 +69,7 @@ class _Board:
     def _session(self) -> Iterator[None]:
         """First finish what a killed run has left of landings, and afterwards let idle agents go."""
         context = self._run.context
-        work.catch_up_with_jobs(context)
+        catch_up_with_jobs(context)
         context.store.make_folder(run_lock(self._location, landing.LOCK).parent)
         for task in self._with_branches():
             if task.landing or task.landed:

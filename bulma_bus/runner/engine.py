@@ -147,7 +147,7 @@ class Engine:
 def resting(here: HandOff) -> list[str]:
     """The paused jobs that go on by themselves: those that a runner set aside, or that an answer reopened."""
     paused = (row.id for row in here.jobs.all() if row.status == PAUSED)
-    return [*jobs.jobs(here), *(job for job in paused if here.file(job).document.get("reopened"))]
+    return [*jobs.those_put_aside(here), *(job for job in paused if here.file(job).reopened)]
 
 
 def workflows_of(here: HandOff) -> list[Workflow]:
@@ -173,7 +173,7 @@ def _lease_seconds(here: HandOff) -> float | None:
 
 
 def _take_up(here: HandOff, job: str) -> Hop:
-    return jobs.bring_back(here, job) if job in jobs.jobs(here) else jobs.carry_on(here, job)
+    return jobs.bring_back(here, job) if job in jobs.those_put_aside(here) else jobs.carry_on(here, job)
 
 
 def _must_wait(here: HandOff) -> bool:

@@ -367,7 +367,7 @@ def _ending(here: HandOff, job: str) -> tuple[str, str] | None:
         verdicts = {each.graph: each.status for each in here.file(job).verdicts()}
         return DONE, ", ".join(f"{graph} {status}" for graph, status in verdicts.items())
     result = results.latest_result(here, job)
-    return BLOCKED, one_line(here.file(job).document.get("aborted") or (result.body if result else ""), 300)
+    return BLOCKED, one_line(here.file(job).aborted or (result.body if result else ""), 300)
 
 
 def _plan(here: HandOff, options: Options) -> Plan:

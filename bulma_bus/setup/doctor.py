@@ -165,7 +165,7 @@ def _check_jobs(handoff: HandOff, found: _Findings) -> None:
     for row in () if handoff.tx.damage else waits.archived(handoff):
         found.problem(table.archive, f"{row.id} waits for you, and is not in the inbox", _FIX)
     for job in handoff.slot.queue():
-        needs_request = not (handoff.slot.keys(job).asked_at or handoff.file(job).queued)
+        needs_request = not (handoff.file(job).asked_at or handoff.file(job).queued)
         if needs_request and not handoff.tx.exists(handoff.qa_request_path(job)):
             found.note(path, f"{job} waits with no parked request", "It will start with a stub.")
 
@@ -443,16 +443,16 @@ def _rebuild_job_table(handoff: HandOff) -> None:
     jobs = [job for job in tx.names(handoff.bus / "jobs") if is_name(job) and job not in archived]
     framed = {frame.job for frame in handoff.stack.recorded}
     for job in sorted(jobs, key=lambda job: tx.modified(handoff.file(job).document.path) or 0):
-        file, keys = handoff.file(job), handoff.slot.keys(job)
-        if keys.claim_kind:
+        file = handoff.file(job)
+        if file.claim_kind:
             table.holder, table.claimed_at = job, tx.now
-        elif keys.ticket:
+        elif file.ticket:
             table.waiting.append(job)
         requests = tx.names(file.folder, "-request.md")
         if not requests:  # it only ever asked for the slot
             continue
         kind = next(iter(file.laps), requests[0].removesuffix("-request.md"))
-        resting = job_table.QUEUED if keys.ticket else file.outcome or job_table.PAUSED
+        resting = job_table.QUEUED if file.ticket else file.outcome or job_table.PAUSED
         opening = handoff.envelopes.read(file.request_path(kind))
         table.put(
             job,

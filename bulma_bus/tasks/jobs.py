@@ -86,8 +86,7 @@ def start(board: TaskBoard, task: TaskFile, handoff: HandOff, request: Request) 
     file.task = ""  # an earlier attempt's
     hop = switching.start(handoff, requests.for_start(handoff, request.replace(job=job, body=body)))
     file.task, file.task_since = task.id, stamp(board.tx.now)
-    if file.document.get("aborted"):
-        file.document.set("aborted", "")
+    file.aborted = ""
     task.job, task.job_checkout, task.job_holder = job, handoff.checkout.root.name, task.holder
     task.edited = task.verdicts_told = ""
     board.save(task)
@@ -271,7 +270,7 @@ def _final_result(handoff: HandOff, row: Job) -> Envelope | None:
     if row.lane == WORKER:
         paths.append(file.worker_result)
     for result in filter(None, map(handoff.envelopes.read, paths)):
-        if not result.to and result.get("created_at") >= file.task_since and not file.document.get("aborted"):
+        if not result.to and result.get("created_at") >= file.task_since and not file.aborted:
             return result
     return None
 
@@ -279,7 +278,7 @@ def _final_result(handoff: HandOff, row: Job) -> Envelope | None:
 def _account(handoff: HandOff, row: Job, result: Envelope | None) -> str:
     """The task's result, or why it is blocked."""
     if result is None:
-        if reason := handoff.file(row.id).document.get("aborted"):
+        if reason := handoff.file(row.id).aborted:
             return f"Its job {row.id} was aborted: {reason}"
         return f"Its job {row.id} was set to {row.status}."
     verdict, said = result.get("verdict") or result.status, handoff.envelopes.text(result)

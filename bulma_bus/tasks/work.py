@@ -27,8 +27,7 @@ from bulma_bus.tasks import acceptance, artifacts, claims, jobs
 from bulma_bus.tasks.files import CLAIMED, COMPLETED, FOLDER, TaskBoard, TaskFile, signature
 from bulma_bus.tasks.paths import PathCheck, PathIndex, claimed_beside
 from bulma_bus.tasks.records import Task, task_of
-from bulma_bus.tasks.seam import catch_up_with_jobs as catch_up_with_jobs
-from bulma_bus.tasks.seam import with_board
+from bulma_bus.tasks.seam import catch_up_with_jobs, with_board
 
 PROGRESS_STATES = ("start", "update", "done", "error")
 
