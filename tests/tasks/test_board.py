@@ -271,3 +271,4 @@ def test_eight_workers_killed_at_random_complete_each_of_200_tasks_once_and_in_o
 def test_a_task_whose_file_was_named_by_hand_can_be_cancelled(ada):
     put(ada.path / "tasks/My idea.md", "---\ntitle: Try it\ncreator: ada\n---\n")
     assert ada.task.cancel("my idea").state == "cancelled" and states(ada) == ["cancelled"]
+    assert ada.task.cancel("my idea").state == "cancelled"  # though its file has moved to the finished ones
