@@ -17,6 +17,7 @@ from bulma_bus.core.errors import BusError
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.location import Origin
 from bulma_bus.core.names import is_handle
+from bulma_bus.core.repository import commit_of
 from bulma_bus.core.text import Step, count, quoted
 from bulma_bus.handoff import slot, verdicts, waits
 from bulma_bus.handoff.files import HandOff
@@ -271,7 +272,7 @@ def title_of(handoff: HandOff, job: str) -> str:
 
 def _with_tasks(board: TaskBoard, actor: Actor, of_jobs: list[InboxItem]) -> list[InboxItem]:
     """What a task's job waits for is the task's matter too, and each matter is listed once."""
-    stopped = [*stopped_tasks(board, actor), *(_held_up(board, actor, task) for task in board.live if task.held_up)]
+    stopped = [*stopped_tasks(board, actor), *(_held_up(board, actor, task) for task in _held_up_tasks(board))]
     told = {each.task for each in stopped} | {task.id for task in board.live if _has_job_of_run(board, task)}
     items = [each for each in of_jobs if not (each.kind == DEAD_AGENT and each.task in told)]
     told = {each.task for each in (*items, *stopped)}
@@ -282,7 +283,7 @@ def _with_tasks(board: TaskBoard, actor: Actor, of_jobs: list[InboxItem]) -> lis
 def stopped_tasks(board: TaskBoard, actor: Actor) -> Iterator[InboxItem]:
     """One item for each task that has stopped, with all those that it holds up."""
     held_up: dict[str, list[str]] = {task.id: [] for task in board.live if task.status == BLOCKED}
-    held_up |= {task.id: [] for task in board.exhausted}
+    held_up |= {task.id: [] for task in board.ended_in_sight if task.status == EXHAUSTED}
     for task in board.live:
         if root := board.stopped_by(task):
             held_up.setdefault(root, []).append(task.id)
@@ -305,10 +306,17 @@ def _blocked(board: TaskBoard, actor: Actor, task: TaskFile) -> InboxItem:
     )
 
 
+def _held_up_tasks(board: TaskBoard) -> list[TaskFile]:
+    """A completed one whose branch is gone was merged by hand, or given up."""
+    project = str(board.tx.location.project)
+    completed = (each for each in board.ended_in_sight if each.waits_to_land and commit_of(project, each.branch))
+    return [*(task for task in board.live if task.held_up), *completed]
+
+
 def _held_up(board: TaskBoard, actor: Actor, task: TaskFile) -> InboxItem:
     """It needs no answer, since the next run looks again."""
     again, what = _run_again(actor, task), "cannot go on"
-    if task.handed_in and task.onto:
+    if task.onto and (task.handed_in or task.waits_to_land):
         again, what = actor.command("land", task.id, "--onto", task.onto, "--check", "COMMAND"), "cannot land"
     steps = [Step("Put that right, and then", (again,)), _cancel_step(actor, task.id)]
     found = _of_task(board, task, _item_id(board.tx, task.id, task.held_up), what, task.held_up, steps)

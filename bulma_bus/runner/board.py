@@ -126,6 +126,10 @@ class _Board:
                 return
             if self._target:
                 self._target.prepare(base)
+                for each in self._owed():
+                    if not self._target.before(each):  # or its turn may come in this run
+                        self._land(each)
+                        has_work = True  # since it may have been sent back
                 for each in run.look(_with_finished_needs, scan=True):
                     self._land_those_before(each)
             try:
@@ -140,6 +144,8 @@ class _Board:
             except BaseException:
                 run.stop.set()  # each thread then ends its launch, and gives its task back
                 raise
+            for each in self._owed():
+                self._land(each)
 
     def _has_room(self) -> bool:
         """A task is not touched unless it can be launched."""
@@ -211,6 +217,8 @@ class _Board:
                 where = (place.branch, start[:12] or base.name, str(place.worktree), bool(task.branch_start))
                 launch = PlannedLaunch(task.id, options.graph, options.command_for(options.graph), task.title, *where)
                 planned.append(launch.replace(builds_on=tuple(builds_on)))
+        for task in self._owed():
+            planned.append(PlannedLaunch(task.id, "", options.command, task.title, task.branch, continues=True))
         return Plan(planned, left, self._target.foreign(self._users) if self._target else ())
 
     # Landing tasks that need no launch, one after another
@@ -233,6 +241,12 @@ class _Board:
 
         return [task for task in self._with_branches() if (task.id in named or not named) and is_due(task)]
 
+    def _owed(self) -> list[TaskFile]:
+        """The completed tasks that were to land on this run's branch and have not been tried, such as a waived one."""
+        due = self._to_land(()) if self._target else []
+        ours = (task for task in due if task.status == COMPLETED and task.onto == self._run.options.land)
+        return [task for task in ours if task.id not in self._tried]
+
     def _land(self, task: TaskFile) -> None:
         if task.id in self._tried:
             return
@@ -253,13 +267,16 @@ class _Board:
 
     def plan_of_landing(self, named: Sequence[str]) -> Plan:
         assert self._target
-        due, target = dict[str, TaskFile](), self._target
+        due, left, target = dict[str, TaskFile](), dict[str, LeftWork](), self._target
 
         def add(task: TaskFile) -> None:
-            for each in target.before(task):
-                if each.status == COMPLETED and each.id not in due:
+            for each in (first := target.before(task)):
+                if each.status == COMPLETED and each.id not in due and each.id not in left:
                     add(each)
-            due.setdefault(task.id, task)
+            if first := [each for each in first if each.id not in due]:
+                left[task.id] = LeftWork(task.id, landing.not_its_turn(first), True)
+            else:
+                due.setdefault(task.id, task)
 
         for task in self._to_land(named):
             add(task)
@@ -267,8 +284,8 @@ class _Board:
         planned = [
             PlannedLaunch(each.id, "", (), each.title, each.branch) for each in due.values() if each.id not in tried
         ]
-        rest = self._run.look(lambda board: [board.get(each) for each in named if each not in due])
-        return Plan(planned, [self._unlanded(task) for task in rest], target.foreign(self._users))
+        rest = self._run.look(lambda board: [board.get(each) for each in named if each not in {*due, *left}])
+        return Plan(planned, [*left.values(), *map(self._unlanded, rest)], target.foreign(self._users))
 
     def _unlanded(self, task: TaskFile) -> LeftWork:
         """A task that was named, and has no work to land."""

@@ -316,10 +316,10 @@ class TaskClaim:
         self._write(lambda board, actor, task: claims.block(board, actor, task, None, reason))
 
     def hold_up(self, reason: str) -> None:
-        """The inbox shows it, and a later run tries again with no launch. A completed task is left as it is."""
+        """The inbox shows it, and a later run tries again with no launch."""
 
         def rule(board: TaskBoard, _: Actor, task: TaskFile) -> None:
-            if task.status not in FINISHED:
+            if task.status not in FINISHED or self._holds(task):
                 task.held_up = reason[: claims.MAX_REASON]
                 board.save(task)
 
@@ -359,7 +359,8 @@ class CompletedClaim(TaskClaim):
             self.note(commit=found.tip, merged="", checked="")
 
     def block(self, reason: str) -> None:
-        """It stays completed, and the summary says why it has not landed."""
+        """It stays completed."""
+        self.hold_up(reason)
 
     def renew(self) -> None:
         """It has no lease."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -75,7 +76,10 @@ class Target:
                 raise Refused(str(why)) from None
 
     def land(self, tree: Worktree) -> None:
-        """A task that is accepted and checked. Raises SentBack or HeldUp."""
+        """Merge the branch into an accepted task's, check that tree, and only then move the branch.
+
+        Raises SentBack or HeldUp.
+        """
         claim = tree.claim
         self._run.stage(claim.place.task, "waits for its turn to land")
         with self._run.turn(self._lock, claim.lost) as lock:
@@ -86,7 +90,7 @@ class Target:
                 self.check_turn(task)
                 claim.note(builds_on=task.builds_on | {START: tip})
                 tree.catch_up()
-                tree.check()
+                tree.check()  # a failure raises SentBack, and so the branch stays
                 commit = self._merge_commit(claim, tip)
                 if not claim.begin_landing(commit):
                     return None
@@ -104,11 +108,7 @@ class Target:
     def check_turn(self, task: TaskFile) -> None:
         """Raises HeldUp if others have to land `before` it."""
         if first := self.before(task):
-            states = {COMPLETED: "has not landed", CANCELLED: "was rejected"}
-            each = (f"{other.id}, which {states.get(other.status, 'is not completed')}" for other in first)
-            is_rejected = any(other.status == CANCELLED for other in first)
-            cure = " To have it done without that, run task retry on it, and then see inbox." if is_rejected else ""
-            raise HeldUp(f"It builds on the work of {', and of '.join(each)}.{cure}")
+            raise HeldUp(not_its_turn(first))
 
     def before(self, task: TaskFile) -> list[TaskFile]:
         """The tasks that it builds on and that have not landed. Their commits must not come along with its own."""
@@ -184,6 +184,15 @@ class Target:
                 raise HeldUp(f"{quoted(self.name)} is being rebased.")
         folder = git.answer(self._checkout, "for-each-ref", "--format=%(worktreepath)", self._ref)
         return Path(folder) if folder and Path(folder).is_dir() else None
+
+
+def not_its_turn(first: Sequence[TaskFile]) -> str:
+    """Why a task cannot land while those have not."""
+    states = {COMPLETED: "has not landed", CANCELLED: "was rejected"}
+    each = (f"{other.id}, which {states.get(other.status, 'is not completed')}" for other in first)
+    is_rejected = any(other.status == CANCELLED for other in first)
+    cure = " To have it done without that, run task retry on it, and then see inbox." if is_rejected else ""
+    return f"It builds on the work of {', and of '.join(each)}.{cure}"
 
 
 def settle(run: Run, claim: TaskClaim) -> bool:

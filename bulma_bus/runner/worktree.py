@@ -198,7 +198,7 @@ class Worktree:
         commit, tree = git.answer(self.folder, "rev-parse", "HEAD", "HEAD^{tree}").split()
         if not story.has_passed(self.claim.read(lambda board, task: story.steps_of(board, task.id)), command, tree):
             self._set_up()
-            self._carry_out(TaskStep(CHECK, commit=commit, tree=tree, command=command))
+            self._run_or_send_back(TaskStep(CHECK, commit=commit, tree=tree, command=command))
         self.claim.note(checked=commit)
 
     @contextmanager
@@ -217,10 +217,10 @@ class Worktree:
     def _set_up(self) -> None:
         command = self._options.setup
         if command and self.claim.file().set_up != (mark := acceptance.digest(command)):
-            self._carry_out(TaskStep(SETUP, commit=self.tip(), command=command))
+            self._run_or_send_back(TaskStep(SETUP, commit=self.tip(), command=command))
             self.claim.note(set_up=mark)
 
-    def _carry_out(self, step: TaskStep) -> None:
+    def _run_or_send_back(self, step: TaskStep) -> None:
         """Raises SentBack, or HeldUp if the fault is not the task's."""
         with self._put_back():
             step = self.launcher.shell(step)

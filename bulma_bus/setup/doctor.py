@@ -34,7 +34,7 @@ from bulma_bus.setup import install
 from bulma_bus.setup.prune import files_in, rebuild_events
 from bulma_bus.tasks import approvals, artifacts
 from bulma_bus.tasks.adding import find_cycle
-from bulma_bus.tasks.files import CLAIMED, COMPLETED, SETTLED, TaskBoard, TaskFile
+from bulma_bus.tasks.files import CLAIMED, COMPLETED, TaskBoard, TaskFile
 from bulma_bus.tasks.paths import overlap
 
 _FIX = "doctor --fix puts it right."
@@ -253,7 +253,7 @@ def _kinds(tx: Transaction) -> list[tuple[Records, Callable[[Document], bool]]]:
     """Each kind of record, with how to tell that one is finished."""
     tasks = TaskBoard(tx).records
     return [
-        (tasks, lambda document: TaskFile(document, tasks).status in SETTLED),
+        (tasks, lambda document: TaskFile(document, tasks).is_filed_away),
         (approvals.records(tx), approvals.is_used),
         (artifacts.records(tx), lambda _: False),
         (Register(tx).records, is_resolved),

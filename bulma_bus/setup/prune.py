@@ -358,7 +358,7 @@ def _jobs_in_use(handoff: HandOff) -> set[str]:
 def _in_use(handoff: HandOff) -> set[str]:
     """The records that unfinished work, or what waits for the user, refers to."""
     found, board = _jobs_in_use(handoff), TaskBoard(handoff.tx)
-    for task in (*board.live, *board.exhausted):
+    for task in (*board.live, *board.ended_in_sight):
         found |= {task.id, *task.needs}
     for message in _messages(handoff.tx, (UNREAD, OPEN)):
         found |= _referred_to(message)

@@ -27,7 +27,7 @@ WAITING, OPEN, CLAIMED, COMPLETED = "waiting", "open", "claimed", "completed"
 BLOCKED, CANCELLED, EXHAUSTED = "blocked", "cancelled", "exhausted"
 STATES = (WAITING, OPEN, CLAIMED, COMPLETED, BLOCKED, CANCELLED, EXHAUSTED)
 FINISHED = (COMPLETED, CANCELLED, EXHAUSTED)
-SETTLED = (COMPLETED, CANCELLED)  # these are filed away; an exhausted task waits for someone to cancel it
+SETTLED = (COMPLETED, CANCELLED)
 BUDGETS = ("seconds", "turns", "tokens", "cost")
 FOLDER = "tasks"
 RUN_PREFIX = "run-"  # of the names of run's own agents
@@ -109,6 +109,8 @@ class TaskFile:
         self.spent = {name: document.number(key) for name, key in _SPENT_KEYS}
         if self.status == CLAIMED and not self.holder:
             self.status = OPEN
+        if self.status == COMPLETED and self.is_with_run and self.text_given and not self._was_ended():
+            self.status = CLAIMED  # by an edit, which would get a launch's work past its check and its judges
 
     @cached_property
     def paths(self) -> tuple[str, ...]:
@@ -141,6 +143,20 @@ class TaskFile:
     def waits_for_user(self) -> bool:
         """Whether its job does."""
         return bool(self.question) and self.has_job
+
+    @property
+    def waits_to_land(self) -> bool:
+        """Whether it is completed, and the user has to do something before it can land."""
+        return self.status == COMPLETED and bool(self.held_up) and not self.landed
+
+    @property
+    def is_filed_away(self) -> bool:
+        """A finished task that waits for the user, as an exhausted one does, stays beside the unfinished ones."""
+        return self.status in SETTLED and not self.waits_to_land
+
+    def _was_ended(self) -> bool:
+        """Whether a command has ended its last claim."""
+        return bool(self.finished_at or self.blocked_at)
 
     def _agent(self, key: str) -> str:
         if (name := self.document.name(key).lower().removeprefix("@")) and not is_handle(name):
@@ -217,9 +233,10 @@ class TaskBoard:
         return found
 
     @property
-    def exhausted(self) -> list[TaskFile]:
+    def ended_in_sight(self) -> list[TaskFile]:
+        """The finished tasks that are not filed away."""
         ended = set(self.records.stems()) - {task.id for task in self.live}
-        return [task for task in map(self.find, sorted(ended)) if task and task.status == EXHAUSTED]
+        return [task for task in map(self.find, sorted(ended)) if task and not task.is_filed_away]
 
     def _listed(self, task_id: str, known: dict[str, tuple[Signature, TaskFile]]) -> TaskFile | None:
         if task_id in self._files:
@@ -321,7 +338,7 @@ class TaskBoard:
         if task.status in FINISHED and not task.finished_at:
             task.finished_at = stamp(self.tx.now)
             self.tx.append(self.records.folder / FINISH_LOG, f"{task.finished_at} {task.id}")
-        self.records.file(document, finished=task.status in SETTLED)
+        self.records.file(document, finished=task.is_filed_away)
         self._files[task.id] = task
         for derived in ("live", "_stopped_by"):
             self.__dict__.pop(derived, None)

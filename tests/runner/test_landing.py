@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from bulma_bus import BadInput, Bus, Refused
-from support import cli, git, outcome, put, spawn
+from support import as_person, cli, git, outcome, put, spawn
 from support.night import HONEST, branches, commit, landed, states, worktrees
 
 LAND = "--check true --land night"
@@ -172,6 +172,63 @@ def test_land_leaves_what_the_user_has_done_in_a_worktree(ada, night, checkout, 
     commit(worktrees(home)[0], "notes", "mine")
     assert "has moved since" in cli("land --check true", code=3).out
     assert (states(ada), landed(checkout, "main")) == (["completed"], [])
+
+
+def needs():
+    return [(item["task"], item["text"]) for item in cli("inbox --json", code=None).json["items"]]
+
+
+@pytest.mark.parametrize("way_out", ["land", "run", "cancel", "retry", "merge"])
+def test_a_completed_task_that_cannot_land_is_in_the_inbox_until_that_is_dealt_with(way_out, ada, night, checkout):
+    ada.task.add("Route")
+    night.run("deliver")
+    put(checkout / "task-0001.txt", "unsaved")
+    cli("land --check true", code=3)
+    ((task, text),) = needs()
+    assert (task, states(ada)) == ("task-0001", ["completed"]) and "task-0001.txt" in text and ada.doctor().ok
+    (checkout / "task-0001.txt").unlink()
+    if way_out == "land":
+        cli("land task-0001 --onto main --check true")
+    elif way_out == "run":
+        night.run("exit 9", "--check true --land main")
+    elif way_out == "merge":
+        git(checkout, "merge", "--quiet", "bulma/task-0001")
+        as_person("prune")
+    else:
+        as_person(f"task {way_out} 1")
+    assert needs() == [] and ada.doctor().ok
+    assert (checkout / "task-0001.txt").exists() == (way_out in ("land", "run", "merge"))
+
+
+@pytest.mark.parametrize(("check", "launches"), [("true", [1, 1]), ("[ ! -e task-0001.txt -o -e mended ]", [1, 1, 1])])
+def test_the_next_run_checks_and_lands_what_a_person_has_accepted(check, launches, ada, night, checkout):
+    ada.task.add("Route")
+    options = f"--check '{check}' --land night"
+    night.run("commit", options, code=3)
+    as_person("answer task-0001 Fine. --allow")
+    assert "task-0001" in night.run("exit 9", f"{options} --dry-run").out and landed(checkout) == []
+    night.run("commit mended; hand_in", options)
+    assert (landed(checkout), night.launches, needs()) == ([1], launches, [])
+
+
+def test_a_run_lands_a_completed_task_after_the_one_that_held_it_up(ada, night, checkout):
+    add(ada, [], [1])
+    night.run("deliver")
+    cli("land --from-red --check 'test -e mended'", code=3)
+    assert [task for task, _ in needs()] == ["task-0002"]
+    night.run("commit mended; hand_in", "--from-red --check 'test -e mended' --land main")
+    assert (landed(checkout, "main"), needs()) == ([1, 2], [])
+
+
+def test_a_dry_run_leaves_what_builds_on_rejected_work_as_land_does(ada, night):
+    add(ada, [], [1], [2], [])
+    night.run("deliver")
+    as_person("task cancel 1")
+    planned = Bus().land(check="true", dry_run=True)
+    assert [each.subject for each in planned.ready] == ["task-0004"]
+    outcomes = Bus().land(check="true").outcomes
+    refused = {each.subject: each.detail for each in outcomes if each.ending == "blocked"}
+    assert {each.subject: each.why for each in planned.left} == refused and len(refused) == 2
 
 
 def test_a_run_that_is_stopped_before_it_has_settled_a_landing_ends_with_its_summary(ada, night, checkout, home):
