@@ -148,8 +148,9 @@ def _inside(tag: str, text: str) -> str:
 _EDITS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _PLANS = ("TodoWrite", "TaskCreate", "TaskUpdate", "ExitPlanMode")
 _RESUME = f"mcp__{NAME}__resume"
+_TEXTS = (b'"text"', b'"content":"', b'"content": "')  # in a block, or on its own
 # Of a line that may say what was asked or done, as the model's thinking does not.
-_MARKS = (b'"tool_use"', b'"user"', b'"text"', b'"call-started"', b'"compact_boundary"', b'"queued_command"')
+_MARKS = (b'"tool_use"', b'"user"', *_TEXTS, b'"call-started"', b'"compact_boundary"', b'"queued_command"')
 _PLAN_MARKS = (b'"TodoWrite"', b'"TaskCreate"', b'"TaskUpdate"', b'"ExitPlanMode"', b'"Task #')
 _REQUEST_COPY = b'{"type":"api-request'  # much of a transcript repeats what was sent to the model
 # How the result of a call begins if the user, a rule or a hook did not let it run.

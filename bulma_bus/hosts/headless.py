@@ -24,11 +24,7 @@ from bulma_bus.core.text import one_line
 from bulma_bus.hosts.host import Host
 from bulma_bus.hosts.json_lines import mappings, parsed
 from bulma_bus.hosts.known import HOSTS, skill_folders
-from bulma_bus.hosts.transcripts import BUSY as BUSY
-from bulma_bus.hosts.transcripts import FILE_TIME_SLACK, Headless, Reader, time_of
-from bulma_bus.hosts.transcripts import LIMIT as LIMIT
-from bulma_bus.hosts.transcripts import UNUSABLE as UNUSABLE
-from bulma_bus.hosts.transcripts import Record as Record
+from bulma_bus.hosts.transcripts import FILE_TIME_SLACK, Headless, Reader, Record, time_of
 
 _TEXT_CHARACTERS = 500
 _OPENING_LINES = 200  # of a transcript, before its first prompt

@@ -8,7 +8,7 @@ import threading
 from bulma_bus.core.clock import Clock, local_time
 from bulma_bus.core.frozen import Frozen
 from bulma_bus.core.text import quoted
-from bulma_bus.hosts import headless
+from bulma_bus.hosts import transcripts
 from bulma_bus.runner.options import Command, Options
 from bulma_bus.runner.records import LIMITED, UNUSABLE, RunOver
 
@@ -18,9 +18,9 @@ LONGEST_PAUSE_SECONDS = 30 * 60
 LONGEST_WAIT_SECONDS = 12 * 3600
 _MARGIN_SECONDS = 1  # after a reset, which hosts give to the second
 _CAUSES = {
-    headless.LIMIT: "has reached its usage limit",
-    headless.BUSY: "cannot work just now",
-    headless.UNUSABLE: "cannot be used",
+    transcripts.LIMIT: "has reached its usage limit",
+    transcripts.BUSY: "cannot work just now",
+    transcripts.UNUSABLE: "cannot be used",
 }
 
 
@@ -62,9 +62,9 @@ class Fallbacks:
             )
         raise MustWait(why, first.until)
 
-    def note(self, command: Command, record: headless.Record, exit_status: int, began: float) -> str:
+    def note(self, command: Command, record: transcripts.Record, exit_status: int, began: float) -> str:
         """Take in how a launch went. Returns the kind of its host's failure, if it had one that excuses the task."""
-        kind = record.failure or (headless.BUSY if exit_status == TRY_LATER else "")
+        kind = record.failure or (transcripts.BUSY if exit_status == TRY_LATER else "")
         with self._lock:
             now, earlier = self._clock(), self._troubles.get(command)
             is_news = earlier is None or began >= earlier.noted_at  # launches side by side meet the same trouble
@@ -74,12 +74,12 @@ class Fallbacks:
                 return ""
             pause = earlier.pause * (2 if is_news else 1) if earlier else FIRST_PAUSE_SECONDS
             until, since = now + min(pause, LONGEST_PAUSE_SECONDS), earlier.since if earlier else now
-            if kind == headless.UNUSABLE:
+            if kind == transcripts.UNUSABLE:
                 until = float("inf")
             elif record.resets_at and record.resets_at > began:
                 until, since = record.resets_at + _MARGIN_SECONDS, now
             said = f" ({quoted(record.error, 200)})" if record.error else ""
             why = f"{record.host or os.path.basename(command[0])} {_CAUSES[kind]}{said}"
-            if is_news or (earlier and until > earlier.until and (record.resets_at or kind == headless.UNUSABLE)):
+            if is_news or (earlier and until > earlier.until and (record.resets_at or kind == transcripts.UNUSABLE)):
                 self._troubles[command] = _Trouble(why, until, now, since, pause)
         return kind

@@ -53,8 +53,8 @@ class Webhook(Bell):
         self._target = (parts.path or "/") + (f"?{parts.query}" if parts.query else "")
 
     def ring(self, agent: str, count: int, senders: Sequence[str]) -> None:
-        """http.client, unlike urllib, knows no proxies and follows no redirects."""
         for host in self._hosts:
+            # Unlike urllib, this knows no proxies and follows no redirects.
             connection = HTTPConnection(host, self._port, timeout=RING_SECONDS)
             try:
                 headers = {"Content-Type": "application/json"}

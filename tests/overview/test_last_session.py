@@ -69,6 +69,11 @@ def test_another_hosts_request_is_not_borrowed_nor_shown_to_a_host_without_sessi
     assert find(None).withheld
 
 
+def test_an_answer_may_be_plain_text_in_place_of_blocks(checkout):
+    ClaudeSession("one", checkout).asks("Add a login form.").message("assistant", "The form is in.")
+    assert find().last_words == "The form is in."
+
+
 def test_bare_replies_do_not_hide_the_request(new):
     session = new("one").asks("Renumber the invoices.").runs("make", 0, "x" * 200_000)
     for reply in ("1", "the second one", "sounds good, do that", "ja, mach weiter", "try again"):
