@@ -259,7 +259,7 @@ def _is_alive(process: psutil.Process) -> bool:
 
 
 def _send(processes: list[psutil.Process], number: int) -> None:
-    for process in processes:
+    for process in sorted(processes, key=lambda each: each.pid):  # parents first, or a shell goes on to its next line
         with suppress(psutil.Error):
             process.send_signal(number)
 

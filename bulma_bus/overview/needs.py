@@ -274,7 +274,8 @@ def _with_tasks(board: TaskBoard, actor: Actor, of_jobs: list[InboxItem]) -> lis
     """What a task's job waits for is the task's matter too, and each matter is listed once."""
     stopped = [*stopped_tasks(board, actor), *(_held_up(board, actor, task) for task in _held_up_tasks(board))]
     told = {each.task for each in stopped} | {task.id for task in board.live if _has_job_of_run(board, task)}
-    items = [each for each in of_jobs if not (each.kind == DEAD_AGENT and each.task in told)]
+    blocked = {task.id for task in board.live if task.status == BLOCKED}
+    items = [each for each in of_jobs if each.task not in (told if each.kind == DEAD_AGENT else blocked)]
     told = {each.task for each in (*items, *stopped)}
     items += [each for each in _abandoned_tasks(board, actor) if each.task not in told]
     return [each.replace(holds_up=_waiting_on(board, each.task)) if each.task else each for each in items] + stopped
@@ -319,6 +320,9 @@ def _held_up(board: TaskBoard, actor: Actor, task: TaskFile) -> InboxItem:
     if task.onto and (task.handed_in or task.waits_to_land):
         again, what = actor.command("land", task.id, "--onto", task.onto, "--check", "COMMAND"), "cannot land"
     steps = [Step("Put that right, and then", (again,)), _cancel_step(actor, task.id)]
+    if task.waits_to_land:
+        steps[0] = Step("Put that right, or merge its branch yourself, and then", (again,))
+        steps.insert(1, Step("To have it reworked", (actor.command("task", "retry", task.id, "--body", "FEEDBACK"),)))
     found = _of_task(board, task, _item_id(board.tx, task.id, task.held_up), what, task.held_up, steps)
     return found.replace(holds_up=_waiting_on(board, task.id))
 

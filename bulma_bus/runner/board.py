@@ -21,6 +21,7 @@ from bulma_bus.runner.records import BLOCKED, DONE, LeftWork, Outcome, Plan, Pla
 from bulma_bus.runner.run import FAILURES_THAT_END, Run, told
 from bulma_bus.runner.task import TaskRun, locked, take
 from bulma_bus.runner.worktree import Worktree
+from bulma_bus.tasks.acceptance import WAIVED
 from bulma_bus.tasks.files import COMPLETED, TaskBoard, TaskFile, run_lock
 from bulma_bus.tasks.seam import catch_up_with_jobs, with_board
 from bulma_bus.tasks.story import WAIT, TaskStep
@@ -205,7 +206,8 @@ class _Board:
         run, options, location = self._run, self._run.options, self._location
         tasks, left = run.look(lambda board: ready.survey(board, bool(options.check)), scan=True, warns=True)
         base, tips, prefix = self._start(), git.branches(run.checkout), places.prefix_in(location)
-        planned, overlapping = [], not options.land and bool(self._with_branches())
+        planned = [_landing_of(each) for each in self._owed()]
+        overlapping = not options.land and bool(self._with_branches())
         for task in tasks:
             place = places.place_of(location, task, prefix)
             try:
@@ -217,8 +219,6 @@ class _Board:
                 where = (place.branch, start[:12] or base.name, str(place.worktree), bool(task.branch_start))
                 launch = PlannedLaunch(task.id, options.graph, options.command_for(options.graph), task.title, *where)
                 planned.append(launch.replace(builds_on=tuple(builds_on)))
-        for task in self._owed():
-            planned.append(PlannedLaunch(task.id, "", options.command, task.title, task.branch, continues=True))
         return Plan(planned, left, self._target.foreign(self._users) if self._target else ())
 
     # Landing tasks that need no launch, one after another
@@ -242,9 +242,10 @@ class _Board:
         return [task for task in self._with_branches() if (task.id in named or not named) and is_due(task)]
 
     def _owed(self) -> list[TaskFile]:
-        """The completed tasks that were to land on this run's branch and have not been tried, such as a waived one."""
+        """The completed tasks that were held up on their way to this run's branch, or that the user has let pass."""
         due = self._to_land(()) if self._target else []
         ours = (task for task in due if task.status == COMPLETED and task.onto == self._run.options.land)
+        ours = (task for task in ours if task.waits_to_land or WAIVED in task.caveat)
         return [task for task in ours if task.id not in self._tried]
 
     def _land(self, task: TaskFile) -> None:
@@ -281,9 +282,7 @@ class _Board:
         for task in self._to_land(named):
             add(task)
         tried = {each.subject for each in self._run.outcomes}
-        planned = [
-            PlannedLaunch(each.id, "", (), each.title, each.branch) for each in due.values() if each.id not in tried
-        ]
+        planned = [_landing_of(each) for each in due.values() if each.id not in tried]
         rest = self._run.look(lambda board: [board.get(each) for each in named if each not in {*due, *left}])
         return Plan(planned, [*left.values(), *map(self._unlanded, rest)], target.foreign(self._users))
 
@@ -299,6 +298,10 @@ class _Board:
         else:
             why = "it has no branch that run made, so merge its work with git"
         return LeftWork(task.id, why, True)
+
+
+def _landing_of(task: TaskFile) -> PlannedLaunch:
+    return PlannedLaunch(task.id, "", (), task.title, task.branch, lands=True)
 
 
 def _with_finished_needs(board: TaskBoard) -> list[TaskFile]:

@@ -332,6 +332,8 @@ class TaskClaim:
             task = board.find(self.place.task)
             if task and (task.status, task.holder) == (CLAIMED, self.place.agent) and not task.question:
                 claims.give_back(board, actor, task, None)
+            elif task and task.status == BLOCKED:  # its launch may have filed it away as completed
+                board.save(task)
             if agent := Roster(board.tx).get(actor.name):
                 _retire(board, agent)
 

@@ -80,6 +80,7 @@ class PlannedLaunch(Frozen):
     continues: bool = False  # an earlier run began the task, and its branch and worktree are kept
     later: bool = False  # it has to wait until some of the work before it has ended
     builds_on: tuple[str, ...] = ()  # the tasks whose work is merged into its branch first
+    lands: bool = False  # it needs no agent, and is only checked and landed
 
 
 class LeftWork(Frozen):

@@ -118,6 +118,8 @@ def _outcome(outcome: Outcome) -> str:
 
 def _planned(each: PlannedLaunch) -> str:
     what = joined(" ", each.subject, each.title and task_text.title(each.title))
+    if each.lands:
+        return f"{what}: checked and landed, with no agent"
     if each.continues:
         where = f"continued on {quoted(each.branch)}"
     else:

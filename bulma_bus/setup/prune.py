@@ -30,7 +30,7 @@ from bulma_bus.mail.topics import Topics
 from bulma_bus.runner import outputs, places
 from bulma_bus.runner.claim import CompletedClaim
 from bulma_bus.tasks import approvals, artifacts, story
-from bulma_bus.tasks.files import COMPLETED, SETTLED, TaskBoard, TaskFile
+from bulma_bus.tasks.files import CANCELLED, COMPLETED, SETTLED, TaskBoard, TaskFile
 
 FILES_PER_COMMIT = 200  # so that others get the lock in between
 LONGEST_PAUSE = 365 * DAY  # after a longer one, it may be the clock that has jumped
@@ -231,7 +231,11 @@ class _Plan:
         board = TaskBoard(self._tx)
         for live in board.live:
             self._time(live.document.get("created_at"))
-        for task in filter(None, map(board.read, board.records.paths(finished=True))):
+        finished = list(filter(None, map(board.read, board.records.paths(finished=True))))
+        for task in (*board.live, *board.ended_in_sight, *finished):
+            if task.id in self._kept and task.status != CANCELLED and not task.landed:
+                self._kept |= task.builds_on.keys()  # only their records can say that its branch has rejected work
+        for task in finished:
             if self._is_old(task.finished_at) and task.status in SETTLED and task.id not in self._kept:
                 self._add(task.id, "tasks", task.document.path)
                 for kind, path in (("results", board.result_path(task.id)), ("stories", story.path_of(board, task.id))):

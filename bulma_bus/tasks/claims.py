@@ -68,7 +68,7 @@ def claim(board: TaskBoard, actor: Actor, task: TaskFile, place: tuple[str, str]
         board.tell(task.holder, task, text)
     restart_lease(board, task)
     task.status, task.holder, task.claim, task.session = CLAIMED, actor.name, new_token(), actor.session
-    task.renewed_before = task.unaccepted = task.held_up = task.blocked_at = ""
+    task.renewed_before = task.unaccepted = task.held_up = ""
     if not actor.name.startswith(RUN_PREFIX):  # only `run` goes on from what was handed in to it
         _forget_run(board, task)
     if task.job_holder != actor.name:

@@ -19,7 +19,7 @@ from bulma_bus.core.lease import Lease
 from bulma_bus.core.location import FolderKey, Location
 from bulma_bus.core.names import is_handle, is_name
 from bulma_bus.core.records import Records
-from bulma_bus.core.text import folded, one_line, quoted
+from bulma_bus.core.text import folded, lines, one_line, quoted
 from bulma_bus.core.transaction import Transaction
 from bulma_bus.hosts.session import has_died, same_session
 
@@ -38,6 +38,8 @@ _BUDGET_KEYS = [(name, f"budget_{name}") for name in BUDGETS]
 _SPENT_KEYS = [(name, f"spent_{name}") for name in BUDGETS]
 
 SYNONYMS = {"done": COMPLETED, "complete": COMPLETED, "canceled": CANCELLED}
+
+_MARKED = "Its file was edited to say completed. That does not count for work that run has begun."
 
 QUESTION_KEPT = 8000
 # Some disks keep times no finer than this, so a file that is younger could change again without showing it.
@@ -109,8 +111,10 @@ class TaskFile:
         self.spent = {name: document.number(key) for name, key in _SPENT_KEYS}
         if self.status == CLAIMED and not self.holder:
             self.status = OPEN
-        if self.status == COMPLETED and self.is_with_run and self.text_given and not self._was_ended():
-            self.status = CLAIMED  # by an edit, which would get a launch's work past its check and its judges
+        if self.status == COMPLETED and self.text_given and not self.finished_at:
+            # An edit is only a claim once `run` has launched an agent, which may have made it.
+            self.status, self.unaccepted = BLOCKED, self.unaccepted or "1"
+            self.reason = lines(_MARKED, self.reason)
 
     @cached_property
     def paths(self) -> tuple[str, ...]:
@@ -153,10 +157,6 @@ class TaskFile:
     def is_filed_away(self) -> bool:
         """A finished task that waits for the user, as an exhausted one does, stays beside the unfinished ones."""
         return self.status in SETTLED and not self.waits_to_land
-
-    def _was_ended(self) -> bool:
-        """Whether a command has ended its last claim."""
-        return bool(self.finished_at or self.blocked_at)
 
     def _agent(self, key: str) -> str:
         if (name := self.document.name(key).lower().removeprefix("@")) and not is_handle(name):

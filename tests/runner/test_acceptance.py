@@ -166,19 +166,28 @@ def test_allow_may_follow_the_same_answer_without_it(options, by, ada, night, so
 
 
 @pytest.mark.parametrize("options", ["--check true --land night", "--graph build"])
-@pytest.mark.parametrize("then", ["", "mkdir -p done; mv task-0001.md done"])
-def test_a_launch_cannot_complete_its_task_by_editing_the_file(options, then, ada, night, solo):
+@pytest.mark.parametrize(
+    ("first", "then"), [(":", ":"), ("bus task block 1 Why", ":"), (":", "mkdir -p done; mv task-0001.md done")]
+)
+def test_a_launch_cannot_complete_its_task_by_editing_the_file(options, first, then, ada, night, solo):
     edit = "sed 's/^status:.*/status: completed/' task-0001.md > new && mv new task-0001.md"
-    ran = night.run(f"commit; cd {ada.path}/tasks; {edit}; {then}", options, code=3)
+    ran = night.run(f"commit; {first}; cd {ada.path}/tasks; {edit}; {then}", options, code=3)
     (item,) = items()
-    assert "Done:" not in ran.out and item["task"] == "task-0001" and states(ada) != ["completed"]
+    assert "Done:" not in ran.out and "edited to say completed" in item["text"] and states(ada) == ["blocked"]
+    as_person("answer", item["id"], "Do it properly.")
+    night.run("commit; bus finish build DONE" if "graph" in options else "deliver", options)
+    assert (states(ada), items()) == (["completed"], [])
 
 
-def test_the_user_may_mark_a_task_that_run_has_blocked_as_completed(ada, night):
-    night.run("bus task block 1 'Which port?'", code=3)
+@pytest.mark.parametrize(("options", "script"), [("", "bus task block 1 'Which port?'"), ("--graph build", "commit")])
+def test_the_user_is_asked_to_confirm_such_an_edit_of_their_own(options, script, ada, night, solo):
+    night.run(script, options, code=3)
     path = ada.path / "tasks/task-0001.md"
     path.write_text(re.sub("(?m)^status:.*", "status: completed", path.read_text()))
-    assert (states(ada), items()) == (["completed"], [])
+    (item,) = items()
+    assert "edited to say completed" in item["text"]
+    as_person("", *words_of(*allowing(item)))
+    assert (states(ada), ada.task.show(1).caveat, items()) == (["completed"], "waived", [])
 
 
 def test_a_question_is_nothing_to_allow(ada, night):

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 
 import pytest
 
@@ -206,7 +207,7 @@ def test_the_next_run_checks_and_lands_what_a_person_has_accepted(check, launche
     options = f"--check '{check}' --land night"
     night.run("commit", options, code=3)
     as_person("answer task-0001 Fine. --allow")
-    assert "task-0001" in night.run("exit 9", f"{options} --dry-run").out and landed(checkout) == []
+    assert "with no agent" in night.run("exit 9", f"{options} --dry-run").out and landed(checkout) == []
     night.run("commit mended; hand_in", options)
     assert (landed(checkout), night.launches, needs()) == ([1], launches, [])
 
@@ -218,6 +219,28 @@ def test_a_run_lands_a_completed_task_after_the_one_that_held_it_up(ada, night, 
     assert [task for task, _ in needs()] == ["task-0002"]
     night.run("commit mended; hand_in", "--from-red --check 'test -e mended' --land main")
     assert (landed(checkout, "main"), needs()) == ([1, 2], [])
+
+
+def test_a_run_lands_no_rework_that_was_left_for_reading(ada, night, checkout):
+    ada.task.add("Route")
+    night.run("deliver")
+    put(checkout / "task-0001.txt", "unsaved")
+    cli("land --check true", code=3)
+    (checkout / "task-0001.txt").unlink()
+    as_person("task retry 1 --body Again")
+    night.run("deliver")
+    night.run("deliver", "--check true --land main")
+    assert landed(checkout, "main") == []
+
+
+def test_rejected_work_does_not_land_once_it_is_old_enough_to_prune(ada, night, checkout, home):
+    add(ada, [], [1])
+    night.run("deliver")
+    as_person("task cancel 1")
+    git(checkout, "worktree", "remove", "--force", str(worktrees(home)[0]))
+    git(checkout, "branch", "-D", "bulma/task-0001")
+    Bus(clock=lambda: time.time() + 5).prune(older_than="0")
+    assert "which was rejected" in cli("land --check true", code=3).out and landed(checkout, "main") == []
 
 
 def test_a_dry_run_leaves_what_builds_on_rejected_work_as_land_does(ada, night):

@@ -227,8 +227,9 @@ def test_sixteen_processes_claim_one_task_again_and_again_and_each_has_one_winne
             rounds.wait(100)
             try:
                 won.append(buses[number].task.claim(task).id)
-            except Refused as error:
-                assert "is held by a" in str(error)
+            except Exception as error:  # or the others would wait for this one, and hide its error
+                if not (isinstance(error, Refused) and "is held by a" in str(error)):
+                    won.append(repr(error))
         return won
 
     assert sorted(task for won in race(16, claim_each) for task in won) == tasks
