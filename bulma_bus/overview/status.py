@@ -232,8 +232,9 @@ def status_of(
 
 
 def _resources(tx: Transaction) -> tuple[ResourceStatus, ...]:
-    if not any(map(os.path.lexists, (tx.location.project.bus / RESOURCES, tx.location.home / MACHINE_FOLDER))):
-        return ()
+    with suppress(DamagedFile):  # which the listing reports
+        if not (tx.names(tx.location.project.bus / RESOURCES) or os.path.lexists(tx.location.home / MACHINE_FOLDER)):
+            return ()
     from bulma_bus.core import pool
 
     return pool.listing(tx)
