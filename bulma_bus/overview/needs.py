@@ -216,7 +216,7 @@ def _dead(handoff: HandOff) -> Iterator[InboxItem]:
     holder, active = handoff.slot.holder, handoff.active
     agent = handoff.stack.agent if active and handoff.stack.agent_job == handoff.frames[0].job else ""
     if holder and handoff.slot.condition() in slot.DEAD:
-        text = f"The QA run of {holder} has crashed, and still has the QA slot."
+        text = f"The QA run of {holder} has crashed, and never gave up its claim on the QA slot."
         yield _left_behind(handoff, holder, agent if handoff.has_frame(holder) else "", text)
     elif active and _has_ended(handoff, agent) and not _is_between_agents(handoff, active):
         text = f"{agent or 'The session at work'} ended in the middle of {active.graph}, for {active.job}."

@@ -159,10 +159,10 @@ def _take_up_again(board: TaskBoard, actor: Actor, task: TaskFile) -> None:
 # Cancelling
 
 
-def cancel(board: TaskBoard, actor: Actor, task: TaskFile, reason: str) -> bool:
-    """Its branch is kept."""
+def cancel(board: TaskBoard, actor: Actor, task: TaskFile, reason: str, merged: Mapping[str, str]) -> bool:
+    """Its branch is kept. `merged` has the branch that the user has merged each such task into."""
     if task.status == COMPLETED:
-        _reject(board, actor, task, reason or "its work was rejected")
+        _reject(board, actor, task, reason or "its work was rejected", merged.get(task.id, ""))
         return False
     _require_creator(actor, task, f"cancel {task.id}")
     if task.status == CANCELLED:
@@ -179,11 +179,12 @@ def cancel(board: TaskBoard, actor: Actor, task: TaskFile, reason: str) -> bool:
     return False
 
 
-def _reject(board: TaskBoard, actor: Actor, task: TaskFile, reason: str) -> None:
+def _reject(board: TaskBoard, actor: Actor, task: TaskFile, reason: str, merged_into: str) -> None:
     _check_may_undo(actor, task, "reject")
-    if task.landed:
+    if task.landed or merged_into:
         cure = actor.command("task", "retry", task.id, "--body", "WHAT TO CHANGE")
-        raise Refused(f"{task.id} has landed on {quoted(task.onto)}. Revert its commit, or have it reworked:\n  {cure}")
+        where = quoted(merged_into or task.onto)
+        raise Refused(f"{task.id} has landed on {where}. Revert its commit, or have it reworked:\n  {cure}")
     task.status, task.reason = CANCELLED, reason
     task.finished_at = task.caveat = task.checked = ""
     story.add(board, task.id, story.TaskStep(story.REJECTED, commit=task.commit, text=reason))

@@ -377,7 +377,7 @@ def end(board: TaskBoard, task: TaskFile, status: str, reason: str = "") -> None
     task.spent = board.spent(task)
     task.status, task.reason = status, reason
     if status == COMPLETED:
-        task.handed_in = task.sent_back = task.held_up = ""
+        task.handed_in = task.sent_back = task.held_up = task.text_given = ""
     else:
         _forget_run(board, task)
     drop_job(board, task, f"is {status}")

@@ -433,7 +433,8 @@ class TaskApi(Group):
 
         Raises `Refused` if the caller is neither its creator nor a person, or if its work has landed.
         """
-        return self._change_each(task, partial(changing.cancel, reason=claims.check_reason(reason)))
+        merged = work.merged_by_hand(self._context, as_tuple([task] if isinstance(task, int) else task))
+        return self._change_each(task, partial(changing.cancel, reason=claims.check_reason(reason), merged=merged))
 
     def _change(self, task: str | int, change: Change, *, for_scripts: bool = False) -> Task:
         return self._change_all((str(task),), change, for_scripts)[0]

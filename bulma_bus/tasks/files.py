@@ -74,7 +74,7 @@ class TaskFile:
     # The rest are for a task that `run` works on.
     branch_start = Key()  # the commit at which its branch began
     starts_from = Key()  # the branch that had that commit
-    text_given = Key()  # a checksum of the text that its agent was last shown
+    text_given = Key()  # a checksum of the text that its agent was last shown, until the task is completed
     text_given_at = Key()  # its branch's tip then, if that was in the middle of a launch
     no_change = Key()  # set if its agent said that it needs no commit
     handed_in = Key()  # when, while it waits to be accepted
@@ -111,9 +111,9 @@ class TaskFile:
         self.spent = {name: document.number(key) for name, key in _SPENT_KEYS}
         if self.status == CLAIMED and not self.holder:
             self.status = OPEN
-        if self.status == COMPLETED and self.text_given and not self.finished_at:
+        if self.status == COMPLETED and self.text_given:
             # An edit is only a claim once `run` has launched an agent, which may have made it.
-            self.status, self.unaccepted = BLOCKED, self.unaccepted or "1"
+            self.status, self.finished_at, self.unaccepted = BLOCKED, "", self.unaccepted or "1"
             self.reason = lines(_MARKED, self.reason)
 
     @cached_property

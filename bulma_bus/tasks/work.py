@@ -225,6 +225,17 @@ def complete(context: Context, given: str, made: Sequence[str], body: str, token
     return context.write(with_board(rule))
 
 
+def merged_by_hand(context: Context, given: Sequence[str]) -> dict[str, str]:
+    """For each of these tasks whose work the user has merged into their checkout, the branch there."""
+    tasks = context.read(lambda tx, _: [TaskBoard(tx).get(each) for each in given], who="unchecked")
+    unlanded = (task for task in tasks if task.status == COMPLETED and not task.landed)
+    changed = [t for t in unlanded if t.commit not in ("", t.branch_start) and acceptance.NO_CHANGE not in t.caveat]
+    if not (changed and (checkout := context.location.project.path)):
+        return {}
+    branch = git.head(checkout)[0] or "HEAD"
+    return {task.id: branch for task in changed if git.contains(checkout, "HEAD", task.commit)}
+
+
 def _leave_to_job(board: TaskBoard, actor: Actor, task: TaskFile, said_no_change: bool) -> Task:
     """Or `task done` would be a way around QA, and around the verdicts that a workflow requires."""
     jobs.catch_up(board, actor, [task])  # its row may have been edited

@@ -167,7 +167,12 @@ def test_allow_may_follow_the_same_answer_without_it(options, by, ada, night, so
 
 @pytest.mark.parametrize("options", ["--check true --land night", "--graph build"])
 @pytest.mark.parametrize(
-    ("first", "then"), [(":", ":"), ("bus task block 1 Why", ":"), (":", "mkdir -p done; mv task-0001.md done")]
+    ("first", "then"),
+    [
+        (":", "sed 's/^title:/finished_at: 2026-01-01T00:00:00Z\\ntitle:/' task-0001.md > new && mv new task-0001.md"),
+        ("bus task block 1 Why", ":"),
+        (":", "mkdir -p done; mv task-0001.md done"),
+    ],
 )
 def test_a_launch_cannot_complete_its_task_by_editing_the_file(options, first, then, ada, night, solo):
     edit = "sed 's/^status:.*/status: completed/' task-0001.md > new && mv new task-0001.md"

@@ -243,6 +243,15 @@ def test_rejected_work_does_not_land_once_it_is_old_enough_to_prune(ada, night, 
     assert "which was rejected" in cli("land --check true", code=3).out and landed(checkout, "main") == []
 
 
+def test_work_that_was_merged_by_hand_cannot_be_rejected(ada, night, checkout):
+    add(ada, [], [], [])
+    night.run("if [ $BULMA_TASK = task-0003 ]; then hand_in --no-change; else deliver; fi")
+    git(checkout, "merge", "--quiet", "bulma/task-0001")
+    assert "has landed on main" in as_person("task cancel 1 2", code=3).err
+    as_person("task cancel 2 3")
+    assert states(ada) == ["completed", "cancelled", "cancelled"]
+
+
 def test_a_dry_run_leaves_what_builds_on_rejected_work_as_land_does(ada, night):
     add(ada, [], [1], [2], [])
     night.run("deliver")
