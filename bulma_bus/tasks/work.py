@@ -227,7 +227,10 @@ def complete(context: Context, given: str, made: Sequence[str], body: str, token
 
 def merged_by_hand(context: Context, given: Sequence[str]) -> dict[str, str]:
     """For each of these tasks whose work the user has merged into their checkout, the branch there."""
-    tasks = context.read(lambda tx, _: [TaskBoard(tx).get(each) for each in given], who="unchecked")
+    try:
+        tasks = context.read(lambda tx, _: [TaskBoard(tx).get(each) for each in given], who="unchecked")
+    except BadInput:  # the change itself says so, once it has checked the caller
+        return {}
     unlanded = (task for task in tasks if task.status == COMPLETED and not task.landed)
     changed = [t for t in unlanded if t.commit not in ("", t.branch_start) and acceptance.NO_CHANGE not in t.caveat]
     if not (changed and (checkout := context.location.project.path)):
