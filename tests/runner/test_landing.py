@@ -10,6 +10,8 @@ from bulma_bus import BadInput, Bus, Refused
 from support import as_person, cli, git, outcome, put, spawn
 from support.night import HONEST, branches, commit, landed, states, worktrees
 
+pytestmark = pytest.mark.faults  # each plays several runs
+
 LAND = "--check true --land night"
 TOGETHER = 'touch "$NOTES/$BULMA_TASK.here"; await task-0001.here; await task-0002.here'
 

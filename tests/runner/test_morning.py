@@ -9,6 +9,8 @@ from bulma_bus import Refused
 from support import cli, edit, eventually, git, outcome, put, spawn
 from support.night import HONEST, branches, landed, states, worktrees
 
+pytestmark = pytest.mark.faults  # each plays several runs
+
 LAND = "--check true --land night"
 
 
